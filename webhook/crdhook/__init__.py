@@ -1,0 +1,1 @@
+"""Lossless conversion and admission webhooks for Kubernetes CRDs."""

@@ -1,0 +1,3 @@
+from crdhook.cli.main import main
+
+main(prog_name="crdhook")

@@ -1,0 +1,1 @@
+"""Checks, ratcheting, mutation and the guard."""

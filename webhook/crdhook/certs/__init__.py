@@ -1,0 +1,1 @@
+"""Issuing, reloading and rotating certificates."""

@@ -1,0 +1,54 @@
+"""The `crdhook` command. Each subcommand is the `command` of a module here, imported only when it runs."""
+
+import importlib
+from typing import Any
+
+import click
+
+from crdhook.errors import CrdhookError
+
+_COMMANDS = {
+    "init": "Write a working project.",
+    "check": "Lint the app and search for objects that break the laws.",
+    "convert": "Convert manifests to another version, offline.",
+    "validate": "Validate manifests as the API server would, offline.",
+    "serve": "Answer conversion and admission reviews over HTTPS.",
+    "register": "Point a cluster at a running server.",
+    "manifests": "Print everything that an install needs.",
+    "diff": "Find breaking changes between a CRD and the app.",
+    "audit": "Try the app on every live object, read-only.",
+    "migrate": "Rewrite every object in the storage version.",
+    "retire": "Prepare a version for removal from the CRD.",
+    "doctor": "Check the live path and give a fix for each fault.",
+    "unregister": "Detach the CRDs from the webhook.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"crdhook.cli.{cmd_name}").command
+        command.short_help = _COMMANDS[cmd_name]
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (CrdhookError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group("crdhook", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="crdhook")
+def main() -> None:
+    """Evolve a Kubernetes CRD without losing data."""

@@ -1,0 +1,1 @@
+"""Rules, routes between versions, and the stash."""

@@ -1,0 +1,109 @@
+"""`Resource`: what a user declares about one kind."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+
+from crdhook.admission.hooks import Check, Mutator
+from crdhook.admission.pipeline import Admission
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.rules import Rule
+from crdhook.jsondata import Object, clone
+from crdhook.schema.definition import Definition
+from crdhook.schema.version import Version
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+_Hook = TypeVar("_Hook", bound=Callable[..., Any])
+
+
+class Kind:
+    """The parts of a resource that the server and the commands work with."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.converter = Converter(definition)
+        self.admission = Admission(self.converter)
+
+
+class Resource:
+    """One kind: its versions, the steps between them, and its checks and mutators."""
+
+    def __init__(
+        self,
+        group: str,
+        kind: str,
+        versions: Mapping[str, type[BaseModel] | Version],
+        storage: str,
+        *,
+        plural: str | None = None,
+        scope: Literal["Namespaced", "Cluster"] = "Namespaced",
+        short_names: Sequence[str] = (),
+        categories: Sequence[str] = (),
+    ) -> None:
+        from crdhook.schema.crd import build_crd  # keeps pydantic out of `import crdhook`
+
+        declared = {name: v if isinstance(v, Version) else Version(v) for name, v in versions.items()}
+        crd = build_crd(
+            group, kind, declared, storage, plural=plural, scope=scope, short_names=short_names, categories=categories
+        )
+        self._kind = Kind(Definition(crd, {name: version.model for name, version in declared.items()}))
+
+    @classmethod
+    def from_crd(cls, path: str | os.PathLike[str]) -> Self:
+        """Adopt a CRD that exists as a YAML or JSON file. Its checks and mutators take dicts."""
+        from crdhook.files.crd import read_crd
+
+        resource = cls.__new__(cls)
+        resource._kind = Kind(Definition(read_crd(path)))
+        return resource
+
+    def __repr__(self) -> str:
+        return f"<Resource {self._kind.definition.name}>"
+
+    def step(self, older: str, newer: str, *rules: Rule) -> None:
+        """Join two versions. Raises `DefinitionError` if they differ in a way that no rule covers."""
+        self._kind.converter.add_step(older, newer, rules)
+
+    def check(
+        self, version: str, *, on: str | Iterable[str] = ("CREATE", "UPDATE"), warn: bool = False
+    ) -> Callable[[_Hook], _Hook]:
+        """Register a function that yields a `Problem` for each fault of an object, seen in `version`.
+
+        It may also take parameters named `old` and `request`. `on` lists CREATE, UPDATE, DELETE and STATUS.
+        With `warn`, its problems are warnings.
+        """
+        info = self._kind.definition.version(version)
+
+        def register(function: _Hook) -> _Hook:
+            self._kind.admission.checks.append(Check(function, info, on, warn=warn))
+            return function
+
+        return register
+
+    def mutate(self, version: str) -> Callable[[_Hook], _Hook]:
+        """Register a function that edits an object in place, seen in `version`, on CREATE and UPDATE."""
+        info = self._kind.definition.version(version)
+
+        def register(function: _Hook) -> _Hook:
+            self._kind.admission.mutators.append(Mutator(function, info))
+            return function
+
+        return register
+
+    def convert(self, obj: Mapping[str, Any], version: str) -> Object:
+        """Return a new dict with the object in `version`, given as `v1` or as `group/v1`."""
+        converted: Object = clone(self._kind.converter.convert(clone(dict(obj)), version))
+        return converted
+
+    def crd(self) -> Object:
+        """The CustomResourceDefinition. `crdhook register` and `crdhook manifests` add the conversion stanza."""
+        crd: Object = clone(self._kind.definition.crd)
+        return crd
+
+
+def kind_of(resource: Resource) -> Kind:
+    return resource._kind

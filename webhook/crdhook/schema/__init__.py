@@ -1,0 +1,1 @@
+"""Structural schemas: from models and from CRDs, with paths and validation."""

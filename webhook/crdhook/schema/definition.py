@@ -1,0 +1,67 @@
+"""A kind's names and versions, read from its CRD. Models become a CRD first, so both sources end up here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from crdhook.errors import DefinitionError
+from crdhook.jsondata import Object, describe
+from crdhook.schema.paths import Path, parse
+from crdhook.schema.structural import Schema
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+@dataclass(frozen=True)
+class VersionInfo:
+    name: str
+    api_version: str
+    served: bool
+    schema: Schema
+    has_status: bool
+    """Whether status is a subresource."""
+    replicas: Path | None
+    """The field that /scale writes."""
+    model: "type[BaseModel] | None"
+
+
+class Definition:
+    def __init__(self, crd: Object, models: "Mapping[str, type[BaseModel]] | None" = None) -> None:
+        self.crd = crd
+        try:
+            spec = crd["spec"]
+            self.group: str = spec["group"]
+            self.kind: str = spec["names"]["kind"]
+            self.plural: str = spec["names"]["plural"]
+            self.namespaced: bool = spec["scope"] == "Namespaced"
+            self.versions = {entry["name"]: self._version(entry, models or {}) for entry in spec["versions"]}
+            stored = [entry["name"] for entry in spec["versions"] if entry.get("storage")]
+        except KeyError as error:
+            raise DefinitionError(f"{describe(crd)} lacks {error}, which apiextensions.k8s.io/v1 requires") from None
+        except (TypeError, AttributeError) as error:
+            raise DefinitionError(f"{describe(crd)} is not a well-formed CRD: {error}") from None
+        if len(stored) != 1:
+            raise DefinitionError(f"{self.kind}: exactly one of {', '.join(self.versions)} must be the storage version")
+        self.storage: str = stored[0]
+        self.name = f"{self.plural}.{self.group}"
+        self.served = [name for name, version in self.versions.items() if version.served]
+
+    def _version(self, entry: Object, models: "Mapping[str, type[BaseModel]]") -> VersionInfo:
+        subresources = entry.get("subresources") or {}
+        scale = subresources.get("scale")
+        return VersionInfo(
+            name=entry["name"],
+            api_version=f"{self.group}/{entry['name']}",
+            served=bool(entry.get("served")),
+            schema=Schema.read(entry["schema"]["openAPIV3Schema"], root=True),
+            has_status=subresources.get("status") is not None,
+            replicas=parse(scale["specReplicasPath"].removeprefix(".")) if scale else None,
+            model=models.get(entry["name"]),
+        )
+
+    def version(self, name: str) -> VersionInfo:
+        """Look up a version that a step or check names."""
+        if name not in self.versions:
+            raise DefinitionError(f"{self.kind} has no version {name!r}; its versions are {', '.join(self.versions)}")
+        return self.versions[name]

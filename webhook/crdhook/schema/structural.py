@@ -1,0 +1,138 @@
+"""The one schema form that the engine knows: the shape of an object, without its value constraints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from crdhook.jsondata import MISSING, Object
+from crdhook.schema.paths import ITEMS, VALUES, Path, Segment
+
+ENVELOPE = ("apiVersion", "kind", "metadata")
+"""The fields that every object and embedded resource has, whatever its schema says."""
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "array": (list,),
+    "string": (str,),
+    "boolean": (bool,),
+    "integer": (int,),
+    "number": (int, float),
+    "int-or-string": (int, str),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    type: str = "any"
+    """An OpenAPI type, `int-or-string`, or `any`."""
+    properties: dict[str, Schema] = field(default_factory=dict)
+    items: Schema | None = None
+    values: Schema | None = None
+    """The schema of a map's values."""
+    preserve: bool = False
+    nullable: bool = False
+    default: Any = MISSING
+    keys: tuple[str, ...] = ()
+    """The fields that identify the items of a keyed list."""
+    openapi: Object = field(default_factory=dict, repr=False)
+    """The node that this was read from, with its constraints."""
+
+    @classmethod
+    def read(cls, openapi: Object, *, root: bool = False) -> Schema:
+        properties = {name: cls.read(child) for name, child in (openapi.get("properties") or {}).items()}
+        if root or openapi.get("x-kubernetes-embedded-resource"):
+            properties = {"apiVersion": cls("string"), "kind": cls("string"), **properties, "metadata": _METADATA}
+        kind = "int-or-string" if openapi.get("x-kubernetes-int-or-string") else openapi.get("type") or "any"
+        preserve = bool(openapi.get("x-kubernetes-preserve-unknown-fields"))
+        items, values = openapi.get("items"), openapi.get("additionalProperties")
+        if items is not None and preserve:
+            # The API server hands a list's marker down to its items.
+            items = {**items, "x-kubernetes-preserve-unknown-fields": True}
+        default = openapi.get("default")
+        return cls(
+            kind,
+            properties,
+            items=None if items is None else cls.read(items),
+            values=cls.read(values) if isinstance(values, dict) else ANY if values else None,
+            preserve=preserve and kind in ("object", "any"),
+            nullable=bool(openapi.get("nullable")),
+            default=MISSING if default is None else default,
+            keys=tuple(openapi.get("x-kubernetes-list-map-keys") or ()),
+            openapi=openapi,
+        )
+
+    def child(self, segment: Segment) -> Schema | None:
+        """The schema one level down, or None where the API server would prune."""
+        if segment is ITEMS or type(segment) is int:
+            return self.items or (ANY if self.type == "any" else None)
+        if segment is not VALUES and segment in self.properties:
+            return self.properties[segment]
+        return self.values or (ANY if self.preserve else None)
+
+    def at(self, path: Path) -> Schema | None:
+        node: Schema | None = self
+        for segment in path:
+            if node is None:
+                break
+            node = node.child(segment)
+        return node
+
+    def pattern(self, path: Path) -> Path:
+        """The path with wildcards in place of its list indexes and map keys."""
+        node: Schema | None = self
+        pattern: list[Segment] = []
+        for segment in path:
+            named = node is not None and segment in node.properties
+            pattern.append(ITEMS if type(segment) is int or segment is ITEMS else segment if named else VALUES)
+            node = node and node.child(segment)
+        return tuple(pattern)
+
+    def admits(self, value: Any) -> bool:
+        """Whether the value itself has the right JSON type. Null always has: the API server prunes it."""
+        if value is None or self.type == "any" or type(value) in _PYTHON_TYPES.get(self.type, ()):
+            return True
+        return type(value) is float and value.is_integer() and self.type in ("integer", "int-or-string")
+
+    def well_typed(self, value: Any) -> bool:
+        """Whether every known field in the value has the right JSON type."""
+        if not self.admits(value):
+            return False
+        if type(value) is list and self.items:
+            return all(map(self.items.well_typed, value))
+        if type(value) is dict and (self.properties or self.values):
+            return all((self.child(key) or ANY).well_typed(child) for key, child in value.items())
+        return True
+
+    @cached_property
+    def has_defaults(self) -> bool:
+        children = [*self.properties.values(), self.items, self.values]
+        return any(child and (child.default is not MISSING or child.has_defaults) for child in children)
+
+    @cached_property
+    def _defaulted_properties(self) -> list[tuple[str, Schema]]:
+        return [(name, s) for name, s in self.properties.items() if s.default is not MISSING or s.has_defaults]
+
+    def defaulted(self, value: Any) -> Any:
+        """The value as the API server would default it. Unchanged parts are shared, not copied."""
+        if value is MISSING or (value is None and not self.nullable):
+            value = value if self.default is MISSING else self.default
+        if not self.has_defaults:
+            return value
+        if type(value) is list and self.items:
+            items = [self.items.defaulted(item) for item in value]
+            return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        if type(value) is dict:
+            children = [(key, self.values) for key in value] if self.values else self._defaulted_properties
+            changed = {
+                key: new
+                for key, schema in children
+                if (new := schema.defaulted(value.get(key, MISSING))) is not value.get(key, MISSING)
+            }
+            return value | changed if changed else value
+        return value
+
+
+ANY = Schema(preserve=True, nullable=True)
+_METADATA = Schema("object", preserve=True)
