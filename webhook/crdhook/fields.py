@@ -1,0 +1,25 @@
+"""What models need beside pydantic to describe a CRD: markers, shared types, and the options of a `Version`."""
+
+from crdhook.schema.markers import Cel, EmbeddedResource, Format, ListMap, ListType, MapType, Nullable, PreserveUnknown
+from crdhook.schema.meta import Condition, Conditions, Int32, Int64, ObjectMeta, OwnerReference, Quantity
+from crdhook.schema.version import Column, Scale
+
+__all__ = [
+    "Cel",
+    "Column",
+    "Condition",
+    "Conditions",
+    "EmbeddedResource",
+    "Format",
+    "Int32",
+    "Int64",
+    "ListMap",
+    "ListType",
+    "MapType",
+    "Nullable",
+    "ObjectMeta",
+    "OwnerReference",
+    "PreserveUnknown",
+    "Quantity",
+    "Scale",
+]

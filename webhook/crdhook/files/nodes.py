@@ -1,0 +1,185 @@
+"""One YAML document as JSON, by the rules of kubectl's YAML library, remembering where each value was written."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 100
+MAX_ALIASED = 4 << 20
+"""Bytes that aliases may add to a document. The API server takes no body above 3 MiB."""
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_TAGS: dict[str, tuple[type, ...]] = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
+
+
+class Malformed(Exception):
+    """A fault at a line of one document, counted from 0."""
+
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@dataclass(slots=True)
+class Node:
+    value: Any
+    line: int
+    """Counted from 0. For the value of a field, the line of its key."""
+    bare: str | None = None
+    """The text of a scalar that was written without quotes."""
+    children: dict[str | int, Node] = field(default_factory=dict)
+
+
+def number(value: int | float) -> int | float:
+    """A number as it is after a trip through Go: int64 where it is whole and fits, else float64."""
+    if type(value) is float and value.is_integer() and abs(value) < 2**63:
+        return int(Decimal(repr(value)))
+    return value if -(2**63) <= value < 2**63 else float(value)
+
+
+def resolve(text: str) -> Any:
+    """The value of an unquoted scalar: YAML 1.1 without dates, base 60 and `=`."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "+-.0123456789":
+        return text
+    if _NOT_FINITE.fullmatch(text):
+        return math.nan
+    digits = text if text[0] == "." and not re.fullmatch(r"\.\d+(_\d+)*", text) else text.replace("_", "")
+    if found := _INTEGER.fullmatch(digits):
+        value = int(digits, 8 if found["octal"] else 0)
+        if -(2**63) <= value < (2**63 if digits[0] == "+" else 2**64):
+            return number(value)
+    return number(float(digits)) if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)) else text
+
+
+def parse(text: str) -> Node | None:
+    """The document's root, or None if it is empty. Values that an alias repeats are shared."""
+    try:
+        return _Builder(yaml.parse(text, _Loader)).document()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise Malformed(mark.line if mark else 0, " ".join(filter(None, (error.problem, error.context)))) from None
+    except yaml.reader.ReaderError as error:
+        character = chr(error.character) if isinstance(error.character, int) else error.character
+        line = text.count("\n", 0, max(text.find(character), 0))
+        raise Malformed(line, f"YAML does not allow the character {character!a}; remove it") from None
+
+
+class _Builder:
+    """Reads events, not libyaml's tree, so that depth and size are refused before they cost anything."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._size = self._aliased = self._deepest = 0
+
+    def document(self) -> Node | None:
+        root = None
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                if root is not None:
+                    raise Malformed(event.start_mark.line, "kubectl ignores what follows here; start it with ---")
+                root = self._node(next(self._events), 0)
+        return None if root is None or root.value is None else root
+
+    def _node(self, event: Any, depth: int) -> Node:
+        line = event.start_mark.line
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event.anchor, line, depth)
+        if depth > MAX_DEPTH:
+            raise Malformed(line, f"values are nested more than {MAX_DEPTH} deep")
+        size, deepest, self._deepest = self._size, self._deepest, depth
+        self._size += 2
+        if isinstance(event, yaml.ScalarEvent):
+            self._size += len(event.value)
+            node = _scalar(event, line)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            items = [self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
+            node = Node([item.value for item in items], line, children=dict(enumerate(items)))
+        else:
+            node = self._mapping(line, depth)
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._size - size, self._deepest - depth
+        self._deepest = max(deepest, self._deepest)
+        return node
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), end):
+            yield event
+
+    def _alias(self, name: str, line: int, depth: int) -> Node:
+        if name not in self._anchors:
+            raise Malformed(line, f"*{name} has no finished anchor before it in this document; if it is text, quote it")
+        node, size, height = self._anchors[name]
+        self._size += size
+        self._aliased += size
+        self._deepest = max(self._deepest, depth + height)
+        if self._aliased > MAX_ALIASED:
+            raise Malformed(line, f"aliases expand this document by more than {MAX_ALIASED >> 20} MiB")
+        if self._deepest > MAX_DEPTH:
+            raise Malformed(line, f"values are nested more than {MAX_DEPTH} deep")
+        return Node(node.value, line, node.bare, node.children)
+
+    def _mapping(self, line: int, depth: int) -> Node:
+        children: dict[str | int, Node] = {}
+        written: dict[str, int] = {}
+        for event in self._until(yaml.MappingEndEvent):
+            key = self._node(event, depth + 1)
+            child = self._node(next(self._events), depth + 1)
+            if key.bare == "<<":
+                # Unlike the YAML standard, kubectl lets a merge override the keys above it.
+                for source in reversed(child.children.values()) if type(child.value) is list else [child]:
+                    if type(source.value) is not dict:
+                        raise Malformed(key.line, "<< takes a mapping or a list of mappings")
+                    children |= source.children
+                continue
+            name = _key(key)
+            if name in written:
+                above = key.line - written[name]
+                raise Malformed(key.line, f"the key {name!r} is a duplicate of one {above} lines above; keep one")
+            written[name] = key.line
+            children[name] = Node(child.value, key.line, child.bare, child.children)
+        return Node({name: child.value for name, child in children.items()}, line, children=children)
+
+
+def _scalar(event: Any, line: int) -> Node:
+    tag = (event.tag or "").removeprefix("tag:yaml.org,2002:")
+    if tag == "binary":
+        try:
+            return Node(base64.b64decode(event.value).decode(errors="replace"), line)
+        except ValueError:
+            raise Malformed(line, "!!binary needs base64") from None
+    if tag not in _TAGS and (tag or event.style):
+        return Node(event.value, line)
+    value = resolve(event.value)
+    if value != value:
+        raise Malformed(line, f"JSON has no number {event.value}; if it is text, quote it")
+    if tag and type(value) not in _TAGS[tag]:
+        raise Malformed(line, f"{event.value!r} is not a !!{tag}")
+    return Node(value, line, event.value)
+
+
+def _key(node: Node) -> str:
+    if node.value is None or type(node.value) in (dict, list):
+        raise Malformed(node.line, "a key must be a string; quote it")
+    if type(node.value) is bool:
+        return str(node.value).lower()
+    return str(node.value)
