@@ -6,17 +6,19 @@ import base64
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
 import yaml
 
+Position = tuple[int, int]
+
 MAX_DEPTH = 100
 MAX_ALIASED = 4 << 20
-"""Bytes that aliases may add to a document. The API server takes no body above 3 MiB."""
+"""Bytes that aliases may add to a file. The API server takes no body above 3 MiB."""
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS: dict[str, bool | None] = {
     spelling: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
@@ -45,6 +47,12 @@ class Node:
     bare: str | None = None
     """The text of a scalar that was written without quotes."""
     children: dict[str | int, Node] = field(default_factory=dict)
+    start: Position = (0, 0)
+    end: Position = (0, 0)
+    key_end: int = 0
+    """The column after the key of a field."""
+    written: list[tuple[str | int | None, Node]] = field(default_factory=list)
+    """The entries of a block mapping or list as they stand in the text. A merge key is None."""
 
 
 def number(value: int | float) -> int | float:
@@ -70,28 +78,37 @@ def resolve(text: str) -> Any:
     return number(float(digits)) if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)) else text
 
 
-def parse(text: str) -> Node | None:
+def parse(text: str, builder: Builder | None = None) -> Node | None:
     """The document's root, or None if it is empty. Values that an alias repeats are shared."""
     try:
-        return _Builder(yaml.parse(text, _Loader)).document()
+        return (builder or Builder()).document(yaml.parse(text, Loader))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise Malformed(mark.line if mark else 0, " ".join(filter(None, (error.problem, error.context)))) from None
+        unfinished = error.context_mark and any(word in str(error.context) for word in ("quoted", "flow", "simple key"))
+        mark = error.context_mark if unfinished else mark
+        message = " ".join(filter(None, (error.problem, error.context)))
+        raise Malformed(mark.line if mark else 0, f"this is not YAML: {message}") from None
     except yaml.reader.ReaderError as error:
         character = chr(error.character) if isinstance(error.character, int) else error.character
         line = text.count("\n", 0, max(text.find(character), 0))
         raise Malformed(line, f"YAML does not allow the character {character!a}; remove it") from None
 
 
-class _Builder:
-    """Reads events, not libyaml's tree, so that depth and size are refused before they cost anything."""
+def _position(mark: Any) -> Position:
+    return mark.line, mark.column
 
-    def __init__(self, events: Iterator[Any]) -> None:
-        self._events = events
+
+class Builder:
+    """Builds the documents of one file from events, so that depth and size are refused before they cost anything."""
+
+    def __init__(self) -> None:
+        self._events: Iterator[Any] = iter(())
         self._anchors: dict[str, tuple[Node, int, int]] = {}
         self._size = self._aliased = self._deepest = 0
+        self._end: Position = (0, 0)
 
-    def document(self) -> Node | None:
+    def document(self, events: Iterator[Any]) -> Node | None:
+        self._events, self._anchors, self._deepest = events, {}, 0
         root = None
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
@@ -103,19 +120,25 @@ class _Builder:
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, line, depth)
+            node = self._alias(event.anchor, line, depth)
+            node.start, node.end = _position(event.start_mark), _position(event.end_mark)
+            return node
         if depth > MAX_DEPTH:
             raise Malformed(line, f"values are nested more than {MAX_DEPTH} deep")
         size, deepest, self._deepest = self._size, self._deepest, depth
         self._size += 2
         if isinstance(event, yaml.ScalarEvent):
             self._size += len(event.value)
-            node = _scalar(event, line)
+            node, self._end = _scalar(event, line), _position(event.end_mark)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = [self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
             node = Node([item.value for item in items], line, children=dict(enumerate(items)))
+            node.written = list(enumerate(items))
         else:
             node = self._mapping(line, depth)
+        if getattr(event, "flow_style", False):
+            node.written = []
+        node.start, node.end = _position(event.start_mark), node.written[-1][1].end if node.written else self._end
         if event.anchor:
             self._anchors[event.anchor] = node, self._size - size, self._deepest - depth
         self._deepest = max(deepest, self._deepest)
@@ -124,6 +147,7 @@ class _Builder:
     def _until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self._events), end):
             yield event
+        self._end = _position(event.end_mark)
 
     def _alias(self, name: str, line: int, depth: int) -> Node:
         if name not in self._anchors:
@@ -133,31 +157,32 @@ class _Builder:
         self._aliased += size
         self._deepest = max(self._deepest, depth + height)
         if self._aliased > MAX_ALIASED:
-            raise Malformed(line, f"aliases expand this document by more than {MAX_ALIASED >> 20} MiB")
+            raise Malformed(line, f"aliases expand this file by more than {MAX_ALIASED >> 20} MiB")
         if self._deepest > MAX_DEPTH:
             raise Malformed(line, f"values are nested more than {MAX_DEPTH} deep")
         return Node(node.value, line, node.bare, node.children)
 
     def _mapping(self, line: int, depth: int) -> Node:
-        children: dict[str | int, Node] = {}
-        written: dict[str, int] = {}
+        node = Node({}, line)
+        names = set()
         for event in self._until(yaml.MappingEndEvent):
             key = self._node(event, depth + 1)
-            child = self._node(next(self._events), depth + 1)
-            if key.bare == "<<":
-                # Unlike the YAML standard, kubectl lets a merge override the keys above it.
-                for source in reversed(child.children.values()) if type(child.value) is list else [child]:
-                    if type(source.value) is not dict:
-                        raise Malformed(key.line, "<< takes a mapping or a list of mappings")
-                    children |= source.children
+            child = replace(self._node(next(self._events), depth + 1), line=key.line, key_end=key.end[1])
+            name = None if key.bare == "<<" else _key(key)
+            node.written.append((name, child))
+            if name in names:
+                raise Malformed(key.line, f"duplicate key {name!r}; kubectl would drop the earlier one, so keep one")
+            if name is not None:
+                names.add(name)
+                node.children[name] = child
                 continue
-            name = _key(key)
-            if name in written:
-                above = key.line - written[name]
-                raise Malformed(key.line, f"the key {name!r} is a duplicate of one {above} lines above; keep one")
-            written[name] = key.line
-            children[name] = Node(child.value, key.line, child.bare, child.children)
-        return Node({name: child.value for name, child in children.items()}, line, children=children)
+            # Unlike the YAML standard, kubectl lets a merge override the keys above it.
+            for source in reversed(child.children.values()) if type(child.value) is list else [child]:
+                if type(source.value) is not dict:
+                    raise Malformed(key.line, "<< takes a mapping or a list of mappings")
+                node.children |= source.children
+        node.value = {name: child.value for name, child in node.children.items()}
+        return node
 
 
 def _scalar(event: Any, line: int) -> Node:

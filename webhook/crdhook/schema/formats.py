@@ -1,26 +1,165 @@
-"""Patterns and string formats, as the API server judges them."""
+"""Patterns and string formats, as the API server judges them. Its formats are laxer than their RFCs."""
 
+import ipaddress
+import re
 from collections.abc import Callable
+from datetime import date
 from functools import cache
 
 import re2
+
+_Test = Callable[[str], object]
 
 _QUIET = re2.Options()
 _QUIET.log_errors = False
 
 
 @cache
-def compile_pattern(pattern: str) -> Callable[[str], object]:
+def compile_pattern(pattern: str) -> _Test:
     """The search function of an RE2 pattern. Raises ValueError if it is not one."""
     try:
-        search: Callable[[str], object] = re2.compile(pattern, _QUIET).search
+        search: _Test = re2.compile(pattern, _QUIET).search
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
         raise ValueError(f"the pattern {pattern!r} is not RE2: {reason}") from None
     return search
 
 
-FORMATS: dict[str, Callable[[str], object]] = {
-    "date": compile_pattern(r"^\d{4}-\d\d-\d\d$"),
-    "date-time": compile_pattern(r"(?i)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(.\d+)?(Z|[+-]\d\d:\d\d)$"),
+def _whole(pattern: str, most: int | None = None) -> _Test:
+    """A test of the whole text, compiled on first use."""
+    return lambda text: (most is None or len(text.encode()) <= most) and compile_pattern(f"^(?:{pattern})$")(text)
+
+
+def _date(text: str) -> bool:
+    if not _whole(r"\d{4}-\d\d-\d\d")(text):
+        return False
+    try:
+        date(2000 + int(text[:4]) % 400, int(text[5:7]), int(text[8:]))  # Python has no year 0
+    except ValueError:
+        return False
+    return True
+
+
+def _date_time(text: str) -> object:
+    day, _, time = text.lower().partition("t")
+    return _date(day) and _whole(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)(t(?s:.*))?")(time)
+
+
+def _duration(text: str) -> object:
+    unit = r"(?:ns|[uµ]s|ms|[smhdw]|hr|wk)(?:[^A-Za-zµ]|$)|nano|micro|milli|sec|min|hour|day|week"
+    exact = _whole(r"[-+]?(0|((\d+\.?\d*|\.\d+)(ns|[uµ\x{3bc}]s|ms|s|m|h))+)")
+    return exact(text) or compile_pattern(rf"(?i)\d\s*(?:{unit})")(text)
+
+
+def _address(text: str, *, padded: bool = True) -> int:
+    """The bits of an IP address, or 0 if it is not one."""
+    if padded:
+        text = re.sub(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F])", "", text)
+    try:
+        return 0 if "%" in text else ipaddress.ip_address(text).max_prefixlen
+    except ValueError:
+        return 0
+
+
+def _cidr(text: str) -> object:
+    address, _, prefix = text.partition("/")
+    bits = _address(address)
+    return bits and _whole(r"0*\d{1,3}")(prefix) and int(prefix[-3:]) <= bits
+
+
+def _hostname(text: str) -> object:
+    part = r"[0-9\p{S}\p{L}]"
+    shape = _whole(rf"{part}-?{part}*|({part}((-|{part})*{part})?\.)+\p{{L}}{{2,}}", 255)
+    return shape(text) and all(len(label.encode()) <= 63 for label in text.split("."))
+
+
+def _uri(text: str) -> object:
+    escape, scheme = "%[0-9a-fA-F]{2}", "[a-zA-Z][-+.a-zA-Z0-9]*:"
+    path = rf"(/([^%?]|{escape})*)?"
+    user = rf"(([-._~!$&'()*+,;=:@a-zA-Z0-9]|{escape})*@)?"
+    name = r"""([-._~!$&'()*+,;=<>"a-zA-Z0-9]|[^\x00-\x7f]|%[89a-fA-F][0-9a-fA-F]|%25)*"""
+    host = rf"(\[[0-9a-fA-F.]*:[0-9a-fA-F:.]*(%25{name})?\]|{name})(:\d*)?"
+    rest = rf"//{user}{host}{path}|/(([^/%?]|{escape})([^%?]|{escape})*)?|([^/?].*)?"
+    return not compile_pattern(r"[\x00-\x1f\x7f]")(text) and _whole(
+        rf"\*|({scheme}({rest})|/([^%?]|{escape})*)(\?.*)?"
+    )(text)
+
+
+def _email(text: str) -> object:
+    letter = r"([-!#$%&'*+/=?^_`{|}~a-zA-Z0-9]|[^\x00-\x7f])"
+    atoms, quoted, comment = rf"{letter}+(\.{letter}+)*", r'"([^"\\\r\n]|\\.)+"', r"(\([^()]*\)[ \t]*)*"
+    address = rf"({atoms}|{quoted})@[ \t]*({atoms}|\[[0-9a-fA-F:.]+\])"
+    return _whole(rf"[ \t]*({address}|({letter}|{quoted}|[. \t])*<{address}>)[ \t]*{comment}")(text)
+
+
+def _mac(text: str) -> object:
+    pair = "[0-9a-fA-F]{2}"
+    groups = [f"{pair}({gap}{pair}){{{octets - 1}}}" for gap in ":-" for octets in (6, 8, 20)]
+    groups += [rf"{pair}{pair}(\.{pair}{pair}){{{octets // 2 - 1}}}" for octets in (6, 8, 20)]
+    return _whole("|".join(groups))(text)
+
+
+def _isbn10(text: str) -> object:
+    text = re.sub(r"[-\t\n\f\r ]", "", text)
+    digits = enumerate(map("0123456789X".find, text), 1)
+    return _whole(r"\d{9}[\dX]")(text) and sum(place * digit for place, digit in digits) % 11 == 0
+
+
+def _isbn13(text: str) -> object:
+    text = re.sub(r"[-\t\n\f\r ]", "", text)
+    return _whole(r"\d{13}")(text) and (sum(map(int, text[::2])) + 3 * sum(map(int, text[1::2]))) % 10 == 0
+
+
+def _card(text: str) -> object:
+    text = re.sub("[^0-9]", "", text)
+    issued = (
+        r"4\d{12}(\d{3})?|5[1-5]\d{14}|6(011|5\d\d)\d{12}|3[47]\d{13}|3(0[0-5]|[68]\d)\d{11}|(2131|1800|35\d{3})\d{11}"
+    )
+    doubled = (sum(divmod(2 * int(digit), 10)) for digit in text[-2::-2])
+    return _whole(issued)(text) and (sum(map(int, text[::-2])) + sum(doubled)) % 10 == 0
+
+
+def _uuid(version: str = "[0-9a-f]", variant: str = "[0-9a-f]") -> _Test:
+    digit = "[0-9a-f]"
+    return _whole(f"(?i){digit}{{8}}-?{digit}{{4}}-?{version}{digit}{{3}}-?{variant}{digit}{{3}}-?{digit}{{12}}")
+
+
+DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_BASE64 = "[A-Za-z0-9+/]"
+_OCTET = r"\s*(\d|[1-9]\d|1\d\d|2[0-4]\d|25[0-5])\s*"
+
+FORMATS: dict[str, _Test] = {
+    "date": _date,
+    "date-time": _date_time,
+    "duration": _duration,
+    "byte": _whole(f"({_BASE64}{{4}})*{_BASE64}{{2}}(==|{_BASE64}=|{_BASE64}{{2}})"),
+    "uri": _uri,
+    "email": _email,
+    "hostname": _hostname,
+    "ipv4": lambda text: "." in text and _address(text),
+    "ipv6": lambda text: ":" in text and _address(text, padded=False),
+    "cidr": _cidr,
+    "mac": _mac,
+    "uuid": _uuid(),
+    "uuid3": _uuid("3"),
+    "uuid4": _uuid("4", "[89ab]"),
+    "uuid5": _uuid("5", "[89ab]"),
+    "k8s-short-name": _whole(DNS_LABEL, 63),
+    "k8s-long-name": _whole(rf"{DNS_LABEL}(\.{DNS_LABEL})*", 253),
+    "password": lambda text: True,
+    "bsonobjectid": _whole("[0-9a-fA-F]{24}"),
+    "isbn": lambda text: _isbn10(text) or _isbn13(text),
+    "isbn10": _isbn10,
+    "isbn13": _isbn13,
+    "creditcard": _card,
+    "ssn": _whole(r"\d{3}[- ]\d{2}[- ]\d{4}"),
+    "hexcolor": _whole("#?([0-9a-fA-F]{3}){1,2}"),
+    "rgbcolor": _whole(rf"rgb\({_OCTET},{_OCTET},{_OCTET}\)"),
 }
+_UNDASHED = {name.replace("-", ""): test for name, test in FORMATS.items()}
+
+
+def has_format(text: str, name: str) -> bool:
+    """Like the API server, this ignores dashes in the name, and lets any text have a format that it does not know."""
+    test = _UNDASHED.get(name.replace("-", ""))
+    return test is None or bool(test(text))

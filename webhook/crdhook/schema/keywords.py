@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from crdhook.jsondata import Object, clone
 from crdhook.schema.formats import FORMATS, compile_pattern
 from crdhook.schema.markers import Marker, keywords_of
+from crdhook.schema.openapi import KEYWORDS, schema_faults
 from crdhook.schema.paths import show
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import prune, validate
@@ -24,12 +25,6 @@ _FORMATS = {"string": tuple(FORMATS), "integer": ("int32", "int64"), "number": (
 _RULES = "x-kubernetes-validations"
 _CODE = ("AfterValidator", "BeforeValidator", "PlainValidator", "WrapValidator", "Predicate")
 _NOISE = ("title", "examples", "deprecated", "readOnly", "writeOnly", "discriminator", "$comment")
-_KEYWORDS = re.compile(
-    r"type|format|description|default|example|externalDocs|nullable|enum|pattern|required|multipleOf|not"
-    r"|(all|any|one)Of|m(in|ax)(imum|Length|Items|Properties)|exclusiveM(in|ax)imum|items|(additionalP|p)roperties"
-    r"|x-kubernetes-(validations|list-type|list-map-keys|map-type|int-or-string|embedded-resource"
-    r"|preserve-unknown-fields)"
-)
 
 
 class Unsupported(Exception):
@@ -81,7 +76,7 @@ def _merge(node: Object, keywords: Object) -> None:
             node |= {key.removeprefix("exclusive").lower(): value, key: True}
         elif key in _NOISE or (key == "additionalProperties" and value is False):
             continue
-        elif _KEYWORDS.fullmatch(key):
+        elif key in KEYWORDS:
             node[key] = value
         else:
             raise Unsupported(f"a CRD's schema has no keyword {key!r}; remove it, and use a Cel rule or a check")
@@ -119,11 +114,13 @@ def _number(node: Object, name: str, value: Any) -> int | float:
 
 def verify(node: Object) -> None:
     """Refuse a finished node that the API server would refuse or warn about."""
-    if "pattern" in node:
+    if isinstance(node.get("pattern"), str):
         try:
             compile_pattern(node["pattern"])
         except ValueError as error:
             raise Unsupported(f"{error}; RE2 has no lookaround or backreferences, so use a check for those") from None
+    for fault in schema_faults(node):
+        raise Unsupported(f"{show(fault.path)} {fault.message}")
     formats = _FORMATS.get(_type_of(node), ())
     if "format" in node and node["format"] not in formats:
         raise Unsupported(

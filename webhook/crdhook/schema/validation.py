@@ -4,18 +4,20 @@ Its validator is not quite JSON Schema (nulls, list types, formats, RE2), so thi
 """
 
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from crdhook.jsondata import MISSING, Object, encode_sorted, same
-from crdhook.schema.formats import FORMATS, compile_pattern
-from crdhook.schema.paths import Path
+from crdhook.schema.formats import compile_pattern, has_format
+from crdhook.schema.paths import Path, get
 from crdhook.schema.structural import Schema
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
-_RANGES = {"int32": 2**31, "int64": 2**63}
 _SIZES = {str: ("Length", "characters"), list: ("Items", "items"), dict: ("Properties", "entries")}
+_SCALARS_ONLY = Schema(nullable=True)
+"""What `additionalProperties: true` allows: any value, but no field inside it."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,15 @@ def prune(schema: Schema, value: Any) -> tuple[Any, list[Path]]:
 
 
 def _prune(schema: Schema, value: Any, path: Path, unknown: list[Path]) -> Any:
-    if type(value) is list and schema.items:
-        return [_prune(schema.items, item, (*path, index), unknown) for index, item in enumerate(value)]
+    if type(value) is list and (schema.items or schema is _SCALARS_ONLY):
+        return [_prune(schema.items or schema, item, (*path, index), unknown) for index, item in enumerate(value)]
     if type(value) is not dict or not schema.admits(value):
         return value
     kept = {}
     for key, child in value.items():
         known = schema.child(key)
+        if schema.openapi.get("additionalProperties") is True and not schema.preserve and key not in schema.properties:
+            known = _SCALARS_ONLY
         if known is None:
             unknown.append((*path, key))
         elif child is not None or known.nullable or known.default is not MISSING:
@@ -49,13 +53,21 @@ def _prune(schema: Schema, value: Any, path: Path, unknown: list[Path]) -> Any:
     return kept
 
 
-def validate(schema: Schema, value: Any) -> list[Violation]:
-    """What the API server would say of a value that is pruned and defaulted already."""
-    return list(_check(schema.openapi, value, ()))
+def validate(schema: Schema, value: Any, old: Any = MISSING) -> list[Violation]:
+    """What the API server would say of a value that is pruned and defaulted already.
+
+    Given the `old` value of an update, what did not change is not held against it.
+    """
+    found = list(_check(schema.openapi, value, (), old))
+    if old is not MISSING and next(_duplicates(schema, old, ()), None):
+        return found  # one old duplicate anywhere excuses them all
+    return [*found, *_duplicates(schema, value, ())]
 
 
-def _shown(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=not str(value).isprintable())
+def shown(value: Any) -> str:
+    """A value for a message: short, on one line, and without control characters."""
+    text = json.dumps(value, ensure_ascii=False)
+    text = text if text.isprintable() else json.dumps(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
@@ -67,89 +79,117 @@ def _type_of(value: Any) -> str:
     return _TYPE_NAMES.get(type(value), "null")
 
 
-def _check(node: Object, value: Any, path: Path) -> Iterator[Violation]:
+def _check(node: Object, value: Any, path: Path, old: Any = MISSING) -> Iterator[Violation]:
+    if old is not MISSING and same(value, old):
+        return
     actual = _type_of(value)
     wanted = ["integer", "string"] if node.get("x-kubernetes-int-or-string") else [node.get("type") or actual]
     if not (
         actual in wanted or (actual, wanted) == ("integer", ["number"]) or (value is None and node.get("nullable"))
     ):
-        found = f"{actual} {_shown(value)}" if actual not in ("null", "object", "array") else actual
+        found = f"{actual} {shown(value)}" if actual not in ("null", "object", "array") else actual
         yield Violation(path, f"must be of type {' or '.join(wanted)}, not {found}", "FieldValueTypeInvalid")
         return
     if node.get("enum") and (value is None or not any(same(value, option) for option in node["enum"])):
-        options = ", ".join(map(_shown, node["enum"]))
-        yield Violation(path, f"must be one of {options}, not {_shown(value)}", "FieldValueNotSupported")
+        options = ", ".join(map(shown, node["enum"]))
+        yield Violation(path, f"must be one of {options}, not {shown(value)}", "FieldValueNotSupported")
     if value is None:
         return
     if type(value) in _SIZES:
         yield from _size(node, value, path)
     if actual in ("integer", "number"):
-        yield from (Violation(path, f"must be {rule}, not {_shown(value)}") for rule in _number(node, value))
+        yield from (Violation(path, f"must be {rule}, not {shown(value)}") for rule in _number(node, value))
     elif actual == "string":
         yield from _string(node, value, path)
     elif actual == "array":
-        yield from _array(node, value, path)
+        yield from _array(node, value, path, old)
     elif actual == "object":
-        yield from _object(node, value, path)
+        yield from _object(node, value, path, old)
     yield from _branches(node, value, path)
 
 
 def _size(node: Object, value: Any, path: Path) -> Iterator[Violation]:
     suffix, unit = _SIZES[type(value)]
-    if len(value) < (least := node.get(f"min{suffix}", 0)):
+    if len(value) < (least := node.get(f"min{suffix}") or 0):
         yield Violation(path, f"must have {least} or more {unit}, not {len(value)}")
-    if len(value) > (most := node.get(f"max{suffix}", len(value))):
+    if (most := node.get(f"max{suffix}")) is not None and len(value) > most:
         reason = "FieldValueTooLong" if type(value) is str else "FieldValueTooMany"
         yield Violation(path, f"must have {most} or fewer {unit}, not {len(value)}", reason)
 
 
 def _number(node: Object, value: float) -> Iterator[str]:
-    if (least := node.get("minimum")) is not None:
-        exclusive = node.get("exclusiveMinimum")
-        if value < least or (exclusive and value == least):
-            yield f"{'greater than' if exclusive else 'at least'} {least}"
-    if (most := node.get("maximum")) is not None:
-        exclusive = node.get("exclusiveMaximum")
-        if value > most or (exclusive and value == most):
-            yield f"{'less than' if exclusive else 'at most'} {most}"
-    if (factor := node.get("multipleOf")) and value % factor:
-        yield f"a multiple of {factor}"
-    if (limit := _RANGES.get(node.get("format", ""))) and not -limit <= value < limit:
-        yield f"within the range of {node['format']}"
+    # Against a whole number, the API server drops the fraction of a bound or a factor.
+    whole = _type_of(value) == "integer"
+    for keyword, sign, inclusive, strict in (
+        ("minimum", 1, "at least", "greater than"),
+        ("maximum", -1, "at most", "less than"),
+    ):
+        if node.get(keyword) is not None:
+            bound, exclusive = int(node[keyword]) if whole else node[keyword], node.get(f"exclusive{keyword.title()}")
+            if sign * value < sign * bound or (exclusive and value == bound):
+                yield f"{strict if exclusive else inclusive} {bound}"
+    if factor := node.get("multipleOf"):
+        if whole and not int(factor):
+            yield f"a fraction, since the API server refuses whole numbers where multipleOf is {factor}"
+        elif value % int(factor) if whole else not _nearly_whole(value / factor):
+            yield f"a multiple of {int(factor) if whole else factor}"
+    if node.get("format") == "int32" and node.get("type") == "integer" and not -(2**31) <= value < 2**31:
+        yield "within the range of int32"  # enforced from Kubernetes 1.36; before it, Go clients fail to decode
+
+
+def _nearly_whole(value: float) -> bool:
+    return abs(value) < 2**53 and math.isclose(value, round(value), rel_tol=1e-9)
 
 
 def _string(node: Object, value: str, path: Path) -> Iterator[Violation]:
-    if "pattern" in node and not compile_pattern(node["pattern"])(value):
-        yield Violation(path, f"must match {node['pattern']}, and {_shown(value)} does not")
-    if (conforms := FORMATS.get(node.get("format", ""))) and not conforms(value):
-        yield Violation(path, f"must have the format {node['format']}, not {_shown(value)}", "FieldValueTypeInvalid")
+    if node.get("pattern") and not compile_pattern(node["pattern"])(value):
+        yield Violation(path, f"must match {node['pattern']}, and {shown(value)} does not")
+    if node.get("format") and not has_format(value, node["format"]):
+        yield Violation(path, f"must have the format {node['format']}, not {shown(value)}", "FieldValueTypeInvalid")
 
 
-def _array(node: Object, value: list[Any], path: Path) -> Iterator[Violation]:
+def _identity(keys: Sequence[str], item: Any) -> Any:
+    return {key: item[key] for key in keys if key in item} if keys and type(item) is dict else item
+
+
+def _array(node: Object, value: list[Any], path: Path, old: Any) -> Iterator[Violation]:
+    keys = node.get("x-kubernetes-list-map-keys") or ()
+    before = {encode_sorted(_identity(keys, item)): item for item in old} if keys and type(old) is list else {}
     for index, item in enumerate(value):
-        yield from _check(node.get("items") or {}, item, (*path, index))
-    kind = node.get("x-kubernetes-list-type")
-    if kind not in ("set", "map"):
-        return
-    seen = set()
-    for index, item in enumerate(value):
-        if kind == "map":
-            if type(item) is not dict:
-                continue
-            item = {key: item[key] for key in node.get("x-kubernetes-list-map-keys", ()) if key in item}
-        if (identity := encode_sorted(item)) in seen:
-            yield Violation((*path, index), f"is a duplicate of an earlier item: {_shown(item)}", "FieldValueDuplicate")
-        seen.add(identity)
+        was = before.get(encode_sorted(_identity(keys, item)), MISSING) if before else MISSING
+        yield from _check(node.get("items") or {}, item, (*path, index), was)
 
 
-def _object(node: Object, value: Object, path: Path) -> Iterator[Violation]:
+def _object(node: Object, value: Object, path: Path, old: Any) -> Iterator[Violation]:
     for name in node.get("required") or ():
         if name not in value:
             yield Violation((*path, name), "is required", "FieldValueRequired")
     properties, others = node.get("properties") or {}, node.get("additionalProperties")
     for key, child in value.items():
         if isinstance(known := properties.get(key, others), dict):
-            yield from _check(known, child, (*path, key))
+            yield from _check(known, child, (*path, key), get(old, (key,)))
+        elif known is False:
+            yield Violation((*path, key), "is not allowed", "FieldValueForbidden")
+
+
+def _duplicates(schema: Schema, value: Any, path: Path) -> Iterator[Violation]:
+    for at, node, items in walk(schema, value, path):
+        if type(items) is list and node.openapi.get("x-kubernetes-list-type") in ("set", "map"):
+            seen = set()
+            for index, item in enumerate(items):
+                identity = _identity(node.keys, item)
+                if (encoded := encode_sorted(identity)) in seen:
+                    yield Violation((*at, index), f"repeats an earlier item: {shown(identity)}", "FieldValueDuplicate")
+                seen.add(encoded)
+
+
+def walk(schema: Schema, value: Any, path: Path = ()) -> Iterator[tuple[Path, Schema, Any]]:
+    """The value and everything in it that the schema describes."""
+    yield path, schema, value
+    if type(value) in (dict, list) and (schema.properties or schema.values or schema.items):
+        for key, child in value.items() if type(value) is dict else enumerate(value):
+            if known := schema.child(key):
+                yield from walk(known, child, (*path, key))
 
 
 def _branches(node: Object, value: Any, path: Path) -> Iterator[Violation]:
@@ -163,4 +203,4 @@ def _branches(node: Object, value: Any, path: Path) -> Iterator[Violation]:
                 how_many = "exactly" if keyword == "oneOf" else "at least"
                 yield Violation(path, f"must match {how_many} one alternative of its {keyword}, and matches {passed}")
     if node.get("not") is not None and not next(_check(node["not"], value, path), None):
-        yield Violation(path, f"must not match {_shown(node['not'])}")
+        yield Violation(path, f"must not match {shown(node['not'])}")

@@ -1,0 +1,101 @@
+"""Whether a CRD from a file has the shape that the rest of the package relies on."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from crdhook.jsondata import Object
+from crdhook.schema.formats import compile_pattern
+from crdhook.schema.paths import Path
+from crdhook.schema.structural import Schema
+from crdhook.schema.validation import Violation, prune, shown, validate
+
+_TYPES = ("object", "array", "string", "integer", "number", "boolean")
+_BRANCHES = ("allOf", "anyOf", "oneOf")
+
+KEYWORDS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("type", "format", "description", "title", "pattern"), (str,)),
+    **dict.fromkeys(("x-kubernetes-list-type", "x-kubernetes-map-type"), (str,)),
+    **dict.fromkeys(("nullable", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems"), (bool,)),
+    **{f"x-kubernetes-{name}": (bool,) for name in ("int-or-string", "embedded-resource", "preserve-unknown-fields")},
+    **dict.fromkeys(("minimum", "maximum", "multipleOf"), (int, float)),
+    **{end + what: (int,) for end in ("min", "max") for what in ("Length", "Items", "Properties")},
+    **dict.fromkeys(
+        ("enum", "required", "x-kubernetes-list-map-keys", "x-kubernetes-validations", *_BRANCHES), (list,)
+    ),
+    **dict.fromkeys(("properties", "items", "not", "externalDocs"), (dict,)),
+    "additionalProperties": (dict, bool),
+    **dict.fromkeys(("default", "example"), (dict, list, str, int, float, bool)),
+}
+"""What a CRD's schema may say, and the type of each keyword's value."""
+
+
+def _object(*required: str, **properties: Object) -> Object:
+    keep = {"x-kubernetes-preserve-unknown-fields": True}
+    return {"type": "object", "required": required, "properties": properties} | keep
+
+
+_TEXT: Object = {"type": "string"}
+_FLAG: Object = {"type": "boolean"}
+_VERSION = _object(
+    "name",
+    "schema",
+    name=_TEXT,
+    served=_FLAG,
+    storage=_FLAG,
+    schema=_object("openAPIV3Schema", openAPIV3Schema=_object()),
+    subresources=_object(status=_object(), scale=_object("specReplicasPath", specReplicasPath=_TEXT)),
+)
+_SPEC = _object(
+    "group",
+    "names",
+    "scope",
+    "versions",
+    group=_TEXT,
+    names=_object("kind", "plural", kind=_TEXT, plural=_TEXT),
+    scope=_TEXT | {"enum": ["Namespaced", "Cluster"]},
+    versions={"type": "array", "minItems": 1, "items": _VERSION}
+    | {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+)
+_CRD = Schema.read(_object("spec", spec=_SPEC))
+
+
+def crd_faults(crd: Object) -> Iterator[Violation]:
+    if faults := validate(_CRD, prune(_CRD, crd)[0]):
+        yield from faults
+        return
+    for index, version in enumerate(crd["spec"]["versions"]):
+        yield from schema_faults(
+            version["schema"]["openAPIV3Schema"], ("spec", "versions", index, "schema", "openAPIV3Schema")
+        )
+
+
+def schema_faults(node: Any, path: Path = ()) -> Iterator[Violation]:
+    if type(node) is not dict:
+        yield Violation(path, f"must be a schema, such as {{type: string}}, not {shown(node)}")
+        return
+    for key, value in node.items():
+        at = (*path, key)
+        if key not in KEYWORDS:
+            close = get_close_matches(key, KEYWORDS, 1)
+            yield Violation(
+                at, "is not a keyword of a CRD's schema; " + (f"did you mean {close[0]}?" if close else "remove it")
+            )
+        elif value is None:
+            continue
+        elif type(value) not in KEYWORDS[key]:
+            yield Violation(at, f"must be a {KEYWORDS[key][0].__name__}, not {shown(value)}")
+        elif key == "type" and value not in (*_TYPES, ""):
+            yield Violation(at, f"must be one of {', '.join(_TYPES)}, not {shown(value)}")
+        elif key in ("required", "x-kubernetes-list-map-keys") and any(type(name) is not str for name in value):
+            yield Violation(at, f"must list names, not {shown(value)}; quote them")
+        elif key == "pattern":
+            try:
+                compile_pattern(value)
+            except ValueError as error:
+                yield Violation(at, str(error))
+        elif key == "properties" or key in _BRANCHES:
+            for name, child in value.items() if key == "properties" else enumerate(value):
+                yield from schema_faults(child, (*at, name))
+        elif key in ("items", "not", "additionalProperties") and type(value) is dict:
+            yield from schema_faults(value, at)
