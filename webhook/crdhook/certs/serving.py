@@ -1,0 +1,112 @@
+"""The server's TLS context. New handshakes get a new certificate; open connections are untouched."""
+
+import os
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from prometheus_client import Gauge
+
+from crdhook.certs.issue import new_key, pem, read_certificates
+from crdhook.errors import CrdhookError
+from crdhook.metrics import REGISTRY
+
+EXPIRY = Gauge(
+    "crdhook_certificate_expiry_timestamp_seconds", "When a certificate expires.", ["certificate"], registry=REGISTRY
+)
+ISSUED = Gauge(
+    "crdhook_certificate_start_timestamp_seconds",
+    "When a certificate became valid.",
+    ["certificate"],
+    registry=REGISTRY,
+)
+
+
+def report(role: str, certificate: x509.Certificate) -> None:
+    EXPIRY.labels(role).set(certificate.not_valid_after_utc.timestamp())
+    ISSUED.labels(role).set(certificate.not_valid_before_utc.timestamp())
+
+
+def check_pair(chain: bytes, key: bytes) -> x509.Certificate:
+    """Return the leaf, once OpenSSL has accepted the pair. A failed load would damage the live context."""
+    certificates = read_certificates(chain)
+    if not certificates:
+        raise CrdhookError("tls.crt holds no PEM certificate")
+    try:
+        _load(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), chain + b"\n" + key)
+    except ssl.SSLError as error:
+        raise CrdhookError(f"tls.key is not an unencrypted key for tls.crt: {error.reason or 'bad PEM'}") from None
+    return certificates[0]
+
+
+class Tls:
+    """Use it from the event loop's thread only: OpenSSL does not lock a context that is being changed."""
+
+    def __init__(self, client_ca_file: str | None = None) -> None:
+        self.certificate: x509.Certificate | None = None
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.context.minimum_version = ssl.TLSVersion.TLSv1_2
+        self.context.num_tickets = 0  # the API server resumes no sessions
+        self.context.set_alpn_protocols(["http/1.1"])
+        if client_ca_file:
+            try:
+                self.context.load_verify_locations(client_ca_file)
+            except OSError as error:
+                raise CrdhookError(f"cannot read PEM certificates from {client_ca_file}: {error}") from None
+            self.context.verify_mode = ssl.CERT_REQUIRED
+
+    def use(self, chain: bytes, key: bytes) -> None:
+        """Serve this pair from now on, or raise and keep the last one."""
+        certificate = check_pair(chain, key)
+        if self.certificate and self.certificate.public_key_algorithm_oid != certificate.public_key_algorithm_oid:
+            self._withdraw(self.certificate)
+        _load(self.context, chain + b"\n" + key)
+        self.certificate = certificate
+        report("serving", certificate)
+
+    def unready(self) -> str | None:
+        if self.certificate is None:
+            return "no serving certificate yet"
+        if self.certificate.not_valid_after_utc <= datetime.now(UTC):
+            return f"the serving certificate expired at {self.certificate.not_valid_after_utc}"
+        return None
+
+    def _withdraw(self, old: x509.Certificate) -> None:
+        """OpenSSL keeps one pair per key type, and would go on offering the old one. Python cannot remove it, but
+        loading a stranger's certificate of that type, without a key, makes OpenSSL discard the old key."""
+        public = old.public_key()
+        stranger: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
+        if isinstance(public, rsa.RSAPublicKey):
+            stranger = rsa.generate_private_key(65537, 2048)
+        else:
+            stranger = (
+                new_key() if isinstance(public, ec.EllipticCurvePublicKey) else ed25519.Ed25519PrivateKey.generate()
+            )
+        now = datetime.now(UTC)
+        builder = x509.CertificateBuilder(old.issuer, old.subject, stranger.public_key(), 1, now, now)
+        with suppress(ssl.SSLError):
+            _load(self.context, pem(builder.sign(new_key(), hashes.SHA256())))
+
+
+def _load(context: ssl.SSLContext, data: bytes) -> None:
+    with _as_file(data) as path:
+        context.load_cert_chain(path, password="")  # with no password given, OpenSSL would prompt for one
+
+
+@contextmanager
+def _as_file(data: bytes) -> Iterator[str]:
+    """`ssl` reads keys from files only. On Linux this one is in memory, so the root may be read-only."""
+    if hasattr(os, "memfd_create"):
+        with open(os.memfd_create("tls"), "wb", buffering=0) as file:
+            file.write(data)
+            yield f"/proc/self/fd/{file.fileno()}"
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            with open(path := os.path.join(folder, "tls.pem"), "wb") as other:
+                other.write(data)
+            yield path

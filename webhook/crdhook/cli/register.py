@@ -1,0 +1,55 @@
+"""`crdhook register`"""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from crdhook.app import load_app
+from crdhook.certs.issue import pem, read_certificates
+from crdhook.cli.cluster_flags import parsed, policy_options
+from crdhook.cli.options import app_option, cluster_options
+from crdhook.cluster.client import Client
+from crdhook.cluster.register import register
+from crdhook.cluster.webhooks import ROUTES, Address, Policy
+from crdhook.errors import CrdhookError
+
+
+def _base_url(text: str) -> str:
+    try:
+        url = urlsplit(text)
+        plain = url.scheme == "https" and url.hostname and url.port != 0
+    except ValueError:
+        plain = False
+    if not plain or "@" in url.netloc or url.query or url.fragment:
+        raise CrdhookError("the API server needs https://HOST[:PORT][/PREFIX], with no user, query or fragment")
+    if (route := url.path.rstrip("/").rpartition("/")[2]) in ("convert", *ROUTES.values()):
+        raise CrdhookError(f"give the server's address without /{route}; the routes are added to it")
+    return text
+
+
+@click.command("register")
+@click.option("--url", required=True, callback=parsed(_base_url), help="The server, as the API server reaches it.")
+@click.option(
+    "--ca-file",
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The CA that signed the server's certificate, such as certs/ca.crt.",
+)
+@app_option
+@cluster_options
+@policy_options
+def command(
+    url: str, ca_file: Path, app_location: str, kubeconfig: str | None, context: str | None, policy: Policy
+) -> None:
+    """Point a cluster at a running server.
+
+    Creates each missing CRD; of an existing one it changes only spec.conversion. Creates or updates the webhook
+    configurations. Safe to repeat. Returns once every CRD is Established.
+    """
+    bundle = pem(*read_certificates(ca_file.read_bytes()))  # certificates only: the file may hold a key as well
+    if not bundle:
+        raise CrdhookError(f"{ca_file} holds no PEM certificate; pass the server's ca.crt")
+    kinds = load_app(app_location).kinds
+    for name, outcome in register(Client(kubeconfig, context), kinds, Address(url, bundle), policy):
+        click.echo(f"{name} {outcome}")

@@ -1,0 +1,94 @@
+"""`crdhook serve`"""
+
+import shlex
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from crdhook.app import load_app
+from crdhook.cli.cluster_flags import duration, parsed, policy_options, size
+from crdhook.cli.options import app_option, cluster_options
+from crdhook.cluster.names import Service
+
+_PORT = click.IntRange(0, 65535)
+_SHORTEST_LEAF = timedelta(seconds=5)
+
+
+def _duration_option(name: str, default: str | None, text: str) -> Any:
+    return click.option(name, default=default, show_default=True, metavar="TIME", callback=parsed(duration), help=text)
+
+
+@click.command("serve")
+@app_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on; '' for all.")
+@click.option("--port", type=_PORT, default=9443, show_default=True, help="HTTPS: /convert, /validate, /mutate.")
+@click.option("--probe-port", type=_PORT, default=8081, show_default=True, help="HTTP: /healthz, /readyz, /metrics.")
+@click.option(
+    "--cert-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder of tls.crt and tls.key. Default: certs, or with --service the Secret NAME-tls.",
+)
+@click.option("--client-ca-file", metavar="FILE", help="Accept only callers with a certificate from this CA.")
+@click.option(
+    "--service",
+    metavar="NAMESPACE/NAME[:PORT]",
+    callback=parsed(Service.parse),
+    help="In-cluster mode: keep the CRDs and webhook configurations pointing at this Service.",
+)
+@_duration_option("--cert-lifetime", "30d", "Of the serving certificates in the Secret.")
+@_duration_option("--ca-lifetime", "3650d", "Of the CA in the Secret.")
+@_duration_option(
+    "--shutdown-delay", None, "Serve at least this long after SIGTERM. Default: 5s with --service, else 0."
+)
+@click.option(
+    "--max-body", default="64Mi", show_default=True, metavar="SIZE", callback=parsed(size), help="The largest review."
+)
+@click.option(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
+)
+@cluster_options
+@policy_options
+def command(
+    app_location: str,
+    cert_lifetime: timedelta,
+    ca_lifetime: timedelta,
+    shutdown_delay: timedelta | None,
+    log_level: str,
+    **flags: Any,
+) -> None:
+    """Answer conversion and admission reviews over HTTPS.
+
+    Needs no cluster. Where the certificate folder is empty, it makes a certificate for localhost there. With
+    --service, the admission flags shape any webhook configuration that is missing and has to be created.
+    """
+    if cert_lifetime < _SHORTEST_LEAF:
+        raise click.BadParameter("must be at least 5s", param_hint="'--cert-lifetime'")
+    if ca_lifetime < 3 * cert_lifetime:
+        raise click.BadParameter("must be at least three times --cert-lifetime", param_hint="'--ca-lifetime'")
+    if shutdown_delay is None:
+        shutdown_delay = timedelta(seconds=5 if flags["service"] else 0)
+
+    from crdhook.certs.rotation import Lifetimes
+    from crdhook.server import logs
+    from crdhook.server.run import Settings, run
+
+    logs.configure(log_level)
+    settings = Settings(
+        lifetimes=Lifetimes(ca_lifetime, cert_lifetime), shutdown_delay=shutdown_delay.total_seconds(), **flags
+    )
+    app = load_app(app_location)
+
+    def announce(url: str, probes: str, ca_file: Path) -> None:
+        app_flag = "" if app_location == "conversions" else f" --app {shlex.quote(app_location)}"
+        click.echo(
+            f"Serving {app.summary()} at {url}\n"
+            f"Try, in another terminal:\n"
+            f"  curl {probes}/readyz\n"
+            f"  crdhook register{app_flag} --url {url} --ca-file {shlex.quote(str(ca_file))}"
+            f"   # for an API server on this machine\n"
+            f"Ctrl-C stops it."
+        )
+
+    run(app, settings, announce)

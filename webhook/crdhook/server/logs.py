@@ -1,0 +1,48 @@
+"""One JSON object a line, on stderr."""
+
+import json
+import logging
+import traceback
+from datetime import UTC, datetime
+
+
+class JsonFormatter(logging.Formatter):
+    def __init__(self, *, exception_messages: bool) -> None:
+        super().__init__()
+        self._exception_messages = exception_messages
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        entry |= {key: value for key, value in getattr(record, "fields", {}).items() if key not in entry}
+        if record.exc_info and (error := record.exc_info[1]):
+            entry["traceback"] = self._traceback(error)
+        return json.dumps(entry, default=str, separators=(",", ":"))
+
+    def _traceback(self, error: BaseException) -> str:
+        if self._exception_messages:
+            return "".join(traceback.format_exception(error))
+        # An exception's message often quotes the value that caused it, which is an object's content.
+        chain: list[BaseException] = []
+        link: BaseException | None = error
+        while link is not None and link not in chain:
+            chain.append(link)
+            link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+        return "\n".join(
+            f"Traceback (most recent call last):\n{''.join(traceback.format_tb(e.__traceback__))}{type(e).__name__}"
+            for e in reversed(chain)
+        )
+
+
+def configure(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter(exception_messages=level == "debug"))
+    # Libraries stay at warning or above: their debug output can hold request bodies and credentials.
+    number = logging.getLevelNamesMapping()[level.upper()]
+    logging.basicConfig(handlers=[handler], level=max(number, logging.WARNING), force=True)
+    logging.getLogger("crdhook").setLevel(number)
+    logging.captureWarnings(True)
