@@ -35,7 +35,7 @@ class Document:
         for segment in path:
             if segment not in node.children:
                 return self.line + node.line, None
-            node = node.children[segment]  # type: ignore[index]
+            node = node.children[segment]
         return self.line + node.line, node
 
     def objects(self) -> Iterator[tuple[Path, Any]]:

@@ -113,14 +113,16 @@ class Builder:
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 if root is not None:
-                    raise Malformed(event.start_mark.line, "kubectl ignores what follows here; start it with ---")
+                    raise Malformed(
+                        _position(event.start_mark)[0], "kubectl ignores what follows here; start it with ---"
+                    )
                 root = self._node(next(self._events), 0)
         return None if root is None or root.value is None else root
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line
         if isinstance(event, yaml.AliasEvent):
-            node = self._alias(event.anchor, line, depth)
+            node = self._alias(str(event.anchor), line, depth)
             node.start, node.end = _position(event.start_mark), _position(event.end_mark)
             return node
         if depth > MAX_DEPTH:
@@ -145,7 +147,7 @@ class Builder:
         return node
 
     def _until(self, end: type) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), end):
+        while type(event := next(self._events)) is not end:
             yield event
         self._end = _position(event.end_mark)
 

@@ -87,11 +87,12 @@ class _Editor:
         self._origins = origins(self._root, value)
         self._step = next((e.children[0].column - e.column for e in entries if e.children and e.node.value), 0) or 2
         self._copied: set[int] = set()
+        self._rescued: set[int] = set()
 
     def text(self) -> str:
         root = self._root
         self._block((), self._value, root, root.children[0].column)  # a dry run, to learn which comments are copied
-        self._copied = {number for number in self._copied if number >= 0}
+        self._rescued.clear()
         body = self._block((), self._value, root, root.children[0].column)
         return "\n".join([*self._lines[: root.start], *body, *self._lines[root.stop :], ""])
 
@@ -100,9 +101,10 @@ class _Editor:
         return _shift(self._lines[start:stop], by)
 
     def _orphans(self, start: int, stop: int, column: int) -> list[str]:
-        """The comments whose lines are gone, each once. Those given out are noted as negative numbers."""
-        numbers = [n for n in range(start, stop) if n in self._comments and not {n, ~n} & self._copied]
-        self._copied.update(~number for number in numbers)
+        """The comments whose lines are gone, each once."""
+        lost = (number for number in range(start, stop) if number in self._comments and number not in self._copied)
+        numbers = [number for number in lost if number not in self._rescued]
+        self._rescued.update(numbers)
         return [" " * column + self._comments[number] for number in numbers]
 
     def _place(self, path: Path, value: Any, within: Entry) -> int:

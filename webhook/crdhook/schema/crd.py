@@ -8,12 +8,13 @@ from crdhook.errors import DefinitionError
 from crdhook.jsondata import Object
 from crdhook.schema.models import root_schema
 from crdhook.schema.paths import ITEMS, parse
-from crdhook.schema.structural import Schema
+from crdhook.schema.structural import ANY, Schema
 from crdhook.schema.version import Column, Scale, Version
 
 _LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 _GROUP = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+")
-_SUBSCRIPT = re.compile(r"\[(\?\(.*?\)|[-0-9:*]+)\]")
+_SUBSCRIPT = re.compile(r"\[(\?\(.*?\)|[-0-9:*,]+)\]")
+_NAMES = re.compile(r"\['[^']*'(, *'[^']*')*\]")
 _COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
 _METADATA_TYPES = {"creationTimestamp": "date", "deletionTimestamp": "date", "generation": "integer"}
 _MAX_SELECTABLE = 8
@@ -102,8 +103,15 @@ def _version(version: Version) -> Object:
 
 
 def _field(schema: Schema, path: str, what: str) -> Schema:
-    """The schema at a JSONPath. Filters and indexes stand for any item."""
-    for segment in parse(_SUBSCRIPT.sub("[*]", path.removeprefix(".")).replace("\\.", "_")):
+    """The schema at a JSONPath. Filters and indexes stand for any item; of `['a','b']`, both must exist."""
+    plain = _SUBSCRIPT.sub("[*]", path).replace("\\.", "_")
+    if union := _NAMES.search(plain):
+        names = re.findall("'([^']*)'", union[0])
+        fields = [_field(schema, f"{plain[: union.start()]}.{name}{plain[union.end() :]}", what) for name in names]
+        return fields[0]
+    if ".." in plain:
+        return ANY
+    for segment in parse(plain.removeprefix(".")):
         child = schema.child(segment)
         if child is None:
             close = get_close_matches(str(segment), schema.properties, 1) if segment is not ITEMS else []

@@ -13,6 +13,9 @@ MAX_ANNOTATIONS = 256 << 10
 
 _TEXT: Object = {"type": "string"}
 _TIME: Object = {"type": "string", "format": "date-time"}
+_TEXTS: Object = {"type": "object", "additionalProperties": _TEXT}
+_INTEGER: Object = {"type": "integer"}
+_FLAG: Object = {"type": "boolean"}
 _OWNER = ("apiVersion", "kind", "name", "uid")
 
 
@@ -25,13 +28,13 @@ METADATA = Schema.read(
         "type": "object",
         "properties": {
             **dict.fromkeys(("name", "generateName", "namespace", "selfLink", "uid", "resourceVersion"), _TEXT),
-            **dict.fromkeys(("generation", "deletionGracePeriodSeconds"), {"type": "integer"}),
+            **dict.fromkeys(("generation", "deletionGracePeriodSeconds"), _INTEGER),
             **dict.fromkeys(("creationTimestamp", "deletionTimestamp"), _TIME),
-            **dict.fromkeys(("labels", "annotations"), {"type": "object", "additionalProperties": _TEXT}),
+            **dict.fromkeys(("labels", "annotations"), _TEXTS),
             "finalizers": {"type": "array", "items": _TEXT},
             "ownerReferences": _list_of(
                 dict.fromkeys(_OWNER, _TEXT | {"minLength": 1})
-                | dict.fromkeys(("controller", "blockOwnerDeletion"), {"type": "boolean"}),
+                | dict.fromkeys(("controller", "blockOwnerDeletion"), _FLAG),
                 *_OWNER,
             ),
             "managedFields": _list_of(

@@ -15,7 +15,11 @@ from crdhook.schema.paths import Path, get
 from crdhook.schema.structural import Schema
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
-_SIZES = {str: ("Length", "characters"), list: ("Items", "items"), dict: ("Properties", "entries")}
+_SIZES: dict[type, tuple[str, str]] = {
+    str: ("Length", "characters"),
+    list: ("Items", "items"),
+    dict: ("Properties", "entries"),
+}
 _SCALARS_ONLY = Schema(nullable=True)
 """What `additionalProperties: true` allows: any value, but no field inside it."""
 
