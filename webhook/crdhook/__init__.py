@@ -1,1 +1,30 @@
 """Lossless conversion and admission webhooks for Kubernetes CRDs."""
+
+from crdhook.admission.ready_made import immutable
+from crdhook.admission.request import Problem, Request
+from crdhook.conversion.rules import added, function, list_to_map, map_to_list, removed, rename, transform, values
+from crdhook.errors import ConversionError, CrdhookError, DefinitionError, Unconvertible
+from crdhook.resource import Resource
+from crdhook.schema.version import Version
+from crdhook.transforms import quantity
+
+__all__ = [
+    "ConversionError",
+    "CrdhookError",
+    "DefinitionError",
+    "Problem",
+    "Request",
+    "Resource",
+    "Unconvertible",
+    "Version",
+    "added",
+    "function",
+    "immutable",
+    "list_to_map",
+    "map_to_list",
+    "quantity",
+    "removed",
+    "rename",
+    "transform",
+    "values",
+]

@@ -19,6 +19,7 @@ class App:
     def __init__(self, resources: Iterable[Resource]) -> None:
         self.resources = list(dict.fromkeys(resources))
         self.kinds = sorted(map(kind_of, self.resources), key=lambda kind: kind.definition.name)
+        self.by_name = {kind.definition.name: kind for kind in self.kinds}
         self._by_kind: dict[tuple[str, str], Kind] = {}
         for kind in self.kinds:
             definition = kind.definition

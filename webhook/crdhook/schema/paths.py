@@ -117,7 +117,7 @@ def find(node: Any, pattern: Path, at: Path = ()) -> Iterator[tuple[Path, Any]]:
     for depth, segment in enumerate(pattern):
         if isinstance(segment, Wildcard):
             if type(node) is (list if segment is ITEMS else dict):
-                for key, child in enumerate(node) if type(node) is list else node.items():
+                for key, child in node.items() if isinstance(node, dict) else enumerate(node):
                     yield from find(child, pattern[depth + 1 :], (*at, *pattern[:depth], key))
             return
         node = get(node, (segment,))

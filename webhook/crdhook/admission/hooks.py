@@ -1,0 +1,123 @@
+"""Users' checks and mutators: how they are declared and called."""
+
+import inspect
+import time
+from collections.abc import AsyncIterable, Callable, Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from crdhook.admission.request import Problem, Write
+from crdhook.errors import DefinitionError
+from crdhook.schema.definition import VersionInfo
+
+if TYPE_CHECKING:
+    import asyncio
+
+_EVENTS = ("CREATE", "UPDATE", "DELETE", "STATUS")
+
+
+class Hook:
+    role = "hook"
+
+    def __init__(self, function: Callable[..., Any], version: VersionInfo) -> None:
+        self.function, self.version = function, version
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        self.label = f"{self.role} {self.name}"
+        signature = inspect.signature(function)
+        asked = {"old", "request"}.intersection([*signature.parameters][1:])
+        try:
+            signature.bind(None, **dict.fromkeys(asked))
+        except TypeError:
+            raise DefinitionError(
+                f"{self.label} must take the object first, and then only parameters named old and request"
+            ) from None
+        self.wants_old, self._wants_request = "old" in asked, "request" in asked
+
+    def call(self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None]) -> BaseException | None:
+        """Hand all that the function yields or returns to `emit`. Returns what it raised."""
+        write.running = self.label
+        try:
+            extras: dict[str, Any] = {"old": old} if self.wants_old else {}
+            if self._wants_request:
+                extras["request"] = write.request
+            result = self.function(subject, **extras)
+            if inspect.isgenerator(result):
+                for item in result:
+                    emit(item)
+            elif inspect.isawaitable(result) or isinstance(result, AsyncIterable):
+                return _wait(result, emit, write.deadline)
+            else:
+                self._emit_all(result, emit)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return error
+        return None
+
+    @staticmethod
+    def _emit_all(result: Any, emit: Callable[[Any], None]) -> None:
+        if result is not None:
+            for item in result if isinstance(result, Iterable) and not _is_single(result) else [result]:
+                emit(item)
+
+
+def _is_single(result: Any) -> bool:
+    return isinstance(result, str | dict) or hasattr(result.__class__, "model_fields")
+
+
+class Check(Hook):
+    role = "check"
+
+    def __init__(
+        self, function: Callable[..., Any], version: VersionInfo, on: str | Iterable[str], *, warn: bool
+    ) -> None:
+        super().__init__(function, version)
+        self.on = {event.upper().lstrip("/") for event in ([on] if isinstance(on, str) else on)}
+        if not self.on or not self.on <= set(_EVENTS):
+            raise DefinitionError(f"{self.label}: on= takes one or more of {', '.join(_EVENTS)}, not {on!r}")
+        if "STATUS" in self.on and not version.has_status:
+            raise DefinitionError(f"{self.label}: {version.name} has no status subresource; use on='UPDATE'")
+        self.warn = warn
+
+
+class Mutator(Hook):
+    role = "mutator"
+
+
+def require_problem(item: Any) -> Problem:
+    if not isinstance(item, Problem) or not isinstance(item.path, str):
+        raise TypeError(f"a check yields Problem(path, message), not {type(item).__name__}")
+    return item
+
+
+def _wait(pending: Any, emit: Callable[[Any], None], deadline: float | None) -> BaseException | None:
+    import asyncio
+
+    async def finish() -> BaseException | None:
+        try:
+            if isinstance(pending, AsyncIterable):
+                async for item in pending:
+                    emit(item)
+            else:
+                Hook._emit_all(await pending, emit)
+        except SystemExit as error:  # it would end the loop that all async hooks share
+            return error
+        return None
+
+    future = asyncio.run_coroutine_threadsafe(finish(), _loop())
+    try:
+        # A little after the server has answered that this hook is overdue.
+        return future.result(None if deadline is None else max(0, deadline - time.monotonic()) + 0.25)
+    finally:
+        future.cancel()
+
+
+@cache
+def _loop() -> "asyncio.AbstractEventLoop":
+    """Async hooks share a loop, so that they can share clients. It is not the server's, which they could block."""
+    import asyncio
+    import threading
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="crdhook-async-hooks", daemon=True).start()
+    return loop

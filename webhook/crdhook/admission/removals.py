@@ -1,0 +1,112 @@
+"""Finishing server-side apply's removals.
+
+To remove what a manager has let go of, the API server goes through every manager's version. There the stash is one
+field to it, kept whole, and so it brings back the fields that were to go.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from crdhook.admission import fieldsets
+from crdhook.admission.fieldsets import FieldSet
+from crdhook.admission.request import Write
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.edits import Draft
+from crdhook.conversion.sifting import locate, sift, unlike_both
+from crdhook.jsondata import MISSING, Object, same
+from crdhook.schema.paths import Path, get
+
+
+class _Released(NamedTuple):
+    path: Path
+    fields: FieldSet
+    value: Any
+    stored: Any
+
+
+def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
+    previous = fieldsets.applied(write.old, write.manager, write.subresource)
+    if previous is None or write.old is None:
+        return obj
+    names = {version.api_version: name for name, version in converter.definition.versions.items()}
+    sets: dict[str, list[FieldSet]] = {}
+    for entry in fieldsets.entries(obj):
+        if name := names.get(str(entry.get("apiVersion"))):
+            sets.setdefault(name, []).append(entry["fieldsV1"])
+    version = names.get(str(previous.get("apiVersion")))
+    if version is None or not sets.keys() - {version}:
+        return obj
+    owned = {name: _content(fieldsets.union(found)) for name, found in sets.items()}
+    view, stored = (converter.convert(each, version, storable=False) for each in (obj, write.old))
+    kept = owned.pop(version, {})
+    result = view
+    for blind in sorted(owned):
+        released = list(_released(_content(fieldsets.union([previous["fieldsV1"]])), kept, result, stored, ()))
+        result = _Removal(converter, result, blind, owned).carry_out(released) if released else result
+    return obj if result is view else converter.convert(result, obj["apiVersion"], storable=False)
+
+
+def _content(fields: FieldSet) -> FieldSet:
+    return {key: child for key, child in fields.items() if key != "f:metadata"}
+
+
+def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Path) -> Iterator[_Released]:
+    """The outermost fields that were in the manager's set, are in no set of that version now, and are still there."""
+    was = {key: value for key, _, value in fieldsets.children(before, stored)}
+    for key, segment, value in fieldsets.children(before, node):
+        if value is MISSING:
+            continue
+        if key in now:
+            yield from _released(before[key], now[key], value, was[key], (*path, segment))
+        else:
+            # An item's keys go only with the item.
+            names = fieldsets.selector(key) if key.startswith("k:") else ()
+            fields = {name: child for name, child in before[key].items() if name[2:] not in names}
+            yield _Released((*path, segment), fields, value, was[key])
+
+
+class _Removal:
+    """Removes what the version `blind` cannot see, unless a manager in another version owns some of it."""
+
+    def __init__(self, converter: Converter, view: Object, blind: str, owned: dict[str, FieldSet]) -> None:
+        self._converter, self._view, self._blind, self._owned = converter, view, blind, owned
+        self._schema = converter.version_of(view).schema
+        self._before = {version: self._seen(view, version) for version in owned}
+        self._gone: list[Path] = []
+
+    def carry_out(self, released: list[_Released]) -> Object:
+        while released:
+            unchanged = [each.path for each in released if same(each.value, each.stored)]
+            self._gone += sift(unchanged, self._clashes, lambda path: locate(self._schema, path))
+            gone = set(self._gone)
+            released = [
+                inner
+                for each in released
+                if each.path not in gone
+                for inner in _released(each.fields, {}, each.value, each.stored, each.path)
+            ]
+        return self._without(self._gone) if self._gone else self._view
+
+    def _seen(self, obj: Object, version: str) -> Object:
+        return self._converter.convert(obj, version, storable=False) | {"metadata": None}
+
+    def _clashes(self, paths: list[Path]) -> set[Path]:
+        trial = self._without(self._gone + paths)
+        harmed: set[Path] = set()
+        for version, before in self._before.items():
+            after = self._seen(trial, version)
+            if version == self._blind:
+                changed = list(unlike_both(after, before, before))
+            else:
+                owned = zip(*(fieldsets.leaves(self._owned[version], each) for each in (before, after)), strict=False)
+                changed = [path for (path, old), (_, new) in owned if not same(old, new)]
+            harmed |= {locate(self._converter.definition.versions[version].schema, path)[1] for path in changed}
+        return harmed
+
+    def _without(self, paths: list[Path]) -> Object:
+        draft = Draft(self._view)
+        # Inner fields and later items first, while the indexes still hold.
+        for path in sorted(paths, key=lambda path: (len(path), path[-1] if type(path[-1]) is int else 0), reverse=True):
+            if get(draft.root, path) is not MISSING:
+                del draft.open(path[:-1])[path[-1]]
+        return draft.root

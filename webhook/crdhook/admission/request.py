@@ -1,0 +1,88 @@
+"""What goes into admission and what comes out."""
+
+from dataclasses import KW_ONLY, dataclass, field
+
+from crdhook.jsondata import Object
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A fault in an object. `path` is in the check's own version, such as `spec.env[2].name`, or empty."""
+
+    path: str
+    message: str
+    _: KW_ONLY
+    warning: bool = False
+    """Tell the user, but let the write through."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Who is writing, and how. Checks and mutators get it by having a parameter named `request`."""
+
+    operation: str = "CREATE"
+    """CREATE, UPDATE or DELETE."""
+    subresource: str = ""
+    """Empty, `status` or `scale`."""
+    user: str = ""
+    groups: tuple[str, ...] = ()
+    dry_run: bool = False
+
+
+@dataclass(slots=True)
+class Write:
+    """One write to an object. For /scale it holds the object before and after, not the Scale."""
+
+    object: Object
+    """On DELETE, the object being deleted."""
+    old: Object | None = None
+    operation: str = "CREATE"
+    subresource: str = ""
+    user: str = ""
+    groups: tuple[str, ...] = ()
+    dry_run: bool = False
+    manager: str = ""
+    caller: str = ""
+    """The version that the client used, if the API server converted the object for us."""
+    deadline: float | None = None
+    """On the monotonic clock."""
+    running: str = ""
+    """The check or mutator at work, to name when time runs out."""
+
+    @property
+    def request(self) -> Request:
+        return Request(
+            operation=self.operation,
+            subresource=self.subresource,
+            user=self.user,
+            groups=self.groups,
+            dry_run=self.dry_run,
+        )
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A problem, with its path in the caller's version."""
+
+    field: str
+    message: str
+    source: str
+    """The name of the check or mutator, or of a built-in rule."""
+    error: BaseException | None = None
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+@dataclass(slots=True)
+class Verdict:
+    denials: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    excused: list[Finding] = field(default_factory=list)
+    """Violations that the stored object has too, with the same inputs."""
+    object: Object | None = None
+    """From mutation, the edited object; None if nothing changed."""
+
+    @property
+    def allowed(self) -> bool:
+        return not self.denials

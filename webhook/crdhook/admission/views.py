@@ -1,0 +1,49 @@
+"""One object as each version sees it, converted on demand."""
+
+from typing import TYPE_CHECKING, Any
+
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.events import Event
+from crdhook.jsondata import Object, clone
+from crdhook.schema.definition import VersionInfo
+
+if TYPE_CHECKING:
+    from crdhook.admission.typed import Built
+
+
+class Views:
+    __slots__ = ("_built", "_converter", "_objects", "_subjects", "events", "version")
+
+    def __init__(self, converter: Converter, obj: Object) -> None:
+        self._converter = converter
+        self.version = converter.version_of(obj).name
+        self._objects = {self.version: obj}
+        self._subjects: dict[str, Any] = {}
+        self._built: Built = {}
+        self.events: dict[str, list[Event]] = {}
+        """What happened on the way to each version."""
+
+    def json(self, version: str) -> Object:
+        if version not in self._objects:
+            events = self.events[version] = []
+            obj = self._objects[self.version]
+            self._objects[version] = self._converter.convert(obj, version, events, storable=False)
+        return self._objects[version]
+
+    def subject(self, version: VersionInfo) -> Any:
+        """What a check is given: a model, or a dict, with the version's defaults as a client would read them."""
+        if version.name not in self._subjects:
+            self._subjects[version.name] = instantiate(version, self.defaulted(version), self._built)
+        return self._subjects[version.name]
+
+    def defaulted(self, version: VersionInfo) -> Object:
+        obj = self.json(version.name)
+        return version.schema.defaulted(obj) if version.schema.has_defaults else obj
+
+
+def instantiate(version: VersionInfo, obj: Object, built: "Built") -> Any:
+    if version.model is None:
+        return clone(obj)
+    from crdhook.admission import typed  # needs pydantic, which an app made from CRD files can do without
+
+    return typed.layout_of(version.model).build(obj, built)

@@ -1,0 +1,137 @@
+"""Copy-on-write edits of JSON. What an edit leaves alone is shared, so comparing results is cheap."""
+
+from collections.abc import Callable
+from typing import Any
+
+from crdhook.conversion.events import Event
+from crdhook.jsondata import MISSING, Object
+from crdhook.schema.paths import ITEMS, VALUES, Path, Segment
+
+
+class Run:
+    """The state of one pass through a step's rules."""
+
+    __slots__ = ("bound", "events", "lossy", "source")
+
+    def __init__(self, source: Object, events: list[Event]) -> None:
+        self.source = source
+        self.events = events
+        self.lossy = False
+        # The indexes and keys that the wildcards of the current path stand for.
+        self.bound: list[Segment] = []
+
+
+Edit = Callable[[Any, Run], Any]
+"""Returns its argument if it changes nothing, and MISSING to remove it."""
+
+
+def within(path: Path, edit: Edit) -> Edit:
+    """Lift an edit to every value that is present at the path."""
+    for segment in reversed(path):
+        edit = _in_items(edit) if segment is ITEMS else _in_values(edit) if segment is VALUES else _in(segment, edit)
+    return edit
+
+
+def _in(key: Segment, edit: Edit) -> Edit:
+    def in_field(node: Any, run: Run) -> Any:
+        if type(node) is not dict or key not in node:
+            return node
+        old = node[key]
+        new = edit(old, run)
+        if new is old:
+            return node
+        node = node.copy()
+        if new is MISSING:
+            del node[key]
+        else:
+            node[key] = new
+        return node
+
+    return in_field
+
+
+def _changes(children: Any, edit: Edit, run: Run) -> dict[Any, Any]:
+    changes = {}
+    run.bound.append(0)
+    for key, old in children:
+        run.bound[-1] = key
+        if (new := edit(old, run)) is not old:
+            changes[key] = new
+    run.bound.pop()
+    return changes
+
+
+def _in_items(edit: Edit) -> Edit:
+    def in_items(node: Any, run: Run) -> Any:
+        if type(node) is not list or not (changes := _changes(enumerate(node), edit, run)):
+            return node
+        return [new for index, old in enumerate(node) if (new := changes.get(index, old)) is not MISSING]
+
+    return in_items
+
+
+def _in_values(edit: Edit) -> Edit:
+    def in_values(node: Any, run: Run) -> Any:
+        if type(node) is not dict or not (changes := _changes(node.items(), edit, run)):
+            return node
+        return {key: value for key, value in (node | changes).items() if value is not MISSING}
+
+    return in_values
+
+
+def without(node: Any, keys: Path) -> Any:
+    """Remove a value that is present, and the parents that this empties. MISSING if nothing is left."""
+    if not keys:
+        return MISSING
+    child = without(node[keys[0]], keys[1:])
+    if child is not MISSING:
+        return node | {keys[0]: child}
+    return {key: value for key, value in node.items() if key != keys[0]} or MISSING
+
+
+def put(node: Any, keys: Path, value: Any) -> Any:
+    """Set a value, making parents. Where a parent is not an object, the value is left out."""
+    if not keys:
+        return value
+    if node is MISSING or node is None:
+        node = {}
+    if type(node) is not dict:
+        return node
+    return node | {keys[0]: put(node.get(keys[0], MISSING), keys[1:], value)}
+
+
+class Draft:
+    """Many edits of one object, copying each container once."""
+
+    def __init__(self, obj: Object) -> None:
+        self.root = obj.copy()
+        self._own = {id(self.root)}
+
+    def open(self, path: Path) -> Any:
+        """The container at the path, ours to change, with missing objects made. None if something is in the way."""
+        node: Any = self.root
+        for segment in path:
+            if type(node) is dict and type(segment) is str:
+                child = node.get(segment, {})
+            elif type(node) is list and type(segment) is int and segment < len(node):
+                child = node[segment]
+            else:
+                return None
+            if type(child) is not dict and type(child) is not list:
+                return None
+            if id(child) not in self._own:
+                child = node[segment] = child.copy()
+                self._own.add(id(child))
+            node = child
+        return node
+
+    def set(self, path: Path, value: Any) -> None:
+        """Set a value, or remove a field by setting it to MISSING."""
+        parent, key = self.open(path[:-1]), path[-1]
+        if type(parent) is dict and type(key) is str:
+            if value is MISSING:
+                parent.pop(key, None)
+            else:
+                parent[key] = value
+        elif type(parent) is list and type(key) is int and key < len(parent) and value is not MISSING:
+            parent[key] = value

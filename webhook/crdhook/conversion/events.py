@@ -1,0 +1,30 @@
+"""What happened during a conversion, for metrics, admission and `crdhook check`."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from crdhook.schema.paths import Path
+
+EventKind = Literal[
+    "declined",  # a rule raised Unconvertible
+    "raised",  # a rule raised anything else
+    "pruned",  # a rule made a field that the target lacks, or a value of the wrong type
+    "saved",  # an entry went into the stash
+    "restored",
+    "dropped",  # an entry was overtaken by an edit, or its list item could not be told apart
+    "corrupt",  # the stash or an entry was unreadable or wrongly typed
+]
+
+
+@dataclass(slots=True)
+class Event:
+    kind: EventKind
+    version: str
+    """The version that `path` is in."""
+    path: Path = ()
+    value: Any = None
+    reason: str = ""
+    rule: str = ""
+    up: bool = False
+    """Whether the rule was converting from the older version to the newer."""
+    error: BaseException | None = None

@@ -1,0 +1,114 @@
+"""One direction of a step, compiled once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from crdhook.conversion.coverage import Gaps, explain
+from crdhook.conversion.edits import Edit, Run
+from crdhook.conversion.events import Event
+from crdhook.conversion.functions import Call, Conform
+from crdhook.conversion.ops import Context, Hide, Op
+from crdhook.conversion.rules import Rule, ops_of
+from crdhook.errors import DefinitionError
+from crdhook.jsondata import Object
+from crdhook.schema.definition import VersionInfo
+from crdhook.schema.paths import Path
+from crdhook.schema.structural import Schema
+
+
+class Leg:
+    back: "Leg"
+
+    def __init__(self, source: VersionInfo, target: VersionInfo, rules: Sequence[Rule], *, up: bool) -> None:
+        self.source, self.target, self.up = source, target, up
+        self.rules = rules
+        self._ops = ops_of(rules, up=up)
+        self.context = Context(source.name, target.name, up, lambda path: path, target.schema.at)
+        self.tracks_loss = True
+        schema = source.schema
+        for position, op in enumerate(self._ops):
+            self.tracks_loss &= op.tracks_loss(schema)
+            schema = op.flow(schema, self._context_at(position))
+        # The source's schema in the target's shape: it knows the list keys that the source's clients edit by.
+        self.outcome: Schema = schema
+        self.gaps = Gaps()
+        self.gaps.compare(schema, target.schema)
+        closing = self.gaps.closing
+        if calls := [op.rule for op in self._ops if isinstance(op, Call)]:
+            closing = [*closing, Conform(" or ".join(calls), (), target.schema, changes_only=True)]
+        self.tracks_loss &= all(op.tracks_loss(schema) for op in closing)
+        self.footprint = {path for op in self._ops + closing for path in op.paths()}
+        self._edits = self._compile(closing)
+
+    def _context_at(self, position: int) -> Context:
+        def origin(path: Path) -> Path:
+            for op in reversed(self._ops[:position]):
+                path = op.untranslate(path)
+            return path
+
+        def destination(path: Path) -> Schema | None:
+            translated = self.translate(path, position + 1)
+            return None if translated is None else self.target.schema.at(translated)
+
+        return replace(self.context, origin=origin, destination=destination)
+
+    def _compile(self, closing: list[Op]) -> list[Edit]:
+        """Fields are hidden as late as possible, so that functions see them and their parents do not look empty."""
+        ordered: list[tuple[Op, int]] = []
+        hidden: list[Path] = []
+        for position, op in enumerate(self._ops):
+            if isinstance(op, Hide):
+                hidden.append(op.path)
+                continue
+            carried = [op.carries(path) for path in hidden]
+            ordered += [(Hide("", path), position) for path, new in zip(hidden, carried, strict=True) if new is None]
+            ordered.append((op, position))
+            hidden = [path for path in carried if path is not None]
+        ordered += [(op, len(self._ops)) for op in (*(Hide("", path) for path in hidden), *closing)]
+        edits = (op.compile(self._context_at(position)) for op, position in ordered)
+        return [edit for edit in edits if edit]
+
+    def run(self, obj: Object, events: list[Event]) -> tuple[Object, bool]:
+        """Apply the rules alone. Also tells whether converting back might not give `obj`."""
+        run = Run(obj, events)
+        result = obj
+        for edit in self._edits:
+            result = edit(result, run)
+        if result is obj:
+            result = obj.copy()
+        result["apiVersion"] = self.target.api_version
+        return result, run.lossy or not self.tracks_loss
+
+    def apply(self, obj: Object) -> Object:
+        return self.run(obj, [])[0]
+
+    def as_stored(self, obj: Object, converted: Object) -> Object:
+        """What `converted` would be had the API server defaulted `obj` first."""
+        defaulted = self.source.schema.defaulted(obj) if self.source.schema.has_defaults else obj
+        return converted if defaulted is obj else self.apply(defaulted)
+
+    def translate(self, path: Path, start: int = 0) -> Path | None:
+        """The target's name for a field, or None if it has none."""
+        candidates = [path]
+        for op in self._ops[start:]:
+            candidates = list(dict.fromkeys(new for old in candidates for new in op.translate(old)))
+        return next((found for found in candidates if self.target.schema.at(found)), None)
+
+
+def pair(older: VersionInfo, newer: VersionInfo, rules: Sequence[Rule]) -> tuple[Leg, Leg]:
+    """Both directions of a step, not yet checked for coverage."""
+    up, down = Leg(older, newer, rules, up=True), Leg(newer, older, rules, up=False)
+    up.back, down.back = down, up
+    up.tracks_loss = down.tracks_loss = up.tracks_loss and down.tracks_loss
+    return up, down
+
+
+def compile_step(kind: str, older: VersionInfo, newer: VersionInfo, rules: Sequence[Rule]) -> tuple[Leg, Leg]:
+    step = f"{kind}: step({older.name!r}, {newer.name!r})"
+    for rule in rules:
+        if not isinstance(rule, Rule):
+            raise DefinitionError(f"{step} takes rules such as rename(...), not {rule!r}; unpack a list with *")
+    up, down = pair(older, newer, rules)
+    if faults := explain(up.context, up.gaps, down.context, down.gaps):
+        raise DefinitionError("\n  - ".join([f"{step} does not account for the two schemas:", *faults]))
+    return up, down

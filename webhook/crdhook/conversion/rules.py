@@ -1,0 +1,133 @@
+"""The rules that users write. Each is a pair of op lists, one for each direction."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crdhook.conversion.functions import Call
+from crdhook.conversion.ops import Expect, Hide, Move, Op
+from crdhook.conversion.reshapes import Pairs, Values
+from crdhook.errors import DefinitionError
+from crdhook.jsondata import Object, clone
+from crdhook.schema.paths import Path, Wildcard, common, parse, show
+from crdhook.schema.structural import ENVELOPE
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    """One difference between two versions. Made by `rename`, `added` and the other rule functions."""
+
+    _text: str
+    _up: list[Op]
+    _down: list[Op]
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def ops_of(rules: Iterable[Rule], *, up: bool) -> list[Op]:
+    return [op for rule in rules for op in rule._up] if up else [op for rule in [*rules][::-1] for op in rule._down]
+
+
+def rename(old: str, new: str) -> Rule:
+    """Rename or move a field. If `new` is set already, it wins."""
+    text = f"rename({old!r}, {new!r})"
+    source, target = _move(text, old, new)
+    if source == target:
+        raise DefinitionError(f"{text} moves nothing; fields that keep their path need no rule")
+    return Rule(text, [Move(text, source, target)], [Move(text, target, source)])
+
+
+def added(*paths: str) -> Rule:
+    """These fields exist only in the newer version."""
+    text, expect, hide = _one_sided("added", paths)
+    return Rule(text, expect, hide)
+
+
+def removed(*paths: str) -> Rule:
+    """These fields exist only in the older version."""
+    text, expect, hide = _one_sided("removed", paths)
+    return Rule(text, hide, expect)
+
+
+def transform(path: str, up: Callable[[Any], Any], down: Callable[[Any], Any], to: str | None = None) -> Rule:
+    """Change one value, and move it if `to` is given.
+
+    The functions never see an absent or null value. They decline one with `raise Unconvertible(reason)`.
+    """
+    text = f"transform({path!r})"
+    _require_callables(text, up, down)
+    source, target = _move(text, path, to or path)
+    return Rule(text, [Move(text, source, target, up)], [Move(text, target, source, down)])
+
+
+def values(path: str, mapping: Mapping[Any, Any]) -> Rule:
+    """Map older values to newer ones. Other values pass."""
+    text = f"values({path!r})"
+    where = _path(text, path)
+    pairs = clone(list(mapping.items()))
+    if not all(isinstance(value, str | int | float) for pair in pairs for value in pair):
+        raise DefinitionError(f"{text} maps strings, numbers and booleans; use transform() for anything else")
+    return Rule(text, [Values(text, where, where, pairs=pairs)], [Values(text, where, where, pairs=pairs)])
+
+
+def map_to_list(path: str, key: str = "name", value: str | None = "value") -> Rule:
+    """A map becomes a list of `{key, value}` items, sorted by key.
+
+    With `value=None` the map's values are objects, and each gains the `key` field.
+    """
+    text = f"map_to_list({path!r})"
+    to_list, to_map = Pairs(text, key, value).ops(_path(text, path))
+    return Rule(text, [to_list], [to_map])
+
+
+def list_to_map(path: str, key: str = "name", value: str | None = "value") -> Rule:
+    """The reverse of `map_to_list`. Of items with the same key, the map shows the last."""
+    text = f"list_to_map({path!r})"
+    to_list, to_map = Pairs(text, key, value).ops(_path(text, path))
+    return Rule(text, [to_map], [to_list])
+
+
+def function(up: Callable[[Object], object], down: Callable[[Object], object], covers: Iterable[str]) -> Rule:
+    """A hand-written converter that edits the whole object's dict in place.
+
+    `covers` names the differences that it accounts for. If it raises, its edits are undone and those are stashed.
+    """
+    names = [covers] if isinstance(covers, str) else list(covers)
+    text = f"function({getattr(up, '__name__', 'up')}, {getattr(down, '__name__', 'down')}, covers={names!r})"
+    _require_callables(text, up, down)
+    paths = tuple(_path(text, name) for name in names)
+    return Rule(text, [Call(text, up, paths)], [Call(text, down, paths)])
+
+
+def _require_callables(rule: str, *functions: object) -> None:
+    if not all(map(callable, functions)):
+        raise DefinitionError(f"{rule} needs a function for both up= and down=")
+
+
+def _one_sided(name: str, paths: tuple[str, ...]) -> tuple[str, list[Op], list[Op]]:
+    each = [(f"{name}({path!r})", _path(f"{name}({path!r})", path)) for path in paths]
+    text = f"{name}({', '.join(map(repr, paths))})"
+    return text, [Expect(*rule) for rule in each], [Hide(*rule) for rule in each]
+
+
+def _path(rule: str, text: str) -> Path:
+    if not isinstance(text, str):
+        raise DefinitionError(f"{rule}: give each path as its own string, such as 'spec.size'")
+    path = parse(text)
+    if path[0] in ENVELOPE or not isinstance(path[0], str):
+        raise DefinitionError(f"{rule}: rules cannot name {show(path[:1])}; a function may edit labels and annotations")
+    if any(type(segment) is int for segment in path):
+        raise DefinitionError(f"{rule}: a rule applies to every item of a list; write [*] in place of the index")
+    return path
+
+
+def _move(rule: str, old: str, new: str) -> tuple[Path, Path]:
+    source, target = _path(rule, old), _path(rule, new)
+    shared = len(common(source, target))
+    if any(isinstance(segment, Wildcard) for segment in source[shared:] + target[shared:]):
+        raise DefinitionError(
+            f"{rule} moves a value out of its list item or map entry; "
+            "rename the list or map in a rule of its own first, or use function()"
+        )
+    return source, target

@@ -1,0 +1,168 @@
+"""Saving: the difference between an object and what comes back from the other version."""
+
+from typing import Any
+
+from crdhook.conversion import flow
+from crdhook.conversion.edits import Draft
+from crdhook.conversion.identity import fingerprint, identify, key_of
+from crdhook.conversion.leg import Leg
+from crdhook.conversion.stash import Entry, Record, Table
+from crdhook.jsondata import MISSING, Object, same
+from crdhook.schema.paths import find, get, rebase
+from crdhook.schema.structural import ENVELOPE
+
+_Keys = tuple[Any, ...]
+_SPLIT_DEPTH = 32
+
+
+def save(leg: Leg, original: Object, converted: Object, returned: Object) -> list[Record]:
+    """The records that turn `returned`, which is `converted` sent back through the rules, into `original`."""
+    seen = leg.back.as_stored(converted, returned)
+    records = []
+    if leg.context.aliases and (spellings := _spellings(leg, original, returned, seen)):
+        records.append(spellings)
+        respelled = _respell(returned, spellings.entries)
+        returned, seen = respelled, respelled if seen is returned else _respell(seen, spellings.entries)
+    difference = _Difference(leg)
+    difference.objects(original, returned, seen, ())
+    if difference.entries:
+        records.append(Record(leg.source.name, difference.entries, difference.tables))
+    return records
+
+
+def _spellings(leg: Leg, original: Object, returned: Object, seen: Object) -> Record | None:
+    """Which of a rename's two names were used. The value is not kept, so the spelling outlives edits."""
+    entries = []
+    tables: dict[_Keys, Table] = {}
+    for usual, other in leg.context.aliases:
+        for found, _ in find(original, other):
+            path: _Keys = found
+            source: _Keys = rebase(path, other, usual)
+            if get(returned, source) is MISSING or get(returned, path) is not MISSING:
+                continue
+            entries.append(Entry(path, op="move" if get(original, source) is MISSING else "copy", source=source))
+            for where in (path[:depth] for depth, segment in enumerate(path) if type(segment) is int):
+                if where not in tables:
+                    keys = _list_keys(leg, where)
+                    items = visible_items(get(returned, where), get(seen, where))
+                    tables[where] = Table(where, [*identify(items, keys)], keys)
+    return Record(leg.source.name, entries, list(tables.values())) if entries else None
+
+
+def _respell(obj: Object, entries: list[Entry]) -> Object:
+    draft = Draft(obj)
+    for entry in entries:
+        respell(draft, entry.op, entry.source or (), entry.path)
+    return draft.root
+
+
+def respell(draft: Draft, op: str, source: _Keys, path: _Keys) -> None:
+    if (value := get(draft.root, source)) is not MISSING:
+        draft.set(path, value)
+        if op == "move":
+            draft.set(source, MISSING)
+
+
+def visible_items(items: Any, seen: Any) -> list[Any]:
+    """A list's items with the other version's defaults, which is how they are identified."""
+    if type(items) is not list:
+        return []
+    return seen if type(seen) is list and len(seen) == len(items) else items
+
+
+def _list_keys(leg: Leg, path: _Keys) -> tuple[str, ...]:
+    """Edits happen in the target version, so its keys come first."""
+    for schema in (flow.at(leg.back.outcome, path), leg.source.schema.at(path)):
+        if schema and schema.keys:
+            return schema.keys
+    return ()
+
+
+class _Difference:
+    def __init__(self, leg: Leg) -> None:
+        self._leg = leg
+        self._at = leg.source.schema.at
+        self.entries: list[Entry] = []
+        self.tables: list[Table] = []
+
+    def objects(self, original: Object, returned: Object, seen: Any, path: _Keys) -> None:
+        differing = [key for key, value in original.items() if returned.get(key, MISSING) is not value]
+        if not returned.keys() <= original.keys():
+            differing += returned.keys() - original.keys()
+        differing.sort()
+        for key in differing:
+            if path or key not in ENVELOPE:
+                fingerprinted = seen.get(key, MISSING) if type(seen) is dict else MISSING
+                self._values(original.get(key, MISSING), returned.get(key, MISSING), fingerprinted, (*path, key))
+
+    def _values(self, original: Any, returned: Any, seen: Any, path: _Keys) -> None:
+        kind = type(original)
+        if kind is dict and type(returned) is dict:
+            self.objects(original, returned, seen, path)
+        elif kind is dict and returned is MISSING and original and len(path) < _SPLIT_DEPTH:
+            # Field by field, so that each outlives an edit of its siblings.
+            self.objects(original, {}, seen, path)
+        elif same(original, returned) or self._at(path) is None:
+            pass
+        elif original is MISSING:
+            self.entries.append(Entry(path, was=fingerprint(seen), op="delete"))
+        elif not (kind is list and type(returned) is list and self._lists(original, returned, seen, path)):
+            self.entries.append(Entry(path, original, fingerprint(seen)))
+
+    def _lists(self, original: list[Any], returned: list[Any], seen: Any, path: _Keys) -> bool:
+        keys = _list_keys(self._leg, path)
+        places = _places(original, returned, keys)
+        if places is None:
+            return False
+        seen = visible_items(returned, seen)
+        ids = identify(seen, keys)
+        reshaped = places != list(range(len(original)))
+        needed = set()
+        for index, (item, place) in enumerate(zip(original, places, strict=True)):
+            count = len(self.entries)
+            if place is None:
+                self.entries.append(Entry((*path, index), item, op="insert"))
+            elif item is not returned[place]:
+                self._values(item, returned[place], seen[place], (*path, index))
+            if len(self.entries) > count:
+                needed.add(index)
+        shown = [place for place in places if place is not None]
+        if shown != sorted(shown):
+            self.entries.append(Entry(path, op="order"))
+        if needed or reshaped:
+            # An item with a key of its own and no entries has no bearing on the others.
+            kept = [
+                ids[place] if place is not None and (reshaped or index in needed or "." in ids[place]) else None
+                for index, place in enumerate(places)
+            ]
+            while kept and kept[-1] is None:
+                kept.pop()
+            self.tables.append(Table(path, kept, keys))
+        return True
+
+
+def _places(original: list[Any], returned: list[Any], keys: tuple[str, ...]) -> list[int | None] | None:
+    """For each item, its index in the list that came back, or None if it did not. None if that cannot be told."""
+    if keys:
+        # A key that the other version hides does not come back.
+        keys = tuple(key for key in keys if any(type(item) is dict and key in item for item in returned))
+        before, after = [key_of(item, keys) for item in original], [key_of(item, keys) for item in returned]
+        last = {key: index for index, key in enumerate(before)}
+        if before != after and len(set(after)) == len(after) and all(key and key in last for key in after):
+            found = {last[key]: place for place, key in enumerate(after)}
+            return [found.get(index) for index in range(len(original))]
+    if len(original) == len(returned):
+        return list(range(len(original)))
+    places: list[int | None] = []
+    place = 0
+    for item in original:
+        matches = place < len(returned) and _contains(item, returned[place])
+        places.append(place if matches else None)
+        place += matches
+    return places if place == len(returned) else None
+
+
+def _contains(whole: Any, part: Any) -> bool:
+    if type(whole) is dict and type(part) is dict:
+        return all(_contains(whole.get(key, MISSING), value) for key, value in part.items())
+    return same(whole, part)

@@ -1,0 +1,84 @@
+"""Reading request bodies within limits of size, time and memory."""
+
+import asyncio
+import zlib
+from collections.abc import Iterator
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+
+from crdhook.server.envelopes import Rejected
+
+SMALL = 65536
+"""Bodies up to this size, which is nearly all, are outside the memory budget, so large ones cannot starve them."""
+PATIENCE = 30.0
+"""The API server gives up on a call after this many seconds, so no real sender or reader takes longer."""
+_STALL = 10.0
+_SLICE = 1 << 18
+
+
+class Budget:
+    """The bytes of large bodies in memory at once: one of the largest, with room for ordinary ones beside it."""
+
+    def __init__(self, max_body: int) -> None:
+        self.max_body = max_body
+        self.free = max_body + (8 << 20)
+
+
+class Reader:
+    """Reads one body, and holds its share of the budget until it is closed."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._held = 0
+
+    def close(self) -> None:
+        self._budget.free += self._held
+        self._held = 0
+
+    async def read(self, request: web.BaseRequest) -> bytearray:
+        encoding = request.headers.get("Content-Encoding", "identity").lower()
+        if encoding not in ("identity", "gzip", "deflate"):
+            raise Rejected(415, "Content-Encoding must be gzip or deflate, if it is given")
+        # The 32 accepts either header.
+        inflater = None if encoding == "identity" else zlib.decompressobj(32 + zlib.MAX_WBITS)
+        self._require_room(request.content_length or 0)
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        loop, body = asyncio.get_running_loop(), bytearray()
+        end = loop.time() + PATIENCE
+        try:
+            async with asyncio.timeout(_STALL) as timeout:
+                while chunk := await request.content.readany():
+                    for part in _inflated(inflater, chunk) if inflater else (chunk,):
+                        self._hold(len(body) + len(part))
+                        body += part
+                        if len(body) > SMALL:
+                            await asyncio.sleep(0)
+                    timeout.reschedule(min(end, loop.time() + _STALL))
+        except TimeoutError:
+            raise Rejected(408, "the body came too slowly") from None
+        except (zlib.error, HttpProcessingError, web.RequestPayloadError, OSError):
+            raise Rejected(400, "the body is cut short or wrongly encoded") from None
+        return body
+
+    def _require_room(self, size: int) -> None:
+        if size > self._budget.max_body:
+            raise Rejected(413, f"the body is larger than {self._budget.max_body} bytes; see --max-body")
+        if size > SMALL and size - self._held > self._budget.free:
+            raise Rejected(429, "too many large reviews at once; try again")
+
+    def _hold(self, size: int) -> None:
+        """Bytes count as they arrive, so that a sender who only promises them holds nothing."""
+        self._require_room(size)
+        if size > SMALL:
+            self._budget.free -= size - self._held
+            self._held = size
+
+
+def _inflated(inflater: "zlib._Decompress", chunk: bytes) -> Iterator[bytes]:
+    while part := inflater.decompress(chunk, _SLICE):
+        yield part
+        chunk = inflater.unconsumed_tail
+    if inflater.unused_data:
+        raise zlib.error("data after the end")

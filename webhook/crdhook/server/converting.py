@@ -1,0 +1,130 @@
+"""Answering a ConversionReview."""
+
+import logging
+from time import perf_counter
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Raw
+
+from crdhook import metrics
+from crdhook.app import App
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.events import Event, EventKind
+from crdhook.errors import ConversionError
+from crdhook.jsondata import Object, decode, describe, encode
+from crdhook.schema.paths import Path, show
+from crdhook.server import envelopes
+from crdhook.server.envelopes import Body
+from crdhook.server.faults import report
+
+_WHOLE_UP_TO = 2048
+"""Below this many bytes, decoding everything is quicker than picking out what the rules need."""
+_SHALLOW_UP_TO = 65536
+_HEAD = b'{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"uid":'
+_SUCCESS = b',"result":{"status":"Success"},"convertedObjects":['
+
+_shallow = msgspec.json.Decoder(dict[str, Raw]).decode
+_Tree = dict[str, "_Tree | None"]
+
+
+def _tree(paths: set[Path]) -> "_Tree | None":
+    """The fields to decode. None stands for everything, as needed by a function or from a wildcard down."""
+    if not all(path and isinstance(path[0], str) for path in paths):
+        return None
+    names = sorted({str(path[0]) for path in paths})
+    return {name: _tree({path[1:] for path in paths if path[0] == name}) for name in names}
+
+
+def _expand(fields: Object, tree: "_Tree | None") -> Object:
+    """Decode what the rules touch. The rest stays `Raw`, which the engine carries over as one value."""
+    for name, inner in dict.fromkeys(fields).items() if tree is None else tree.items():
+        if type(raw := fields.get(name)) is Raw:
+            try:
+                fields[name] = decode(raw) if inner is None else _expand(_shallow(raw), inner)
+            except msgspec.ValidationError:  # not an object
+                fields[name] = decode(raw)
+    return fields
+
+
+class _Route:
+    """All that is known in advance about converting one kind from one version to another."""
+
+    def __init__(self, converter: Converter, source: str, target: str) -> None:
+        self.converter, self.legs = converter, converter.route(source, target)
+        paths = {path for leg in self.legs for path in leg.footprint | leg.back.footprint}
+        self.tree = _tree(paths | {("metadata", "annotations")})
+        name = converter.definition.name
+        self.succeeded = metrics.CONVERSIONS.labels(name, source, target, "success").inc
+        self.failed = metrics.CONVERSIONS.labels(name, source, target, "failure").inc
+        self.count = {kind: metrics.STASH_EVENTS.labels(name, kind).inc for kind in get_args(EventKind)}
+
+
+class Conversions:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._routes = {
+            (kind.definition.kind, source.api_version, target.api_version): _Route(kind.converter, name, target.name)
+            for kind in app.kinds
+            for name, source in kind.definition.versions.items()
+            for target in kind.definition.versions.values()
+        }
+        self._observe = metrics.CONVERSION_LATENCY.observe
+
+    def answer(self, body: Body) -> list[bytes]:
+        """The reply, in parts, so that a large one need not be held twice."""
+        began, size = perf_counter(), len(body)
+        try:
+            request: Any
+            if size <= _WHOLE_UP_TO:
+                request = envelopes.whole_objects(body).request
+            else:
+                request = (envelopes.shallow_objects if size <= _SHALLOW_UP_TO else envelopes.raw_objects)(body).request
+            parts = [_HEAD + encode(request.uid) + _SUCCESS]
+            for obj in request.objects or ():
+                parts += (encode(self._convert(obj, request.desired, request.uid, size > _WHOLE_UP_TO)), b",")
+            parts[max(1, len(parts) - 1) :] = (b"]}}",)
+        except ConversionError as error:
+            result = {"status": "Failure", "message": str(error)}
+            parts = [_HEAD, encode(request.uid), b',"result":', encode(result), b"}}"]
+        except envelopes.UNREADABLE as error:
+            raise envelopes.rejection(error, "ConversionReview") from None
+        self._observe(perf_counter() - began)
+        return parts
+
+    def _convert(self, obj: Any, desired: str, uid: str, lazily: bool) -> Object:
+        if lazily:
+            if type(obj) is Raw:
+                envelopes.require_few_values(obj)
+                obj = _shallow(obj)
+            _expand(obj, {"apiVersion": None, "kind": None})
+        try:
+            route = self._routes[obj["kind"], obj["apiVersion"], desired]
+        except (KeyError, TypeError):
+            raise self._unknown(_expand(obj, {"metadata": None}), desired, uid) from None
+        events: list[Event] = []
+        try:
+            converted = route.converter.follow(_expand(obj, route.tree) if lazily else obj, route.legs, events)
+        except ConversionError:
+            route.failed()
+            whole = decode(encode(obj))
+            report(logging.ERROR, "an object has no room for its stash", uid, describe(whole))
+            # Again with all of it decoded, for a message that names the object.
+            return route.converter.follow(whole, route.legs, events)
+        route.succeeded()
+        for event in events:
+            route.count[event.kind]()
+            if event.kind == "raised":
+                name = describe(decode(encode(obj)))
+                report(
+                    logging.WARNING, "a rule raised", uid, name, event.error, rule=event.rule, field=show(event.path)
+                )
+        return converted
+
+    def _unknown(self, obj: Object, desired: str, uid: str) -> ConversionError:
+        metrics.CONVERSIONS.labels(*[metrics.UNKNOWN] * 3, "failure").inc()
+        report(logging.ERROR, "asked to convert an unknown kind or version", uid, describe(obj))
+        return ConversionError(
+            f"cannot convert {describe(obj)} from {obj.get('apiVersion')} to {desired}: unknown kind or version; "
+            f"this webhook knows {self._app.summary()}"
+        )

@@ -1,0 +1,29 @@
+"""Logging what went wrong with a review: its uid and the object's name, never the object's content."""
+
+import logging
+import time
+import traceback
+
+_log = logging.getLogger("crdhook.reviews")
+
+_BURST, _WINDOW = 20, 10.0
+"""At most this many records of one message in this many seconds: a LIST repeats a fault for every object."""
+_windows: dict[str, tuple[float, int]] = {}
+
+
+def report(level: int, message: str, uid: str, name: str, error: BaseException | None = None, **more: str) -> None:
+    now = time.monotonic()
+    began, count = _windows.get(message, (now, 0))
+    fields: dict[str, object] = {"uid": uid[:64], "object": name[:512], **more}
+    if now - began > _WINDOW:
+        if count > _BURST:
+            fields["suppressed"] = count - _BURST
+        began, count = now, 0
+    _windows[message] = began, count + 1
+    if count >= _BURST:
+        return
+    if error is not None:
+        # Without the exception's text, which may quote the object.
+        frames = "".join(traceback.format_tb(error.__traceback__, limit=-30))
+        fields["traceback"] = f"Traceback (most recent call last):\n{frames}{type(error).__name__}"
+    _log.log(level, message, extra={"fields": fields})

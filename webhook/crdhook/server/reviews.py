@@ -1,0 +1,28 @@
+"""Reviews as bytes in and bytes out: all of the server but its sockets and threads."""
+
+from crdhook.app import App
+from crdhook.server.admitting import Call, ReadObject, Webhook
+from crdhook.server.converting import Conversions
+from crdhook.server.envelopes import Body
+
+
+class Reviews:
+    """Each method raises `Rejected` for a body that is not a review."""
+
+    def __init__(self, app: App, read_object: ReadObject | None = None) -> None:
+        self._app, self._read_object = app, read_object
+        self.convert_in_parts = Conversions(app).answer
+
+    def convert(self, body: Body) -> bytes:
+        return b"".join(self.convert_in_parts(body))
+
+    def admit(self, webhook: Webhook, body: Body, timeout: float | None = None) -> Call:
+        return Call(self._app, self._read_object, webhook, body, timeout)
+
+    def validate(self, body: Body) -> bytes:
+        call = self.admit("validate", body)
+        return call.reply(call.answer())
+
+    def mutate(self, body: Body) -> bytes:
+        call = self.admit("mutate", body)
+        return call.reply(call.answer())
