@@ -41,7 +41,7 @@ class Address:
 
     def client_config_patch(self, route: str) -> Object:
         """A clientConfig may hold a url or a service, so a merge patch must clear the other."""
-        return {"url": None, "service": None, **self.client_config(route)}
+        return {**self.client_config(route), "url" if isinstance(self.target, Service) else "service": None}
 
 
 def needs_conversion(kind: Kind) -> bool:

@@ -1,7 +1,6 @@
 """The life of a `serve` process: certificates, listeners, readiness, and a shutdown that drops no call."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -95,7 +94,6 @@ class _Process:
             names = [kind.definition.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
             _log.info("listening", extra={"fields": fields})
-            gc.freeze()  # what start-up built lives for good, so no later collection need walk it
             if self._replica:
                 self._replica.start()
             else:

@@ -1,0 +1,347 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: crdhook-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: crdhook
+  namespace: crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: crdhook.crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+rules:
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  resourceNames:
+  - trainjobs.ml.example.com
+  verbs:
+  - get
+  - watch
+  - patch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  resourceNames:
+  - trainjobs.ml.example.com
+  verbs:
+  - get
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - ml.example.com
+  resources:
+  - trainjobs
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: crdhook.crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: crdhook.crdhook-system
+subjects:
+- kind: ServiceAccount
+  name: crdhook
+  namespace: crdhook-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: crdhook
+  namespace: crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  resourceNames:
+  - crdhook-tls
+  verbs:
+  - get
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  - endpoints
+  resourceNames:
+  - crdhook
+  verbs:
+  - get
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: crdhook
+  namespace: crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: crdhook
+subjects:
+- kind: ServiceAccount
+  name: crdhook
+  namespace: crdhook-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: crdhook
+  namespace: crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+spec:
+  selector:
+    app.kubernetes.io/name: crdhook
+  ports:
+  - name: https
+    port: 443
+    targetPort: https
+    protocol: TCP
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: crdhook
+  namespace: crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+spec:
+  replicas: 2
+  minReadySeconds: 3
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: crdhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: crdhook
+    spec:
+      serviceAccountName: crdhook
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: crdhook
+        matchLabelKeys:
+        - pod-template-hash
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: crdhook
+        matchLabelKeys:
+        - pod-template-hash
+      containers:
+      - name: crdhook
+        image: crdhook:dev
+        command:
+        - crdhook
+        args:
+        - serve
+        - --host=
+        - --service=$(POD_NAMESPACE)/crdhook
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        ports:
+        - name: https
+          containerPort: 9443
+          protocol: TCP
+        - name: probes
+          containerPort: 8081
+          protocol: TCP
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: probes
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 5
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: probes
+          periodSeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+          limits:
+            memory: 512Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: crdhook
+  namespace: crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: crdhook
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: trainjobs.ml.example.com
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: admission
+webhooks:
+- name: mutate.trainjobs.ml.example.com
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: crdhook-system
+      name: crdhook
+      path: /mutate
+      port: 443
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ml.example.com
+    apiVersions:
+    - v1alpha1
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - trainjobs
+    scope: '*'
+  - apiGroups:
+    - ml.example.com
+    apiVersions:
+    - v1alpha1
+    - v1beta1
+    operations:
+    - UPDATE
+    resources:
+    - trainjobs/status
+    scope: '*'
+  sideEffects: None
+  timeoutSeconds: 10
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: trainjobs.ml.example.com
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: admission
+webhooks:
+- name: validate.trainjobs.ml.example.com
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: crdhook-system
+      name: crdhook
+      path: /validate
+      port: 443
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  rules:
+  - apiGroups:
+    - ml.example.com
+    apiVersions:
+    - v1alpha1
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - trainjobs
+    scope: '*'
+  - apiGroups:
+    - ml.example.com
+    apiVersions:
+    - v1beta1
+    operations:
+    - UPDATE
+    resources:
+    - trainjobs/scale
+    scope: '*'
+  - apiGroups:
+    - ml.example.com
+    apiVersions:
+    - v1alpha1
+    - v1beta1
+    operations:
+    - UPDATE
+    resources:
+    - trainjobs/status
+    scope: '*'
+  sideEffects: None
+  timeoutSeconds: 10
