@@ -1,1 +1,5 @@
 """Test support."""
+
+from crdhook.testing.strategies import objects
+
+__all__ = ["objects"]

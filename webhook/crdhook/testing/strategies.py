@@ -1,0 +1,40 @@
+"""Hypothesis strategies. Hypothesis is imported on first use, so the rest of the package works without it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from crdhook.errors import CrdhookError
+from crdhook.jsondata import MISSING, Object
+from crdhook.resource import Resource, kind_of
+from crdhook.testing.changes import damaged
+from crdhook.testing.generate import Generator, Unsatisfiable
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+
+def objects(resource: Resource, version: str, *, partial: bool = False, nulls: bool = False) -> SearchStrategy[Object]:
+    """Objects that the version's schema accepts. CEL rules and checks are not consulted.
+
+    With `partial` some subtrees are removed, required or not, and with `nulls` some are null.
+    """
+    try:
+        from hypothesis import event, reject, strategies
+    except ImportError:
+        raise CrdhookError("objects() needs Hypothesis; install crdhook[test]") from None
+    definition = kind_of(resource).definition
+    definition.version(version)
+    replacements: list[Any] = [MISSING] * partial + [None] * nulls
+
+    @strategies.composite
+    def generated(draw: strategies.DrawFn) -> Object:
+        generator = Generator(lambda count: draw(strategies.integers(0, count - 1)) if count > 1 else 0)
+        try:
+            obj = generator.object(definition, version)
+        except Unsatisfiable as error:
+            event(str(error))
+            reject()
+        return damaged(generator, obj, replacements) if replacements else obj
+
+    return generated()
