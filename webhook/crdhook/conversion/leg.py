@@ -87,6 +87,14 @@ class Leg:
         defaulted = self.source.schema.defaulted(obj) if self.source.schema.has_defaults else obj
         return converted if defaulted is obj else self.apply(defaulted)
 
+    def named(self) -> list[tuple[str, Path]]:
+        """Each rule with the fields that it reads, by the source's names for them."""
+        return [
+            (op.rule, self._context_at(position).origin(path))
+            for position, op in enumerate(self._ops)
+            for path in (op.covers if isinstance(op, Call) else op.paths()[:1])
+        ]
+
     def translate(self, path: Path, start: int = 0) -> Path | None:
         """The target's name for a field, or None if it has none."""
         candidates = [path]

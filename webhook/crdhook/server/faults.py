@@ -2,7 +2,6 @@
 
 import logging
 import time
-import traceback
 
 _log = logging.getLogger("crdhook.reviews")
 
@@ -20,10 +19,5 @@ def report(level: int, message: str, uid: str, name: str, error: BaseException |
             fields["suppressed"] = count - _BURST
         began, count = now, 0
     _windows[message] = began, count + 1
-    if count >= _BURST:
-        return
-    if error is not None:
-        # Without the exception's text, which may quote the object.
-        frames = "".join(traceback.format_tb(error.__traceback__, limit=-30))
-        fields["traceback"] = f"Traceback (most recent call last):\n{frames}{type(error).__name__}"
-    _log.log(level, message, extra={"fields": fields})
+    if count < _BURST:
+        _log.log(level, message, exc_info=error, extra={"fields": fields})

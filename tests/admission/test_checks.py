@@ -1,0 +1,247 @@
+import asyncio
+import copy
+import json
+from datetime import datetime
+from enum import Enum
+
+import pytest
+from pydantic import BaseModel, Field
+
+from crdhook import DefinitionError, Problem, Resource, added, function, immutable, rename, transform
+from crdhook.admission.request import Write
+from crdhook.fields import ObjectMeta
+from crdhook.resource import kind_of
+from sketch import stepped, thing
+
+
+class Mode(Enum):
+    FAST = "Fast"
+
+
+class Item(BaseModel):
+    name: str
+    size: int = Field(0, le=100)
+
+
+class Spec(BaseModel):
+    worker_count: int = Field(ge=1)
+    ps: int | None = None
+    note: str | None = None
+    mode: Mode | None = None
+    at: datetime | None = None
+    items: list[Item] = Field(default_factory=list)
+    quotas: dict[str, int] = Field(default_factory=dict)
+
+    @property
+    def spare(self):
+        return self.worker_count - self.ps
+
+
+class Thing(BaseModel):
+    metadata: ObjectMeta
+    spec: Spec
+
+
+def checked(check, **options):
+    resource = Resource("example.com", "Thing", {"v1": Thing}, "v1")
+    resource.check("v1", **options)(check)
+    return resource
+
+
+def verdict(resource, new, old=None, **more):
+    operation = more.pop("operation", "UPDATE" if old else "CREATE")
+    return kind_of(resource).admission.validate(Write(new, old, operation, **more))
+
+
+def denials(*arguments, **more):
+    return [str(finding) for finding in verdict(*arguments, **more).denials]
+
+
+def update(resource, spec, change, **metadata):
+    return denials(resource, thing("v1", spec | change, **metadata), thing("v1", spec))
+
+
+def test_a_check_gets_the_typed_object_even_if_it_breaks_the_schema():
+    seen = []
+    spec = {"workerCount": 0, "mode": "Fast", "at": "2026-01-01T00:00:00Z", "items": [{"size": 101}]}
+    assert denials(checked(lambda obj: seen.append(obj)), thing("v1", spec)) == []
+    got = seen[0].spec
+    assert (type(got), got.worker_count, got.mode, got.at.year) == (Spec, 0, Mode.FAST, 2026)
+    assert (got.items[0].name, got.items[0].size, seen[0].metadata.labels) == (None, 101, {})
+
+
+def test_old_and_request_come_by_name():
+    def check(obj, request, old):
+        yield Problem("", f"{old and old.spec.ps} {request.user} {request.operation} {request.dry_run}")
+
+    resource, obj = checked(check, on=["CREATE", "DELETE"]), thing("v1", {"ps": 1})
+    assert denials(resource, obj, user="dev", dry_run=True) == ["None dev CREATE True"]
+    assert denials(resource, obj, obj, operation="DELETE") == ["1  DELETE False"]
+    assert denials(resource, obj, obj) == []
+
+
+async def awaited(obj):
+    await asyncio.sleep(0)
+    return [Problem("spec.ps", "no")]
+
+
+async def streamed(obj):
+    yield Problem("spec.ps", "no")
+
+
+@pytest.mark.parametrize("check", [awaited, streamed, lambda obj: Problem("spec.ps", "no")])
+def test_ways_to_report(check):
+    assert denials(checked(check), thing("v1", {})) == ["spec.ps: no"]
+    assert update(checked(check), {}, {"note": "x"}) == []
+
+
+@pytest.mark.parametrize(("check", "text"), [(lambda obj: "bad", "not str"), (lambda obj: exit(3), "SystemExit")])
+def test_a_faulty_check_denies(check, text):
+    [message] = denials(checked(check), thing("v1", {}))
+    assert "check <lambda> raised" in message
+    assert text in message
+
+
+def test_warnings():
+    for resource in (checked(lambda _: Problem("spec.ps", "hm", warning=True)), checked(lambda _: 1 / 0, warn=True)):
+        result = verdict(resource, thing("v1", {}), thing("v1", {}))
+        assert (result.allowed, len(result.warnings)) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("check", "options", "text"),
+    [
+        (lambda: None, {}, "must take the object first"),
+        (lambda obj, previous: None, {}, "named old and request"),
+        (lambda obj: None, {"on": "PATCH"}, "CREATE, UPDATE, DELETE, STATUS"),
+        (lambda obj: None, {"on": "STATUS"}, "no status subresource"),
+    ],
+)
+def test_a_wrong_declaration_fails_at_load(check, options, text):
+    with pytest.raises(DefinitionError, match=text):
+        checked(check, **options)
+
+
+def by_fields(obj):
+    if obj.spec.ps > obj.spec.worker_count and not obj.metadata.labels.get("exempt"):
+        yield Problem("spec.ps", "too many")
+
+
+def by_property(obj):
+    if isinstance(obj.spec, Spec) and obj.spec.spare < 0:
+        yield Problem("spec.ps", f"{obj.spec.spare} spare")
+
+
+def by_raising(obj):
+    if obj.spec.ps > obj.spec.worker_count:
+        raise ValueError("too many")
+
+
+def by_dict(obj):
+    labels = obj["metadata"].get("labels") or {}
+    if obj["spec"]["ps"] > obj["spec"].get("workerCount") and "exempt" not in labels:
+        yield Problem("spec.ps", "too many")
+
+
+@pytest.mark.parametrize("check", [by_fields, by_property, by_raising, by_dict])
+def test_an_old_violation_may_stay_but_not_change(check):
+    resource, spec = checked(check), {"workerCount": 2, "ps": 5}
+    if check is by_dict:
+        resource = stepped(*[{"workerCount": int, "ps": int, "note": str}] * 2)
+        resource.check("v2")(check)
+    assert denials(resource, thing("v1", spec))
+    assert not update(resource, spec, {})
+    assert not update(resource, spec, {"note": "x"}, labels={"team": "a"})
+    assert not update(resource, spec, {"ps": 2})
+    assert update(resource, spec, {"ps": 6})
+    assert update(resource, spec, {"workerCount": 1})
+    assert update(resource, spec, {"ps": 6}, deletionTimestamp="2026-01-01T00:00:00Z")
+
+
+def test_items_are_ratcheted_one_by_one_wherever_they_move():
+    def check(obj):
+        limit = obj.spec.worker_count
+        yield from (
+            Problem(f"spec.items[{n}].size", "big") for n, item in enumerate(obj.spec.items) if item.size > limit
+        )
+        yield from (Problem(f"spec.quotas.{key}", "big") for key, size in obj.spec.quotas.items() if size > limit)
+
+    resource, fine, big, bigger = checked(check), *({"name": "a", "size": size} for size in (1, 8, 9))
+    spec = {"workerCount": 5, "items": [fine, big, bigger]}
+    assert not update(resource, spec, {"items": [bigger, fine, fine]})
+    assert update(resource, spec, {"items": [big, bigger, bigger]}) == ["spec.items[2].size: big"]
+    assert len(update(resource, spec, {"workerCount": 4})) == 2
+    spec = {"workerCount": 5, "quotas": {"a": 1, "b": 9}}
+    assert not update(resource, spec, {"quotas": {"a": 2, "b": 9, "c": 1}})
+    assert update(resource, spec, {"quotas": {"a": 9, "b": 9}}) == ["spec.quotas.a: big"]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda obj: obj.model_dump()["spec"]["ps"],
+        lambda obj: copy.deepcopy(obj.spec).ps,
+        lambda obj: json.loads(obj.spec.model_dump_json())["ps"],
+        lambda obj: dict(obj.spec)["ps"],
+        lambda obj: vars(obj.spec)["ps"],
+    ],
+)
+def test_reading_in_bulk_is_no_way_round(read):
+    resource = checked(lambda obj: Problem("spec.ps", "big") if read(obj) > 1 else None)
+    assert update(resource, {"workerCount": 1, "ps": 5}, {"ps": 6})
+    assert not update(resource, {"workerCount": 1, "ps": 5}, {}, labels={"team": "a"})
+
+
+def test_removing_a_finalizer_is_always_allowed_but_excuses_nothing_else():
+    resource = checked(lambda obj: None if obj.metadata.finalizers else Problem("metadata.finalizers", "needed"))
+    old = thing("v1", {}, finalizers=["a"])
+    assert not denials(resource, thing("v1", {}), old)
+    assert denials(resource, thing("v1", {"ps": 1}), old)
+
+
+def test_immutable():
+    resource = checked(lambda obj, old: immutable(obj, old, "spec.workerCount", "spec.items", "spec.note"))
+    spec = {"workerCount": 1, "items": [{"name": "a"}]}
+    assert not denials(resource, thing("v1", spec))
+    assert not update(resource, spec, {"ps": 1})
+    assert update(resource, spec, {"items": [], "note": "x"}) == ["spec.items: is immutable", "spec.note: is immutable"]
+
+
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("spec.list[2].b", "spec.l[2].a"),
+        ("spec.t.hour", "spec.cron"),
+        ("spec.new", "spec.new (in v2)"),
+        ("spec.y", "spec.x"),
+        ('metadata.labels["a.b/c"]', 'metadata.labels["a.b/c"]'),
+        ("not a path", "not a path"),
+    ],
+)
+def test_paths_come_back_in_the_callers_version(path, shown):
+    resource = stepped(
+        {"l": [{"a": int}], "cron": str, "x": int},
+        {"list": [{"b": int}], "t": {"hour": str}, "new": int, "y": int},
+        rename("spec.l", "spec.list"),
+        rename("spec.list[*].a", "spec.list[*].b"),
+        transform("spec.cron", up=dict, down=str, to="spec.t"),
+        function(lambda _: None, lambda _: None, ["spec.x", "spec.y"]),
+        added("spec.new"),
+    )
+    resource.check("v2")(lambda _: Problem(path, "no"))
+    assert denials(resource, thing("v1", {})) == [f"{shown}: no"]
+    assert denials(resource, thing("v2", {}), caller="v1") == [f"{shown}: no"]
+
+
+def test_only_a_new_unconvertible_value_is_refused():
+    resource = stepped({"l": [str]}, {"l": [int]}, transform("spec.l[*]", up=int, down=str))
+    assert not update(resource, {"l": ["x"]}, {"l": ["1", "x"]})
+    [message] = update(resource, {"l": ["x"]}, {"l": ["x", "y"]})
+    assert message.startswith("spec.l[1]: cannot be converted to v2: ValueError")
+
+
+def test_an_apply_that_lost_a_field_in_a_function_is_refused():
+    resource = stepped({"a": int}, {"b": int}, function(lambda _: None, lambda _: None, ["spec.a", "spec.b"]))
+    entry = {"manager": "m", "operation": "Apply", "apiVersion": "example.com/v1", "fieldsV1": {"f:spec": {"f:a": {}}}}
+    assert not denials(resource, thing("v1", {"a": 1}, managedFields=[entry]), manager="m")
+    assert "spec.a: was applied" in denials(resource, thing("v1", {}, managedFields=[entry]), manager="m")[0]
