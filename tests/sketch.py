@@ -4,7 +4,8 @@ import json
 import tempfile
 from pathlib import Path
 
-from crdhook import Resource
+from crdhook import Resource, added, map_to_list, rename, transform
+from crdhook.transforms import duration_to_seconds, seconds_to_duration
 
 STASH = "things.example.com/stash"
 _TYPES = {str: "string", int: "integer", bool: "boolean", float: "number"}
@@ -77,3 +78,20 @@ def there(resource, version, spec, target=None):
 def edited(resource, version, spec, new_spec):
     """The spec after a client of the other version has replaced its own view of it."""
     return resource.convert(there(resource, version, spec) | {"spec": new_spec}, version)["spec"]
+
+
+def every_op():
+    """Its stash can hold every kind of entry. The frozen samples depend on it."""
+    older = {"a": int, "b": int, "c": int, "d": int, "t": str, "m": {"*": str}, "l": [{"n": str}], "e": {"f": int}}
+    pairs = [{"name": str, "value": str}]
+    newer = {"b": int, "d": int, "t": int, "m": pairs, "l": [{"n": str, "h": str}], "e": {"f": int}}
+    return stepped(
+        older,
+        newer,
+        rename("spec.a", "spec.b"),
+        rename("spec.c", "spec.d"),
+        transform("spec.t", up=duration_to_seconds, down=seconds_to_duration),
+        transform("spec.e", up=lambda e: {"f": 0} | e, down=dict),
+        map_to_list("spec.m"),
+        added("spec.l[*].h"),
+    )

@@ -6,29 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from crdhook import ConversionError, added, map_to_list, rename, transform
+from crdhook import ConversionError, added
 from crdhook.resource import kind_of
-from crdhook.transforms import duration_to_seconds, seconds_to_duration
-from sketch import STASH, stash_of, stepped, there, thing, things
+from sketch import STASH, every_op, stash_of, stepped, there, thing, things
 
 SIMPLE = stepped({"a": int}, {"a": int, "h": int, "big": [str]}, added("spec.h", "spec.big"))
 FROZEN = json.loads(Path(__file__).with_name("stash-v1.json").read_text())
-
-
-def every_op():
-    older = {"a": int, "b": int, "c": int, "d": int, "t": str, "m": {"*": str}, "l": [{"n": str}], "e": {"f": int}}
-    pairs = [{"name": str, "value": str}]
-    newer = {"b": int, "d": int, "t": int, "m": pairs, "l": [{"n": str, "h": str}], "e": {"f": int}}
-    return stepped(
-        older,
-        newer,
-        rename("spec.a", "spec.b"),
-        rename("spec.c", "spec.d"),
-        transform("spec.t", up=duration_to_seconds, down=seconds_to_duration),
-        transform("spec.e", up=lambda e: {"f": 0} | e, down=dict),
-        map_to_list("spec.m"),
-        added("spec.l[*].h"),
-    )
 
 
 @pytest.mark.parametrize("sample", FROZEN, ids=lambda sample: sample["name"])

@@ -1,0 +1,85 @@
+"""crdhook's median latency over the Go baseline's."""
+
+import argparse
+import base64
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import Bench, alternate, body, sample, table
+from conversions.trainjob import trainjob
+from crdhook.cluster.names import CRDS
+from crdhook.testing.cluster import Cluster
+
+OBJECTS = 1000
+
+
+def median(bench: Bench, port: int, review: Path, calls: int, callers: int, path: str) -> float:
+    return bench.load(port, review, calls, callers, path)["p50_ms"]
+
+
+def fill(cluster: Cluster, bench: Bench, group: str, port: int) -> str:
+    """A copy of the CRD that converts through `port`, and the path that lists its objects in the other version."""
+    crd = trainjob.crd()
+    crd["metadata"]["name"], crd["spec"]["group"] = f"trainjobs.{group}", group
+    # Through a Service the API server speaks HTTP/1.1, as it does in production.
+    client = {
+        "service": {"namespace": "default", "name": "webhook", "port": port, "path": "/convert"},
+        "caBundle": base64.b64encode((bench.certs / "ca.crt").read_bytes()).decode(),
+    }
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": client}
+    crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
+    cluster.request("POST", CRDS, crd)
+    cluster.settle(crd["metadata"]["name"])
+    spec = trainjob.convert(sample("convert-1kb"), "v1beta1")["spec"]
+    for number in range(OBJECTS):
+        obj = {
+            "apiVersion": f"{group}/v1beta1",
+            "kind": "TrainJob",
+            "metadata": {"name": f"job-{number}"},
+            "spec": spec,
+        }
+        cluster.request("POST", f"/apis/{group}/v1beta1/namespaces/default/trainjobs", obj)
+    return f"/apis/{group}/v1alpha1/trainjobs"
+
+
+def listing(cluster: Cluster, path: str) -> float:
+    began = time.perf_counter()
+    items = cluster.request("GET", path).body["items"]
+    elapsed = time.perf_counter() - began
+    assert [item["spec"]["workerCount"] for item in items] == [5] * OBJECTS
+    return elapsed * 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--turns", type=int, default=11)
+    parser.add_argument("--no-cluster", action="store_true", help="leave out the LIST")
+    flags = parser.parse_args()
+    with Bench() as bench, table("Work", "crdhook, ms", "Go, ms", "Ratio", "Target") as row:
+        ports = bench.crdhook().port, bench.baseline()
+
+        def report(work: str, target: float, ours: float, theirs: float) -> None:
+            verdict = f"{target}" if ours / theirs <= target else f"{target}, missed"
+            row(work, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs:.2f}", verdict)
+
+        for work, target, *load in (
+            ("Convert one 1 KB TrainJob", 1.0, body("convert-1kb"), 3000, 1, "/convert"),
+            ("The same, 10 callers", 1.2, body("convert-1kb"), 6000, 10, "/convert"),
+            ("The same, 1 caller, down with a stash", 1.3, body("convert-1kb-stash"), 3000, 1, "/convert"),
+            ("Convert one 10 KB TrainJob", 0.5, body("convert-10kb"), 1000, 1, "/convert"),
+            ("Validate an UPDATE", 1.3, body("validate-update"), 3000, 1, "/validate"),
+            ("1,500 objects of 10 KB in one review", 0.3, bench.batch(1500), 3, 1, "/convert"),
+        ):
+            report(work, target, *alternate(*(partial(median, bench, port, *load) for port in ports), flags.turns))
+        if not flags.no_cluster:
+            cluster = bench.enter_context(Cluster())
+            service = {"metadata": {"name": "webhook"}, "spec": {"type": "ExternalName", "externalName": "localhost"}}
+            cluster.request("POST", "/api/v1/namespaces/default/services", service)
+            paths = fill(cluster, bench, "ml.example.com", ports[0]), fill(cluster, bench, "go.example.com", ports[1])
+            lists = (partial(listing, cluster, path) for path in paths)
+            report("LIST of 1,000 objects through kube-apiserver", 1.05, *alternate(*lists, flags.turns))
+
+
+if __name__ == "__main__":
+    main()

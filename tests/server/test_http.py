@@ -1,0 +1,150 @@
+"""Bad requests and bad checks, against a running server."""
+
+import gzip
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from crdhook.testing.cluster_control import wait_for
+from sketch import thing
+from wire import admission, answer, connect, conversion, post
+
+GOOD = conversion(thing("v2", {"extra": 1}), to="example.com/v1")
+DEEP = b"[" * 50_000 + b"]" * 50_000
+
+
+def assert_serving(server):
+    assert answer(server, "/convert?timeout=30s", GOOD)["result"] == {"status": "Success"}
+    assert server.probe("/readyz")[0] == 200
+
+
+@pytest.mark.parametrize("path", ["/convert", "/validate", "/mutate"])
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [(b"", "not JSON"), (b"{no", "not JSON"), (b'{"kind":"\xff"}', "not"), (b"[]", "not a v1"), (b"{}", "not a v1")],
+)
+def test_what_is_not_a_review(server, path, body, reason):
+    response = post(server, path, body)
+    assert (response.status, response.getheader("Content-Type")) == (400, "text/plain; charset=utf-8")
+    assert reason in response.text
+
+
+def test_the_wrong_kind_of_review(server):
+    assert post(server, "/validate", GOOD).status == post(server, "/convert", admission(thing("v2", {}))).status == 400
+
+
+@pytest.mark.parametrize(("path", "body"), [("/convert", GOOD), ("/validate", admission(thing("v2", {"extra": 1})))])
+def test_deep_nesting(server, path, body):
+    response = post(server, path, body.replace(b'"extra": 1', b'"extra": ' + DEEP))
+    assert (response.status, response.text) == (400, "the body is nested too deeply\n")
+    assert_serving(server)
+
+
+@pytest.mark.parametrize("path", ["/", "/validate/", "/validate/x", "/healthz"])
+def test_an_unknown_path_allows_nothing(server, path):
+    assert post(server, path, admission(thing("v2", {}))).status == 404
+
+
+def test_only_post(server):
+    assert post(server, "/convert", None, method="GET").status == 405
+
+
+def test_too_large_is_refused_before_it_is_sent(server):
+    with closing(connect(server)) as connection:
+        connection.putrequest("POST", "/convert")
+        connection.putheader("Content-Length", 2**22 + 1)
+        connection.endheaders()
+        assert connection.getresponse().status == 413
+
+
+def test_the_limit_holds_for_chunked_and_compressed_bodies(server):
+    full, zipped = GOOD.ljust(2**22), {"Content-Encoding": "gzip"}
+    assert post(server, "/convert", iter([full])).status == 200
+    assert post(server, "/convert", iter([full, b" "])).status == 413
+    assert post(server, "/convert", gzip.compress(full), zipped).status == 200
+    assert post(server, "/convert", gzip.compress(full + b" "), zipped).status == 413
+    assert post(server, "/convert", GOOD, zipped).status == 400
+    assert post(server, "/convert", GOOD, {"Content-Encoding": "br"}).status == 415
+
+
+def test_an_object_that_would_take_too_much_memory_to_decode(server):
+    response = post(server, "/convert", GOOD.replace(b'"extra": 1', b'"extra": [' + b"{}," * 1_200_000 + b"1]"))
+    assert (response.status, "JSON values" in response.text) == (413, True)
+
+
+def test_large_reviews(server):
+    big = thing("v2", {"text": "é" * 100_000, "act": "stamp"})
+    converted = answer(server, "/convert", conversion(*[big] * 5, to="example.com/v1"))["convertedObjects"]
+    assert converted == [big | {"apiVersion": "example.com/v1"}] * 5
+    assert answer(server, "/mutate", admission(big))["patchType"] == "JSONPatch"
+
+
+def test_a_connection_is_kept_alive(server):
+    with closing(connect(server)) as connection:
+        sockets = set()
+        for path in ("/convert", "/nowhere", "/convert"):
+            connection.request("POST", path, GOOD if path == "/convert" else None)
+            connection.getresponse().read()
+            sockets.add(connection.sock)
+        assert len(sockets) == 1
+        assert None not in sockets
+
+
+def test_a_check_that_raises_is_named_and_logged_without_the_objects_content(server):
+    before = server.metric("crdhook_denials_total", check="moody")
+    reply = answer(server, "/validate", admission(thing("v2", {"act": "raise", "text": "hunter2"})))
+    assert (reply["allowed"], reply["status"]["message"]) == (False, "check moody raised ValueError: hunter2")
+    [entry] = [entry for entry in server.logs() if "traceback" in entry]
+    assert (entry["uid"], entry["object"]) == ("u-1", "Thing t")
+    assert "raise ValueError(job.spec.text)" in entry["traceback"]
+    assert "hunter2" not in json.dumps(server.logs())
+    assert server.metric("crdhook_denials_total", check="moody") == before + 1
+    assert_serving(server)
+
+
+def test_users_text_stays_one_printable_line(server):
+    reply = answer(server, "/validate", admission(thing("v2", {"act": "quote", "text": "a\nb\x1b[2J"})))
+    assert reply["warnings"] == [reply["status"]["message"]] == [r"spec.text: a b\x1b[2J"]
+
+
+@pytest.mark.parametrize("act", ["block", "block-async"])
+def test_a_blocking_check_holds_up_neither_conversions_nor_probes(server, tmp_path, act):
+    flag, body = tmp_path / "flag", admission(thing("v2", {"act": act, "text": str(tmp_path / "flag")}))
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(answer, server, "/validate?timeout=30s", body)
+        wait_for(flag.exists, "the check to block")
+        assert_serving(server)
+        assert not pending.done()
+        flag.unlink()
+        assert pending.result()["allowed"]
+
+
+@pytest.mark.parametrize(("act", "name"), [("block", "moody"), ("sleep", "dreamy")])
+def test_a_check_that_never_ends_is_a_denial(server, tmp_path, act, name):
+    reply = answer(server, "/validate?timeout=2s", admission(thing("v2", {"act": act, "text": str(tmp_path / "flag")})))
+    (tmp_path / "flag").unlink(missing_ok=True)
+    assert reply["status"]["message"].startswith(f"check {name} did not finish within 1 s")
+    assert answer(server, "/validate", admission(thing("v2", {})))["allowed"]
+
+
+def test_metrics_count_each_write_once_and_take_no_label_from_a_caller(server):
+    def counts():
+        resource = {"resource": "things.example.com"}
+        return [
+            server.metric("crd_operations_total", verb="create", **resource),
+            server.metric("crd_operations_latency_seconds_count", **resource),
+            server.metric("crdhook_conversions_total", to="v1", result="success", **resource),
+            server.metric("crdhook_stash_events_total", event="saved", **resource),
+            server.metric("crdhook_conversions_total", resource="unknown"),
+        ]
+
+    before, odd = counts(), thing("v2", {}) | {"kind": "Zebra", "apiVersion": "zebra/v7"}
+    for path in ("/mutate", "/validate"):
+        answer(server, path, admission(thing("v2", {})))
+        answer(server, path, admission(odd))
+    answer(server, "/convert", GOOD)
+    answer(server, "/convert", conversion(odd, to="zebra/v8"))
+    assert [now - then for now, then in zip(counts(), before, strict=True)] == [1, 2, 1, 1, 1]
+    assert "zebra" not in server.probe("/metrics")[1].lower()
