@@ -4,14 +4,16 @@ FROM ${BASE_IMAGE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 COPY requirements.txt ./
-RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-deps -r requirements.txt
+# Bytecode is made here, as the root is read-only at run time; not for kubernetes' generated APIs, which go unused.
+RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-deps --no-compile -r requirements.txt \
+ && python -m compileall -q -j 0 -x '/kubernetes/(aio/|client/(api|models)/[a-z])' /opt/venv/lib
 COPY pyproject.toml README.md LICENSE ./
 COPY webhook webhook
 RUN /opt/venv/bin/pip install --no-deps . && /opt/venv/bin/pip check
 # The same relative path as given to `crdhook manifests --app`.
 ARG APP=conversions
 COPY ${APP} /app/${APP}
-# Compiled here because the root is read-only at run time; readable by all, whatever the checkout's umask.
+# Readable by all, whatever the checkout's umask.
 RUN /opt/venv/bin/python -m compileall -q /app && chmod -R a+rX /app
 
 FROM ${BASE_IMAGE}

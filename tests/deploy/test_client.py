@@ -15,6 +15,7 @@ from crdhook.certs.issue import Pair, key_pem, new_key, new_leaf, pem
 from crdhook.cluster.client import ApiError, Client, Unreachable
 from crdhook.errors import CrdhookError
 from crdhook.testing.cluster_control import free_ports, write_kubeconfig
+from deploy.rig import jobs
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 
@@ -39,8 +40,11 @@ def test_requests_watches_and_errors(api_server):
     assert (refused.value.status, refused.value.reason) == (409, "Conflict")
     client.delete(path)
     assert client.find(path) is None
+
+
+def test_an_expired_watch_raises_410(cluster):
     with pytest.raises(ApiError) as refused:
-        next(client.watch(MAPS, {"resourceVersion": "1"}))
+        next(Client(str(cluster.kubeconfig)).watch(jobs("v1beta1"), {"resourceVersion": "1"}))
     assert refused.value.status == 410
 
 

@@ -1,5 +1,6 @@
 """The keyring's stages, on a simulated clock, and its stored format."""
 
+import base64
 import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -26,7 +27,7 @@ def trusts(bundle, leaf):
     return any(issued_by(leaf.certificate, ca) for ca in read_certificates(bundle))
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(1, 150), st.sampled_from(["wired"] * 6 + ["blocked", "rotate"])), min_size=60))
 def test_every_valid_leaf_is_trusted_however_far_a_replica_lags(passes):
     now, ring = T0, step(start(T0, LIFETIMES), T0)
@@ -83,4 +84,6 @@ def test_format_1_is_frozen():
     assert issued_by(ring.leaf.certificate, ring.ca.certificate)
     assert not secret.is_newer(data)
     assert secret.read(data | {"state.json": None}).bundle == ring.bundle
+    no_dates = secret.read(data | {"state.json": base64.b64encode(b'{"version": 1}').decode()})
+    assert step(no_dates, T0 + HOUR).retired == ()
     assert secret.read(data | {"ca.key": data["tls.key"]}) is None

@@ -3,7 +3,7 @@
 import ipaddress
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from cryptography import x509
@@ -20,7 +20,7 @@ BACKDATE = timedelta(hours=1)
 @dataclass(frozen=True)
 class Pair:
     certificate: x509.Certificate
-    key: Key
+    key: Key = field(compare=False, repr=False)
 
     @property
     def expires(self) -> datetime:

@@ -88,7 +88,7 @@ class Replica:
                         self._wake.set()
                     last = seen
                 self._say(f"watch {collection}/{name}", None)
-            except CrdhookError as error:
+            except Exception as error:  # nothing may end this thread
                 self._say(f"watch {collection}/{name}", f"cannot watch {name}: {error}")
             if seen is None and last is not None:  # deleted between two watches, or no watch to be had
                 self._wake.set()

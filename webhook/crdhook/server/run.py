@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 _API_SECONDS = 8  # below the 10 s that the API server gives an admission call by default
 _RELOAD_SECONDS = 1
 _QUIET_SECONDS = 1
+_INTERRUPT_SECONDS = 0.2  # whoever presses Ctrl-C does not want to wait for a stuck call
 _LINGER_SECONDS = 15  # after the delay of 5 s, this leaves 40 s of the pod's 60 s for calls in flight
 
 Announce = Callable[[str, str, Path], None]
@@ -71,6 +72,7 @@ class _Process:
         self._replica: Replica | None = None
         self._stopping = asyncio.Event()
         self._hurry = asyncio.Event()
+        self._interrupted = False
 
     async def serve(self, announce: Announce) -> None:
         settings = self._settings
@@ -89,7 +91,7 @@ class _Process:
             stack.callback(asyncio.create_task(self._reload()).cancel)
             port = await self._listen("port", webhook.start(settings.host, settings.port, self._tls.context))
             stack.push_async_callback(probes.stop)
-            stack.push_async_callback(webhook.stop)
+            stack.push_async_callback(self._finish, webhook)
             probe_port = await self._listen("probe-port", probes.start(settings.host, settings.probe_port))
             names = [kind.definition.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
@@ -144,7 +146,8 @@ class _Process:
 
     def _handle_signals(self) -> None:
         def stop(number: int) -> None:
-            if number == signal.SIGINT or self._stopping.is_set():
+            self._interrupted |= number == signal.SIGINT
+            if self._interrupted or self._stopping.is_set():
                 self._hurry.set()
             self._stopping.set()
 
@@ -167,6 +170,10 @@ class _Process:
             await self._pause(_QUIET_SECONDS)
             if _calls() == before:
                 return
+
+    async def _finish(self, webhook: Webhook) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(webhook.stop(), _INTERRUPT_SECONDS if self._interrupted else None)
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
