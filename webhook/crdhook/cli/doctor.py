@@ -1,0 +1,27 @@
+"""`crdhook doctor`"""
+
+import click
+
+from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.reports import finish, output_option
+from crdhook.cli.sweeping import chosen, kinds_argument
+from crdhook.cluster.client import Client
+from crdhook.cluster.lifecycle.api import Api
+from crdhook.cluster.lifecycle.doctor import diagnose
+
+
+@click.command("doctor")
+@kinds_argument
+@output_option
+@app_option
+@cluster_options
+def command(
+    kinds: tuple[str, ...], output: str, app_location: str, kubeconfig: str | None, context: str | None
+) -> None:
+    """Check the path from each CRD to the webhook, and give a fix for each fault.
+
+    Looks at the wiring, the Service, the certificates, the admission rules, storedVersions and managedFields. Lists
+    the objects in each served version, and makes one dry-run write. Changes nothing.
+    """
+    api = Api(Client(kubeconfig, context), patient=False)
+    finish([diagnose(api, kind) for kind in chosen(app_location, kinds)], output)

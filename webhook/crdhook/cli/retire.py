@@ -1,0 +1,70 @@
+"""`crdhook retire`"""
+
+import sys
+from datetime import timedelta
+
+import click
+
+from crdhook.app import load_app
+from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.reports import finish, output_option, table
+from crdhook.cli.sweeping import Progress, migration_options
+from crdhook.cluster.client import Client
+from crdhook.cluster.lifecycle.api import Api
+from crdhook.cluster.lifecycle.migrate import Migration
+from crdhook.cluster.lifecycle.report import Report
+from crdhook.cluster.lifecycle.retire import Retirement
+from crdhook.errors import CrdhookError
+
+
+@click.command("retire")
+@click.argument("kind")
+@click.argument("version")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@click.option("--drop-data", is_flag=True, help="Also drop stashed values that only VERSION can express.")
+@migration_options
+@output_option
+@app_option
+@cluster_options
+def command(
+    kind: str,
+    version: str,
+    yes: bool,
+    drop_data: bool,
+    dry_run: bool,
+    qps: float,
+    chunk_size: int,
+    settle: timedelta,
+    output: str,
+    app_location: str,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Do all that is needed before VERSION can leave the CRD.
+
+    Migrates, moves the version's managedFields to the storage version, and drops its stash entries, in all
+    namespaces. Exits with 0 only when the version can be removed. Safe to interrupt and to run again.
+    """
+    found = load_app(app_location).named(kind)
+    version = version.removeprefix(f"{found.definition.group}/")
+    api = Api(Client(kubeconfig, context), qps, chunk_size)
+    live = api.crd(found.definition.name)
+    migration = Migration(api, live, Progress(), dry_run=dry_run, settle=settle.total_seconds())
+    retirement = Retirement(migration, found, version, drop_data=drop_data)
+    report = retirement.survey()
+    if report.ok and not dry_run:
+        click.echo(table(report), err=True)
+        if not yes and not _agreed():
+            raise CrdhookError("nothing was changed; answer y, or pass --yes")
+    if report.ok:
+        planned = len(report.findings)
+        retirement.carry_out(report)
+        if output == "table" and not dry_run and sys.stdout.isatty() and sys.stderr.isatty():
+            report = Report(report.resource, report.summary, report.findings[planned:])  # the rest is on the screen
+    finish([report], output)
+
+
+def _agreed() -> bool:
+    """click's own prompt writes to stdout, which is for the result."""
+    click.echo("Go ahead? [y/N] ", err=True, nl=False)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

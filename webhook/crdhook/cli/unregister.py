@@ -1,0 +1,34 @@
+"""`crdhook unregister`"""
+
+import click
+
+from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.reports import finish, output_option
+from crdhook.cli.sweeping import chosen, dry_run_option, kinds_argument
+from crdhook.cluster.client import Client
+from crdhook.cluster.lifecycle.api import Api
+from crdhook.cluster.lifecycle.unregister import detach, obstacles
+
+
+@click.command("unregister")
+@kinds_argument
+@dry_run_option
+@output_option
+@app_option
+@cluster_options
+def command(
+    kinds: tuple[str, ...], dry_run: bool, output: str, app_location: str, kubeconfig: str | None, context: str | None
+) -> None:
+    """Detach the CRDs from the webhook, so that the server can be uninstalled.
+
+    The CRDs and their objects stay. Changes nothing while any of them needs the webhook to keep its data. Safe to
+    interrupt and to run again.
+    """
+    api = Api(Client(kubeconfig, context))
+    reports = {kind: obstacles(api, kind) for kind in chosen(app_location, kinds)}
+    if all(report.ok for report in reports.values()):
+        for kind, report in reports.items():
+            detach(api, kind, report, dry_run=dry_run)
+    for report in reports.values():
+        report.summary = report.summary or "Nothing was changed, because of another kind. Name this one to detach it."
+    finish(list(reports.values()), output)

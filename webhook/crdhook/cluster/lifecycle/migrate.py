@@ -1,0 +1,177 @@
+"""Rewrite every object in the storage version, and only then say so in storedVersions."""
+
+import base64
+import hashlib
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from crdhook.admission import fieldsets
+from crdhook.cluster.client import ApiError, Unreachable
+from crdhook.cluster.lifecycle.api import Api, has_webhook, is_forbidden, path_of, readable_version, stored_versions
+from crdhook.cluster.lifecycle.report import Report, counted, name_of
+from crdhook.cluster.names import CRDS
+from crdhook.errors import CrdhookError
+from crdhook.jsondata import Object
+from crdhook.schema.crd_changes import disagreements
+from crdhook.schema.definition import Definition
+
+Progress = Callable[[int, int | None], None]
+"""Takes the number of objects done, and of all objects if that is known."""
+Edit = Callable[[Object], Object]
+"""Writes to one object, and returns it as written."""
+
+_WORKERS = 4
+_LISTED_FAILURES = 1000
+_OUTAGE = 12  # this many server errors in a row mean that the webhook is down, not that the objects are bad
+_DISCOVERY_SECONDS = 30
+
+
+class Migration:
+    def __init__(self, api: Api, live: Definition, progress: Progress, *, dry_run: bool, settle: float) -> None:
+        self.api = api
+        self.live = live
+        self.dry_run = dry_run
+        self._progress = progress
+        self._settle = settle
+        self._version = readable_version(live)
+        self._stale = [name for name in stored_versions(live) if name != live.storage]
+
+    def run(self, report: Report, then: Edit | None = None) -> None:
+        """`then` gets each object once it is migrated; a CrdhookError from it counts as that object's failure."""
+        self._prepare()
+        report.counts.update(objects=0, rewritten=0, deleted=0, failed=0)
+        pool = ThreadPoolExecutor(_WORKERS)
+        try:
+            self._sweep(report, pool, then)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if not report.counts["failed"] and not self.dry_run:
+            self.api.call(self._trim)
+        report.summary = self._summary(report)
+
+    def _prepare(self) -> None:
+        live = self.live
+        for name in () if has_webhook(live) else self._stale:
+            for change in disagreements(live, name, live.storage):
+                raise CrdhookError(
+                    f"migrating would lose data: {live.name} has the conversion strategy None, and {change.subject} "
+                    f"is not the same in {live.storage}. Point the CRD at the webhook first; see `crdhook doctor`"
+                )
+        if self._stale:
+            # A missing permission for the last step should show before the first.
+            self.api.call(partial(self.api.patch, f"{CRDS}/{live.name}/status", {}, dry_run=True))
+        if self._stale and not self.dry_run:
+            self._await_storage()
+
+    def _await_storage(self) -> None:
+        """An API server that has not seen the switch yet would write the old version back."""
+        live, deadline = self.live, time.monotonic() + _DISCOVERY_SECONDS
+        digest = hashlib.sha256(f"{live.group}/{live.storage}/{live.kind}".encode()).digest()
+        wanted = base64.b64encode(digest[:8]).decode()
+        while True:
+            listed = self.api.call(partial(self.api.client.find, f"/apis/{live.group}/{self._version}")) or {}
+            found = (each for each in listed.get("resources", ()) if each["name"] == live.plural)
+            if any(each.get("storageVersionHash", wanted) == wanted for each in found):
+                break
+            if time.monotonic() > deadline:
+                raise CrdhookError(f"the API server does not store {live.name} as {live.storage} yet; try again")
+            time.sleep(0.2)
+        time.sleep(self._settle)  # discovery speaks for one API server, and there may be others
+
+    def _sweep(self, report: Report, pool: ThreadPoolExecutor, then: Edit | None) -> None:
+        counts, outage = report.counts, 0
+        for page in self.api.pages(self.live, self._version):
+            self.api.call(self._confirm)
+            total = None if page.remaining is None else counts["objects"] + len(page.items) + page.remaining
+            for obj, outcome in zip(page.items, pool.map(partial(self._visit, then), page.items), strict=True):
+                counts["objects"] += 1
+                outage = outage + 1 if isinstance(outcome, ApiError) and outcome.status >= 500 else 0
+                if outage == _OUTAGE:
+                    raise CrdhookError(f"stopped after {outage} failures in a row; see `crdhook doctor`: {outcome}")
+                if isinstance(outcome, CrdhookError):
+                    counts["failed"] += 1
+                    if counts["failed"] <= _LISTED_FAILURES:
+                        report.add("error", "failed", name_of(obj), str(outcome), "mend or delete it, and run again")
+                elif outcome:
+                    counts[outcome] += 1
+                self._progress(counts["objects"], total)
+
+    def _visit(self, then: Edit | None, obj: Object) -> str | CrdhookError:
+        try:
+            written = then(obj) if then and self._orphaned(obj) else obj
+            if version := self._orphaned(written):
+                raise CrdhookError(
+                    f"its managedFields name {version}, which has left the CRD, so a write would erase them all. "
+                    f"Run `crdhook retire {self.live.name} {version}` with an app that still has {version}"
+                )
+            if written is obj or not self.dry_run:
+                written = self.api.call(partial(self._rewrite, written))
+            if then:
+                then(written)
+        except CrdhookError as error:
+            if isinstance(error, Unreachable) or is_forbidden(error):
+                raise
+            return "deleted" if self._is_gone(obj, error) else error
+        return "rewritten" if written["metadata"]["resourceVersion"] != obj["metadata"]["resourceVersion"] else ""
+
+    def _orphaned(self, obj: Object) -> str | None:
+        versions = (entry.get("apiVersion", "").rpartition("/")[2] for entry in fieldsets.entries(obj))
+        return next((version for version in versions if version not in self.live.versions), None)
+
+    def _is_gone(self, obj: Object, error: CrdhookError) -> bool:
+        """Asks again, since a webhook may deny with 404 too."""
+        if not isinstance(error, ApiError) or error.status != 404:
+            return False
+        found = self.api.call(partial(self.api.client.find, path_of(self.live, self._version, obj)))
+        return found is None or found["metadata"]["uid"] != obj["metadata"]["uid"]
+
+    def _rewrite(self, obj: Object) -> Object:
+        """An empty patch makes the API server store the object afresh, unless its bytes would be the same."""
+        live, version = self.live, self.live.versions[self._version]
+        path = path_of(live, version.name, obj)
+        if version.has_status:  # leaves the generation alone, and skips webhooks that only watch the main resource
+            return self.api.patch(f"{path}/status", {}, dry_run=self.dry_run)
+        if version.schema.defaulted(obj) is not obj:
+            # Here the new defaults would count as an edit. In the version that it is stored in, nothing changes.
+            for name in (name for name in self._stale if name in live.served):
+                view = self.api.client.get(other := path_of(live, name, obj))
+                if live.versions[name].schema.defaulted(view) is view:
+                    self.api.patch(other, {}, dry_run=self.dry_run)
+                    return self.api.client.get(path)
+        return self.api.patch(path, {}, dry_run=self.dry_run)
+
+    def _confirm(self) -> None:
+        """One change that leaves the versions alone, such as a new caBundle, cannot hide a switch there and back."""
+        now = self.api.crd(self.live.name)
+        before, after = self.live.crd, now.crd
+        if (
+            after["metadata"]["uid"] != before["metadata"]["uid"]
+            or after["metadata"]["generation"] > before["metadata"]["generation"] + 1
+            or after["spec"]["versions"] != before["spec"]["versions"]
+        ):
+            raise CrdhookError(
+                f"the CRD {now.name} changed during the migration, so storedVersions stays as it is. "
+                f"Its storage version is now {now.storage}; run again once it has stopped changing"
+            )
+        self.live = now
+
+    def _trim(self) -> None:
+        self._confirm()
+        live = self.live
+        if stored_versions(live) != [live.storage]:
+            precondition = {"resourceVersion": live.crd["metadata"]["resourceVersion"]}
+            body = {"metadata": precondition, "status": {"storedVersions": [live.storage]}}
+            self.api.patch(f"{CRDS}/{live.name}/status", body)
+
+    def _summary(self, report: Report) -> str:
+        counts, storage = report.counts, self.live.storage
+        if failed := counts["failed"]:
+            stored = ", ".join(stored_versions(self.live))
+            verb = "would fail" if self.dry_run else "failed"
+            return f"{failed:,} of {counted(counts['objects'], 'object')} {verb}, so storedVersions stays [{stored}]."
+        objects = counted(counts["objects"] - counts["deleted"], "object")
+        if self.dry_run:
+            return f"Dry run: {objects} would be stored as {storage}, and storedVersions would be [{storage}]."
+        return f"{objects} stored as {storage}, {counts['rewritten']:,} rewritten now. storedVersions is [{storage}]."

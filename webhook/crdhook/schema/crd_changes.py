@@ -1,0 +1,107 @@
+"""What replacing one CRD with another would break."""
+
+from collections.abc import Iterator
+
+from crdhook.jsondata import Object, member
+from crdhook.schema.changes import Finding, schema_changes
+from crdhook.schema.definition import Definition
+
+_RECREATE = "keep it; or declare a second kind, copy the objects over, move the clients, and then delete this CRD"
+
+
+def crd_changes(old: Definition, new: Definition) -> Iterator[Finding]:
+    yield from _names(old, new)
+    before, after = ({entry["name"]: entry for entry in each.crd["spec"]["versions"]} for each in (old, new))
+    for name in before:
+        if name in after:
+            yield from _serving(name, before[name], after[name])
+            yield from schema_changes(old.versions[name].schema, new.versions[name].schema, name)
+        else:
+            yield _removal(old, name)
+    yield from (Finding("info", "version-added", name, "is new") for name in after if name not in before)
+    if new.storage != old.storage:
+        message = f"becomes the storage version in place of {old.storage}"
+        if new.storage in before:
+            yield Finding("info", "storage", new.storage, message, f"afterwards, run `crdhook migrate {new.name}`")
+        else:
+            message += " in the release that adds it, so the release before cannot read what is written from then on"
+            fix = "to be able to roll back, release the new version first and switch storage in the next release"
+            yield Finding("warning", "storage", new.storage, message, fix)
+
+
+def disagreements(definition: Definition, source: str, target: str) -> list[Finding]:
+    """What is lost or misread when an object only has its apiVersion changed, as under the strategy None."""
+    schemas = (definition.versions[name].schema for name in (source, target))
+    changes = schema_changes(next(schemas), next(schemas), source)
+    return [change for change in changes if change.check in ("field-removed", "type", "enum")]
+
+
+def _names(old: Definition, new: Definition) -> Iterator[Finding]:
+    def names(definition: Definition) -> Object:
+        spec, kind = definition.crd["spec"], definition.kind
+        usual = {"singular": kind.lower(), "listKind": f"{kind}List"}
+        return {**usual, **spec["names"], "group": spec["group"], "scope": spec["scope"]}
+
+    before, after = names(old), names(new)
+    effects = {
+        "scope": "the API server refuses that",
+        "kind": "the API server refuses that",
+        "group": "that makes another CRD, without the objects of this one",
+        "plural": "that makes another CRD, without the objects of this one",
+        "singular": "kubectl commands that use the old name fail",
+        "listKind": "typed clients fail to decode lists",
+    }
+    for key, effect in effects.items():
+        if before[key] != after[key] and (old.kind == new.kind or key not in ("singular", "listKind")):
+            message = f"changes from {before[key]} to {after[key]}: {effect}"
+            yield Finding("error", "scope" if key == "scope" else "name", key, message, _RECREATE)
+    for key in ("shortNames", "categories"):
+        for name in before.get(key) or ():
+            if name not in (after.get(key) or ()):
+                message = f"loses {name}: kubectl commands that use it no longer find this kind"
+                yield Finding("error", "name", key, message, "keep it until no script uses it")
+
+
+def _removal(old: Definition, name: str) -> Finding:
+    stored = member(old.crd, "status", "storedVersions")
+    steps = [f"run `crdhook retire {old.name} {name}`", "remove it"]
+    if old.versions[name].served:
+        steps[:0] = ["move the clients that `crdhook audit` names", "release served=False"]
+    if name == old.storage:
+        steps.insert(0, "release another storage version")
+    fix = "; ".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
+    if name == old.storage or name in (stored or ()):
+        message = "is removed while in storedVersions: the API server refuses that, since objects may be stored in it"
+        return Finding("error", "version-stored", name, message, fix)
+    if old.versions[name].served:
+        return Finding("error", "version-removed", name, "is removed while served: its clients get 404", fix)
+    if not stored:
+        message = "is removed, and this CRD has no status to show that no object is stored in it"
+        return Finding("error", "version-removed", name, message, f"{fix}. Compare with the cluster to confirm it")
+    message = "is removed. It is neither served nor stored, but managedFields that name it would break apply"
+    return Finding("warning", "version-removed", name, message, fix)
+
+
+def _serving(name: str, old: Object, new: Object) -> Iterator[Finding]:
+    if old.get("served") and not new.get("served"):
+        fix = "release it as deprecated first, and move the clients that `crdhook audit` names"
+        message = "is no longer served: its clients get 404"
+        yield Finding("warning" if old.get("deprecated") else "error", "served", name, message, fix)
+    elif new.get("served") and not old.get("served"):
+        yield Finding("info", "served", name, "is now served")
+    if new.get("deprecated") and not old.get("deprecated"):
+        yield Finding("info", "deprecated", name, "is now deprecated: its clients get a warning")
+    fix = "keep this version as it is, and make the change in a new version"
+    for subresource in ("status", "scale"):
+        was, now = (member(entry, "subresources", subresource) for entry in (old, new))
+        subject = f"{name} /{subresource}"
+        if was is not None and now is None:
+            yield Finding("error", "subresource", subject, "is removed: its clients get 404", fix)
+        elif was is None and now is not None and subresource == "status":
+            yield Finding("error", "subresource", subject, "is new: status in other writes is now ignored", fix)
+        elif was and any(now.get(key) != path for key, path in was.items()):
+            yield Finding("error", "subresource", subject, "reads or writes other fields than before", fix)
+    for field in old.get("selectableFields") or ():
+        if field not in (new.get("selectableFields") or ()):
+            subject = f"{name} {str(member(field, 'jsonPath')).removeprefix('.')}"
+            yield Finding("error", "selectable", subject, "is no longer selectable: field selectors on it fail", fix)
