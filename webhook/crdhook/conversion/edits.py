@@ -105,7 +105,8 @@ class Draft:
 
     def __init__(self, obj: Object) -> None:
         self.root = obj.copy()
-        self._own = {id(self.root)}
+        # Holds the copies themselves, since the id of one that was freed would be used again.
+        self._own: dict[int, Any] = {}
 
     def open(self, path: Path) -> Any:
         """The container at the path, ours to change, with missing objects made. None if something is in the way."""
@@ -121,12 +122,14 @@ class Draft:
                 return None
             if id(child) not in self._own:
                 child = node[segment] = child.copy()
-                self._own.add(id(child))
+                self._own[id(child)] = child
             node = child
         return node
 
     def set(self, path: Path, value: Any) -> None:
         """Set a value, or remove a field by setting it to MISSING."""
+        if id(value) in self._own:
+            self._own = {}  # it is about to be in two places, so a later edit must copy it again
         parent, key = self.open(path[:-1]), path[-1]
         if type(parent) is dict and type(key) is str:
             if value is MISSING:

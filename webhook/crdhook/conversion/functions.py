@@ -40,7 +40,9 @@ class Call(Op):
         def call(obj: Object, run: Run) -> Any:
             try:
                 edited = clone(obj)
-                self.function(edited)
+                returned = self.function(edited)
+                if returned is not edited and member(returned, "apiVersion") == obj["apiVersion"]:
+                    raise TypeError("a function must edit the object in place, but this one returned a copy")
                 return _with_identity(clone(edited), obj)
             except Exception as error:
                 for path, origin, remove in covers:
@@ -100,6 +102,10 @@ class Conform(Op):
                 if self.rule and value != before:
                     reason = f"{context.target} has no such field" if schema is None else f"is not {schema.type}"
                     run.events.append(Event("pruned", context.target, path, value, reason, self.rule, context.up))
+                return MISSING
+            # The API server would prune this null. One that the source could not have stored either is passed on.
+            passed_on = self.rule and (before is None or len(path) == len(self.path))
+            if value is None and not schema.nullable and not passed_on:
                 return MISSING
             if (type(value) is not dict and type(value) is not list) or (schema.preserve and not schema.properties):
                 return value

@@ -189,11 +189,14 @@ class Move(Op):
         if change is None:
             return None
         trusted = self.reshape is not None
+        destination = context.destination(self.new)
+        nothing = None if destination and destination.nullable else MISSING
 
         def guarded(value: Any, run: Run) -> Any:
             try:
                 # Users' code gets a copy, and what it returns must be JSON.
-                return change(value) if trusted else clone(change(clone(value)))
+                changed = change(value) if trusted else clone(change(clone(value)))
+                return nothing if changed is None else changed
             except Exception as error:
                 run.events.append(context.failure(self.rule, bind(origin, run.bound), value, error))
                 return MISSING

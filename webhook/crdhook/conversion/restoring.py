@@ -80,11 +80,22 @@ class Restorer:
         got, written = defaulted(self.returned(candidate)), defaulted(self._written)
         if all(key in ENVELOPE or same(got.get(key, MISSING), written.get(key, MISSING)) for key in got | written):
             return []
-        return [path for path in unlike_both(got, written, self._baseline) if path[0] not in ENVELOPE]
+        baseline = self._baseline
+        return [
+            path
+            for path in unlike_both(got, written, baseline)
+            if path[0] not in ENVELOPE
+            # A move drops the parent that it empties. Saving brings that back, with whatever it hid.
+            and not (get(got, path) is MISSING and (_hollow(get(written, path)) or _hollow(get(baseline, path))))
+        ]
 
     @cached_property
     def _baseline(self) -> Any:
         return self._leg.source.schema.defaulted(self._leg.back.apply(self._plain))
+
+
+def _hollow(value: Any) -> bool:
+    return type(value) is dict and all(map(_hollow, value.values()))
 
 
 def _well_formed(entry: Entry, schema: Schema) -> bool:
