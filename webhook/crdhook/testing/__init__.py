@@ -1,5 +1,38 @@
-"""Test support."""
+"""Test support. Each name is imported on first use, because pytest loads this package in every project."""
 
-from crdhook.testing.strategies import objects
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["objects"]
+if TYPE_CHECKING:
+    from crdhook.testing.assertions import (
+        assert_allowed,
+        assert_converts,
+        assert_denied,
+        assert_golden,
+        assert_laws,
+        load,
+    )
+    from crdhook.testing.client import Client, Reply
+    from crdhook.testing.cluster import Cluster
+    from crdhook.testing.strategies import objects
+
+__all__ = [
+    "Client",
+    "Cluster",
+    "Reply",
+    "assert_allowed",
+    "assert_converts",
+    "assert_denied",
+    "assert_golden",
+    "assert_laws",
+    "load",
+    "objects",
+]
+_MODULES = {"Client": "client", "Reply": "client", "Cluster": "cluster", "objects": "strategies"}
+
+if not TYPE_CHECKING:  # or a misspelt name would pass a type check
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'assertions')}"), name)

@@ -1,0 +1,81 @@
+"""Cluster API 1.11: deep moves, durations as seconds, maps as lists, and two versions that are no longer served."""
+
+import os
+from pathlib import Path
+
+from crdhook import Resource, Unconvertible, added, map_to_list, removed, rename, transform
+from crdhook.transforms import duration_to_seconds, seconds_to_duration
+
+CRDS = Path(os.environ["CRDHOOK_CORPUS"], "cluster-api/crd")
+
+
+def to_seconds(duration):
+    if not 0 <= (count := duration_to_seconds(duration)) < 2**31:
+        raise Unconvertible("must be from 0s to 68 years")
+    return count
+
+
+def seconds(old, new):
+    return transform(old, up=to_seconds, down=seconds_to_duration, to=new)
+
+
+health_check = Resource.from_crd(CRDS / "machinehealthchecks.yaml")
+health_check.step("v1alpha3", "v1alpha4", added("spec.unhealthyRange"))
+health_check.step("v1alpha4", "v1beta1", added("status.v1beta2"))
+health_check.step(
+    "v1beta1",
+    "v1beta2",
+    seconds("spec.nodeStartupTimeout", "spec.checks.nodeStartupTimeoutSeconds"),
+    seconds("spec.unhealthyConditions[*].timeout", "spec.unhealthyConditions[*].timeoutSeconds"),
+    rename("spec.unhealthyConditions", "spec.checks.unhealthyNodeConditions"),
+    rename("spec.maxUnhealthy", "spec.remediation.triggerIf.unhealthyLessThanOrEqualTo"),
+    rename("spec.unhealthyRange", "spec.remediation.triggerIf.unhealthyInRange"),
+    removed(*(f"spec.remediationTemplate.{name}" for name in ("fieldPath", "namespace", "resourceVersion", "uid"))),
+    rename("spec.remediationTemplate", "spec.remediation.templateRef"),
+    # The two lists of conditions trade places.
+    rename("status.conditions", "status.deprecated.v1beta1.conditions"),
+    rename("status.v1beta2.conditions", "status.conditions"),
+)
+
+SPEC = "spec.template.spec"
+CLUSTER, INIT, JOIN = (f"{SPEC}.{name}Configuration" for name in ("cluster", "init", "join"))
+COMPONENTS = [f"{CLUSTER}.{name}" for name in ("apiServer", "controllerManager", "scheduler", "etcd.local")]
+HEALTH_CHECK = "timeouts.controlPlaneComponentHealthCheckSeconds"
+NEW_TIMEOUTS = ("discovery", "etcdAPICall", "kubeletHealthCheck", "kubernetesAPICall")
+
+
+def both(*names):
+    return [f"{part}.{name}" for part in (INIT, JOIN) for name in names]
+
+
+template = Resource.from_crd(CRDS / "kubeadmconfigtemplates.yaml")
+template.step(
+    "v1alpha3",
+    "v1alpha4",
+    removed(f"{CLUSTER}.dns.type", f"{CLUSTER}.useHyperKubeImage"),
+    added(*both("nodeRegistration.ignorePreflightErrors")),
+)
+template.step(
+    "v1alpha4",
+    "v1beta1",
+    added("spec.template.metadata", f"{SPEC}.bootCommands", f"{SPEC}.ignition"),
+    added(f"{SPEC}.files[*].append", f"{SPEC}.users[*].passwdFrom", f"{JOIN}.discovery.file.kubeConfig"),
+    added(*(f"{component}.extraEnvs" for component in COMPONENTS)),
+    added(*both("nodeRegistration.imagePullPolicy", "nodeRegistration.imagePullSerial", "patches", "skipPhases")),
+)
+template.step(
+    "v1beta1",
+    "v1beta2",
+    removed(f"{SPEC}.useExperimentalRetryJoin", *both("apiVersion", "kind")),
+    removed(
+        *(f"{CLUSTER}.{name}" for name in ("apiVersion", "kind", "clusterName", "kubernetesVersion", "networking"))
+    ),
+    *(map_to_list(f"{component}.extraArgs") for component in COMPONENTS),
+    *map(map_to_list, both("nodeRegistration.kubeletExtraArgs")),
+    seconds(f"{INIT}.bootstrapTokens[*].ttl", f"{INIT}.bootstrapTokens[*].ttlSeconds"),
+    seconds(f"{CLUSTER}.apiServer.timeoutForControlPlane", f"{INIT}.{HEALTH_CHECK}"),
+    seconds(f"{JOIN}.discovery.timeout", f"{JOIN}.timeouts.tlsBootstrapSeconds"),
+    added(f"{CLUSTER}.certificateValidityPeriodDays", f"{CLUSTER}.caCertificateValidityPeriodDays"),
+    added(f"{JOIN}.{HEALTH_CHECK}", f"{INIT}.timeouts.tlsBootstrapSeconds"),
+    added(*both(*(f"timeouts.{name}Seconds" for name in NEW_TIMEOUTS))),
+)

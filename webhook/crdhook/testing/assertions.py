@@ -1,0 +1,103 @@
+"""Assertions whose failures can be read: YAML diffs, and the problems that were reported."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from difflib import unified_diff
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from crdhook.errors import CrdhookError
+from crdhook.files.documents import read_documents
+from crdhook.files.emit import dump
+from crdhook.files.sources import FileError, read_source
+from crdhook.jsondata import Object, clone, decode, describe, encode_sorted, member, same
+from crdhook.resource import Resource, kind_of
+from crdhook.testing.search import search
+
+if TYPE_CHECKING:
+    from crdhook.admission.request import Problem
+    from crdhook.testing.client import Reply
+
+__tracebackhide__ = True  # pytest shows the caller's line, not ours
+
+_UPDATE = "CRDHOOK_UPDATE_GOLDEN"
+
+
+def load(path: str | os.PathLike[str]) -> Object:
+    """The one object in a YAML or JSON file, read as kubectl reads it."""
+    name = os.fspath(path)
+    found = [value for document in read_documents(read_source(name)) for _, value in document.objects()]
+    if len(found) != 1 or type(found[0]) is not dict:
+        raise FileError(name, None, "must hold exactly one object")
+    return found[0]
+
+
+def assert_laws(
+    resource: Resource, *, count: int = 500, seed: int = 0, samples: Iterable[Mapping[str, Any]] = ()
+) -> None:
+    """Search `count` generated objects, and the samples and variants of them, for what `crdhook check` fails on."""
+    converter = kind_of(resource).converter
+    converter.require_complete()
+    if count < 1:
+        raise CrdhookError(f"count must be at least 1, not {count}")
+    report = search(converter, count, seed, [clone(dict(sample)) for sample in samples])
+    if report.faults:
+        title = f"{converter.definition.kind} does not convert safely (count={count}, seed={seed})"
+        raise AssertionError("\n\n".join([title, *map(str, report.faults)]))
+
+
+def assert_converts(resource: Resource, obj: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
+    """`obj` converts to `expected`, and that converts back. The stash is compared only if `expected` has one."""
+    converter, wanted = kind_of(resource).converter, dict(expected)
+    converted = resource.convert(obj, converter.version_of(wanted).name)
+    has_stash = member(wanted, "metadata", "annotations", converter.stash_key) is not None
+    title = f"{describe(dict(obj))}, converted to {wanted['apiVersion']},"
+    _compare(wanted, converted if has_stash else converter.with_stash(converted, ""), f"{title} is not as expected")
+    given, returned = clone(dict(obj)), resource.convert(converted, obj["apiVersion"])
+    if member(given, "metadata", "annotations") == {} and "annotations" not in returned["metadata"]:
+        del given["metadata"]["annotations"]
+    _compare(given, returned, f"{title} does not come back")
+
+
+def assert_golden(obj: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """`obj` equals the object in a file. With CRDHOOK_UPDATE_GOLDEN=1, the file is written instead."""
+    file, actual = Path(path), clone(dict(obj))
+    if os.environ.get(_UPDATE) == "1":
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(_yaml(actual), encoding="utf-8")
+    elif not file.exists():
+        raise AssertionError(f"{file} does not exist; run with {_UPDATE}=1 to write it, and review it")
+    _compare(load(file), actual, f"{describe(actual)} differs from {file}; if that is meant, run with {_UPDATE}=1")
+
+
+def assert_allowed(reply: Reply) -> None:
+    if not reply.allowed:
+        raise AssertionError(f"{describe(reply.object)} was denied:{_listed(reply.problems)}")
+
+
+def assert_denied(reply: Reply, path: str, message: str = "") -> None:
+    """The write was denied with a problem at `path` whose message contains `message`."""
+    if not any(problem.path == path and message in problem.message for problem in reply.problems):
+        wanted = f"expected a denial at {path or 'the object'}" + (f" that says {message!r}" if message else "")
+        outcome = "was allowed" if reply.allowed else "was denied for other reasons:"
+        raise AssertionError(
+            f"{wanted}, but {describe(reply.object)} {outcome}{_listed(reply.problems + reply.warnings)}"
+        )
+
+
+def _listed(problems: list[Problem]) -> str:
+    return "".join(f"\n  {'warning: ' * p.warning}{p.path}{': ' * bool(p.path)}{p.message}" for p in problems)
+
+
+def _yaml(obj: Object) -> str:
+    return dump(decode(encode_sorted(obj)))
+
+
+def _compare(expected: Object, actual: Object, title: str) -> None:
+    if not same(clone(expected), actual):
+        lines = unified_diff(
+            _yaml(expected).splitlines(), _yaml(actual).splitlines(), "expected", "actual", lineterm=""
+        )
+        raise AssertionError("\n".join([title, *lines]))

@@ -1,0 +1,173 @@
+"""A stand-in for the API server, in process. Reviews go as bytes to the code that `crdhook serve` runs."""
+
+import base64
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jsonpatch
+
+from crdhook.admission.offline import submit
+from crdhook.admission.pipeline import Admission
+from crdhook.admission.request import Finding, Problem, Verdict, Write
+from crdhook.app import App, load_app
+from crdhook.conversion.edits import put
+from crdhook.errors import ConversionError, CrdhookError
+from crdhook.jsondata import MISSING, Object, clone, decode, describe, encode, member
+from crdhook.resource import Kind, Resource
+from crdhook.schema.paths import get, show
+from crdhook.schema.validation import Violation, validate
+from crdhook.server.reviews import Reviews
+from crdhook.testing.changes import stored
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The answer to one write."""
+
+    object: Object
+    """As it would be stored, in the version that it was written in."""
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+    @property
+    def allowed(self) -> bool:
+        return not self.problems
+
+
+class Client:
+    """Prunes, defaults, mutates, applies the schema and validates, in that order. It stores nothing."""
+
+    def __init__(
+        self, app: Resource | str | os.PathLike[str] = "conversions", *, user: str = "test", groups: Sequence[str] = ()
+    ) -> None:
+        self._app = App([app]) if isinstance(app, Resource) else load_app(os.fspath(app))
+        self._user = {"username": user, "groups": list(groups)}
+
+    def convert(self, obj: Mapping[str, Any], version: str) -> Object:
+        """Send a ConversionReview. A Failure raises `ConversionError`."""
+        desired = f"{self._kind(obj).definition.group}/{version.rpartition('/')[2]}"
+        request = {"uid": "test", "desiredAPIVersion": desired, "objects": [dict(obj)]}
+        review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}
+        response = decode(Reviews(self._app).convert(encode(review)))["response"]
+        if response["result"]["status"] != "Success":
+            raise ConversionError(response["result"]["message"])
+        return dict(response["convertedObjects"][0])
+
+    def create(self, obj: Mapping[str, Any]) -> Reply:
+        return self._submit(obj, None)
+
+    def update(self, obj: Mapping[str, Any], *, old: Mapping[str, Any]) -> Reply:
+        """Replace `old`, which may be in any version."""
+        return self._submit(obj, self._existing(old, old["apiVersion"]))
+
+    def update_status(self, obj: Mapping[str, Any], *, old: Mapping[str, Any]) -> Reply:
+        kind, before = self._kind(obj), self._existing(old, obj["apiVersion"])
+        version, webhooks = kind.converter.version_of(before), self._webhooks(kind)
+        if not version.has_status:
+            raise CrdhookError(f"{describe(before)} has no status subresource in {version.name}; use update()")
+        rest = {key: value for key, value in before.items() if key != "status"}
+        status = {"status": clone(obj["status"])} if "status" in obj else {}
+        write = Write(stored(version.schema, rest | status), before, "UPDATE", "status")
+        mutated = webhooks.mutate(write)
+        write.object = mutated.object or write.object
+        return self._finish(kind, write, mutated, webhooks)
+
+    def scale(self, obj: Mapping[str, Any], replicas: int) -> Reply:
+        kind, before = self._kind(obj), self._existing(obj, obj["apiVersion"])
+        version = kind.converter.version_of(before)
+        if version.replicas is None:
+            raise CrdhookError(f"{describe(before)} has no scale subresource in {version.name}")
+        write = Write(put(before, version.replicas, replicas), before, "UPDATE", "scale")
+        return self._finish(kind, write, Verdict(), self._webhooks(kind, before))
+
+    def delete(self, obj: Mapping[str, Any]) -> Reply:
+        kind, before = self._kind(obj), self._existing(obj, obj["apiVersion"])
+        return self._finish(kind, Write(before, before, "DELETE"), Verdict(), self._webhooks(kind))
+
+    def _kind(self, obj: Mapping[str, Any]) -> Kind:
+        api_version = str(obj.get("apiVersion"))
+        if kind := self._app.find(api_version.rpartition("/")[0], str(obj.get("kind"))):
+            return kind
+        raise ConversionError(f"{describe(dict(obj))} of {api_version} is not one of: {self._app.summary()}")
+
+    def _existing(self, obj: Mapping[str, Any], version: str) -> Object:
+        found = self.convert(obj, version)
+        found = put(found, ("metadata", "uid"), member(found, "metadata", "uid") or "test")
+        return stored(self._kind(found).converter.version_of(found).schema, found)
+
+    def _webhooks(self, kind: Kind, behind_scale: Object | None = None) -> "_Webhooks":
+        return _Webhooks(kind, Reviews(self._app, lambda *_: behind_scale or {}), self._user)
+
+    def _submit(self, obj: Mapping[str, Any], old: Object | None) -> Reply:
+        kind = self._kind(obj)
+        outcome = submit(kind.converter, self._webhooks(kind), clone(dict(obj)), old)
+        return Reply(clone(outcome.object), _problems(outcome.errors), _problems(outcome.warnings, warning=True))
+
+    def _finish(self, kind: Kind, write: Write, mutated: Verdict, webhooks: "_Webhooks") -> Reply:
+        if faults := validate(kind.converter.version_of(write.object).schema, write.object, write.old):
+            return Reply(clone(write.object), _problems(faults))
+        verdict = mutated if mutated.denials else webhooks.validate(write)
+        problems = [Problem(finding.field, finding.message) for finding in verdict.denials]
+        warnings = [Problem(finding.field, finding.message, warning=True) for finding in verdict.warnings]
+        return Reply(clone(write.object), problems, warnings)
+
+
+def _problems(violations: list[Violation], *, warning: bool = False) -> list[Problem]:
+    return [Problem(show(violation.path), violation.message, warning=warning) for violation in violations]
+
+
+class _Webhooks(Admission):
+    """Admission by way of AdmissionReviews, for the writes that the webhook configurations would send."""
+
+    def __init__(self, kind: Kind, reviews: Reviews, user: Object) -> None:
+        self._kind, self._reviews, self._user = kind, reviews, user
+
+    def mutate(self, write: Write) -> Verdict:
+        return self._review(write, self._kind.admission.mutates(), self._reviews.mutate)
+
+    def validate(self, write: Write) -> Verdict:
+        return self._review(write, self._kind.admission.validates(), self._reviews.validate)
+
+    def _review(self, write: Write, rules: dict[str, list[str]], answer: Callable[[bytes], bytes]) -> Verdict:
+        if write.operation not in rules.get(write.subresource, ()):
+            return Verdict()
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": self._request(write)}
+        response = decode(answer(encode(review)))["response"]
+        causes = member(response, "status", "details", "causes") or ()
+        whole = self._kind.definition.kind
+        denials = [Finding("" if cause["field"] == whole else cause["field"], cause["message"], "") for cause in causes]
+        verdict = Verdict(denials, [_warning(text) for text in response.get("warnings", ())])
+        if "patch" in response:
+            verdict.object = jsonpatch.apply_patch(write.object, decode(base64.b64decode(response["patch"])))
+        return verdict
+
+    def _request(self, write: Write) -> Object:
+        definition, version = self._kind.definition, self._kind.converter.version_of(write.object)
+        named = {"group": definition.group, "version": version.name}
+        kind = named | {"kind": definition.kind}
+        if write.subresource == "scale":
+            kind = {"group": "autoscaling", "version": "v1", "kind": "Scale"}
+            counts = (get(obj, version.replicas or ()) for obj in (write.object, write.old))
+            new, old = ({"spec": {} if count is MISSING else {"replicas": count}} for count in counts)
+            write = replace(write, object=new | {"metadata": write.object["metadata"]}, old=old)
+        return {
+            "uid": "test",
+            "operation": write.operation,
+            "kind": kind,
+            "resource": named | {"resource": definition.plural},
+            "subResource": write.subresource,
+            "name": member(write.object, "metadata", "name") or "",
+            "namespace": member(write.object, "metadata", "namespace") or "",
+            "userInfo": self._user,
+            "object": None if write.operation == "DELETE" else write.object,
+            "oldObject": write.old,
+            "options": {"fieldManager": "test"},
+        }
+
+
+def _warning(text: str) -> Finding:
+    """A warning is one string on the wire, with its field in front if it has one."""
+    path, colon, message = text.partition(": ")
+    return Finding(path, message, "") if colon and " " not in path else Finding("", text, "")
