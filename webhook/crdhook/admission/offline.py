@@ -39,7 +39,7 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
     schema = version.schema
     pruned, unknown = prune(schema, obj)
     outcome = Outcome(_decoded(version, pruned, namespaced), warnings=list(_deprecation(converter, version)))
-    outcome.errors += (_unknown(converter, version, path) for path in [*unknown, *unknown_metadata(schema, pruned)])
+    unknown += unknown_metadata(schema, pruned)
     if not version.served:
         served = ", ".join(converter.definition.served)
         outcome.errors.append(Violation(("apiVersion",), f"{version.name} is not served; convert to one of {served}"))
@@ -68,7 +68,11 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
     faults = validate(schema, outcome.object, MISSING if old is None else old)
     faults += validate_metadata(schema, outcome.object, namespaced=namespaced)
     faults += [fault for fault in _replicas(version, outcome.object) if all(fault.path != f.path for f in faults)]
-    outcome.errors += (_with_origin(fault, write.object, outcome.object) for fault in faults)
+    mistyped = {fault.path for fault in faults if fault.reason == "FieldValueTypeInvalid"}
+    for path in unknown:
+        if not any(path[:end] in mistyped for end in range(len(path))):
+            outcome.errors.append(_unknown(converter, version, path))
+    outcome.errors += (_with_origin(fault, write.object, outcome.object) for fault in dict.fromkeys(faults))
     if not outcome.errors:
         _record(outcome, admission.validate(replace(write, object=outcome.object)))
     rules = {node: node.openapi.get("x-kubernetes-validations") or () for _, node, _ in walk(schema, outcome.object)}

@@ -22,7 +22,7 @@ from crdhook.files.sources import STDIN, Source, printable
 from crdhook.jsondata import MISSING, Object, clone, member, same
 from crdhook.resource import Kind
 from crdhook.schema.paths import Path, get, show
-from crdhook.schema.validation import shown, validate, walk
+from crdhook.schema.validation import prune, shown, validate, walk
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,11 @@ def _notes(
             yield ("metadata", "annotations", converter.stash_key), "is damaged; what could not be read was ignored"
     if source is target:
         return
+    for path in prune(source.schema, obj)[1]:
+        yield path, f"is unknown in {source.name}, so no rule applies to it"
+    for path, schema, value in walk(source.schema, obj):
+        if not schema.admits(value):
+            yield path, f"should be of type {schema.type} in {source.name}, not {shown(value)}"
     if member(converted, "metadata", "annotations", converter.stash_key) is not None:
         records = converter.read_stash(converted).records
         fields = ", ".join(dict.fromkeys(show(entry.path) for record in records for entry in record.entries))
@@ -151,8 +156,8 @@ def _notes(
             absent = type(value) not in (dict, list) and path[:1] != ("metadata",) and get(converted, path) is MISSING
             if absent and not same(get(applied, path), value):
                 yield (), f"{show(path)} defaults to {shown(value)} through {source.name} but not {target.name}; set it"
-    if not validate(source.schema, stored):
-        for violation in validate(target.schema, applied):
+    if not validate(source.schema, prune(source.schema, stored)[0]):
+        for violation in validate(target.schema, prune(target.schema, applied)[0]):
             yield (), f"in {target.name}, {show(violation.path)} {violation.message}"
 
 

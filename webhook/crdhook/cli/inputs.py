@@ -1,5 +1,6 @@
 """The app's objects among the files that `convert` and `validate` are given."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -109,7 +110,7 @@ class Inputs:
         """Other kinds pass, but a slip in one of ours must not pass for one."""
         best = None
         for definition in (kind.definition for kind in self._app.kinds):
-            same_kind = name.strip().lower() in (definition.kind.lower(), definition.plural)
+            same_kind = _folded(name) in (definition.kind.lower(), definition.plural)
             same_group = definition.group == (group or version).strip().lower()
             right = f"{definition.group}/{version if version in definition.versions else definition.storage}"
             fix = (("kind",), definition.kind) if group == definition.group else (("apiVersion",), right)
@@ -123,6 +124,10 @@ class Inputs:
         if best:
             message = f"is not in this app, so it is skipped; did you mean {shown(best[1])}?"
             click.echo(manifest.say(best[0], message, label="warning"), err=True)
+
+
+def _folded(kind: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
 
 
 def counted(number: int, noun: str) -> str:

@@ -55,7 +55,7 @@ def _flatten(value: Any, path: Path, inherited: Object) -> Iterator[tuple[Path, 
 
 def as_parsed(text: str) -> str:
     """YAML as kubectl hands it to its parser: every line ends in a line feed."""
-    return text.replace("\r\n", "\n").removesuffix("\n") + "\n"
+    return re.sub("\r\n?", "\n", text).removesuffix("\n") + "\n"
 
 
 def read_documents(source: Source) -> list[Document]:
@@ -75,11 +75,11 @@ def read_documents(source: Source) -> list[Document]:
 
 
 def _json(source: Source, spans: list[tuple[int, int]]) -> Iterator[Document]:
-    line, counted = 1, 0
+    builder, line, counted = Builder(), 1, 0
     for start, end in spans:
         line, counted = line + source.text.count("\n", counted, start), start
         try:
-            root = Builder().document(jsonstream.events(source.text[start:end]))
+            root = builder.document(jsonstream.events(source.text[start:end]))
         except Malformed as error:
             raise FileError(source.name, line + error.line, str(error)) from None
         if root:
@@ -116,6 +116,9 @@ def _explain(text: str, error: Malformed) -> tuple[int, str]:
                 number,
                 "{{ starts a template placeholder; render the file first, as in `helm template ... | crdhook`",
             )
+    for number in (0, at):
+        if str(error).startswith("this is not") and lines[number].lstrip().startswith(("```", "//")):
+            return number, "a Markdown fence or a // comment is neither YAML nor JSON; remove this line"
     if str(error).startswith("this is not YAML"):
         indentation = lines[at][: len(lines[at]) - len(lines[at].lstrip())]
         if "\t" in indentation:

@@ -15,6 +15,9 @@ from crdhook.files.nodes import Loader, Node
 from crdhook.jsondata import same
 from crdhook.schema.paths import Path
 
+UNICODE_BREAKS = "[\x85\u2028\u2029]"
+"""These end a line too, in the YAML that kubectl reads."""
+
 _MAX_CANDIDATES = 200
 """Renamed fields are sought among this many vanished ones at most, which keeps the search linear."""
 
@@ -58,7 +61,7 @@ def index(node: Node, lines: list[str], head: int) -> list[Entry]:
 
 def comments(text: str) -> dict[int, str]:
     """The comment of each line that has one."""
-    lines = text.split("\n")
+    lines = re.split(f"\n|{UNICODE_BREAKS}", text)
     searched_from = dict.fromkeys(range(len(lines)), 0)
     for token in yaml.scan(text, Loader):
         if isinstance(token, yaml.ScalarToken):

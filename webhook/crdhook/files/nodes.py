@@ -15,6 +15,8 @@ import yaml
 Position = tuple[int, int]
 
 MAX_DEPTH = 100
+MAX_NODES = 2_000_000
+"""Keys and values in a file. Each takes some 400 bytes of memory."""
 MAX_ALIASED = 4 << 20
 """Bytes that aliases may add to a file. The API server takes no body above 3 MiB."""
 
@@ -104,7 +106,7 @@ class Builder:
     def __init__(self) -> None:
         self._events: Iterator[Any] = iter(())
         self._anchors: dict[str, tuple[Node, int, int]] = {}
-        self._size = self._aliased = self._deepest = 0
+        self._nodes = self._size = self._aliased = self._deepest = 0
         self._end: Position = (0, 0)
 
     def document(self, events: Iterator[Any]) -> Node | None:
@@ -121,6 +123,9 @@ class Builder:
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line
+        self._nodes += 1
+        if self._nodes > MAX_NODES:
+            raise Malformed(line, f"this file has more than {MAX_NODES:,} keys and values; split it")
         if isinstance(event, yaml.AliasEvent):
             node = self._alias(str(event.anchor), line, depth)
             node.start, node.end = _position(event.start_mark), _position(event.end_mark)
@@ -147,6 +152,7 @@ class Builder:
         return node
 
     def _until(self, end: type) -> Iterator[Any]:
+        event: Any
         while type(event := next(self._events)) is not end:
             yield event
         self._end = _position(event.end_mark)

@@ -9,7 +9,7 @@ from typing import Any
 
 from crdhook.files.documents import Document, as_parsed
 from crdhook.files.emit import dump
-from crdhook.files.layout import Entry, children, comments, indentation, index, origins
+from crdhook.files.layout import UNICODE_BREAKS, Entry, children, comments, indentation, index, origins
 from crdhook.files.nodes import Malformed, Node, parse
 from crdhook.jsondata import MISSING, same
 from crdhook.schema.paths import Path
@@ -19,8 +19,9 @@ def rewrite(document: Document, value: Any) -> str:
     if same(document.root.value, value):
         return document.text
     text = _json(document, value) if document.is_json else _yaml(as_parsed(document.text), document.root, value)
-    text = text if document.text.endswith("\n") else text.removesuffix("\n")
-    return text.replace("\n", "\r\n") if "\r\n" in document.text else text
+    newline = re.search("\r\n?|\n", document.text)
+    text = text.replace("\n", newline[0]) if newline else text
+    return text if document.text.endswith(("\n", "\r")) else text.removesuffix(newline[0] if newline else "\n")
 
 
 def in_order(old: Any, new: Any) -> Any:
@@ -50,13 +51,13 @@ def _json(document: Document, value: Any) -> str:
 
 
 def _yaml(original: str, root: Node, value: Any) -> str:
-    """Each result is read back. Editing an anchor changes its aliases too, which the next round writes out."""
+    """Each result is read back. Aliases follow their anchors; those that should not have are written out next."""
     text, node = original, root
-    for _ in range(3):
+    for attempt in range(0 if re.search(UNICODE_BREAKS, original) else 4):
         try:
-            text = _Editor(text, node, value).text() if node.written else ""
+            text = _Editor(text, node, value, keep_aliases=attempt == 0).text() if node.written else ""
             parsed = parse(text)
-        except (Malformed, IndexError):  # an anchor went away, or the lines end in something other than line feeds
+        except Malformed:  # an anchor went away
             break
         if parsed is None:
             break
@@ -76,7 +77,8 @@ def _with_dash(lines: list[str], column: int) -> list[str]:
 
 
 class _Editor:
-    def __init__(self, text: str, root: Node, value: Any) -> None:
+    def __init__(self, text: str, root: Node, value: Any, *, keep_aliases: bool) -> None:
+        self._keep_aliases = keep_aliases
         self._written = text.removesuffix("\n").split("\n")
         self._lines = list(self._written)
         self._comments = comments(text)
@@ -142,7 +144,8 @@ class _Editor:
             return self._fresh(path, value, column)
         by, node = column - old.column, old.node
         head = self._copy(old.head, old.start, by)
-        if same(node.value, value):
+        alias = self._lines[node.start[0]].startswith("*", node.start[1]) and not node.written
+        if same(node.value, value) or (alias and self._keep_aliases):
             self._copied.update(range(old.start, old.stop))
             first = self._label(old, path, self._lines[old.start])
             lines = _shift([first, *self._written[old.start + 1 : old.stop]], by)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from crdhook.errors import CrdhookError
 
-MAX_BYTES = 32 << 20
-"""Ten objects of the largest size that the API server takes, or tens of thousands of ordinary ones."""
+MAX_BYTES = 16 << 20
+"""Five objects of the largest size that the API server takes, or thousands of ordinary ones."""
 
 STDIN = "-"
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -46,7 +46,12 @@ class Source:
 
     def write(self, text: str) -> None:
         """Replace the file in one step, keeping its encoding, its mode and any link to it."""
-        target = Path(self.name).resolve()
+        try:
+            self._replace(Path(self.name).resolve(), text)
+        except OSError as error:
+            raise FileError(self.name, None, f"cannot be written: {error.strerror}") from None
+
+    def _replace(self, target: Path, text: str) -> None:
         descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".crdhook-")
         try:
             with open(descriptor, "wb") as file:

@@ -125,6 +125,9 @@ def _uuid(version: str = "[0-9a-f]", variant: str = "[0-9a-f]") -> _Test:
 
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+is_dns_label = _whole(DNS_LABEL, 63)
+is_dns_subdomain = _whole(rf"{DNS_LABEL}(\.{DNS_LABEL})*", 253)
+
 _BASE64 = "[A-Za-z0-9+/]"
 _OCTET = r"\s*(\d|[1-9]\d|1\d\d|2[0-4]\d|25[0-5])\s*"
 
@@ -144,8 +147,6 @@ FORMATS: dict[str, _Test] = {
     "uuid3": _uuid("3"),
     "uuid4": _uuid("4", "[89ab]"),
     "uuid5": _uuid("5", "[89ab]"),
-    "k8s-short-name": _whole(DNS_LABEL, 63),
-    "k8s-long-name": _whole(rf"{DNS_LABEL}(\.{DNS_LABEL})*", 253),
     "password": lambda text: True,
     "bsonobjectid": _whole("[0-9a-fA-F]{24}"),
     "isbn": lambda text: _isbn10(text) or _isbn13(text),

@@ -8,7 +8,7 @@ from typing import Any
 from annotated_types import GroupedMetadata
 from pydantic.fields import FieldInfo
 
-from crdhook.jsondata import Object, clone
+from crdhook.jsondata import Object, clone, member
 from crdhook.schema.formats import FORMATS, compile_pattern
 from crdhook.schema.markers import Marker, keywords_of
 from crdhook.schema.openapi import KEYWORDS, schema_faults
@@ -107,8 +107,6 @@ def _constrain(node: Object, item: Any) -> None:
 def _number(node: Object, name: str, value: Any) -> int | float:
     if type(value) not in (int, float) or value - value != 0:
         raise Unsupported(f"{name}={value!r} must be a finite int or float")
-    if _type_of(node) == "integer" and value != int(value):
-        raise Unsupported(f"{name}={value!r} must be a whole number, as the field is an integer")
     return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
 
 
@@ -136,6 +134,19 @@ def verify(node: Object) -> None:
         _verify_list(node)
     if "default" in node:
         _verify_default(node)
+    for rule in node.get(_RULES, ()):
+        _verify_rule(node, str(member(rule, "rule")))
+
+
+def _verify_rule(node: Object, rule: str) -> None:
+    """The API server compiles the rule. This only catches the likeliest slip early: a field's Python name."""
+    for path in re.findall(r"\b(?:self|oldSelf)((?:\.\w+)+)", re.sub(r"'[^']*'|\"[^\"]*\"", "", rule)):
+        fields = node.get("properties", {})
+        for name in path.split(".")[1:]:
+            meant = next((wire for wire in fields if wire.lower() == name.replace("_", "").lower()), name)
+            if name not in fields and meant != name and not name.startswith("__"):
+                raise Unsupported(f"the rule {rule!r} names {name}; CEL uses the wire name, {meant}")
+            fields = fields.get(name, {}).get("properties", {})
 
 
 def _verify_list(node: Object) -> None:
@@ -165,6 +176,6 @@ def _verify_list(node: Object) -> None:
 def _verify_default(node: Object) -> None:
     schema = Schema.read(node)
     faults = [f"{show(path)} is an unknown field" for path in prune(schema, node["default"])[1]]
-    faults += [f"{show(v.path)} {v.message}".strip() for v in validate(schema, node["default"])]
+    faults += [f"{show(v.path)} {v.message}".strip() for v in validate(schema, schema.defaulted(node["default"]))]
     if faults:
         raise Unsupported(f"the default {node['default']!r} breaks the field's own schema: {'; '.join(faults)}")

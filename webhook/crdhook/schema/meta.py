@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from crdhook.schema.formats import DNS_LABEL
 from crdhook.schema.markers import Format, ListMap
 
 Int32 = Annotated[int, Format("int32")]
@@ -16,8 +17,7 @@ Quantity = Annotated[
 ]
 """A resource quantity, such as `500m` or `100Gi`. Compare two with `crdhook.quantity`."""
 
-_DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_QUALIFIED_NAME = rf"^({_DNS_LABEL}(\.{_DNS_LABEL})*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
+_QUALIFIED_NAME = rf"^({DNS_LABEL}(\.{DNS_LABEL})*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
 
 
 class _Shared(BaseModel):

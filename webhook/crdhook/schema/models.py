@@ -23,6 +23,7 @@ from crdhook.jsondata import Object, clone
 from crdhook.schema.keywords import Unsupported, annotate, verify
 from crdhook.schema.markers import markers_of
 from crdhook.schema.meta import ObjectMeta
+from crdhook.schema.structural import Schema
 
 _log = logging.getLogger(__name__)
 
@@ -86,14 +87,19 @@ def root_schema(model: type[BaseModel]) -> Object:
     except Unsupported as error:
         raise DefinitionError(f"{model.__name__}: {error}") from None
     declared = node.get("properties", {})
-    if set(declared.get("metadata", {}).get("properties", ())) - {"name", "generateName"} or (
-        declared.get("metadata", {"type": "object"}).get("type") != "object"
+    if declared.get("status", {}).get("type", "object") != "object":
+        raise DefinitionError(f"{model.__name__}.status: must be a model, such as one with a phase and conditions")
+    given = declared.get("metadata", {})
+    if (
+        given.get("type", "object") != "object"
+        or "additionalProperties" in given
+        or given.get("properties", {}).keys() - {"name", "generateName"}
     ):
         raise DefinitionError(
             f"{model.__name__}.metadata: a schema may constrain only name and generateName; "
             "declare it as crdhook.fields.ObjectMeta, and test the rest in a check"
         )
-    metadata = {key: value for key, value in declared.get("metadata", {}).items() if key == "properties"}
+    metadata = {"properties": given["properties"]} if "properties" in given else {}
     envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"} | metadata}
     node["properties"] = envelope | {name: child for name, child in declared.items() if name not in envelope}
     if required := [name for name in node.pop("required", ()) if name not in (*envelope, "status")]:
@@ -110,6 +116,8 @@ def _node(annotation: Any, metadata: Iterable[Any], parents: tuple[type, ...], *
         node["nullable"] = True
     annotate(node, [*inner, *metadata])
     verify(node)
+    if "default" in node:  # the API server runs CEL rules on a default as it stands, without the defaults inside it
+        node["default"] = Schema.read(node).defaulted(node["default"])
     return node
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from crdhook.jsondata import Object, member
-from crdhook.schema.formats import compile_pattern, has_format
+from crdhook.schema.formats import compile_pattern, is_dns_label, is_dns_subdomain
 from crdhook.schema.paths import Path
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, prune, shown, validate, walk
@@ -56,7 +56,7 @@ def _is_word(text: str) -> bool:
 
 def _is_qualified(text: str) -> bool:
     prefix, slash, name = text.rpartition("/")
-    return _is_word(name) and (not slash or has_format(prefix, "k8s-long-name"))
+    return _is_word(name) and (not slash or bool(is_dns_subdomain(prefix)))
 
 
 def _resources(schema: Schema, obj: Object) -> Iterator[tuple[Path, Object]]:
@@ -101,9 +101,9 @@ def _name(metadata: Object) -> Iterator[Violation]:
     name, prefix = metadata.get("name"), metadata.get("generateName")
     if not name and not prefix:
         yield Violation(("name",), "is required, unless generateName is set", "FieldValueRequired")
-    if name and not has_format(name, "k8s-long-name"):
+    if name and not is_dns_subdomain(name):
         yield Violation(("name",), f"must be up to 253 {_NAME}, not {shown(name)}")
-    if prefix and not has_format(f"{prefix[:-1]}a" if prefix[1:].endswith("-") else prefix, "k8s-long-name"):
+    if prefix and not is_dns_subdomain(f"{prefix[:-1]}a" if prefix[1:].endswith("-") else prefix):
         yield Violation(("generateName",), f"must be up to 253 {_NAME}, not {shown(prefix)}")
 
 
@@ -113,7 +113,7 @@ def _embedded_name(metadata: Object) -> Iterator[Violation]:
 
 
 def _common(metadata: Object, namespaced: bool) -> Iterator[Violation]:
-    if namespaced and metadata.get("namespace") and not has_format(metadata["namespace"], "k8s-short-name"):
+    if namespaced and metadata.get("namespace") and not is_dns_label(metadata["namespace"]):
         yield Violation(("namespace",), "must be up to 63 lower-case letters, digits and '-', with no '-' at an end")
     for key, value in metadata.get("labels", {}).items():
         if not _is_qualified(key):

@@ -21,7 +21,7 @@ _SIZES: dict[type, tuple[str, str]] = {
     dict: ("Properties", "entries"),
 }
 _SCALARS_ONLY = Schema(nullable=True)
-"""What `additionalProperties: true` allows: any value, but no field inside it."""
+"""What is kept under `additionalProperties: true`, and of a wrongly typed value: anything but the fields inside."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,11 @@ def prune(schema: Schema, value: Any) -> tuple[Any, list[Path]]:
 
 
 def _prune(schema: Schema, value: Any, path: Path, unknown: list[Path]) -> Any:
+    if type(value) in (dict, list) and not schema.admits(value):
+        schema = _SCALARS_ONLY
     if type(value) is list and (schema.items or schema is _SCALARS_ONLY):
         return [_prune(schema.items or schema, item, (*path, index), unknown) for index, item in enumerate(value)]
-    if type(value) is not dict or not schema.admits(value):
+    if type(value) is not dict:
         return value
     kept = {}
     for key, child in value.items():

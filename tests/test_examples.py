@@ -1,0 +1,120 @@
+"""The examples, driven through kubectl."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from crdhook.app import load_app
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/samples"))
+FINALIZER = "example.com/final-backup"
+
+
+@pytest.fixture
+def cluster_app():
+    return EXAMPLES
+
+
+def sample(name, version):
+    return str(EXAMPLES / name / "samples" / f"{version}.yaml")
+
+
+def get(cluster, *args):
+    return json.loads(cluster.kubectl("get", *args, "-ojson").stdout)
+
+
+def patch(cluster, target, body, *args):
+    """kubectl's errors, or nothing if the patch went through."""
+    done = cluster.kubectl("patch", target, "--type=merge", "-p", json.dumps(body), *args, check=False)
+    return done.stderr if done.returncode else ""
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_crds_pass_strict_validation_with_no_warning(empty_cluster, name):
+    for resource in load_app(EXAMPLES / name).resources:
+        assert empty_cluster.kubectl("create", "--validate=strict", "-f-", stdin=resource.crd()).stderr == ""
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_samples_are_valid_offline_and_online(cluster, name):
+    cluster.crdhook("validate", f"--app={EXAMPLES / name}", str(EXAMPLES / name / "samples"))
+    cluster.kubectl("apply", "-f", str(EXAMPLES / name / "samples"))
+
+
+def test_myapp(cluster):
+    cluster.kubectl("apply", "-f", sample("myapp", "v1"))
+    assert get(cluster, "myapp/web")["spec"]["configName"] == "default-config"
+    assert cluster.kubectl("get", "myapps").stdout.split()[:5] == ["NAME", "REPLICAS", "AGE", "web", "3"]
+    assert "less than or equal to 10" in patch(cluster, "myapp/web", {"spec": {"replicas": 11}})
+    assert "spec.image: Required" in patch(cluster, "myapp/web", {"spec": {"image": None}})
+    assert not patch(cluster, "myapp/web", {"status": {"availableReplicas": 3}}, "--subresource=status")
+    assert get(cluster, "myapp/web")["status"] == {"availableReplicas": 3}
+
+
+def test_mysql_storage_is_compared_as_a_quantity_and_named_in_the_callers_version(cluster):
+    v1, v2 = "mysqlclusters.v1.example.com/orders", "mysqlclusters.v2.example.com/orders"
+    cluster.kubectl("apply", "-f", sample("mysqlcluster", "v1"))
+    assert "spec.storageSize: must not shrink below 100Gi" in patch(cluster, v1, {"spec": {"storageSize": "99Gi"}})
+    assert "spec.storage.size: must not shrink" in patch(cluster, v2, {"spec": {"storage": {"size": "100G"}}})
+    assert not patch(cluster, v1, {"spec": {"storageSize": "1Ti"}})
+    assert get(cluster, v2)["spec"]["storage"] == {"size": "1Ti"}
+    assert cluster.kubectl("get", "mc").stdout.split() == ["NAME", "READY", "VERSION", "orders", "8.0"]
+
+
+def test_mysql_storage_class_is_immutable(cluster):
+    manifest = Path(sample("mysqlcluster", "v1")).read_text() + "  storageClass: fast\n"
+    cluster.kubectl("apply", "-f-", stdin=manifest)
+    assert "spec.storageClass" in patch(cluster, "mc/orders", {"spec": {"storageClass": "slow"}})
+
+
+def test_mysql_gets_a_finalizer_that_can_be_removed_for_good(cluster):
+    cluster.kubectl("apply", "-f", sample("mysqlcluster", "v1"))
+    cluster.kubectl("label", "mc/orders", "a=b")
+    assert get(cluster, "mc/orders")["metadata"]["finalizers"] == [FINALIZER]
+    cluster.kubectl("delete", "mc/orders", "--wait=false")
+    assert not patch(cluster, "mc/orders", {"metadata": {"finalizers": None}})
+    assert "NotFound" in cluster.kubectl("get", "mc/orders", check=False).stderr
+
+
+def test_mysql_delete_protection(cluster):
+    cluster.kubectl("apply", "-f", sample("mysqlcluster", "v2"))
+    assert "forbids deletion" in cluster.kubectl("delete", "mc/billing", "--wait=false", check=False).stderr
+    cluster.kubectl("annotate", "mc/billing", "example.com/protected-")
+    cluster.kubectl("delete", "mc/billing", "--wait=false")
+    assert get(cluster, "mc/billing")["metadata"]["deletionTimestamp"]
+
+
+def test_dagnoderunner(cluster):
+    manifest = Path(sample("dagnoderunner", "v1beta1")).read_text()
+    assert "spec.foo: is blank" in cluster.kubectl("apply", "-f-", stdin=manifest.replace("bar", "' '")).stderr
+    assert "extract" in cluster.kubectl("get", "dnr").stdout
+    assert "extract" in cluster.kubectl("get", "cloudnative-labs").stdout
+    wrong = manifest.replace("baz: true", "baz: test")
+    online = cluster.kubectl("apply", "-f-", stdin=wrong, check=False)
+    offline = cluster.crdhook("validate", f"--app={EXAMPLES / 'dagnoderunner'}", "-", stdin=wrong, check=False)
+    assert (online.returncode, offline.returncode) == (1, 1)
+    assert "spec.baz in body must be of type boolean" in online.stderr
+    assert "<stdin>:7: spec.baz: must be of type boolean" in offline.stdout
+
+
+def test_a_global_promotion_survives_an_edit_two_versions_back(cluster):
+    oldest = "globalpromotions.v1alpha1.shop.example.com/anniversary"
+    written = json.loads(cluster.kubectl("create", "-ojson", "-f", sample("promotion", "v1")).stdout)
+    assert "namespace" not in written["metadata"]
+    seen = get(cluster, oldest)["spec"]
+    assert seen == {"code": "TENYEARS", "discountPercentage": 50, "audience": "members", "approver": "pricing-team"}
+    assert not patch(cluster, oldest, {"spec": {"code": "ELEVEN"}})
+    assert get(cluster, "globalpromotion/anniversary")["spec"] == written["spec"] | {"couponCode": "ELEVEN"}
+
+
+def test_a_large_discount_needs_approval_in_every_version(cluster):
+    cluster.kubectl("apply", "-f", sample("promotion", "v1alpha1"))
+    for version, field in (("v1alpha1", "spec.approver"), ("v1beta1", "spec.approver"), ("v1", "spec.approval.by")):
+        target = f"promotions.{version}.shop.example.com/spring"
+        assert f"{field}: is required for a discount above 30%" in patch(
+            cluster, target, {"spec": {"discountPercentage": 31}}
+        )
+    assert not patch(cluster, target, {"spec": {"discountPercentage": 30}})
+    assert not patch(cluster, target, {"spec": {"discountPercentage": 31, "approval": {"by": "pricing-team"}}})
