@@ -4,6 +4,7 @@ import http.client
 import json
 import ssl
 from contextlib import closing
+from functools import cache
 
 
 def conversion(*objects, to):
@@ -20,9 +21,13 @@ def admission(obj, **more):
     return json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).encode()
 
 
+@cache
+def trusting(ca_file):
+    return ssl.create_default_context(cafile=ca_file)
+
+
 def connect(server):
-    context = ssl.create_default_context(cafile=server.ca_file)
-    return http.client.HTTPSConnection("127.0.0.1", server.port, context=context, timeout=60)
+    return http.client.HTTPSConnection("127.0.0.1", server.port, context=trusting(server.ca_file), timeout=60)
 
 
 def post(server, path, body, headers=None, method="POST"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from crdhook.server.connections import MOST_CONNECTIONS
 from crdhook.testing.cluster_control import wait_for
 from sketch import thing
 from wire import answer, connect, conversion, post
@@ -15,6 +16,13 @@ GOOD = conversion(thing("v2", {}), to="example.com/v1")
 LARGEST = GOOD.ljust(2**22)
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts descriptors in /proc")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def enough_descriptors():
+    """Before the server starts, which inherits the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
 
 
 def descriptors(server):
@@ -54,8 +62,6 @@ ABUSES = {
 
 @pytest.mark.parametrize("abuse", ABUSES)
 def test_abuse_neither_starves_nor_leaks_nor_logs(server, abuse):
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2048)), hard))
     before, logged = descriptors(server), len(server.logs())
     count, start = ABUSES[abuse]
     with ExitStack() as stack:
@@ -65,6 +71,22 @@ def test_abuse_neither_starves_nor_leaks_nor_logs(server, abuse):
             assert answer(server, "/convert", body)["result"] == {"status": "Success"}
     wait_for(lambda: descriptors(server) <= before, "the connections to close")
     assert server.logs()[logged:] == []
+
+
+def test_past_the_connection_limit_the_idle_make_way_for_real_callers(server):
+    with ExitStack() as stack:
+        regular = idle(stack, server)
+
+        def call():
+            regular.request("POST", "/convert", GOOD)
+            return regular.getresponse().read()
+
+        reply, before = call(), descriptors(server)
+        for _ in range(MOST_CONNECTIONS + 50):
+            idle(stack, server)
+        assert call() == reply
+        assert answer(server, "/convert", GOOD)["result"] == {"status": "Success"}
+        wait_for(lambda: descriptors(server) <= before + MOST_CONNECTIONS, "the excess to be closed")
 
 
 def test_excess_large_bodies_get_429_while_small_ones_go_on(server):

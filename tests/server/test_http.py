@@ -74,6 +74,24 @@ def test_an_object_that_would_take_too_much_memory_to_decode(server):
     assert (response.status, "JSON values" in response.text) == (413, True)
 
 
+@pytest.mark.parametrize(("filler", "status"), [(b"{},", 400), (b"1,", 400), (b'{"a":1},', 413)])
+def test_a_review_of_countless_tiny_objects(server, filler, status):
+    assert post(server, "/convert", GOOD.replace(b'"objects": [', b'"objects": [' + filler * 510_000)).status == status
+
+
+def test_large_admissions_take_turns(server, tmp_path):
+    flag, body = tmp_path / "flag", admission(thing("v2", {"act": "block", "text": str(tmp_path / "flag")}))
+    large = admission(thing("v2", {})).ljust(3 << 20)
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(answer, server, "/validate?timeout=30s", body.ljust(3 << 20))
+        wait_for(flag.exists, "the check to block")
+        assert post(server, "/validate", large).status == 429
+        assert answer(server, "/validate", large.strip())["allowed"]
+        flag.unlink()
+        assert pending.result()["allowed"]
+    assert answer(server, "/validate", large)["allowed"]
+
+
 def test_large_reviews(server):
     big = thing("v2", {"text": "é" * 100_000, "act": "stamp"})
     converted = answer(server, "/convert", conversion(*[big] * 5, to="example.com/v1"))["convertedObjects"]

@@ -48,7 +48,7 @@ class Admission:
         new = Views(converter, write.object)
         if write.operation == "UPDATE" and _only_removes_finalizers(write):
             return verdict
-        old = new if write.old is write.object else Views(converter, write.old) if write.old else None
+        old = new.earlier(write.old) if write.old else None
         caller = write.caller if write.caller in converter.definition.versions else new.version
         if write.operation != "DELETE":
             for rule, version, path, message in refusals(converter, write, new, old):

@@ -19,7 +19,11 @@ from crdhook.schema.models import _members, to_wire, wire_name
 Built = dict[int, tuple[Any, Any]]
 """The instances made so far, by the id of their JSON, each with that JSON."""
 _Build = Callable[[Any, Built], Any]
-_set = object.__setattr__
+# BaseModel's slots, set directly: `model_construct` takes several times as long.
+_set_values, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)
 
 
 class Layout:
@@ -32,6 +36,7 @@ class Layout:
         self.fields: dict[str, tuple[str, _Build | None]]
         self.fields = {self.wire[name]: (name, _builder(field.annotation)) for name, field in fields.items()}
         self._open = model.model_config.get("extra") == "allow"
+        self._post_init = bool(model.__pydantic_post_init__)
         self._blank: Object = dict.fromkeys(fields)
         self._fresh: list[tuple[str, Callable[[], Any]]] = []
         for name, field in fields.items():
@@ -63,11 +68,11 @@ class Layout:
                 values[name] = make()
         instance = object.__new__(self.model)
         extra = clone({key: value for key, value in data.items() if key not in fields}) if self._open else None
-        _set(instance, "__dict__", values)
-        _set(instance, "__pydantic_fields_set__", given)
-        _set(instance, "__pydantic_extra__", extra)
-        _set(instance, "__pydantic_private__", None)
-        if self.model.__pydantic_post_init__:
+        _set_values(instance, values)
+        _set_given(instance, given)
+        _set_extra(instance, extra)
+        _set_private(instance, None)
+        if self._post_init:
             instance.model_post_init(None)
         built[id(data)] = instance, data
         return instance

@@ -23,6 +23,12 @@ class Views:
         self.events: dict[str, list[Event]] = {}
         """What happened on the way to each version."""
 
+    def earlier(self, old: Object) -> "Views":
+        """The views of the stored object. What the update leaves alone is built into models only once."""
+        views = Views(self._converter, _sharing(old, self._objects[self.version], 2))
+        views._built = self._built
+        return views
+
     def json(self, version: str) -> Object:
         if version not in self._objects:
             events = self.events[version] = []
@@ -39,6 +45,17 @@ class Views:
     def defaulted(self, version: VersionInfo) -> Object:
         obj = self.json(version.name)
         return version.schema.defaulted(obj) if version.schema.has_defaults else obj
+
+
+def _sharing(old: Object, new: Object, depth: int) -> Object:
+    shared = old.copy()
+    for key, value in old.items():
+        if type(value) is dict or type(value) is list:
+            if value == (other := new.get(key)):
+                shared[key] = other
+            elif depth > 1 and type(value) is dict and type(other) is dict:
+                shared[key] = _sharing(value, other, depth - 1)
+    return shared
 
 
 def instantiate(version: VersionInfo, obj: Object, built: "Built") -> Any:

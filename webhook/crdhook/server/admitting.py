@@ -36,7 +36,7 @@ class Call:
     ) -> None:
         self._began = monotonic()
         self._app, self._read_object, self._webhook, self._timeout = app, read_object, webhook, timeout
-        envelopes.require_few_values(body, 2 * envelopes.MOST_VALUES)
+        envelopes.require_few_values((body,))
         try:
             self._request = request = envelopes.admission_review(body).request
         except envelopes.UNREADABLE as error:

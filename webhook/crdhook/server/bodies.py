@@ -3,6 +3,7 @@
 import asyncio
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -15,6 +16,8 @@ PATIENCE = 30.0
 """The API server gives up on a call after this many seconds, so no real sender or reader takes longer."""
 _STALL = 10.0
 _SLICE = 1 << 18
+_ADMITTING = 4 << 20
+_BUSY = "too many large reviews at once; try again"
 
 
 class Budget:
@@ -23,6 +26,18 @@ class Budget:
     def __init__(self, max_body: int) -> None:
         self.max_body = max_body
         self.free = max_body + (8 << 20)
+        self._admitting = 0
+
+    @contextmanager
+    def admitting(self, size: int) -> Iterator[None]:
+        """Admission decodes whole objects and builds models of them, which takes up to 30 times the body."""
+        if self._admitting and self._admitting + size > _ADMITTING:
+            raise Rejected(429, _BUSY)
+        self._admitting += size
+        try:
+            yield
+        finally:
+            self._admitting -= size
 
 
 class Reader:
@@ -66,7 +81,7 @@ class Reader:
         if size > self._budget.max_body:
             raise Rejected(413, f"the body is larger than {self._budget.max_body} bytes; see --max-body")
         if size > SMALL and size - self._held > self._budget.free:
-            raise Rejected(429, "too many large reviews at once; try again")
+            raise Rejected(429, _BUSY)
 
     def _hold(self, size: int) -> None:
         """Bytes count as they arrive, so that a sender who only promises them holds nothing."""

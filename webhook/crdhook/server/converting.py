@@ -79,7 +79,9 @@ class Conversions:
             if size <= _WHOLE_UP_TO:
                 request = envelopes.whole_objects(body).request
             else:
-                request = (envelopes.shallow_objects if size <= _SHALLOW_UP_TO else envelopes.raw_objects)(body).request
+                request = (envelopes.shallow_objects if size <= _SHALLOW_UP_TO else envelopes.many_objects)(
+                    body
+                ).request
             parts = [_HEAD + encode(request.uid) + _SUCCESS]
             for obj in request.objects or ():
                 parts += (encode(self._convert(obj, request.desired, request.uid, size > _WHOLE_UP_TO)), b",")
@@ -94,9 +96,7 @@ class Conversions:
 
     def _convert(self, obj: Any, desired: str, uid: str, lazily: bool) -> Object:
         if lazily:
-            if type(obj) is Raw:
-                envelopes.require_few_values(obj)
-                obj = _shallow(obj)
+            envelopes.require_few_values(obj.values())
             _expand(obj, {"apiVersion": None, "kind": None})
         try:
             route = self._routes[obj["kind"], obj["apiVersion"], desired]

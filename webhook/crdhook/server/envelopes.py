@@ -1,6 +1,9 @@
 """Decoding reviews. Unknown keys are ignored: the API server sends a dummy response, and adds fields over time."""
 
-from typing import Any, Generic, Literal, TypeVar
+import sys
+from collections.abc import Collection, Hashable
+from itertools import count
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -12,6 +15,10 @@ Body = bytes | bytearray
 
 MOST_VALUES = 2_000_000
 """Decoded JSON takes up to 90 bytes a value. An object in etcd, at most 1.5 MiB, has fewer values than this."""
+
+_SLICE = 1 << 20
+_MOST_FIELDS = 500_000
+"""Of all objects in a review together: 100,000 objects."""
 
 _Request = TypeVar("_Request")
 _Object = TypeVar("_Object")
@@ -81,8 +88,30 @@ UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 whole_objects = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[Object] | None]]).decode
 shallow_objects = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[dict[str, Raw]] | None]]).decode
-raw_objects = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[Raw] | None]]).decode
 admission_review = msgspec.json.Decoder(AdmissionReview).decode
+
+
+class _Key(Hashable):
+    """A string that msgspec hands to Python on its way."""
+
+
+_Key.register(str)
+_Fields = Annotated[dict[_Key, Raw], msgspec.Meta(min_length=1)]
+
+
+def many_objects(body: Body) -> Any:
+    """Like `shallow_objects`, but with a call into Python for each top-level field.
+
+    That lets other threads run in the middle of a long decode, and bounds what the decode can allocate.
+    """
+    fields = count()
+
+    def key(_: type, text: str) -> str:
+        if next(fields) > _MOST_FIELDS:
+            raise Rejected(413, f"the objects have more than {_MOST_FIELDS} top-level fields between them")
+        return sys.intern(text)
+
+    return msgspec.json.decode(body, type=ConversionReview[ConversionRequest[list[_Fields] | None]], dec_hook=key)
 
 
 def rejection(error: Exception, expected: str) -> Rejected:
@@ -93,14 +122,11 @@ def rejection(error: Exception, expected: str) -> Rejected:
     return Rejected(400, f"the body is not JSON: {str(error)[:200]}")
 
 
-def require_few_values(text: Any, limit: int = MOST_VALUES) -> None:
+def require_few_values(texts: Collection[Any]) -> None:
     """Bound what decoding will take, without decoding. Commas in strings count too, so this only overestimates."""
-    if len(text) <= limit:
+    if sum(map(len, texts)) <= MOST_VALUES:
         return
-    view, values = memoryview(text), 0
     # In slices, so that other threads get their turn.
-    for start in range(0, len(view), 1 << 20):
-        part = view[start : start + (1 << 20)].tobytes()
-        values += len(part) - len(part.translate(None, b",[{"))
-    if values > limit:
-        raise Rejected(413, f"the body has more than {limit} JSON values in one piece, which no Kubernetes object has")
+    slices = (bytes(memoryview(text)[at : at + _SLICE]) for text in texts for at in range(0, len(text), _SLICE))
+    if sum(len(part) - len(part.translate(None, b",[{")) for part in slices) > MOST_VALUES:
+        raise Rejected(413, f"an object has more than {MOST_VALUES} JSON values, which is more than etcd can store")

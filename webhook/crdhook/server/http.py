@@ -12,8 +12,11 @@ from typing import Any
 from aiohttp import HttpVersion11, web
 
 from crdhook import metrics
+from crdhook.admission.request import Verdict
+from crdhook.server.admitting import Call
 from crdhook.server.admitting import Webhook as Route
 from crdhook.server.bodies import PATIENCE, SMALL, Budget, Reader
+from crdhook.server.connections import BoundedServer
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
 from crdhook.server.reviews import Reviews
@@ -56,18 +59,19 @@ class Webhook:
         self._bulk = Workers("bulk", 1)
         self._sent = _Sent()
         self._draining = False
-        self._server: web.Server | None = None
+        self._server: BoundedServer
         self._listener: Any = None
 
     async def start(self, host: str, port: int, ssl_context: ssl.SSLContext) -> int:
         loop = asyncio.get_running_loop()
-        self._server = web.Server(
+        self._server = BoundedServer(
             self._handle, access_log=None, logger=_quiet, keepalive_timeout=_KEEP_ALIVE, auto_decompress=False
         )
         try:
             import aiofastnet
 
-            listen: Any = partial(aiofastnet.create_server, loop)
+            buffers: Any = {"ssl_incoming_bio_size": SMALL, "ssl_outgoing_bio_size": SMALL}  # for each connection
+            listen: Any = partial(aiofastnet.create_server, loop, **buffers)
         except ImportError:
             listen = loop.create_server
         self._listener = await listen(
@@ -75,9 +79,6 @@ class Webhook:
         )
         # The loop waits this long for each turn while a thread computes, and a call takes several turns.
         sys.setswitchinterval(0.0005)
-        # What is loaded by now stays, so the collector need not pause calls to walk it.
-        gc.collect()
-        gc.freeze()
         return int(self._listener.sockets[0].getsockname()[1])
 
     def drain(self) -> None:
@@ -87,7 +88,7 @@ class Webhook:
     async def stop(self) -> None:
         """Finish what is in flight, and close."""
         self.drain()
-        if self._server and self._listener:
+        if self._listener:
             self._listener.close()
             await self._server.shutdown(PATIENCE)
 
@@ -102,12 +103,14 @@ class Webhook:
             else:
                 reader = Reader(self._budget)
                 body = await reader.read(request)
-            if route:
-                parts = [await self._admit(route, body, timeout)]
-            elif len(body) <= SMALL:
-                parts = self._reviews.convert_in_parts(body)
+            if len(body) > SMALL:
+                parts = await self._answer_large(route, body, timeout)
+            elif route:
+                call = self._reviews.admit(route, body, timeout)
+                parts = [call.reply(await self._judge(call))]
             else:
-                parts = await self._bulk.run(partial(self._reviews.convert_in_parts, body))
+                parts = self._reviews.convert_in_parts(body)
+            self._server.unproven.pop(request.protocol, None)
             if len(body) > SMALL or self._draining or not request.keep_alive or request.version != HttpVersion11:
                 del body
                 return await self._stream(request, parts)
@@ -125,17 +128,24 @@ class Webhook:
             if reader:
                 reader.close()
 
-    async def _admit(self, route: Route, body: Body, timeout: float) -> bytes:
-        large = len(body) > SMALL
-        if large:
-            call = await self._bulk.run(partial(self._reviews.admit, route, body, timeout))
-        else:
-            call = self._reviews.admit(route, body, timeout)
+    async def _judge(self, call: Call) -> Verdict:
         try:
-            verdict = await self._checks.run(call.answer, call.remaining())
+            return await self._checks.run(call.answer, call.remaining())
         except TimeoutError:
-            verdict = call.overdue()
-        return await self._bulk.run(partial(call.reply, verdict)) if large else call.reply(verdict)
+            return call.overdue()
+
+    async def _answer_large(self, route: Route | None, body: Body, timeout: float) -> list[bytes]:
+        """The same work, with none of it on the event loop."""
+        # A collection would walk all that the review has allocated, holding every thread meanwhile.
+        gc.disable()
+        try:
+            if route is None:
+                return await self._bulk.run(partial(self._reviews.convert_in_parts, body))
+            with self._budget.admitting(len(body)):
+                call = await self._bulk.run(partial(self._reviews.admit, route, body, timeout))
+                return [await self._bulk.run(partial(call.reply, await self._judge(call)))]
+        finally:
+            gc.enable()
 
     async def _stream(self, request: web.BaseRequest, parts: list[bytes]) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "application/json"})

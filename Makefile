@@ -1,0 +1,37 @@
+# Every target does its own set-up, inside .venv and .tools.
+BIN := .venv/bin
+VENV := .venv/installed
+KUBERNETES := scripts/with-tools kubernetes
+
+.PHONY: run test lint test-pods bench bench-all
+
+run: $(VENV)
+	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
+	@echo 'Offline:  crdhook convert conversions/samples/v1alpha1.yaml --to v1beta1'
+	@$(BIN)/crdhook serve $(ARGS)
+
+test: $(VENV)
+	$(KUBERNETES) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-pods: $(VENV)
+	$(KUBERNETES) tests/pods/run $(ARGS)
+
+bench: $(VENV)
+	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.latency $(ARGS)
+
+bench-all: bench
+	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.limits
+	scripts/with-tools go $(BIN)/python -m benchmarks.strain
+	$(BIN)/python -m benchmarks.scaling
+
+$(VENV): pyproject.toml requirements.txt requirements-dev.txt
+	scripts/make-venv
+	$(BIN)/python -m pip install --quiet -r requirements.txt -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
