@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal, NewType
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, conint, create_model
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, conint, create_model
 
 from crdhook import Resource, Version
 from crdhook.fields import (
@@ -102,7 +102,7 @@ class Spec(BaseModel):
     limits: Annotated[dict[str, Int32], MapType("atomic")] | None = Field(None, min_length=1, max_length=2)
     range: Range | None = Range(high=5)
     anything: Any = None
-    things: list[Any] | None = None
+    things: list[JsonValue] | None = None
     config: dict[str, Any] | None = None
     open: Open | None = None
     kept: Annotated[Port, PreserveUnknown()] | None = None

@@ -14,7 +14,8 @@ ZOOS = "/apis/test.example.com/v1/namespaces/default/zoos"
 
 TEXTS = {
     "date": "2024-02-29|2023-02-29|0000-01-01|2024-1-2|2024-13-01",
-    "date-time": "2024-01-02T03:04:05Z|2024-01-02t23:59:59.123+99:00|2024-01-02T24:00:00Z|2024-01-02T03:04:05|2024-01-02 03:04:05Z",
+    "date-time": "2024-01-02T03:04:05Z|2024-01-02t23:59:59.123+99:00|2024-01-02T24:00:00Z"
+    "|2024-01-02T03:04:05|2024-01-02 03:04:05Z",
     "duration": "1h30m|-1.5s|0|5|3 days|1 wk|P1D|2 months|1y|h|1µs",
     "byte": "aGk=|aGk|aGVsbG8h|a===|-_-_",
     "uri": "https://u:p@example.com:80/a%20b?c#d|/path|example.com|mailto:a@b|http://a b|http://[::1]:x|/%zz|*|file:///a|//a",

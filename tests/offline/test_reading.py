@@ -15,11 +15,11 @@ HEAD = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n"
 JSON_HEAD = '{"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"},\n'
 TEXT = HEAD + "spec:\n  note: |\n    Zoë\n    東京 🚀\n"
 SCALARS = """
-    = y Y n N yes Yes YES yEs no on On off OFF true True TRUE tRue false ~ null Null NULL nil 2024-01-02 2024-01-02T03:04:05Z
-    2001-12-14t21:59:43.10-05:00 1e3 1E+3 1e-3 1.e3 1e 1e400 8.0 8.10 .5 -.5 +.5 5. ._5 .5_0 .5e1 0755 0o755 0O7 089 00 -0 -0.0
-    +1 1_000 _1 1_ 0x1F 0X1f -0x1F 0x 0xG 0b101 -0b101 0b2 1:30 1:30:00 12:34.5 1,000 1.2.3 9007199254740993 1e18 1e19 1e21
-    9223372036854775807 9223372036854775808 -9223372036854775808 -9223372036854775809 18446744073709551616 0xFFFFFFFFFFFFFFFFF
-    inf NaN .Infinity + . -a 100Gi 1m ١٢٣ ²
+    = y Y n N yes Yes YES yEs no on On off OFF true True TRUE tRue false ~ null Null NULL nil 2024-01-02
+    2024-01-02T03:04:05Z 2001-12-14t21:59:43.10-05:00 1e3 1E+3 1e-3 1.e3 1e 1e400 8.0 8.10 .5 -.5 +.5 5. ._5 .5_0 .5e1
+    0755 0o755 0O7 089 00 -0 -0.0 +1 1_000 _1 1_ 0x1F 0X1f -0x1F 0x 0xG 0b101 -0b101 0b2 1:30 1:30:00 12:34.5 1,000
+    1.2.3 9007199254740993 1e18 1e19 1e21 9223372036854775807 9223372036854775808 -9223372036854775808
+    -9223372036854775809 18446744073709551616 0xFFFFFFFFFFFFFFFFF inf NaN .Infinity + . -a 100Gi 1m ١٢٣ ²
 """.split()  # noqa: SIM905
 
 FILES = {

@@ -20,12 +20,18 @@ def document(text):
 
 
 CASES = {
-    "rename": ("a:\n    # why\n    old:   0755  # how\n    z: yes\n", "a:\n    # why\n    new:   0755  # how\n    z: yes\n"),
+    "rename": (
+        "a:\n    # why\n    old:   0755  # how\n    z: yes\n",
+        "a:\n    # why\n    new:   0755  # how\n    z: yes\n",
+    ),
     "quotes stay": ("a: 'v1'  # c\nb: \"v1\"\n", "a: 'v2'  # c\nb: \"v2\"\n"),
     "move down": ("size: 1 # c\n\nz: 1\n", "disk:\n  size: 1 # c\n\nz: 1\n"),
     "move up": ("a:\n  # why\n  b:\n    - x # c\nz: 1\n", "# why\nb:\n  - x # c\nz: 1\n"),
     "rename and change": ("z: 1\n# why\ntimeout: 1m # c\nk: 2\n", "z: 1\n# why\ntimeoutSeconds: 60 # c\nk: 2\n"),
-    "in list items": ("a:\n- old: 1 # c\n  z: 1\n# next\n-   z: 2\n    old: 2\n", "a:\n- new: 1 # c\n  z: 1\n# next\n-   z: 2\n    new: 2\n"),
+    "in list items": (
+        "a:\n- old: 1 # c\n  z: 1\n# next\n-   z: 2\n    old: 2\n",
+        "a:\n- new: 1 # c\n  z: 1\n# next\n-   z: 2\n    new: 2\n",
+    ),
     "first field of an item goes": ("a:\n- gone: 1\n  z: 1\n", "a:\n- z: 1\n"),
     "a dash on its own line": ("a:\n  - # c\n    old: 1\n", "a:\n  - # c\n    new: 1\n"),
     "removed": ("a: 1\n# why\ngone: # one\n  b: 1 # two\nz: 1\n", "a: 1\n# why\n# one\n# two\nz: 1\n"),
@@ -40,7 +46,7 @@ CASES = {
     "cr": ("old: 1 # c\rz: 2\r", "new: 1 # c\rz: 2\r"),
     "non-ascii": ("é🚀: 1 # ü\nz: 🚀 # c\n", "ü: 1 # ü\nz: é # c\n"),
     "json": ('{\n\t"old": "é",\n\t"z": 2\n}', '{\n\t"new": "é",\n\t"z": 2\n}'),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)

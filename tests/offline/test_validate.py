@@ -38,18 +38,31 @@ spec:
         (JOB + "labels: {}\n", '8: labels: unknown field; did you mean "metadata.labels"? Check its indentation'),
         (
             JOB + "  workerCount: 2\n",
-            '8: spec.workerCount: unknown field; did you mean "spec.workerReplicas"? workerCount is its name in v1alpha1',
+            '8: spec.workerCount: unknown field; did you mean "spec.workerReplicas"? '
+            "workerCount is its name in v1alpha1",
         ),
-        (JOB.replace("v1beta1", "v1alpha1") + "  priority: 1\n", "8: spec.priority: unknown field; v1beta1 has it, but v1alpha1 does not"),
+        (
+            JOB.replace("v1beta1", "v1alpha1") + "  priority: 1\n",
+            "8: spec.priority: unknown field; v1beta1 has it, but v1alpha1 does not",
+        ),
         (JOB.replace("name: a", "name: a\n  lables: {}"), '5: metadata.lables: unknown field; did you mean "labels"?'),
-        (JOB.replace("name: a", "name: a\n  labels: {tier: 010}"), '5: metadata.labels.tier: must be of type string, not integer 8; quote it: "010"'),
-        (JOB + "  env: [{name: a, value: no}]\n", '8: spec.env[0].value: must be of type string, not boolean false; quote it: "no"'),
+        (
+            JOB.replace("name: a", "name: a\n  labels: {tier: 010}"),
+            '5: metadata.labels.tier: must be of type string, not integer 8; quote it: "010"',
+        ),
+        (
+            JOB + "  env: [{name: a, value: no}]\n",
+            '8: spec.env[0].value: must be of type string, not boolean false; quote it: "no"',
+        ),
         (JOB + '  priority: "1"\n', '8: spec.priority: must be of type integer, not string "1"; remove the quotes'),
-        (JOB + '  priority: "{{ .Values.p }}"\n', '8: spec.priority: must be of type integer, not string "{{ .Values.p }}"; render the template first'),
+        (
+            JOB + '  priority: "{{ .Values.p }}"\n',
+            '8: spec.priority: must be of type integer, not string "{{ .Values.p }}"; render the template first',
+        ),
         (JOB.replace(" 2", ""), "6: spec.workerReplicas: is required; it has no value here"),
         (JOB + '  "\\e[2J\\n": 1\n', '8: spec["\\u001b[2J\\n"]: unknown field'),
     ],
-)  # fmt: skip
+)
 def test_an_error_has_the_file_line_field_and_object(crdhook, text, line):
     Path("job.yaml").write_text(text)
     result = crdhook("validate", "job.yaml")

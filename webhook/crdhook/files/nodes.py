@@ -151,11 +151,12 @@ class Builder:
         self._deepest = max(deepest, self._deepest)
         return node
 
-    def _until(self, end: type) -> Iterator[Any]:
-        event: Any
-        while type(event := next(self._events)) is not end:
+    def _until(self, end: Any) -> Iterator[Any]:
+        for event in self._events:
+            if type(event) is end:
+                self._end = _position(event.end_mark)
+                return
             yield event
-        self._end = _position(event.end_mark)
 
     def _alias(self, name: str, line: int, depth: int) -> Node:
         if name not in self._anchors:

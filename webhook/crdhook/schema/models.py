@@ -14,7 +14,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from uuid import UUID
 
-from pydantic import BaseModel, PydanticUndefinedAnnotation, RootModel
+from pydantic import BaseModel, JsonValue, PydanticUndefinedAnnotation, RootModel
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticSerializationError, PydanticUndefined, to_jsonable_python
 
@@ -132,6 +132,8 @@ def _members(annotation: Any) -> tuple[list[Any], list[Any]]:
         return [m for members, _ in parts for m in members], [m for _, metadata in parts for m in metadata]
     if origin is Literal and None in arguments:
         return [*(Literal[value] for value in arguments if value is not None), NoneType], []
+    if annotation is JsonValue:
+        return [Any], []
     if type(annotation).__name__ == "TypeAliasType":
         return _members(annotation.__value__)
     if hasattr(annotation, "__supertype__"):
@@ -224,6 +226,8 @@ def _model(model: type[BaseModel], parents: tuple[type, ...]) -> Object:
             node["properties"][wire] = _field(field, (*parents, model))
         except Unsupported as error:
             raise DefinitionError(f"{model.__name__}.{name}: {error}") from None
+        except RecursionError:
+            raise DefinitionError(f"{model.__name__}.{name}: its type alias contains itself; use Any there") from None
         if field.is_required():
             node.setdefault("required", []).append(wire)
     if model.model_config.get("extra") == "allow":
