@@ -10,10 +10,11 @@ from functools import partial
 from crdhook.admission import fieldsets
 from crdhook.cluster.client import ApiError, Unreachable
 from crdhook.cluster.lifecycle.api import Api, has_webhook, is_forbidden, path_of, readable_version, stored_versions
+from crdhook.cluster.lifecycle.erasure import ConversionDown, require_conversion, restore_owners
 from crdhook.cluster.lifecycle.report import Report, counted, name_of
 from crdhook.cluster.names import CRDS
 from crdhook.errors import CrdhookError
-from crdhook.jsondata import Object
+from crdhook.jsondata import Object, same
 from crdhook.schema.crd_changes import disagreements
 from crdhook.schema.definition import Definition
 
@@ -84,6 +85,8 @@ class Migration:
         counts, outage = report.counts, 0
         for page in self.api.pages(self.live, self._version):
             self.api.call(self._confirm)
+            intact = [obj for obj in page.items if not self._orphaned(obj)]
+            require_conversion(self.api, intact, partial(self._rewrite, dry_run=True))
             total = None if page.remaining is None else counts["objects"] + len(page.items) + page.remaining
             for obj, outcome in zip(page.items, pool.map(partial(self._visit, then), page.items), strict=True):
                 counts["objects"] += 1
@@ -107,11 +110,16 @@ class Migration:
                     f"Run `crdhook retire {self.live.name} {version}` with an app that still has {version}"
                 )
             if written is obj or not self.dry_run:
-                written = self.api.call(partial(self._rewrite, written))
+                owners, written = (
+                    fieldsets.entries(written),
+                    self.api.call(partial(self._rewrite, written, self.dry_run)),
+                )
+                if not self.dry_run:
+                    written = restore_owners(self.api, path_of(self.live, self._version, obj), owners, written)
             if then:
                 then(written)
         except CrdhookError as error:
-            if isinstance(error, Unreachable) or is_forbidden(error):
+            if isinstance(error, Unreachable | ConversionDown) or is_forbidden(error):
                 raise
             return "deleted" if self._is_gone(obj, error) else error
         return "rewritten" if written["metadata"]["resourceVersion"] != obj["metadata"]["resourceVersion"] else ""
@@ -127,20 +135,32 @@ class Migration:
         found = self.api.call(partial(self.api.client.find, path_of(self.live, self._version, obj)))
         return found is None or found["metadata"]["uid"] != obj["metadata"]["uid"]
 
-    def _rewrite(self, obj: Object) -> Object:
+    def _rewrite(self, obj: Object, dry_run: bool) -> Object:
         """An empty patch makes the API server store the object afresh, unless its bytes would be the same."""
-        live, version = self.live, self.live.versions[self._version]
-        path = path_of(live, version.name, obj)
-        if version.has_status:  # leaves the generation alone, and skips webhooks that only watch the main resource
-            return self.api.patch(f"{path}/status", {}, dry_run=self.dry_run)
-        if version.schema.defaulted(obj) is not obj:
-            # Here the new defaults would count as an edit. In the version that it is stored in, nothing changes.
-            for name in (name for name in self._stale if name in live.served):
-                view = self.api.client.get(other := path_of(live, name, obj))
-                if live.versions[name].schema.defaulted(view) is view:
-                    self.api.patch(other, {}, dry_run=self.dry_run)
-                    return self.api.client.get(path)
-        return self.api.patch(path, {}, dry_run=self.dry_run)
+        name, body = self._detour(obj) or (self._version, {})
+        # /status leaves the generation alone, and skips webhooks that only watch the main resource.
+        path = path_of(self.live, name, obj) + ("/status" if self.live.versions[name].has_status else "")
+        written = self.api.patch(path, body, dry_run=dry_run)
+        if name == self._version or (fieldsets.entries(obj) and not fieldsets.entries(written)):
+            return written
+        return self.api.client.get(path_of(self.live, self._version, obj))
+
+    def _detour(self, obj: Object) -> tuple[str, Object] | None:
+        """An old version to patch through, and the patch, where the new version's defaults would do harm.
+
+        They count as an edit, except on /status. Under the strategy None they also make the API server erase
+        managedFields, since it cannot find them in the old version's schema.
+        """
+        live, own = self.live, self.live.versions[self._version]
+        if not own.schema.has_defaults or (has_webhook(live) and (own.has_status or own.schema.defaulted(obj) is obj)):
+            return None
+        for name in (name for name in live.served if name != own.name):
+            view = self.api.client.get(path_of(live, name, obj))
+            relabelled = view | {"apiVersion": own.api_version}
+            lossless = has_webhook(live) or same(own.schema.defaulted(relabelled), own.schema.defaulted(obj))
+            if lossless and live.versions[name].schema.defaulted(view) is view:
+                return name, {"metadata": {"resourceVersion": view["metadata"]["resourceVersion"]}}
+        return None
 
     def _confirm(self) -> None:
         """One change that leaves the versions alone, such as a new caBundle, cannot hide a switch there and back."""

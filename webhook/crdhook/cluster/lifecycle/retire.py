@@ -5,6 +5,7 @@ from functools import partial
 
 from crdhook.admission import fieldsets
 from crdhook.cluster.lifecycle.api import path_of
+from crdhook.cluster.lifecycle.erasure import restore_owners
 from crdhook.cluster.lifecycle.migrate import Migration
 from crdhook.cluster.lifecycle.ownership import moved_entries
 from crdhook.cluster.lifecycle.report import Report, counted, name_of
@@ -108,8 +109,11 @@ class Retirement:
             return obj
         precondition = {"resourceVersion": obj["metadata"]["resourceVersion"]}
         written = self._api.patch(path, {"metadata": changes | precondition}, dry_run=dry_run)
+        if dry_run:
+            return written
+        written = restore_owners(self._api, path, fieldsets.entries({"metadata": obj["metadata"] | changes}), written)
         key = self._converter.forget_key
-        if member(written, "metadata", "annotations", key) is not None and not dry_run:  # no guard took it
+        if member(written, "metadata", "annotations", key) is not None:  # no guard took it
             return self._api.patch(path, {"metadata": {"annotations": {key: None}}})
         return written
 

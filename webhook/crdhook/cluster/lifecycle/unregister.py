@@ -92,7 +92,8 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
         api.call(partial(api.patch, path, none, dry_run=dry_run))
         api.call(partial(_release, api, path, dry_run))
         did("ownership", label, f"the field manager {FIELD_MANAGER} owns nothing in it")
-    report.summary = "Dry run: nothing was changed." if dry_run else "Detached. The server can be uninstalled."
+    again = f" Before installing it again, run `kubectl annotate crd {report.resource} {DETACHED}-`." if crd else ""
+    report.summary = "Dry run: nothing was changed." if dry_run else f"Detached. The server can be uninstalled.{again}"
 
 
 def _remove_webhook(api: Api, kind: Kind, collection: str, dry_run: bool) -> str | None:
