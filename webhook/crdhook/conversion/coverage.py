@@ -94,6 +94,10 @@ def likely_moves(older: list[tuple[Path, Schema]], newer: list[tuple[Path, Schem
             score = max(SequenceMatcher(None, _letters(left), _letters(right)).ratio() for left, right in names)
             alike = shape(ours) == shape(theirs)
             score += 0.15 * alike + 0.1 * (old[:-1] == new[:-1]) - 0.3 * (shared == 0)
+            if old[:-1] == new[:-1]:
+                score += 0.3 * str(new[-1]).startswith(str(old[-1]))  # a unit was added, as in ttlSeconds
+            elif bool(ours.properties) != bool(theirs.properties):
+                score -= 0.4
             moved = f"{show(old)!r}, {show(new)!r}" if alike else f"{show(old)!r}, up=..., down=..., to={show(new)!r}"
             if score >= 0.7:
                 scored.append((score, old, new, f"{'rename' if alike else 'transform'}({moved})"))

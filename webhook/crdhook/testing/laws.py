@@ -163,7 +163,8 @@ def _beneath(trip: Trip, obj: Object, converted: Object, events: list[Event]) ->
             message = f"{event.reason} (the value is {text(event.value)})"
             yield Finding(event.kind, event.version, event.path, message, event.rule)
         elif event.kind == "saved":
-            yield Finding("stashed", event.version, event.path, f"in {trip.target.name}")
+            depth = min((len(field) for _, field in trip.named if under(event.path, field)), default=None)
+            yield Finding("stashed", event.version, event.path[:depth], "")
     for path in prune(target, converted)[1]:
         yield _fault(trip, "pruned", path, f"{trip.target.name} has no such field", there=True)
     result = stored(target, converted)
@@ -199,12 +200,15 @@ def _through_the_server(trip: Trip, obj: Object, edits: tuple[Change, ...]) -> I
         return
     result = clone(trip.back(written))
     reread = stored(target, trip.there(stored(source, result)))
+    after = trip.plain_back(written)
+    defaults = trip.plain_there(stored(source, after))
     for path in differences(trip.bare(written), trip.bare(reread)):
-        if get(written, path) is not MISSING or not source.has_defaults:
+        # Again, a default that only the source has does come along.
+        defaulted = get(written, path) is MISSING and get(trip.plain_there(after), path) is MISSING
+        if not (defaulted and same(get(reread, path), get(defaults, path))):
             message = f"was written as {text(get(written, path))} and reads back as {text(get(reread, path))}"
             yield _fault(trip, "edits-win", path, message, there=True)
     yield from _visible(trip, written, result)
-    after = trip.plain_back(written)
     for path, message in Merge(trip, before, after, result).faults(full, before, after, result):
         yield _fault(trip, "edits-win", path, message)
 

@@ -11,6 +11,7 @@ from crdhook.conversion.converter import Converter
 from crdhook.files.emit import dump
 from crdhook.jsondata import MISSING, Object, clone
 from crdhook.schema.paths import Path, get, show
+from crdhook.schema.validation import prune
 from crdhook.testing.changes import Change, damaged, edit, stored
 from crdhook.testing.generate import Generator, Unsatisfiable, places
 from crdhook.testing.laws import FAULTS, Case, Finding, judge, storable, where
@@ -50,8 +51,8 @@ class Report:
 def search(converter: Converter, count: int, seed: int, samples: Sequence[Object] = ()) -> Report:
     """Judge `count` objects, half of them on single steps and the rest on every route. The seed decides them all."""
     report, seen = Report(), set[tuple[str, str]]()
-    for sample in samples:
-        converter.version_of(sample)
+    # The API server prunes unknown fields before any conversion.
+    samples = [prune(converter.version_of(sample).schema, sample)[0] for sample in samples]
     trips = [Trip(converter, *ends) for ends in permutations(converter.definition.versions, 2)]
     steps = [trip for trip in trips if len(trip.legs) == 1]
     ruled = [trip for trip in steps if trip.legs[0].rules]

@@ -1,0 +1,1 @@
+"""What `crdhook init` writes."""
