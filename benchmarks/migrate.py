@@ -45,10 +45,17 @@ def fill(cluster: Cluster, size: int) -> None:
 
 
 def in_etcd(cluster: Cluster) -> Counter[str]:
+    """The versions in etcd's own bytes, read in pages since its gateway answers with at most 4 MiB."""
     prefix = b"/registry/ml.example.com/trainjobs"
-    keys = {"key": base64.b64encode(prefix + b"/").decode(), "range_end": base64.b64encode(prefix + b"0").decode()}
-    with urlopen(f"{cluster.etcd}/v3/kv/range", json.dumps(keys).encode(), timeout=120) as response:
-        return Counter(json.loads(base64.b64decode(kv["value"]))["apiVersion"] for kv in json.load(response)["kvs"])
+    start, end, found = prefix + b"/", base64.b64encode(prefix + b"0").decode(), Counter[str]()
+    while True:
+        query = {"key": base64.b64encode(start).decode(), "range_end": end, "limit": 400}
+        with urlopen(f"{cluster.etcd}/v3/kv/range", json.dumps(query).encode(), timeout=120) as response:
+            page = json.load(response)
+        found.update(json.loads(base64.b64decode(each["value"]))["apiVersion"] for each in page["kvs"])
+        if not page.get("more"):
+            return found
+        start = base64.b64decode(page["kvs"][-1]["key"]) + b"\0"
 
 
 def measure(cluster: Cluster, size: int) -> tuple[float, float]:

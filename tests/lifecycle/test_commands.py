@@ -18,6 +18,7 @@ from crdhook.cli.sweeping import Progress
 from crdhook.cluster.client import Client
 from crdhook.cluster.lifecycle.api import Api
 from crdhook.cluster.lifecycle.migrate import Migration
+from crdhook.cluster.lifecycle.ownership import moved_entries
 from crdhook.cluster.lifecycle.report import Report
 from crdhook.cluster.lifecycle.retire import Retirement
 from crdhook.cluster.lifecycle.stashed import real_data, stashed_versions
@@ -153,6 +154,19 @@ def test_an_app_without_the_first_version_reads_the_stashes_that_remain():
     stored = full.convert(full.convert(obj, "v1alpha1"), "v1beta1")
     assert "annotations" in stored["metadata"] and len(scope["promotion"].crd()["spec"]["versions"]) == 2
     assert scope["promotion"].convert(stored, "v1") == obj
+
+
+def test_ownership_follows_a_chain_of_steps():
+    converter = load_app(ROOT / "examples/promotion").named("Promotion").converter
+
+    def entry(version, fields):
+        return {"manager": "m", "apiVersion": f"shop.example.com/{version}", "fieldsV1": {"f:spec": fields}}
+
+    old = entry("v1alpha1", {".": {}, "f:code": {}, "f:audience": {}, "f:approver": {}, "f:absent": {}})
+    spec = {"discountPercentage": 5, "couponCode": "X", "audience": "Members", "approval": {"by": "a", "ticket": "T"}}
+    obj = {"apiVersion": "shop.example.com/v1", "kind": "Promotion", "metadata": {"managedFields": [old]}, "spec": spec}
+    expected = {".": {}, "f:couponCode": {}, "f:audience": {}, "f:approval": {"f:by": {}}}
+    assert moved_entries(converter, obj, "v1alpha1") == [entry("v1", expected)]
 
 
 def test_a_version_in_the_middle_cannot_be_retired_first():

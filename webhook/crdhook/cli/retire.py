@@ -1,16 +1,14 @@
 """`crdhook retire`"""
 
 import sys
-from datetime import timedelta
+from collections.abc import Callable
 
 import click
 
 from crdhook.app import load_app
-from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.options import app_option
 from crdhook.cli.reports import finish, output_option, table
-from crdhook.cli.sweeping import Progress, migration_options
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import Api
+from crdhook.cli.sweeping import migration_options
 from crdhook.cluster.lifecycle.migrate import Migration
 from crdhook.cluster.lifecycle.report import Report
 from crdhook.cluster.lifecycle.retire import Retirement
@@ -25,20 +23,14 @@ from crdhook.errors import CrdhookError
 @migration_options
 @output_option
 @app_option
-@cluster_options
 def command(
     kind: str,
     version: str,
     yes: bool,
     drop_data: bool,
-    dry_run: bool,
-    qps: float,
-    chunk_size: int,
-    settle: timedelta,
+    migration_of: Callable[[str], Migration],
     output: str,
     app_location: str,
-    kubeconfig: str | None,
-    context: str | None,
 ) -> None:
     """Do all that is needed before VERSION can leave the CRD.
 
@@ -47,19 +39,17 @@ def command(
     """
     found = load_app(app_location).named(kind)
     version = version.removeprefix(f"{found.definition.group}/")
-    api = Api(Client(kubeconfig, context), qps, chunk_size)
-    live = api.crd(found.definition.name)
-    migration = Migration(api, live, Progress(), dry_run=dry_run, settle=settle.total_seconds())
+    migration = migration_of(found.definition.name)
     retirement = Retirement(migration, found, version, drop_data=drop_data)
     report = retirement.survey()
-    if report.ok and not dry_run:
+    if report.ok and not migration.dry_run:
         click.echo(table(report), err=True)
         if not yes and not _agreed():
             raise CrdhookError("nothing was changed; answer y, or pass --yes")
     if report.ok:
         planned = len(report.findings)
         retirement.carry_out(report)
-        if output == "table" and not dry_run and sys.stdout.isatty() and sys.stderr.isatty():
+        if output == "table" and not migration.dry_run and sys.stdout.isatty() and sys.stderr.isatty():
             report = Report(report.resource, report.summary, report.findings[planned:])  # the rest is on the screen
     finish([report], output)
 

@@ -1,19 +1,22 @@
 """Flags and the progress line of the commands that go through every object."""
 
+import functools
 import math
 import sys
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from crdhook.app import load_app
 from crdhook.cli.cluster_flags import duration, parsed
+from crdhook.cli.options import cluster_options
+from crdhook.cluster.client import Client
+from crdhook.cluster.lifecycle.api import Api
+from crdhook.cluster.lifecycle.migrate import Migration
 from crdhook.resource import Kind
-
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 kinds_argument = click.argument("kinds", nargs=-1, metavar="[KIND]...")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Have the API server try each write, and store none.")
@@ -38,31 +41,40 @@ def _rate(_: click.Context, __: click.Parameter, value: float) -> float:
     return value
 
 
-def migration_options(command: _Command) -> _Command:
-    for option in (
-        click.option("-n", "--namespace", hidden=True, expose_value=False, callback=_refuse_namespace),
-        click.option("-A", "--all-namespaces", hidden=True, expose_value=False, is_flag=True),
-        click.option(
-            "--settle",
-            default="5s",
-            show_default=True,
-            metavar="TIME",
-            callback=parsed(duration),
-            help="How long other API servers get to see the storage version before the first write.",
-        ),
-        chunk_option,
-        click.option(
-            "--qps",
-            default=50.0,
-            show_default=True,
-            metavar="N",
-            callback=_rate,
-            help="The most requests in a second; 0 for no limit.",
-        ),
-        dry_run_option,
-    ):
-        command = option(command)
-    return command
+def migration_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the flags of a migration and its cluster, and passes on `migration_of`, which takes a CRD's name."""
+
+    @dry_run_option
+    @click.option(
+        "--qps",
+        default=50.0,
+        show_default=True,
+        metavar="N",
+        callback=_rate,
+        help="The most writes in a second; 0 for no limit.",
+    )
+    @chunk_option
+    @click.option(
+        "--settle",
+        default="5s",
+        show_default=True,
+        metavar="TIME",
+        callback=parsed(duration),
+        help="How long other API servers get to see the storage version before the first write.",
+    )
+    @click.option("-n", "--namespace", hidden=True, expose_value=False, callback=_refuse_namespace)
+    @click.option("-A", "--all-namespaces", hidden=True, expose_value=False, is_flag=True)
+    @cluster_options
+    @functools.wraps(command)
+    def with_migration(dry_run: bool, qps: float, chunk_size: int, settle: timedelta, **others: Any) -> None:
+        api = Api(Client(others.pop("kubeconfig"), others.pop("context")), qps, chunk_size)
+
+        def migration_of(name: str) -> Migration:
+            return Migration(api, api.crd(name), Progress(), dry_run=dry_run, settle=settle.total_seconds())
+
+        command(migration_of=migration_of, **others)
+
+    return with_migration
 
 
 class Progress:
