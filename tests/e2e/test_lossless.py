@@ -93,6 +93,13 @@ def test_hidden_data_follows_its_item_and_goes_with_it(stored, old, new):
     assert new.spec()["steps"] == [{"run": "x"}, {"run": "y", "retries": 4}]
 
 
+def test_an_item_in_doubt_is_dropped_and_counted(stored, old, new, cluster_server):
+    before = cluster_server.metric("crdhook_stash_events_total", event="dropped")
+    old.patch({"spec": {"steps": [{"run": "p"}, {"run": "q"}]}})
+    assert new.spec()["steps"] == [{"run": "p"}, {"run": "q"}]
+    assert cluster_server.metric("crdhook_stash_events_total", event="dropped") >= before + 2
+
+
 @pytest.mark.parametrize("command", [["apply"], ["replace"], ["apply", "--server-side", "--force-conflicts"]])
 def test_a_stale_export_reverts_and_revives_nothing(stored, old, new, command):
     stale = export(old)

@@ -4,10 +4,11 @@ from crdhook.admission import fieldsets
 from crdhook.admission.removals import finish_removals
 from crdhook.admission.request import Write
 from crdhook.conversion.converter import Converter, annotated
+from crdhook.conversion.events import Event
 from crdhook.jsondata import MISSING, Object, member
 
 
-def guard(converter: Converter, write: Write) -> Object:
+def guard(converter: Converter, write: Write, events: list[Event]) -> Object:
     obj, old = write.object, write.old
     has_status = converter.version_of(obj).has_status
     if old is not None:
@@ -17,14 +18,14 @@ def guard(converter: Converter, write: Write) -> Object:
         finished = finish_removals(converter, obj, write)
         return write.object if finished is obj else finished | {"metadata": write.object["metadata"]}
     if old is None and has_status:
-        obj = converter.keeping(obj, lambda _, entry: entry.path[0] != "status")
+        obj = converter.keeping(obj, lambda _, entry: entry.path[0] != "status", events)
     forget = member(obj, "metadata", "annotations", converter.forget_key)
     if forget is not None:
         forgotten = {name.strip() for name in str(forget).split(",")}
         obj = converter.keeping(annotated(obj, converter.forget_key, ""), lambda version, _: version not in forgotten)
     # The status in the request will be discarded, so it must not count as an edit.
     settled = _with_status(obj, old or {}) if has_status else obj
-    settled = finish_removals(converter, _refreshed(converter, settled), write)
+    settled = finish_removals(converter, _refreshed(converter, settled, events), write)
     return _unowned(_with_status(settled, obj) if has_status else settled, converter)
 
 
@@ -34,7 +35,7 @@ def _with_status(obj: Object, source: Object) -> Object:
     }
 
 
-def _refreshed(converter: Converter, obj: Object) -> Object:
+def _refreshed(converter: Converter, obj: Object, events: list[Event]) -> Object:
     """Only the entries that still apply, in their canonical form."""
     if member(obj, "metadata", "annotations", converter.stash_key) is None:
         return obj
@@ -43,7 +44,7 @@ def _refreshed(converter: Converter, obj: Object) -> Object:
     # A trip in any direction drops what is unreadable, and entries for the client's own version.
     trip = obj
     for version in sorted(stashed - {own}) or [name for name in versions if name != own][:1]:
-        trip = converter.convert(converter.convert(trip, version, storable=False), own, storable=False)
+        trip = converter.convert(converter.convert(trip, version, events, storable=False), own, storable=False)
     return converter.with_stash(obj, member(trip, "metadata", "annotations", converter.stash_key) or "")
 
 

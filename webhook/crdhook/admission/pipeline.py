@@ -70,7 +70,7 @@ class Admission:
         converter.version_of(write.object)
         if write.operation == "DELETE":
             return verdict
-        obj = guard(converter, write) if converter.can_stash else write.object
+        obj = guard(converter, write, verdict.events) if converter.can_stash else write.object
         leaving = member(obj, "metadata", "deletionTimestamp") and _only_removes_finalizers(write)
         if self.mutators and not write.subresource and not leaving:
             obj = run_mutators(converter, self.mutators, obj, write, verdict)

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field
 
+from crdhook.conversion.events import Event
 from crdhook.jsondata import Object
 
 
@@ -82,6 +83,8 @@ class Verdict:
     """Violations that the stored object has too, with the same inputs."""
     object: Object | None = None
     """From mutation, the edited object; None if nothing changed."""
+    events: list[Event] = field(default_factory=list)
+    """From mutation, what the guard met while refreshing the stash."""
 
     @property
     def allowed(self) -> bool:

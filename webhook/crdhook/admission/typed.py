@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel, TypeAdapter
 
 from crdhook.jsondata import MISSING, Object, clone
-from crdhook.schema.models import _members, to_wire, wire_name
+from crdhook.schema.models import members_of, to_wire, wire_name
 
 Built = dict[int, tuple[Any, Any]]
 """The instances made so far, by the id of their JSON, each with that JSON."""
@@ -83,7 +83,7 @@ layout_of: Callable[[Any], Layout] = cache(Layout)
 
 def _builder(annotation: Any) -> _Build | None:
     """None where JSON is already the right Python value."""
-    members = [member for member in _members(annotation)[0] if member is not NoneType]
+    members = [member for member in members_of(annotation)[0] if member is not NoneType]
     if all(member in (str, int, float, bool) or get_origin(member) is Literal for member in members):
         return None
     origin, arguments = get_origin(members[0]) or members[0], get_args(members[0])

@@ -117,9 +117,9 @@ class Converter:
     def with_stash(self, obj: Object, text: str) -> Object:
         return annotated(obj, self.stash_key, text)
 
-    def keeping(self, obj: Object, wanted: Callable[[str, Entry], bool]) -> Object:
+    def keeping(self, obj: Object, wanted: Callable[[str, Entry], bool], events: list[Event] | None = None) -> Object:
         """The object with only those stash entries that `wanted(version, entry)` accepts."""
-        found = self.read_stash(obj)
+        found = self.read_stash(obj, events)
         records = [part for record in found.records for part in _part(record, wanted)]
         return self.with_stash(obj, stash.write(records, found.later))
 

@@ -109,7 +109,7 @@ def root_schema(model: type[BaseModel]) -> Object:
 
 def _node(annotation: Any, metadata: Iterable[Any], parents: tuple[type, ...], *, optional: bool = False) -> Object:
     """The schema of a type. Where the value is `optional`, None stands for absent; elsewhere, for null."""
-    members, inner = _members(annotation)
+    members, inner = members_of(annotation)
     kinds = [member for member in members if member is not NoneType]
     node = _type(kinds[0], parents) if len(kinds) == 1 else _union(kinds, parents)
     if len(kinds) < len(members) and not optional:
@@ -121,23 +121,23 @@ def _node(annotation: Any, metadata: Iterable[Any], parents: tuple[type, ...], *
     return node
 
 
-def _members(annotation: Any) -> tuple[list[Any], list[Any]]:
+def members_of(annotation: Any) -> tuple[list[Any], list[Any]]:
     """The alternatives of a type and their metadata, with aliases resolved."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        members, metadata = _members(arguments[0])
+        members, metadata = members_of(arguments[0])
         return members, [*metadata, *arguments[1:]]
     if origin in (Union, UnionType):
-        parts = [_members(argument) for argument in arguments]
+        parts = [members_of(argument) for argument in arguments]
         return [m for members, _ in parts for m in members], [m for _, metadata in parts for m in metadata]
     if origin is Literal and None in arguments:
         return [*(Literal[value] for value in arguments if value is not None), NoneType], []
     if annotation is JsonValue:
         return [Any], []
     if type(annotation).__name__ == "TypeAliasType":
-        return _members(annotation.__value__)
+        return members_of(annotation.__value__)
     if hasattr(annotation, "__supertype__"):
-        return _members(annotation.__supertype__)
+        return members_of(annotation.__supertype__)
     return [annotation], []
 
 

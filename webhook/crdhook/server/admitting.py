@@ -151,6 +151,9 @@ class Call:
         # A write that passes both webhooks counts once.
         if self._webhook == "validate" or verdict.denials or not (kind and kind.admission.sees(write)):
             count()
+        for event in verdict.events:
+            if event.kind in ("dropped", "corrupt"):  # the conversion that follows will not meet these
+                metrics.STASH_EVENTS.labels(resource, event.kind).inc()
         if not (verdict.denials or verdict.warnings or verdict.excused):
             return
         name, checks = describe(write.object), sorted({finding.source for finding in verdict.denials})

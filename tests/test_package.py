@@ -1,0 +1,70 @@
+"""The public surface, which every later release must keep, and how an app is found."""
+
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+
+from crdhook import DefinitionError
+from crdhook.app import load_app
+
+PUBLIC = {
+    "crdhook": """ConversionError CrdhookError DefinitionError Problem Request Resource Unconvertible Version added
+        function immutable list_to_map map_to_list quantity removed rename transform values""",
+    "crdhook.transforms": "duration_to_seconds integer_to_quantity quantity quantity_to_integer seconds_to_duration",
+    "crdhook.fields": """Cel Column Condition Conditions EmbeddedResource Format Int32 Int64 ListMap ListType MapType
+        Nullable ObjectMeta OwnerReference PreserveUnknown Quantity Scale""",
+    "crdhook.testing": """Client Cluster Reply assert_allowed assert_converts assert_denied assert_golden assert_laws
+        load objects""",
+}
+KIND = """
+from pydantic import BaseModel
+from crdhook import Resource
+class V1(BaseModel):
+    spec: dict[str, str]
+resource = Resource("example.com", "{}", {{"v1": V1{}}}, "v1")
+"""
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_names(name):
+    module = import_module(name)
+    assert sorted(module.__all__) == PUBLIC[name].split()
+    assert all(getattr(module, exported) for exported in module.__all__)
+
+
+def test_importing_crdhook_is_light():
+    code = "import sys, crdhook; print(*{'aiohttp', 'kubernetes', 'pydantic', 'cryptography'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("name", ["conversions", "json", "my-app"])
+def test_a_folder_is_an_app_whatever_its_name(tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    (folder / "one.py").write_text(KIND.format("One", ""))
+    (folder / "two.py").write_text(KIND.format("Two", "") + "from .one import resource as again\n")
+    assert [kind.definition.kind for kind in load_app(folder).kinds] == ["One", "Two"]
+    assert [kind.definition.kind for kind in load_app(folder / "one.py").kinds] == ["One"]
+
+
+def test_a_module_is_an_app():
+    assert load_app("conversions.trainjob").named("TRAINJOBS").definition.kind == "TrainJob"
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (None, "no such file, folder or module"),
+        ("", "has no Resource"),
+        ("\n1 / 0", r"app\.py:2: ZeroDivisionError"),
+        ("def", r"SyntaxError.*app\.py, line 1"),
+        (KIND.format("One", ', "v2": V1'), "no steps lead from v2 to v1"),
+        (KIND.format("One", "") + "other = resource\n" + KIND.format("One", ""), "declared twice"),
+    ],
+)
+def test_an_app_that_cannot_load_says_why(tmp_path, source, message):
+    if source is not None:
+        (tmp_path / "app.py").write_text(source)
+    with pytest.raises(DefinitionError, match=message):
+        load_app(tmp_path / "app.py")
