@@ -44,6 +44,7 @@ def test_sigterm_keeps_idle_connections_served_and_finishes_calls_in_flight(tmp_
         idle, slow = connect(server, server.ca_file), connect(server, server.ca_file)
         idle.request("POST", "/convert", REVIEW)
         idle.getresponse().read()
+        unused = connect(server, server.ca_file)
         slow.request("POST", "/convert", REVIEW[:10], {"Content-Length": str(len(REVIEW))})
 
         server.process.send_signal(signal.SIGTERM)
@@ -60,8 +61,11 @@ def test_sigterm_keeps_idle_connections_served_and_finishes_calls_in_flight(tmp_
                 return probe.connect_ex(("127.0.0.1", server.port))
 
         wait_for(closed, "the listener to close")
+        assert server.probe("/healthz")[0] == 200
         slow.send(REVIEW[10:])
         assert json.load(slow.getresponse())["response"]["result"]["status"] == "Success"
+        unused.sock.settimeout(20)  # well short of the 30 s that a call in flight may take
+        assert unused.sock.recv(1) == b"", "an idle connection must be closed, not left open and ignored"
         assert server.process.wait(60) == 0
 
 

@@ -88,6 +88,7 @@ def test_repairs_touch_nothing_else_and_reapplying_changes_nothing(rig):
     after_a_pass(rig, replica)
     assert versions() == settled
     assert replica.metric("crdhook_schema_drift") == replica.metric("crdhook_wiring_errors_total") == 0
+    assert not logged(replica, "cannot watch")
 
     priority = "/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/priority/maximum"
     rig.patch(CRD, [{"op": "replace", "path": priority, "value": 5}], "json")

@@ -100,7 +100,7 @@ def test_one_apply_converts_and_validates(overlay):
     kubectl("apply", "-k", overlay)
     assert [client.get(path)["metadata"]["generation"] for path in (CRD, VALIDATOR, MUTATOR)] == before
     for pod in names():
-        assert [line for line in kubectl("logs", pod).splitlines() if json.loads(line)["level"] == "error"] == []
+        assert [line for line in kubectl("logs", pod).splitlines() if json.loads(line)["level"] != "info"] == []
 
 
 def test_no_call_fails_through_a_rolling_restart_and_a_pod_deletion(overlay):

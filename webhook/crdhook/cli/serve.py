@@ -1,9 +1,10 @@
 """`crdhook serve`"""
 
 import shlex
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -12,11 +13,12 @@ from crdhook.cli.cluster_flags import duration, parsed, policy_options, size
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cluster.names import Service
 
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 _PORT = click.IntRange(0, 65535)
 _SHORTEST_LEAF = timedelta(seconds=5)
 
 
-def _duration_option(name: str, default: str | None, text: str) -> Any:
+def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Command], _Command]:
     return click.option(name, default=default, show_default=True, metavar="TIME", callback=parsed(duration), help=text)
 
 

@@ -76,13 +76,15 @@ class Replica:
         self._wake.set()
 
     def _watch(self, collection: str, name: str) -> None:
-        """Each watch starts from the present, so there is no resourceVersion to expire."""
+        """Each watch starts from the API server's cache, so there is no resourceVersion to expire."""
+        # Without "0" the cache must first catch up with etcd, and for a quiet resource an older etcd never tells it.
+        query = {"fieldSelector": f"metadata.name={name}", "resourceVersion": "0"}
         failures = 0
         last: str | None = None
         while not self._stopped.is_set():
             started, seen = time.monotonic(), None
             try:
-                for event in self._client.watch(collection, {"fieldSelector": f"metadata.name={name}"}, METADATA_ONLY):
+                for event in self._client.watch(collection, query, METADATA_ONLY):
                     seen = member(event, "object", "metadata", "resourceVersion")
                     if seen != last:
                         self._wake.set()

@@ -4,17 +4,10 @@ import base64
 from dataclasses import dataclass
 from typing import Literal
 
+from crdhook.cluster import webhooks
 from crdhook.cluster.client import Client
 from crdhook.cluster.names import CRDS, Service, is_detached
-from crdhook.cluster.webhooks import (
-    ROUTES,
-    Address,
-    Policy,
-    configuration,
-    conversion_patch,
-    needs_conversion,
-    webhook_name,
-)
+from crdhook.cluster.webhooks import ROUTES, Address, Policy, configuration
 from crdhook.jsondata import Object, member
 from crdhook.resource import Kind
 
@@ -36,7 +29,7 @@ class Link:
         if self.collection == CRDS:
             stanza: Object | None = member(self.live, "spec", "conversion", "webhook")
             return stanza
-        name = webhook_name(self.kind, self.collection)
+        name = webhooks.webhook_name(self.kind, self.collection)
         return next((hook for hook in member(self.live, "webhooks") or () if hook["name"] == name), None)
 
     @property
@@ -62,7 +55,7 @@ class Link:
             return
         precondition = {"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"]}}
         if self.collection == CRDS:
-            self.live = client.patch(path, precondition | conversion_patch(address))
+            self.live = client.patch(path, precondition | webhooks.conversion_patch(address))
             return
         if self.webhook:
             config = address.client_config_patch(ROUTES[self.collection])
@@ -84,7 +77,7 @@ def read_links(client: Client, kind: Kind, service: Service) -> tuple[Object | N
 
     def needed(link: Link) -> bool:
         if link.collection == CRDS:
-            return crd is not None and needs_conversion(kind)
+            return crd is not None and webhooks.needs_conversion(kind)
         return in_use and configuration(kind, link.collection, Address(service), Policy()) is not None
 
     # Conversion first: without it data is lost, and admission may depend on it.
