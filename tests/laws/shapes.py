@@ -27,8 +27,8 @@ def schema(shape):
 
 
 def keyed(item, *keys):
-    markers = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": keys}
-    return Raw([Raw(item, required=keys)], **markers)
+    markers = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)}
+    return Raw([Raw(item, required=list(keys))], **markers)
 
 
 def preserving(shape=None):

@@ -48,6 +48,21 @@ def test_a_declined_value_outlives_the_making_of_its_parent(box):
     assert api.convert(returned, "v2")["spec"] == {"box": box}
 
 
+def test_declined_items_and_respelled_ones_outlive_an_edit_of_their_list():
+    api = APIS["transforms"]()
+    converted = api.convert(thing("v1", waits=["1m", "soon", "2m", "3m"]), "v2")
+    assert converted["spec"]["waits"].pop() == 180
+    assert api.convert(converted, "v1")["spec"]["waits"] == ["1m", "soon", "2m"]
+
+
+def test_deleting_many_repeated_keys_spares_the_others():
+    api, items = APIS["maps_and_lists"](), [{"name": f"k{n // 2}", "value": str(n)} for n in range(400)]
+    converted = api.convert(thing("v1", b=items), "v2")
+    for key in range(0, 200, 2):
+        del converted["spec"]["b"][f"k{key}"]
+    assert api.convert(converted, "v1")["spec"]["b"] == [item for n, item in enumerate(items) if n // 2 % 2]
+
+
 def test_a_function_that_returns_a_copy_is_reported():
     def up(obj):
         return obj | {"spec": {}}

@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from crdhook.conversion.edits import Draft
 from crdhook.conversion.events import Event
-from crdhook.conversion.identity import align, fingerprint
+from crdhook.conversion.identity import align, fingerprint, key_of
 from crdhook.conversion.leg import Leg
 from crdhook.conversion.saving import respell, visible_items
 from crdhook.conversion.sifting import locate, sift, unlike_both
@@ -116,6 +116,7 @@ class _Finder:
     def __init__(self, record: Record, obj: Object, seen: Object) -> None:
         self._tables: dict[Path, Any] = {table.path: table for table in record.lists}
         self._obj, self._seen = obj, seen
+        self._deleted: dict[Path, set[str]] = {}
         self._aligned: dict[Path, dict[int, int] | None] = {}
 
     def change(self, entry: Entry) -> _Change | None:
@@ -123,7 +124,9 @@ class _Finder:
             stored = entry.path[:-1] if entry.op == "insert" else entry.path
             path = self._follow(stored)
             pairs = None if path is None else self._pairs(stored, path)
-            return None if path is None or pairs is None else _Change(entry, path, pairs=pairs)
+            if path is None or pairs is None or (entry.op == "insert" and self._lost_its_twin(entry, stored, path)):
+                return None
+            return _Change(entry, path, pairs=pairs)
         path = self._follow(entry.path)
         if path is None or not self._reachable(path):
             return None
@@ -132,6 +135,15 @@ class _Finder:
             vacant = get(self._obj, path) is MISSING
             return _Change(entry, path, source) if source and vacant and get(self._obj, source) is not MISSING else None
         return _Change(entry, path) if fingerprint(get(self._seen, path)) == entry.was else None
+
+    def _lost_its_twin(self, entry: Entry, stored: Path, path: Path) -> bool:
+        """An item hidden behind another with its key goes when that key does. Trials would find only a few of many."""
+        table = self._tables[stored]
+        if stored not in self._deleted:
+            items = visible_items(get(self._obj, path), get(self._seen, path))
+            before = {text.partition(".")[0] for text in table.ids if text}
+            self._deleted[stored] = before - {key_of(item, table.keys) for item in items} - {""}
+        return key_of(entry.value, table.keys) in self._deleted[stored]
 
     def _reachable(self, path: Path) -> bool:
         """Missing parents can be made, but a null one was the client's doing."""

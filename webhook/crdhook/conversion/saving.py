@@ -1,9 +1,12 @@
 """Saving: the difference between an object and what comes back from the other version."""
 
+from functools import cached_property
+from itertools import count
 from typing import Any
 
 from crdhook.conversion import flow
 from crdhook.conversion.edits import Draft
+from crdhook.conversion.events import Event
 from crdhook.conversion.identity import fingerprint, identify, key_of
 from crdhook.conversion.leg import Leg
 from crdhook.conversion.stash import Entry, Record, Table
@@ -23,7 +26,7 @@ def save(leg: Leg, original: Object, converted: Object, returned: Object) -> lis
         records.append(spellings)
         respelled = _respell(returned, spellings.entries)
         returned, seen = respelled, respelled if seen is returned else _respell(seen, spellings.entries)
-    difference = _Difference(leg)
+    difference = _Difference(leg, original)
     difference.objects(original, returned, seen, ())
     if difference.entries:
         records.append(Record(leg.source.name, difference.entries, difference.tables))
@@ -79,8 +82,8 @@ def _list_keys(leg: Leg, path: _Keys) -> tuple[str, ...]:
 
 
 class _Difference:
-    def __init__(self, leg: Leg) -> None:
-        self._leg = leg
+    def __init__(self, leg: Leg, original: Object) -> None:
+        self._leg, self._original = leg, original
         self._at = leg.source.schema.at
         self.entries: list[Entry] = []
         self.tables: list[Table] = []
@@ -112,19 +115,19 @@ class _Difference:
     def _lists(self, original: list[Any], returned: list[Any], seen: Any, path: _Keys) -> bool:
         keys = _list_keys(self._leg, path)
         places = _places(original, returned, keys)
-        if places is None:
+        if places is None and (places := self._around_failures(len(original), len(returned), path)) is None:
             return False
         seen = visible_items(returned, seen)
         ids = identify(seen, keys)
         reshaped = places != list(range(len(original)))
         needed = set()
         for index, (item, place) in enumerate(zip(original, places, strict=True)):
-            count = len(self.entries)
+            earlier = len(self.entries)
             if place is None:
                 self.entries.append(Entry((*path, index), item, op="insert"))
             elif item is not returned[place]:
                 self._values(item, returned[place], seen[place], (*path, index))
-            if len(self.entries) > count:
+            if len(self.entries) > earlier:
                 needed.add(index)
         shown = [place for place in places if place is not None]
         if shown != sorted(shown):
@@ -139,6 +142,18 @@ class _Difference:
                 kept.pop()
             self.tables.append(Table(path, kept, keys))
         return True
+
+    def _around_failures(self, length: int, shown: int, path: _Keys) -> list[int | None] | None:
+        """Items that came back changed cannot be found by content, but a rule says which ones it left out."""
+        counter = count()
+        places = [None if (*path, index) in self._failed else next(counter) for index in range(length)]
+        return places if next(counter) == shown else None
+
+    @cached_property
+    def _failed(self) -> set[_Keys]:
+        events: list[Event] = []
+        self._leg.run(self._original, events)
+        return {event.path for event in events if event.kind in ("declined", "raised")}
 
 
 def _places(original: list[Any], returned: list[Any], keys: tuple[str, ...]) -> list[int | None] | None:

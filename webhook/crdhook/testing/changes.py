@@ -74,10 +74,22 @@ def edit(generator: Generator, schema: Schema, obj: Object, near: list[Path]) ->
     return Change("set", path, generator.value(node, 3, name)) if generator.below(3) else Change("remove", path)
 
 
+def _only(node: Any, path: Path) -> Any:
+    if not path:
+        return node
+    child = _only(node[path[0]], path[1:])
+    return [child] if type(node) is list else {path[0]: child}
+
+
 def damaged(generator: Generator, obj: Object, replacements: list[Any]) -> Object:
     """The object with a few subtrees replaced, where MISSING stands for removing one."""
+    if MISSING in replacements and generator.below(3) == 2 and (found := [path for path, _ in places(obj)]):
+        # What a field manager applies: one field, and nothing else.
+        kept = max(generator.pick(found), generator.pick(found), key=len)
+        return {key: value for key, value in obj.items() if key in ENVELOPE} | dict(_only(obj, kept))
     for _ in range(1 + generator.below(4)):
         if found := [path for path, _ in places(obj)]:
-            path, value = generator.pick(found), generator.pick(replacements)
+            # The deeper of two, or small objects would mostly lose their whole spec.
+            path, value = max(generator.pick(found), generator.pick(found), key=len), generator.pick(replacements)
             obj = (Change("remove", path) if value is MISSING else Change("set", path, clone(value))).apply(obj)
     return obj

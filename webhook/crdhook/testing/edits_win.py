@@ -14,6 +14,7 @@ from crdhook.schema.validation import shown
 from crdhook.testing.changes import Change
 from crdhook.testing.trips import Trip, differences
 
+_Keys = list[tuple[str, ...]]
 _Faults = Iterator[tuple[Path, str]]
 
 
@@ -64,7 +65,7 @@ class Merge:
 
     def _lists(self, full: list[Any], before: list[Any], after: list[Any], result: list[Any], path: Path) -> _Faults:
         keys = self._trip.keys(path)
-        originals, finals = _counterparts(before, full, keys), _counterparts(after, result, keys)
+        originals, finals = self._counterparts(before, full, keys, path), self._counterparts(after, result, keys, path)
         for index, item in enumerate(after):
             was, place = self._origin(before, after, index, keys), finals.get(index)
             if place is None:
@@ -74,14 +75,33 @@ class Merge:
                 yield extra, f"is {text(get(self._result, extra))}, which a new item took over from another"
             elif was in originals:
                 yield from self.faults(full[originals[was]], before[was], item, result[place], (*path, place))
-        for item in full if keys and len(full) > len(before) else ():
+        for item in full if len(full) > len(before) else ():
             unseen = not any(_agree(item, other, key) for key in keys for other in before + after)
+            unseen = unseen if keys else not self._shows(item, path)
             if unseen and item not in result and self._harmless(Change("insert", (*path, 0), item)):
                 yield path, f"lost the item {text(item)}, which the editor could not see"
         if same(before, after) and len(full) == len(result) and finals != originals:
             yield path, "changed its order, though no edit touched it"
 
-    def _origin(self, before: list[Any], after: list[Any], index: int, keys: list[tuple[str, ...]]) -> Any:
+    def _shows(self, item: Any, path: Path) -> bool:
+        """Whether the editor would see this item, were it alone in its list."""
+        alone = Change("set", path, [item]).apply(self._result)
+        return get(self._trip.plain_back(self._trip.plain_there(alone)), (*path, 0)) is not MISSING
+
+    def _counterparts(self, seen: list[Any], whole: list[Any], keys: _Keys, path: Path) -> dict[int, int]:
+        """Where each visible item is in the list that has the hidden data too."""
+        if not keys:
+            shown = [n for n, item in enumerate(whole) if len(seen) == len(whole) or self._shows(item, path)]
+            return dict(enumerate(shown)) if len(seen) == len(shown) else {}
+        found = {}
+        for index, item in enumerate(seen):
+            key = tuple(name for name in keys[-1] if member(item, name) is not None)
+            matches = [place for place, other in enumerate(whole) if _agree(item, other, key)]
+            if len(matches) == 1:
+                found[index] = matches[0]
+        return found
+
+    def _origin(self, before: list[Any], after: list[Any], index: int, keys: _Keys) -> Any:
         """An item's index before the edit: MISSING if it is certainly new, None if the law leaves that open."""
         item, direct = after[index], len(self._trip.legs) == 1
         if len(before) == len(after) and sum(not same(*pair) for pair in zip(before, after, strict=True)) <= 1:
@@ -102,18 +122,5 @@ def _agree(left: Any, right: Any, key: tuple[str, ...]) -> bool:
     return all(same(member(left, name), member(right, name)) for name in key)
 
 
-def _unique(item: Any, items: list[Any], keys: list[tuple[str, ...]]) -> bool:
+def _unique(item: Any, items: list[Any], keys: _Keys) -> bool:
     return all(sum(_agree(item, other, key) for other in items) == 1 for key in keys)
-
-
-def _counterparts(seen: list[Any], whole: list[Any], keys: list[tuple[str, ...]]) -> dict[int, int]:
-    """Where each visible item is in the list that has the hidden data too."""
-    if not keys:
-        return {index: index for index in range(len(seen))} if len(seen) == len(whole) else {}
-    found = {}
-    for index, item in enumerate(seen):
-        key = tuple(name for name in keys[-1] if member(item, name) is not None)
-        matches = [place for place, other in enumerate(whole) if _agree(item, other, key)]
-        if len(matches) == 1:
-            found[index] = matches[0]
-    return found

@@ -103,10 +103,13 @@ class Generator:
             optional += [key for key in _KEYS if key not in schema.properties and key not in required]
         least, most = node.get("minProperties") or 0, node.get("maxProperties", math.inf)
         optional += [f"key{number}" for number in range(least) if schema.values or schema.preserve]
-        wanted = self.below(min(len(optional), size, 6 if schema.properties else 3) + 1)
-        while optional and (wanted > 0 or len(required) + len(chosen) < least):
+        # One choice for each field, so that each can be shrunk away by itself.
+        expected = min(size, 6 if schema.properties else 3)
+        odds = 2 * max(len(optional), expected)
+        chosen += [key for key in optional if expected and self.below(odds) >= odds - expected]
+        optional = [key for key in optional if key not in chosen]
+        while optional and len(required) + len(chosen) < least:
             chosen.append(optional.pop(self.below(len(optional))))
-            wanted -= 1
         keys = (required + chosen)[: max(len(required), min(most, 1 << 30))]
         children = [(key, schema.child(key) or schema) for key in keys if not (enveloped and key in ENVELOPE)]
         share = size // max(1, sum(child.type in ("object", "array") for _, child in children))

@@ -58,7 +58,8 @@ def search(converter: Converter, count: int, seed: int, samples: Sequence[Object
     ruled = [trip for trip in steps if trip.legs[0].rules]
     generator = Generator(Random(seed).randrange)
     given = [Case(trip, obj) for obj in samples for trip in trips if obj["apiVersion"] == trip.source.api_version]
-    for planned in [*given, *islice(cycle(steps + ruled + trips), count)]:
+    plan: list[Case | Trip] = [*given, *islice(cycle(steps + ruled + trips), count)]
+    for planned in plan:
         try:
             case = planned if isinstance(planned, Case) else _case(generator, planned, samples)
         except Unsatisfiable as error:
@@ -108,7 +109,7 @@ def _focus(generator: Generator, trip: Trip) -> tuple[list[Path], list[Path]]:
 def _nearest(trip: Trip, paths: list[Path], *, back: bool = False) -> list[Path]:
     """The other version's names for the fields, or for their closest parents."""
     ends = (trip.target.name, trip.source.name) if back else (trip.source.name, trip.target.name)
-    found = []
+    found: list[Path] = []
     for path in paths:
         names = (trip.converter.translate(path[:depth], *ends) for depth in range(len(path), 0, -1))
         found += islice(filter(None, names), 1)
