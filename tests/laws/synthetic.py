@@ -229,6 +229,70 @@ def function_writes_other_paths():
     return step({"pools": older}, {"pools": newer}, function(pause, lambda obj: None, covers=["spec.pools[*].paused"]))
 
 
+@api
+def keys_change():
+    older = keyed({"type": enum("a", "b", "c"), "old": int}, "type")
+    newer = keyed({"type": enum("X", "Y", "Z"), "new": int}, "type")
+    table = values("spec.a[*].type", {"a": "X", "b": "X", "c": "Y"})
+    return step({"a": older}, {"a": newer}, table, removed("spec.a[*].old"), added("spec.a[*].new"))
+
+
+@api
+def text_becomes_a_list():
+    def split(text):
+        return [{"name": name} for name in text.split(",") if name]
+
+    def join(items):
+        return ",".join(item["name"] for item in items if item.get("name"))
+
+    rules = transform("spec.hosts", split, join), added("spec.hosts[*].n")
+    return step({"hosts": str}, {"hosts": [{"name": str, "n": int}]}, *rules)
+
+
+@api
+def list_is_sorted():
+    item = {"name": str, "n": int}
+    rule = transform("spec.a", up=lambda items: sorted(items, key=lambda item: item["name"]), down=list)
+    return step({"a": keyed(item | {"old": int}, "name")}, {"a": keyed(item, "name")}, removed("spec.a[*].old"), rule)
+
+
+@api
+def into_a_map():
+    older, newer = {"zone": str, "tags": {str: str}}, {"tags": {str: str}}
+    return step(older, newer, rename("spec.zone", 'spec.tags["x.y/z"]'))
+
+
+@api
+def nested_reshapes():
+    older = {"pools": {str: {"env": {str: str}, "ttl": str}}}
+    newer = {"pools": keyed({"name": str, "env": keyed(PAIR | {"new": int}, "name"), "s": int}, "name")}
+    inner = map_to_list("spec.pools[*].env"), seconds("spec.pools[*].ttl", "spec.pools[*].s")
+    return step(older, newer, map_to_list("spec.pools", value=None), *inner, added("spec.pools[*].env[*].new"))
+
+
+@api
+def map_values_become_objects():
+    older, newer = {"a": {str: str}}, {"a": {str: {"value": str, "new": int}}}
+    return step(older, newer, rename("spec.a.*", "spec.a.*.value"), added("spec.a.*.new"))
+
+
+@api
+def one_field_fans_out():
+    def up(obj):
+        spec = obj.get("spec", {})
+        if "n" in spec:
+            spec["min"] = spec["max"] = spec.pop("n")
+
+    def down(obj):
+        spec = obj.get("spec", {})
+        bounds = [spec.pop(name) for name in ("min", "max") if name in spec]
+        if bounds:
+            spec["n"] = bounds[0]
+
+    rule = function(up, down, covers=["spec.n", "spec.min", "spec.max"])
+    return step({"n": int, "x": int}, {"min": int, "max": int, "x": int}, rule)
+
+
 def _versions():
     return resource(
         v1={"ttl": str, "one": int, "list": [{"n": enum(1, 2, 3), "one": int}], "env": {str: str}},

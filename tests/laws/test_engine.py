@@ -63,6 +63,23 @@ def test_deleting_many_repeated_keys_spares_the_others():
     assert api.convert(converted, "v1")["spec"]["b"] == [item for n, item in enumerate(items) if n // 2 % 2]
 
 
+def test_a_reordering_wins_over_the_stashed_order():
+    api = APIS["list_is_sorted"]()
+    converted = api.convert(thing("v1", a=[{"name": name} for name in "bca"]), "v2")
+    assert [item["name"] for item in api.convert(converted, "v1")["spec"]["a"]] == [*"bca"]
+    converted["spec"]["a"].reverse()
+    assert [item["name"] for item in api.convert(converted, "v1")["spec"]["a"]] == [*"cba"]
+
+
+def test_a_list_that_goes_down_but_not_up_reads_back_with_its_hidden_fields_in_place():
+    api = APIS["list_is_sorted"]()
+    written = api.convert(thing("v1", a=[{"name": "a", "old": 5}]), "v2")
+    written["spec"]["a"].append({"n": 1})  # with no name to sort by
+    stored = api.convert(written, "v1")
+    assert stored["spec"]["a"] == [{"name": "a", "old": 5}, {"n": 1}]
+    assert api.convert(stored, "v2")["spec"] == written["spec"]
+
+
 def test_a_function_that_returns_a_copy_is_reported():
     def up(obj):
         return obj | {"spec": {}}

@@ -124,9 +124,13 @@ class _Finder:
             stored = entry.path[:-1] if entry.op == "insert" else entry.path
             path = self._follow(stored)
             pairs = None if path is None else self._pairs(stored, path)
-            if path is None or pairs is None or (entry.op == "insert" and self._lost_its_twin(entry, stored, path)):
+            if path is None or pairs is None:
                 return None
-            return _Change(entry, path, pairs=pairs)
+            if entry.op == "insert":
+                stale = self._lost_its_twin(entry, stored, path)
+            else:
+                stale = bool(entry.was) and entry.was != self._shown(path)
+            return None if stale else _Change(entry, path, pairs=pairs)
         path = self._follow(entry.path)
         if path is None or not self._reachable(path):
             return None
@@ -135,6 +139,9 @@ class _Finder:
             vacant = get(self._obj, path) is MISSING
             return _Change(entry, path, source) if source and vacant and get(self._obj, source) is not MISSING else None
         return _Change(entry, path) if fingerprint(get(self._seen, path)) == entry.was else None
+
+    def _shown(self, path: Path) -> str:
+        return fingerprint(visible_items(get(self._obj, path), get(self._seen, path)))
 
     def _lost_its_twin(self, entry: Entry, stored: Path, path: Path) -> bool:
         """An item hidden behind another with its key goes when that key does. Trials would find only a few of many."""

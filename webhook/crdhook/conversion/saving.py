@@ -12,7 +12,7 @@ from crdhook.conversion.leg import Leg
 from crdhook.conversion.stash import Entry, Record, Table
 from crdhook.jsondata import MISSING, Object, same
 from crdhook.schema.paths import find, get, rebase
-from crdhook.schema.structural import ENVELOPE
+from crdhook.schema.structural import ANY, ENVELOPE
 
 _Keys = tuple[Any, ...]
 _SPLIT_DEPTH = 32
@@ -131,7 +131,10 @@ class _Difference:
                 needed.add(index)
         shown = [place for place in places if place is not None]
         if shown != sorted(shown):
-            self.entries.append(Entry(path, op="order"))
+            # Where clients see a list too they choose its order, so this one holds only until they edit it.
+            there = self._leg.translate(path)
+            listed = there and (self._leg.target.schema.at(there) or ANY).type == "array"
+            self.entries.append(Entry(path, was=fingerprint(seen) if listed else "", op="order"))
         if needed or reshaped:
             # An item with a key of its own and no entries has no bearing on the others.
             kept = [

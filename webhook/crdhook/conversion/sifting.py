@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from crdhook.jsondata import same
+from crdhook.jsondata import MISSING, same
 from crdhook.schema.paths import Path, Wildcard, get
 from crdhook.schema.structural import Schema
 
@@ -59,8 +59,12 @@ def unlike_both(got: Any, first: Any, second: Any, path: Path = ()) -> Iterator[
     if type(got) is dict and alike:
         keys: Any = {key: None for node in (got, *alike) for key in node}
     elif type(got) is list and any(len(other) == len(got) for other in alike):
-        first, second = (other if type(other) is list and len(other) == len(got) else None for other in (first, second))
-        first, second = first or second, second or first
+        # A list of another length says nothing about any one item, but an absent list lacks all of their fields.
+        aligned = next(other for other in alike if len(other) == len(got))
+        first, second = (
+            other if other is MISSING or (type(other) is list and len(other) == len(got)) else aligned
+            for other in (first, second)
+        )
         keys = range(len(got))
     else:
         yield path

@@ -80,7 +80,8 @@ class Merge:
             unseen = unseen if keys else not self._shows(item, path)
             if unseen and item not in result and self._harmless(Change("insert", (*path, 0), item)):
                 yield path, f"lost the item {text(item)}, which the editor could not see"
-        if same(before, after) and len(full) == len(result) and finals != originals:
+        reordered = same(before, after) and len(full) == len(result) and finals != originals
+        if reordered and self._harmless(Change("set", path, full)):
             yield path, "changed its order, though no edit touched it"
 
     def _shows(self, item: Any, path: Path) -> bool:
@@ -104,8 +105,9 @@ class Merge:
     def _origin(self, before: list[Any], after: list[Any], index: int, keys: _Keys) -> Any:
         """An item's index before the edit: MISSING if it is certainly new, None if the law leaves that open."""
         item, direct = after[index], len(self._trip.legs) == 1
+        unique = _unique(item, before, keys) and _unique(item, after, keys)
         if len(before) == len(after) and sum(not same(*pair) for pair in zip(before, after, strict=True)) <= 1:
-            if all(_agree(item, before[index], key) for key in keys) and (not keys or _unique(item, after, keys)):
+            if all(_agree(item, before[index], key) for key in keys) and unique:
                 return index
             if not (direct and keys):
                 return None
@@ -114,7 +116,7 @@ class Merge:
             return alike[0]
         keyed = [place for place, other in enumerate(before) if any(_agree(item, other, key) for key in keys)]
         if direct and len(keyed) == 1 and all(_agree(item, before[keyed[0]], key) for key in keys):
-            return keyed[0] if _unique(item, after, keys) else None
+            return keyed[0] if unique else None
         return None if alike or keyed else MISSING
 
 

@@ -146,11 +146,14 @@ def shrink(fault: Fault) -> Fault:
 
 
 def _steps(case: Case) -> Iterator[int | Change]:
-    """Edits to leave out, last first, and subtrees to remove, largest first."""
+    """Edits to leave out, subtrees to remove, largest first, and plainer values."""
     yield from reversed(range(len(case.edits)))
     yield from (Change("remove", ("metadata", name)) for name in ("labels", "annotations", "namespace"))
     last_first = [path for path, _ in places(case.obj)][::-1]  # so that the indexes of the other items hold
     yield from (Change("remove", path) for path in sorted(last_first, key=len))
+    for path, value in places(case.obj):
+        if type(value) in (str, int) and value not in ("a", 1):
+            yield Change("set", path, "a" if type(value) is str else 1)
 
 
 def _smaller(case: Case, step: int | Change) -> Case:
