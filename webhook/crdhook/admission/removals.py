@@ -26,10 +26,13 @@ class _Released(NamedTuple):
 
 def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
     previous = fieldsets.applied(write.old, write.manager, write.subresource)
-    if previous is None or write.old is None:
+    # With no entries left, the client has reset managedFields rather than applied.
+    if previous is None or write.old is None or not fieldsets.entries(obj):
         return obj
     names = {version.api_version: name for name, version in converter.definition.versions.items()}
-    sets: dict[str, list[FieldSet]] = {}
+    # The API server went through the caller's version, and through those of managers that this write has displaced.
+    visited = (names.get(str(each.get("apiVersion"))) for each in (obj, *fieldsets.entries(write.old)))
+    sets: dict[str, list[FieldSet]] = {name: [] for name in visited if name}
     for entry in fieldsets.entries(obj):
         if name := names.get(str(entry.get("apiVersion"))):
             sets.setdefault(name, []).append(entry["fieldsV1"])

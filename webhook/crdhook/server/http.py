@@ -6,6 +6,7 @@ import logging
 import re
 import ssl
 import sys
+import time
 from functools import lru_cache, partial
 from typing import Any
 
@@ -59,6 +60,7 @@ class Webhook:
         self._bulk = Workers("bulk", 1)
         self._sent = _Sent()
         self._draining = False
+        self._in_flight = 0
         self._server: BoundedServer
         self._listener: Any = None
 
@@ -90,10 +92,16 @@ class Webhook:
         self.drain()
         if self._listener:
             self._listener.close()
-            await self._server.shutdown(PATIENCE)
+            # aiohttp's shutdown stops reading, and then waits for idle connections too: finish calls first.
+            deadline = time.monotonic() + PATIENCE
+            while self._in_flight and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
+            self._server.pre_shutdown()
+            await self._server.shutdown(1)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         reader = None
+        self._in_flight += 1
         try:
             route, timeout = _target(request.method, request.raw_path)
             content = request.content
@@ -125,6 +133,7 @@ class Webhook:
             report(logging.ERROR, "a request failed", "", "", error)
             return self._reject(request, Rejected(500, "crdhook failed; its log has the traceback"))
         finally:
+            self._in_flight -= 1
             if reader:
                 reader.close()
 
