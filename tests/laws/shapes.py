@@ -4,8 +4,10 @@ import json
 import tempfile
 from pathlib import Path
 
-from crdhook import Resource
+from crdhook import Resource, transform
+from crdhook.transforms import duration_to_seconds, seconds_to_duration
 
+PAIR = {"name": str, "value": str}
 TYPES = {str: "string", int: "integer", bool: "boolean", float: "number"}
 
 
@@ -70,6 +72,10 @@ def step(older, newer, *rules):
     made = resource(v1=older, v2=newer)
     made.step("v1", "v2", *rules)
     return made
+
+
+def seconds(path, to=None):
+    return transform(path, up=duration_to_seconds, down=seconds_to_duration, to=to)
 
 
 def thing(version, **spec):

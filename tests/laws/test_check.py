@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 def check(run, tmp_path):
     def check(expression, *args):
         imports = (
-            "from crdhook import *\nfrom laws import broken\nfrom laws.shapes import *\nfrom laws.synthetic import *\n"
+            "from crdhook import *\nfrom laws import broken\nfrom laws.shapes import *\nfrom laws.declared import *\n"
         )
         (tmp_path / "app.py").write_text(f"{imports}made = {expression}\n")
         return run("check", "--app", tmp_path / "app.py", "--count", 150, *args)

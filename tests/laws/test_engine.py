@@ -9,8 +9,8 @@ from crdhook.conversion.edits import Draft
 from crdhook.conversion.leg import Leg
 from crdhook.jsondata import MISSING
 from crdhook.testing import assert_laws
-from laws.shapes import keyed, preserving, step, thing
-from laws.synthetic import APIS, seconds
+from laws.shapes import keyed, preserving, seconds, step, thing
+from laws.synthetic import APIS
 
 
 @pytest.mark.parametrize("name", APIS)
