@@ -94,6 +94,13 @@ def test_cronjob_is_applied_server_side_as_v1_and_then_as_v2(served, corpus):
     assert (applied["spec"]["schedule"], applied["spec"]["suspend"]) == ({"minute": "5", "hour": "*"}, True)
     assert apply(served, v2, "deployer")["metadata"]["resourceVersion"] == applied["metadata"]["resourceVersion"]
 
+    # The API server puts back the whole string that the other manager's version shows, though nobody owns it there.
+    del v2["spec"]["schedule"]["hour"]
+    v2["spec"]["schedule"]["month"] = "2"
+    assert apply(served, v2, "deployer")["spec"]["schedule"] == {"minute": "5", "month": "2"}
+    del v2["spec"]["schedule"]["month"]
+    assert apply(served, v2, "deployer")["spec"]["schedule"] == {"minute": "5"}
+
 
 def test_a_new_schedule_that_does_not_parse_is_refused(served, corpus):
     (job,) = read(corpus / "kubebuilder-cronjob/examples/v1/cronjob.yaml")

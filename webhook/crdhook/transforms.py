@@ -32,12 +32,16 @@ _LONGEST = 128
 
 def duration_to_seconds(duration: str) -> int:
     """A Go duration such as `1h30m` in whole seconds. A fraction is cut off, and the stash keeps the original."""
+    return int(Fraction(nanoseconds(duration), _SECOND))
+
+
+def nanoseconds(duration: str) -> int:
     if not isinstance(duration, str) or len(duration) > _LONGEST or not _DURATION.fullmatch(duration):
         raise Unconvertible("must be a duration such as 90s or 1h30m")
     total = sum(int(Fraction(Decimal(number)) * _NANOSECONDS[unit]) for number, unit in _PART.findall(duration))
     if total >= _INT64:
         raise Unconvertible("must be a duration of less than 292 years")
-    return total // _SECOND * (-1 if duration.startswith("-") else 1)
+    return -total if duration.startswith("-") else total
 
 
 def seconds_to_duration(seconds: int) -> str:

@@ -3,9 +3,11 @@
 import inspect
 import time
 from collections.abc import AsyncIterable, Callable, Iterable
-from functools import cache
+from functools import cache, cached_property
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
+from crdhook.admission.quick import is_quick
 from crdhook.admission.request import Problem, Write
 from crdhook.errors import DefinitionError
 from crdhook.schema.definition import VersionInfo
@@ -33,6 +35,11 @@ class Hook:
             ) from None
         self.wants_old, self._wants_request = "old" in asked, "request" in asked
 
+    @cached_property
+    def quick(self) -> bool:
+        """Not known until the whole app has loaded, since the function may use names defined after it."""
+        return is_quick(self.function, self.version.model)
+
     def call(self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None]) -> BaseException | None:
         """Hand all that the function yields or returns to `emit`. Returns what it raised."""
         write.running = self.label
@@ -41,7 +48,7 @@ class Hook:
             if self._wants_request:
                 extras["request"] = write.request
             result = self.function(subject, **extras)
-            if inspect.isgenerator(result):
+            if type(result) is GeneratorType:
                 for item in result:
                     emit(item)
             elif inspect.isawaitable(result) or isinstance(result, AsyncIterable):

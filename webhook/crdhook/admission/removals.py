@@ -1,7 +1,7 @@
 """Finishing server-side apply's removals.
 
 To remove what a manager has let go of, the API server goes through every manager's version. There the stash is one
-field to it, kept whole, and so it brings back the fields that were to go.
+field to it, kept whole, and so it brings back the fields that were to go. So does a string made of several fields.
 """
 
 from collections.abc import Iterator
@@ -43,7 +43,8 @@ def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
     view, stored = (converter.convert(each, version, storable=False) for each in (obj, write.old))
     kept = owned.pop(version, {})
     result = view
-    for blind in sorted(owned):
+    # An entry that is gone altogether may have been deleted by hand, so then only what the stash hides may go.
+    for blind in [""] if fieldsets.applied(obj, write.manager, write.subresource) else sorted(owned):
         released = list(_released(_content(fieldsets.union([previous["fieldsV1"]])), kept, result, stored, ()))
         result = _Removal(converter, result, blind, owned).carry_out(released) if released else result
     return obj if result is view else converter.convert(result, obj["apiVersion"], storable=False)
@@ -69,7 +70,7 @@ def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Pat
 
 
 class _Removal:
-    """Removes what the version `blind` cannot see, unless a manager in another version owns some of it."""
+    """Removes what no manager in another version owns any of, and, if it is given, the version `blind` cannot see."""
 
     def __init__(self, converter: Converter, view: Object, blind: str, owned: dict[str, FieldSet]) -> None:
         self._converter, self._view, self._blind, self._owned = converter, view, blind, owned

@@ -1,5 +1,7 @@
 """One object as each version sees it, converted on demand."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from crdhook.conversion.converter import Converter
@@ -61,6 +63,11 @@ def _sharing(old: Object, new: Object, depth: int) -> Object:
 def instantiate(version: VersionInfo, obj: Object, built: "Built") -> Any:
     if version.model is None:
         return clone(obj)
-    from crdhook.admission import typed  # needs pydantic, which an app made from CRD files can do without
+    return _builder(version.model)(obj, built)
 
-    return typed.layout_of(version.model).build(obj, built)
+
+@cache
+def _builder(model: Any) -> "Callable[[Object, Built], Any]":
+    from crdhook.admission.typed import layout_of  # needs pydantic, which an app made from CRD files can do without
+
+    return layout_of(model).build

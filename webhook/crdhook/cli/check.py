@@ -7,11 +7,12 @@ from textwrap import indent
 import click
 
 from crdhook.app import App, load_app
-from crdhook.cli.inputs import Inputs, counted
+from crdhook.cli.inputs import Inputs
 from crdhook.cli.options import app_option
 from crdhook.errors import CrdhookError
 from crdhook.files.sources import printable
 from crdhook.jsondata import Object
+from crdhook.plurals import counted
 from crdhook.resource import Kind
 from crdhook.testing.laws import NOTES
 from crdhook.testing.limits import limits

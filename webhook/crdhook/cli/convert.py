@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from crdhook.app import App, load_app
-from crdhook.cli.inputs import Inputs, Manifest, counted, paths_argument
+from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
@@ -20,6 +20,7 @@ from crdhook.files.emit import dump
 from crdhook.files.rewrite import in_order, rewrite
 from crdhook.files.sources import STDIN, Source, printable
 from crdhook.jsondata import MISSING, Object, clone, member, same
+from crdhook.plurals import counted
 from crdhook.resource import Kind
 from crdhook.schema.paths import Path, get, show
 from crdhook.schema.validation import prune, shown, validate, walk

@@ -9,12 +9,13 @@ from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import Client
 from crdhook.cluster.lifecycle.api import METADATA_LIST
-from crdhook.cluster.lifecycle.report import Report, counted
+from crdhook.cluster.lifecycle.report import Report
 from crdhook.cluster.names import CRDS
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import read_documents
 from crdhook.files.sources import FileError, find_files, read_source
 from crdhook.jsondata import member
+from crdhook.plurals import counted
 from crdhook.schema.crd_changes import crd_changes
 from crdhook.schema.definition import Definition
 from crdhook.schema.openapi import crd_faults

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from crdhook.cli.inputs import counted
 from crdhook.cli.scaffold import project
 from crdhook.errors import CrdhookError
+from crdhook.plurals import counted
 
 
 @click.command("init")

@@ -128,7 +128,3 @@ class Inputs:
 
 def _folded(kind: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from crdhook.cluster.client import ApiError, Client
-from crdhook.cluster.names import CRDS
+from crdhook.cluster.names import CRDS, DETACHED, is_detached
 from crdhook.cluster.webhooks import (
     ROUTES,
     Address,
@@ -44,7 +44,10 @@ def register(client: Client, kinds: list[Kind], address: Address, policy: Policy
             raise CrdhookError(f"the CRD {kind.definition.name} is being deleted; try again when it is gone")
     for kind, crd in zip(kinds, live, strict=True):
         name = kind.definition.name
-        yield f"customresourcedefinition/{name}", _outcome(crd, _write_crd(client, kind, crd, address))
+        outcome = _outcome(crd, _write_crd(client, kind, crd, address))
+        if is_detached(crd):
+            outcome += f" (detached: replicas leave it alone until `kubectl annotate crd {name} {DETACHED}-`)"
+        yield f"customresourcedefinition/{name}", outcome
         for collection in ROUTES:
             path = f"{collection}/{name}"
             label = f"{collection.rpartition('/')[2].removesuffix('s')}/{name}"

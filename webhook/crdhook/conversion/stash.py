@@ -75,7 +75,8 @@ def read(text: Any, version: str, events: list[Event]) -> Stash:
     """Whatever is readable in an annotation. Never raises."""
     try:
         stash = _read(text, version, events)
-        if stash.zlib:
+        # The server looks for this word, spelled plainly, to keep the work off its event loop.
+        if stash.zlib and "zlib" in text:
             inflater = zlib.decompressobj()
             expanded = inflater.decompress(base64.b64decode(stash.zlib, validate=True), EXPANDED_LIMIT)
             if not inflater.eof:

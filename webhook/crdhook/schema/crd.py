@@ -12,10 +12,10 @@ from crdhook.schema.structural import ANY, Schema
 from crdhook.schema.version import Column, Scale, Version
 
 _LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
-_GROUP = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+")
+GROUP = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+")
 _SUBSCRIPT = re.compile(r"\[(\?\(.*?\)|[-0-9:*,]+)\]")
 _NAMES = re.compile(r"\['[^']*'(, *'[^']*')*\]")
-_COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
+COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
 _METADATA_TYPES = {"creationTimestamp": "date", "deletionTimestamp": "date", "generation": "integer"}
 _MAX_SELECTABLE = 8
 _MAX_WARNING = 256
@@ -34,7 +34,7 @@ def build_crd(
 ) -> Object:
     """The CRD without its conversion stanza. Raises `DefinitionError` for what the API server would refuse."""
     plural = plural or _plural(kind.lower())
-    if not _GROUP.fullmatch(group) or len(f"{plural}.{group}") > 253:
+    if not GROUP.fullmatch(group) or len(f"{plural}.{group}") > 253:
         raise DefinitionError(f"{kind}: the group {group!r} must be a lower-case domain name, such as example.com")
     if not _LABEL.fullmatch(f"{kind.lower()}list"):
         raise DefinitionError(f"the kind {kind!r} must be up to 59 letters and digits, in CamelCase, such as TrainJob")
@@ -42,13 +42,13 @@ def build_crd(
         raise DefinitionError(f'{kind}: scope is "Namespaced" or "Cluster", not {scope!r}')
     if storage not in versions:
         raise DefinitionError(f"{kind}: storage={storage!r} is not among the versions: {', '.join(versions) or 'none'}")
-    _labels(kind, "versions", versions)
-    _labels(kind, "plural", [plural])
+    dns_labels(kind, "versions", versions)
+    dns_labels(kind, "plural", [plural])
     names: Object = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
     if short_names:
-        names["shortNames"] = _labels(kind, "short_names", short_names)
+        names["shortNames"] = dns_labels(kind, "short_names", short_names)
     if categories:
-        names["categories"] = _labels(kind, "categories", categories)
+        names["categories"] = dns_labels(kind, "categories", categories)
     entries = []
     for name, version in versions.items():
         try:
@@ -69,7 +69,7 @@ def _plural(singular: str) -> str:
     return singular + ("es" if singular.endswith(("s", "x", "z", "ch", "sh")) else "s")
 
 
-def _labels(kind: str, option: str, names: Iterable[str]) -> list[str]:
+def dns_labels(kind: str, option: str, names: Iterable[str]) -> list[str]:
     if isinstance(names, str):
         raise DefinitionError(f"{kind}: {option} is a list; write [{names!r}]")
     for name in names:
@@ -102,12 +102,12 @@ def _version(version: Version) -> Object:
     return entry | {"schema": {"openAPIV3Schema": openapi}}
 
 
-def _field(schema: Schema, path: str, what: str) -> Schema:
+def field_at(schema: Schema, path: str, what: str) -> Schema:
     """The schema at a JSONPath. Filters and indexes stand for any item; of `['a','b']`, both must exist."""
     plain = _SUBSCRIPT.sub("[*]", path).replace("\\.", "_")
     if union := _NAMES.search(plain):
         names = re.findall("'([^']*)'", union[0])
-        fields = [_field(schema, f"{plain[: union.start()]}.{name}{plain[union.end() :]}", what) for name in names]
+        fields = [field_at(schema, f"{plain[: union.start()]}.{name}{plain[union.end() :]}", what) for name in names]
         return fields[0]
     if ".." in plain:
         return ANY
@@ -125,10 +125,10 @@ def _json_path(path: str) -> str:
     return f".{path.removeprefix('.')}"
 
 
-def _simple(schema: Schema, path: str, what: str, roots: Sequence[str], types: Sequence[str]) -> str:
+def simple_path(schema: Schema, path: str, what: str, roots: Sequence[str], types: Sequence[str]) -> str:
     if "[" in path or _json_path(path).split(".")[1] not in roots:
         raise DefinitionError(f"{what} names {path}; it must be under {' or '.join(roots)}, and not in a list")
-    if (found := _field(schema, path, what).type) not in types:
+    if (found := field_at(schema, path, what).type) not in types:
         raise DefinitionError(f"{what} names {path}, of type {found}; it must be {' or '.join(types)}")
     return _json_path(path)
 
@@ -137,11 +137,11 @@ def _scale(scale: Scale, schema: Schema) -> Object:
     if not isinstance(scale, Scale):
         raise DefinitionError('scale takes crdhook.fields.Scale("spec.replicas", "status.replicas")')
     entry = {
-        "specReplicasPath": _simple(schema, scale.spec, "scale", ["spec"], ["integer", "any"]),
-        "statusReplicasPath": _simple(schema, scale.status, "scale", ["status"], ["integer", "any"]),
+        "specReplicasPath": simple_path(schema, scale.spec, "scale", ["spec"], ["integer", "any"]),
+        "statusReplicasPath": simple_path(schema, scale.status, "scale", ["status"], ["integer", "any"]),
     }
     if scale.selector:
-        entry["labelSelectorPath"] = _simple(schema, scale.selector, "scale", ["spec", "status"], ["string", "any"])
+        entry["labelSelectorPath"] = simple_path(schema, scale.selector, "scale", ["spec", "status"], ["string", "any"])
     return entry
 
 
@@ -149,21 +149,21 @@ def _selectable(paths: Sequence[str], schema: Schema) -> list[Object]:
     if isinstance(paths, str) or len(paths) > _MAX_SELECTABLE or len(set(map(_json_path, paths))) < len(paths):
         raise DefinitionError(f"selectable is a list of at most {_MAX_SELECTABLE} different paths")
     roots = [name for name in schema.properties if name not in ("apiVersion", "kind", "metadata")]
-    return [{"jsonPath": _simple(schema, p, "selectable", roots, ["string", "integer", "boolean"])} for p in paths]
+    return [{"jsonPath": simple_path(schema, p, "selectable", roots, ["string", "integer", "boolean"])} for p in paths]
 
 
 def _column(column: Column, schema: Schema) -> Object:
-    if not isinstance(column, Column) or not column.name or column.type not in (None, *_COLUMN_TYPES):
-        raise DefinitionError(f"a column is crdhook.fields.Column(name, path), its type one of {_COLUMN_TYPES}")
+    if not isinstance(column, Column) or not column.name or column.type not in (None, *COLUMN_TYPES):
+        raise DefinitionError(f"a column is crdhook.fields.Column(name, path), its type one of {COLUMN_TYPES}")
     path = _json_path(column.path)
     if path.startswith(".metadata."):
         inferred = _METADATA_TYPES.get(path.removeprefix(".metadata."), "string")
     else:
-        field = _field(schema, column.path, f"the column {column.name}")
+        field = field_at(schema, column.path, f"the column {column.name}")
         inferred = "date" if field.openapi.get("format") == "date-time" else field.type
     entry = {
         "name": column.name,
-        "type": column.type or (inferred if inferred in _COLUMN_TYPES else "string"),
+        "type": column.type or (inferred if inferred in COLUMN_TYPES else "string"),
         "jsonPath": path,
         "description": column.description,
         "priority": column.priority,

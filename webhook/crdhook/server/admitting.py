@@ -79,6 +79,12 @@ class Call:
         except Exception as error:
             return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
 
+    def may_block(self) -> bool:
+        if self._kind is None:
+            return False
+        hooks = self._kind.admission.checks if self._webhook == "validate" else self._kind.admission.mutators
+        return self._write.subresource == "scale" or not all(hook.quick for hook in hooks)
+
     def remaining(self) -> float | None:
         return None if self._write.deadline is None else self._write.deadline - monotonic()
 

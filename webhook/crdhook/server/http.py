@@ -30,6 +30,8 @@ _KEEP_ALIVE = 120
 """Longer than the API server's 90 s, so that it is the one to close an idle connection."""
 _HANDSHAKE = 10
 _CHECK_THREADS = 32
+_LIGHT = 16384
+"""Work on a body of this size is short enough for the event loop, even if all of it is list items with a stash."""
 _WRITE = 1 << 18
 _OK = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 _ROUTES: dict[str, Route | None] = {"/convert": None, "/validate": "validate", "/mutate": "mutate"}
@@ -56,6 +58,7 @@ class Webhook:
         self._budget = Budget(max_body)
         self._small = min(SMALL, max_body)
         self._checks = Workers("checks", _CHECK_THREADS)
+        self._conversions = Workers("conversions", 2)
         # One at a time: threads share one core anyway, and each large review takes memory.
         self._bulk = Workers("bulk", 1)
         self._sent = _Sent()
@@ -111,13 +114,17 @@ class Webhook:
             else:
                 reader = Reader(self._budget)
                 body = await reader.read(request)
+            # A compressed stash makes a short body long work.
+            light = len(body) <= _LIGHT and b"zlib" not in body
             if len(body) > SMALL:
                 parts = await self._answer_large(route, body, timeout)
             elif route:
                 call = self._reviews.admit(route, body, timeout)
-                parts = [call.reply(await self._judge(call))]
-            else:
+                parts = [call.reply(call.answer() if light and not call.may_block() else await self._judge(call))]
+            elif light:
                 parts = self._reviews.convert_in_parts(body)
+            else:
+                parts = await self._conversions.run(partial(self._reviews.convert_in_parts, body))
             self._server.unproven.pop(request.protocol, None)
             if len(body) > SMALL or self._draining or not request.keep_alive or request.version != HttpVersion11:
                 del body

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from crdhook.errors import DefinitionError
 from crdhook.jsondata import Object, member
-from crdhook.schema.crd import _COLUMN_TYPES, _GROUP, _field, _labels, _simple
+from crdhook.schema.crd import COLUMN_TYPES, GROUP, dns_labels, field_at, simple_path
 from crdhook.schema.definition import Definition
 from crdhook.schema.keywords import Unsupported, verify
 from crdhook.schema.paths import ITEMS, VALUES, Path, show
@@ -28,7 +28,7 @@ def _names(definition: Definition) -> Iterator[str]:
     names = definition.crd["spec"]["names"]
     if (name := member(definition.crd, "metadata", "name")) != definition.name:
         yield f"metadata.name must be {definition.name}, not {name!r}"
-    if not _GROUP.fullmatch(definition.group):
+    if not GROUP.fullmatch(definition.group):
         yield f"the group {definition.group!r} must be a lower-case domain name, such as example.com"
     if names.get("listKind") == definition.kind:
         yield "listKind must differ from kind"
@@ -36,7 +36,7 @@ def _names(definition: Definition) -> Iterator[str]:
     labels |= {key: names.get(key) or [] for key in ("shortNames", "categories")}
     for key, values in (labels | {"kind": [definition.kind.lower()], "versions": [*definition.versions]}).items():
         try:
-            _labels("names", key, values)
+            dns_labels("names", key, values)
         except DefinitionError as error:
             yield str(error)
 
@@ -85,16 +85,16 @@ def _branches(node: Object, inside: bool = False) -> Iterator[Object]:
 def _paths(entry: Object, schema: Schema) -> Iterator[str]:
     for column in entry.get("additionalPrinterColumns") or ():
         what, path = f"the column {member(column, 'name')}", member(column, "jsonPath")
-        if member(column, "type") not in _COLUMN_TYPES or type(path) is not str or not path.startswith("."):
-            yield f"{what} needs a jsonPath that starts with a dot, and a type among {', '.join(_COLUMN_TYPES)}"
+        if member(column, "type") not in COLUMN_TYPES or type(path) is not str or not path.startswith("."):
+            yield f"{what} needs a jsonPath that starts with a dot, and a type among {', '.join(COLUMN_TYPES)}"
             continue
         try:
-            _field(schema, ".metadata" if path.startswith(".metadata.") else path, what)
+            field_at(schema, ".metadata" if path.startswith(".metadata.") else path, what)
         except DefinitionError as error:
             yield str(error)
     for key, root in (("specReplicasPath", "spec"), ("statusReplicasPath", "status")):
         try:
             if scale := member(entry, "subresources", "scale"):
-                _simple(schema, str(scale.get(key)), key, [root], ["integer", "any"])
+                simple_path(schema, str(scale.get(key)), key, [root], ["integer", "any"])
         except DefinitionError as error:
             yield str(error)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from crdhook.admission import fieldsets
 from crdhook.admission.request import Write
 from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.report import Report, counted, name_of
+from crdhook.cluster.lifecycle.report import Report, name_of
 from crdhook.cluster.lifecycle.stashed import real_data, stashed_versions
 from crdhook.cluster.names import CRDS
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.jsondata import Object
+from crdhook.plurals import counted
 from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
 from crdhook.schema.definition import Definition

@@ -7,7 +7,7 @@ from crdhook.cluster.client import ApiError, object_path
 from crdhook.cluster.lifecycle.api import Api, has_webhook, is_forbidden, path_of, stored_versions
 from crdhook.cluster.lifecycle.audit import Writers, superseded
 from crdhook.cluster.lifecycle.reach import REWIRE, Reach
-from crdhook.cluster.lifecycle.report import Report, counted
+from crdhook.cluster.lifecycle.report import Report
 from crdhook.cluster.lifecycle.trust import PUBLISH
 from crdhook.cluster.lifecycle.unregister import needs_webhook
 from crdhook.cluster.names import CRDS, DETACHED, MUTATING, is_detached
@@ -15,6 +15,7 @@ from crdhook.cluster.register import unknown_versions
 from crdhook.cluster.webhooks import ROUTES, Address, Policy, configuration
 from crdhook.cluster.wiring import Link
 from crdhook.jsondata import Object, member
+from crdhook.plurals import counted
 from crdhook.resource import Kind
 from crdhook.schema.changes import Finding
 from crdhook.schema.definition import Definition

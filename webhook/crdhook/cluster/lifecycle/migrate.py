@@ -11,10 +11,11 @@ from crdhook.admission import fieldsets
 from crdhook.cluster.client import ApiError, Unreachable
 from crdhook.cluster.lifecycle.api import Api, has_webhook, is_forbidden, path_of, readable_version, stored_versions
 from crdhook.cluster.lifecycle.erasure import ConversionDown, require_conversion, restore_owners
-from crdhook.cluster.lifecycle.report import Report, counted, name_of
+from crdhook.cluster.lifecycle.report import Report, name_of
 from crdhook.cluster.names import CRDS
 from crdhook.errors import CrdhookError
 from crdhook.jsondata import Object, same
+from crdhook.plurals import counted
 from crdhook.schema.crd_changes import disagreements
 from crdhook.schema.definition import Definition
 

@@ -27,7 +27,3 @@ class Report:
 
 def name_of(obj: Object) -> str:
     return "/".join(filter(None, (member(obj, "metadata", "namespace"), member(obj, "metadata", "name"))))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

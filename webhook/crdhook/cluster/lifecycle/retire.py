@@ -8,10 +8,11 @@ from crdhook.cluster.lifecycle.api import path_of
 from crdhook.cluster.lifecycle.erasure import restore_owners
 from crdhook.cluster.lifecycle.migrate import Migration
 from crdhook.cluster.lifecycle.ownership import moved_entries
-from crdhook.cluster.lifecycle.report import Report, counted, name_of
+from crdhook.cluster.lifecycle.report import Report, name_of
 from crdhook.cluster.lifecycle.stashed import real_data, stashed_versions
 from crdhook.errors import CrdhookError
 from crdhook.jsondata import MISSING, Object, encode, member
+from crdhook.plurals import counted
 from crdhook.resource import Kind
 from crdhook.schema.paths import show
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from typing import Any
 
 from crdhook import transforms
@@ -58,14 +57,7 @@ def _respelled(left: Any, right: Any) -> bool:
     pair = (left, right)
     if any(type(each) not in (str, int) for each in pair) or not any(str(each)[-1:].isalpha() for each in pair):
         return False
-    for amount in (_nanoseconds, transforms.quantity):
+    for amount in (transforms.nanoseconds, transforms.quantity):
         with suppress(Unconvertible):
             return amount(left) == amount(right)
     return False
-
-
-def _nanoseconds(duration: Any) -> Fraction:
-    """`duration_to_seconds` cuts fractions off, and those are data."""
-    transforms.duration_to_seconds(duration)
-    parts = (Fraction(number) * transforms._NANOSECONDS[unit] for number, unit in transforms._PART.findall(duration))
-    return sum(parts, Fraction()) * (-1 if duration.startswith("-") else 1)

@@ -6,7 +6,7 @@ from functools import partial
 from crdhook.admission import fieldsets
 from crdhook.cluster.lifecycle.api import Api, has_webhook, readable_version, stored_versions
 from crdhook.cluster.lifecycle.audit import Writers
-from crdhook.cluster.lifecycle.report import Report, counted
+from crdhook.cluster.lifecycle.report import Report
 from crdhook.cluster.lifecycle.stashed import real_data, stashed_versions
 from crdhook.cluster.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
 from crdhook.cluster.webhooks import webhook_name
@@ -14,6 +14,7 @@ from crdhook.cluster.wiring import Link
 from crdhook.conversion.ops import Expect, Hide
 from crdhook.conversion.rules import ops_of
 from crdhook.jsondata import Object
+from crdhook.plurals import counted
 from crdhook.resource import Kind
 from crdhook.schema.changes import Finding
 from crdhook.schema.crd_changes import disagreements
