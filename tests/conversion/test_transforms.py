@@ -41,7 +41,7 @@ def test_integers_and_quantities():
         *((quantity, value) for value in ("", "1GB", "1K", "1e99999", None, True, float("inf"))),
         (quantity_to_integer, "8Ei"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: getattr(value, "__name__", repr(value)[:30]),
 )
 def test_what_is_declined(function, value):
     with pytest.raises(Unconvertible, match="must be"):
