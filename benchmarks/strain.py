@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import ssl
 import time
 from collections import Counter
@@ -73,7 +74,9 @@ def largest_update(bench: Bench, env: list[dict[str, str]]) -> Path:
 
 def main() -> None:
     columns = "Large reviews", "MB each", "Callers", "Statuses", "Longest wait, ms", "Peak, MB"
-    with Bench() as bench, table(*columns) as row, ProcessPoolExecutor(1) as senders:
+    # Real senders are on other machines, so these give way to the server and to the calls being timed.
+    senders = ProcessPoolExecutor(1, initializer=partial(os.nice, 19))
+    with Bench() as bench, table(*columns) as row, senders:
         many = [{"name": f"V{number}", "value": "x"} for number in range(50_000)]
         ca_file = bench.certs / "ca.crt"
         for name, path, review, callers, calls in (

@@ -85,11 +85,13 @@ def test_large_admissions_take_turns(server, tmp_path):
     with ThreadPoolExecutor() as pool:
         pending = pool.submit(answer, server, "/validate?timeout=30s", body.ljust(3 << 20))
         wait_for(flag.exists, "the check to block")
-        assert post(server, "/validate", large).status == 429
+        queued = pool.submit(answer, server, "/validate?timeout=30s", large)
+        assert post(server, "/validate?timeout=2s", large).status == 429
+        assert not queued.done()
         assert answer(server, "/validate", large.strip())["allowed"]
         flag.unlink()
         assert pending.result()["allowed"]
-    assert answer(server, "/validate", large)["allowed"]
+        assert queued.result()["allowed"]
 
 
 def test_large_reviews(server):

@@ -2,8 +2,8 @@
 
 import asyncio
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -17,6 +17,7 @@ PATIENCE = 30.0
 _STALL = 10.0
 _SLICE = 1 << 18
 _ADMITTING = 4 << 20
+_BROKEN = (HttpProcessingError, web.RequestPayloadError, OSError)
 _BUSY = "too many large reviews at once; try again"
 
 
@@ -27,17 +28,37 @@ class Budget:
         self.max_body = max_body
         self.free = max_body + (8 << 20)
         self._admitting = 0
+        self._admitted = asyncio.Event()
+        self._turn = asyncio.Lock()
 
-    @contextmanager
-    def admitting(self, size: int) -> Iterator[None]:
+    async def take_turn(self) -> None:
+        """Large bodies move one slice between them for each pass of the loop, so that a pass stays short."""
+        async with self._turn:
+            await asyncio.sleep(0)
+
+    async def discard(self, request: web.BaseRequest) -> None:
+        """Drop the rest of a refused body: closing at once would reset a sender before it reads the refusal."""
+        with suppress(*_BROKEN):
+            async with asyncio.timeout(_STALL):
+                while await request.content.readany():
+                    await self.take_turn()
+
+    @asynccontextmanager
+    async def admitting(self, size: int, patience: float) -> AsyncIterator[None]:
         """Admission decodes whole objects and builds models of them, which takes up to 30 times the body."""
-        if self._admitting and self._admitting + size > _ADMITTING:
-            raise Rejected(429, _BUSY)
+        try:
+            async with asyncio.timeout(patience):
+                while self._admitting and self._admitting + size > _ADMITTING:
+                    await self._admitted.wait()
+        except TimeoutError:
+            raise Rejected(429, _BUSY) from None
         self._admitting += size
         try:
             yield
         finally:
             self._admitting -= size
+            self._admitted.set()
+            self._admitted.clear()
 
 
 class Reader:
@@ -69,11 +90,11 @@ class Reader:
                         self._hold(len(body) + len(part))
                         body += part
                         if len(body) > SMALL:
-                            await asyncio.sleep(0)
+                            await self._budget.take_turn()
                     timeout.reschedule(min(end, loop.time() + _STALL))
         except TimeoutError:
             raise Rejected(408, "the body came too slowly") from None
-        except (zlib.error, HttpProcessingError, web.RequestPayloadError, OSError):
+        except (zlib.error, *_BROKEN):
             raise Rejected(400, "the body is cut short or wrongly encoded") from None
         return body
 

@@ -7,6 +7,8 @@ import re
 import ssl
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -70,7 +72,13 @@ class Webhook:
     async def start(self, host: str, port: int, ssl_context: ssl.SSLContext) -> int:
         loop = asyncio.get_running_loop()
         self._server = BoundedServer(
-            self._handle, access_log=None, logger=_quiet, keepalive_timeout=_KEEP_ALIVE, auto_decompress=False
+            self._handle,
+            access_log=None,
+            logger=_quiet,
+            keepalive_timeout=_KEEP_ALIVE,
+            auto_decompress=False,
+            lingering_time=0,
+            read_bufsize=SMALL,
         )
         try:
             import aiofastnet
@@ -133,16 +141,22 @@ class Webhook:
             await request.writer.write(_OK % (len(reply), reply))
             return self._sent
         except Rejected as rejected:
-            return self._reject(request, rejected)
+            refusal = self._reject(request, rejected)
         except ConnectionError:
             return self._sent  # nobody is left to answer
         except Exception as error:
             report(logging.ERROR, "a request failed", "", "", error)
-            return self._reject(request, Rejected(500, "crdhook failed; its log has the traceback"))
+            refusal = self._reject(request, Rejected(500, "crdhook failed; its log has the traceback"))
         finally:
             self._in_flight -= 1
             if reader:
                 reader.close()
+        body = b""  # its share of the budget has been given back
+        with suppress(ConnectionError):
+            await refusal.prepare(request)
+            await refusal.write_eof()
+            await self._budget.discard(request)
+        return refusal
 
     async def _judge(self, call: Call) -> Verdict:
         try:
@@ -152,16 +166,15 @@ class Webhook:
 
     async def _answer_large(self, route: Route | None, body: Body, timeout: float) -> list[bytes]:
         """The same work, with none of it on the event loop."""
-        # A collection would walk all that the review has allocated, holding every thread meanwhile.
-        gc.disable()
-        try:
-            if route is None:
-                return await self._bulk.run(partial(self._reviews.convert_in_parts, body))
-            with self._budget.admitting(len(body)):
-                call = await self._bulk.run(partial(self._reviews.admit, route, body, timeout))
-                return [await self._bulk.run(partial(call.reply, await self._judge(call)))]
-        finally:
-            gc.enable()
+        if route is None:
+            return await self._bulk.run(partial(_uncollected()(self._reviews.convert_in_parts), body))
+        deadline = time.monotonic() + timeout
+        async with self._budget.admitting(len(body), timeout / 2):
+            with _uncollected():
+                call = await self._bulk.run(partial(self._reviews.admit, route, body, deadline - time.monotonic()))
+                reply = await self._bulk.run(partial(call.reply, await self._judge(call)))
+                del call
+        return [reply]
 
     async def _stream(self, request: web.BaseRequest, parts: list[bytes]) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
@@ -178,7 +191,7 @@ class Webhook:
                     while len(pending) >= _WRITE:
                         await response.write(bytes(pending[:_WRITE]))
                         del pending[:_WRITE]
-                        await asyncio.sleep(0)  # a fast reader never makes write wait
+                        await self._budget.take_turn()  # a fast reader never makes write wait
                 await response.write_eof(bytes(pending))
         except TimeoutError:
             if request.transport:
@@ -193,6 +206,16 @@ class Webhook:
         if self._draining or not request.content.is_eof():
             response.force_close()
         return response
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A garbage collection would walk all that a large review has allocated, holding every thread meanwhile."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @lru_cache(128)
