@@ -8,6 +8,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 
 import pytest
 
@@ -55,6 +56,13 @@ def await_two_ready_pods(other_than=frozenset()):
     except BaseException:
         print(kubectl("describe", "pods"), kubectl("logs", "--ignore-errors", "-l", "app.kubernetes.io/name=crdhook"))
         raise
+    print("Seconds from a container's start to Ready:", *map(seconds_to_ready, pods()))
+
+
+def seconds_to_ready(pod):
+    started = pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"]
+    [ready] = [each["lastTransitionTime"] for each in pod["status"]["conditions"] if each["type"] == "Ready"]
+    return (datetime.fromisoformat(ready) - datetime.fromisoformat(started)).seconds
 
 
 def eventually(call):
