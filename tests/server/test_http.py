@@ -98,7 +98,9 @@ def test_large_reviews(server):
     big = thing("v2", {"text": "é" * 100_000, "act": "stamp"})
     converted = answer(server, "/convert", conversion(*[big] * 5, to="example.com/v1"))["convertedObjects"]
     assert converted == [big | {"apiVersion": "example.com/v1"}] * 5
-    assert answer(server, "/mutate", admission(big))["patchType"] == "JSONPatch"
+    patched = answer(server, "/mutate", admission(big))
+    assert patched["patchType"] == "JSONPatch"
+    assert answer(server, "/mutate", admission(big).ljust(3 << 20)) == patched
 
 
 def test_a_connection_is_kept_alive(server):

@@ -1,6 +1,7 @@
 """Reading request bodies within limits of size, time and memory."""
 
 import asyncio
+import mmap
 import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
@@ -8,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
-from crdhook.server.envelopes import Rejected
+from crdhook.server.envelopes import Body, Rejected
 
 SMALL = 65536
 """Bodies up to this size, which is nearly all, are outside the memory budget, so large ones cannot starve them."""
@@ -61,6 +62,28 @@ class Budget:
             self._admitted.clear()
 
 
+class _Buffer:
+    """A large body goes into pages that are only taken as they fill. Growing a bytearray stops the loop to copy it."""
+
+    def __init__(self, most: int) -> None:
+        self.size, self._most = 0, most
+        self._start = bytearray()
+        self._pages: mmap.mmap | None = None
+
+    def add(self, part: bytes) -> None:
+        self.size += len(part)
+        if self.size <= SMALL:
+            self._start += part
+            return
+        if self._pages is None:
+            self._pages = mmap.mmap(-1, self._most, access=mmap.ACCESS_COPY)
+            self._pages.write(self._start)
+        self._pages.write(part)
+
+    def contents(self) -> Body:
+        return bytes(self._start) if self._pages is None else memoryview(self._pages)[: self.size]
+
+
 class Reader:
     """Reads one body, and holds its share of the budget until it is closed."""
 
@@ -72,7 +95,7 @@ class Reader:
         self._budget.free += self._held
         self._held = 0
 
-    async def read(self, request: web.BaseRequest) -> bytearray:
+    async def read(self, request: web.BaseRequest) -> Body:
         encoding = request.headers.get("Content-Encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "deflate"):
             raise Rejected(415, "Content-Encoding must be gzip or deflate, if it is given")
@@ -81,22 +104,23 @@ class Reader:
         self._require_room(request.content_length or 0)
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        loop, body = asyncio.get_running_loop(), bytearray()
+        known = None if inflater else request.content_length
+        loop, body = asyncio.get_running_loop(), _Buffer(known or self._budget.max_body)
         end = loop.time() + PATIENCE
         try:
             async with asyncio.timeout(_STALL) as timeout:
                 while chunk := await request.content.readany():
                     for part in _inflated(inflater, chunk) if inflater else (chunk,):
-                        self._hold(len(body) + len(part))
-                        body += part
-                        if len(body) > SMALL:
+                        self._hold(body.size + len(part))
+                        body.add(part)
+                        if body.size > SMALL:
                             await self._budget.take_turn()
                     timeout.reschedule(min(end, loop.time() + _STALL))
         except TimeoutError:
             raise Rejected(408, "the body came too slowly") from None
         except (zlib.error, *_BROKEN):
             raise Rejected(400, "the body is cut short or wrongly encoded") from None
-        return body
+        return body.contents()
 
     def _require_room(self, size: int) -> None:
         if size > self._budget.max_body:

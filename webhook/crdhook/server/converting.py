@@ -78,10 +78,10 @@ class Conversions:
             request: Any
             if size <= _WHOLE_UP_TO:
                 request = envelopes.whole_objects(body).request
+            elif size <= _SHALLOW_UP_TO:
+                request = envelopes.shallow_objects(body).request
             else:
-                request = (envelopes.shallow_objects if size <= _SHALLOW_UP_TO else envelopes.many_objects)(
-                    body
-                ).request
+                request = envelopes.many_objects(body).request
             parts = [_HEAD + encode(request.uid) + _SUCCESS]
             for obj in request.objects or ():
                 parts += (encode(self._convert(obj, request.desired, request.uid, size > _WHOLE_UP_TO)), b",")

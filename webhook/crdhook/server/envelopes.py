@@ -1,6 +1,7 @@
 """Decoding reviews. Unknown keys are ignored: the API server sends a dummy response, and adds fields over time."""
 
 import sys
+import time
 from collections.abc import Collection, Hashable
 from itertools import count
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -11,12 +12,13 @@ from msgspec import Raw, Struct
 from crdhook.errors import CrdhookError
 from crdhook.jsondata import Object
 
-Body = bytes | bytearray
+Body = bytes | memoryview
 
 MOST_VALUES = 2_000_000
 """Decoded JSON takes up to 90 bytes a value. An object in etcd, at most 1.5 MiB, has fewer values than this."""
 
 _SLICE = 1 << 20
+_LONG_FIELD = 0.02
 _MOST_FIELDS = 500_000
 """Of all objects in a review together: 100,000 objects."""
 
@@ -62,7 +64,7 @@ class Options(Struct, rename="camel", gc=False):
     field_manager: str = ""
 
 
-class AdmissionRequest(Struct, rename="camel", gc=False):
+class AdmissionRequest(Struct, Generic[_Object], rename="camel", gc=False):
     uid: str
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
     kind: Named = msgspec.field(default_factory=Named)
@@ -72,23 +74,23 @@ class AdmissionRequest(Struct, rename="camel", gc=False):
     name: str = ""
     namespace: str = ""
     user_info: User = msgspec.field(default_factory=User)
-    object: Object | None = None
-    old_object: Object | None = None
+    object: _Object | None = None
+    old_object: _Object | None = None
     dry_run: bool | None = None
     options: Options | None = None
 
 
-class AdmissionReview(Struct, rename="camel", gc=False):
+class AdmissionReview(Struct, Generic[_Object], rename="camel", gc=False):
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
-    request: AdmissionRequest
+    request: AdmissionRequest[_Object]
 
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 whole_objects = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[Object] | None]]).decode
 shallow_objects = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[dict[str, Raw]] | None]]).decode
-admission_review = msgspec.json.Decoder(AdmissionReview).decode
+_small_admission = msgspec.json.Decoder(AdmissionReview[Object]).decode
 
 
 class _Key(Hashable):
@@ -99,19 +101,31 @@ _Key.register(str)
 _Fields = Annotated[dict[_Key, Raw], msgspec.Meta(min_length=1)]
 
 
-def many_objects(body: Body) -> Any:
-    """Like `shallow_objects`, but with a call into Python for each top-level field.
+def _decode_large(body: Body, review: Any) -> Any:
+    """Decode with a call into Python for each top-level field of an object.
 
     That lets other threads run in the middle of a long decode, and bounds what the decode can allocate.
     """
-    fields = count()
+    fields, last = count(), time.monotonic()
 
     def key(_: type, text: str) -> str:
+        nonlocal last
         if next(fields) > _MOST_FIELDS:
             raise Rejected(413, f"the objects have more than {_MOST_FIELDS} top-level fields between them")
+        if time.monotonic() - last > _LONG_FIELD:
+            time.sleep(_LONG_FIELD / 2)  # calls that waited for this field must not wait for the next one too
+        last = time.monotonic()
         return sys.intern(text)
 
-    return msgspec.json.decode(body, type=ConversionReview[ConversionRequest[list[_Fields] | None]], dec_hook=key)
+    return msgspec.json.decode(body, type=review, dec_hook=key)
+
+
+def many_objects(body: Body) -> Any:
+    return _decode_large(body, ConversionReview[ConversionRequest[list[_Fields] | None]])
+
+
+def admission_review(body: Body) -> AdmissionReview[Object]:
+    return _small_admission(body) if len(body) <= _SLICE else _decode_large(body, AdmissionReview[dict[_Key, Any]])
 
 
 def rejection(error: Exception, expected: str) -> Rejected:
