@@ -57,6 +57,15 @@ def test_a_mistake_writes_nothing(run, tmp_path, args, status, message):
     assert message in done.stderr
 
 
+@pytest.mark.parametrize("version", ["Zoë", "/../../../v1", 'v1"'])
+def test_a_version_that_is_no_dns_label_writes_nothing(run, tmp_path, version):
+    (source := tmp_path / "crd.json").write_text(json.dumps(crd(**{version: {"size": int}})))
+    done = run("init", tmp_path / "new", "--from-crd", source)
+    assert (done.exit_code, list(tmp_path.iterdir())) == (1, [source])
+    assert f"{source}: Thing: " in done.stderr
+    assert repr(version) in done.stderr
+
+
 def test_an_adopted_crd_gets_draft_steps_that_work_at_once(run, tmp_path):
     definition = crd(
         v1={"replicas": int, "env": [{"name": str, "value": str}], "mode": enum("Fast"), "ttlSeconds": int},

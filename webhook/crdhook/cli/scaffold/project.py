@@ -11,6 +11,7 @@ from crdhook.cli.scaffold import drafts, vendoring
 from crdhook.errors import DefinitionError
 from crdhook.files.crd import read_crd
 from crdhook.files.emit import dump
+from crdhook.schema.crd import dns_labels
 from crdhook.schema.definition import Definition
 from crdhook.testing.generate import Generator, Unsatisfiable
 
@@ -54,6 +55,7 @@ def fresh(group: str, kind: str) -> Files:
 def adopted(path: Path) -> Files:
     definition = Definition(read_crd(path))
     _require_names(definition.group, definition.kind)
+    dns_labels(f"{path}: {definition.kind}", "versions", definition.versions)  # they become file names and code
     module = _module(definition.kind)
     imports, steps = drafts.steps(definition)
     made = {
