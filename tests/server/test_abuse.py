@@ -94,11 +94,14 @@ def test_excess_large_bodies_get_429_while_small_ones_go_on(server):
         holders = [begin(stack, server, LARGEST[:-1]) for _ in range(3)]
 
         def turned_away():
-            with ExitStack() as attempt:
-                response = begin(attempt, server, LARGEST).getresponse()
-                return response.status == 429 and response.getheader("Retry-After")
+            # It only asks for room: a body could take the place of a holder that is still being read.
+            with closing(connect(server)) as connection:
+                connection.request("POST", "/convert", None, {"Content-Length": len(LARGEST), "Expect": "100-continue"})
+                return connection.sock.recv(4096).startswith(b"HTTP/1.1 429")
 
-        assert wait_for(turned_away, "the budget to fill") == "1"
+        wait_for(turned_away, "the budget to fill")
+        response = post(server, "/convert", LARGEST)
+        assert (response.status, response.getheader("Retry-After")) == (429, "1")
         assert answer(server, "/convert", GOOD)["result"] == {"status": "Success"}
         for holder in holders:
             holder.close()

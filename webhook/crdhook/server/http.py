@@ -173,7 +173,7 @@ class Webhook:
             with _uncollected():
                 call = await self._bulk.run(partial(self._reviews.admit, route, body, deadline - time.monotonic()))
                 reply = await self._bulk.run(partial(call.reply, await self._judge(call)))
-                del call
+                del call  # before the collector is back
         return [reply]
 
     async def _stream(self, request: web.BaseRequest, parts: list[bytes]) -> web.StreamResponse:
