@@ -44,6 +44,7 @@ def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Co
 @_duration_option(
     "--shutdown-delay", None, "Serve at least this long after SIGTERM. Default: 5s with --service, else 0."
 )
+# A 3 MiB object that is all `<` grows sixfold in JSON, and admission sends it twice.
 @click.option(
     "--max-body", default="64Mi", show_default=True, metavar="SIZE", callback=parsed(size), help="The largest review."
 )

@@ -25,9 +25,6 @@ from crdhook.server.faults import report
 from crdhook.server.reviews import Reviews
 from crdhook.server.workers import Workers
 
-DEFAULT_MAX_BODY = 64 << 20
-"""A 3 MiB object that is all `<` grows sixfold in JSON, and admission sends it twice."""
-
 _KEEP_ALIVE = 120
 """Longer than the API server's 90 s, so that it is the one to close an idle connection."""
 _HANDSHAKE = 10
@@ -55,7 +52,7 @@ class _Sent(web.StreamResponse):
 
 
 class Webhook:
-    def __init__(self, reviews: Reviews, max_body: int = DEFAULT_MAX_BODY) -> None:
+    def __init__(self, reviews: Reviews, max_body: int) -> None:
         self._reviews = reviews
         self._budget = Budget(max_body)
         self._small = min(SMALL, max_body)
