@@ -186,6 +186,15 @@ def test_a_function_may_edit_labels_but_not_identity():
         assert (metadata["name"], metadata.get("labels")) == ("t", labels)
 
 
+@pytest.mark.parametrize(("key", "kept"), [("a.example.com/b", True), ("a..b/c", False), ("a-/b", False)])
+def test_a_function_may_only_add_keys_that_the_api_server_accepts(key, kept):
+    def up(obj):
+        obj["metadata"]["labels"] = {key: ""}
+
+    resource = stepped({"a": str}, {}, function(up, lambda _: None, ["spec.a"]))
+    assert ("labels" in resource.convert(thing("v1", {"a": "x"}), "v2")["metadata"]) == kept
+
+
 def test_what_the_target_would_prune_is_stashed_without_a_rule():
     resource = stepped({"o": OPEN, "n": ({"type": "string", "nullable": True},)}, {"o": {"k": int}, "n": str})
     assert there(resource, "v1", {"o": {"k": 1, "x": [2]}, "n": None})["spec"] == {"o": {"k": 1}}

@@ -1,6 +1,5 @@
 """Hand-written converters, and holding the output of users' code to the target schema."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +9,9 @@ from crdhook.conversion.edits import Edit, Run, within
 from crdhook.conversion.events import Event
 from crdhook.conversion.ops import Context, Op
 from crdhook.jsondata import MISSING, Object, clone, member
+from crdhook.schema.objectmeta import is_qualified, is_word
 from crdhook.schema.paths import Path, bind, find, get, under
 from crdhook.schema.structural import Schema
-
-_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
-_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 @dataclass
@@ -73,8 +70,8 @@ def _with_identity(edited: Object, original: Object) -> Object:
         if new == old:
             continue
         for key, value in (new or {}).items():
-            valid = type(value) is str and (name == "annotations" or _LABEL_VALUE.fullmatch(value))
-            if value != member(old, key) and not (valid and _KEY.fullmatch(key)):
+            valid = type(value) is str and (name == "annotations" or not value or is_word(value))
+            if value != member(old, key) and not (valid and is_qualified(key)):
                 raise ValueError(f"the API server would refuse metadata.{name}[{key!r}] = {value!r}")
         kept = {key: value for key, value in metadata.items() if key != name} if type(metadata) is dict else {}
         metadata = kept | {name: new} if new else kept

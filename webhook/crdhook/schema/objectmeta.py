@@ -50,13 +50,13 @@ _QUALIFIED = f"must be {_WORD}, after an optional prefix such as example.com/"
 _NAME = "lower-case letters, digits, '-' and '.', starting and ending with a letter or digit"
 
 
-def _is_word(text: str) -> bool:
+def is_word(text: str) -> bool:
     return bool(compile_pattern("^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")(text))
 
 
-def _is_qualified(text: str) -> bool:
+def is_qualified(text: str) -> bool:
     prefix, slash, name = text.rpartition("/")
-    return _is_word(name) and (not slash or bool(is_dns_subdomain(prefix)))
+    return is_word(name) and (not slash or bool(is_dns_subdomain(prefix)))
 
 
 def _resources(schema: Schema, obj: Object) -> Iterator[tuple[Path, Object]]:
@@ -116,19 +116,19 @@ def _common(metadata: Object, namespaced: bool) -> Iterator[Violation]:
     if namespaced and metadata.get("namespace") and not is_dns_label(metadata["namespace"]):
         yield Violation(("namespace",), "must be up to 63 lower-case letters, digits and '-', with no '-' at an end")
     for key, value in metadata.get("labels", {}).items():
-        if not _is_qualified(key):
+        if not is_qualified(key):
             yield Violation(("labels", key), f"the key {_QUALIFIED}")
-        if value and not _is_word(value):
+        if value and not is_word(value):
             yield Violation(("labels", key), f"must be {_WORD}, not {shown(value)}")
     annotations = metadata.get("annotations", {})
     for key in annotations:
-        if not _is_qualified(key.lower()):
+        if not is_qualified(key.lower()):
             yield Violation(("annotations", key), f"the key {_QUALIFIED}")
     if sum(len(f"{key}{value}".encode()) for key, value in annotations.items()) > MAX_ANNOTATIONS:
         yield Violation(("annotations",), f"must total at most {MAX_ANNOTATIONS} bytes", "FieldValueTooLong")
     finalizers = metadata.get("finalizers", ())
     for index, finalizer in enumerate(finalizers):
-        if not _is_qualified(finalizer):
+        if not is_qualified(finalizer):
             yield Violation(("finalizers", index), f"{_QUALIFIED}, not {shown(finalizer)}")
     if "orphan" in finalizers and "foregroundDeletion" in finalizers:
         yield Violation(("finalizers",), "must not have both orphan and foregroundDeletion")
