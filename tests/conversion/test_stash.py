@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crdhook import ConversionError, added
+from crdhook import ConversionError, added, transform
 from crdhook.resource import kind_of
 from sketch import STASH, every_op, stash_of, stepped, there, thing, things
 
@@ -109,3 +109,15 @@ def test_the_annotation_limit_is_exact():
 def test_what_could_not_be_stored_or_read_back_is_an_error(big):
     with pytest.raises(ConversionError, match="no room"):
         SIMPLE.convert(thing("v2", {"big": big}), "v1")
+
+
+def test_functions_see_keys_in_one_order_whoever_calls():
+    def parse(text):
+        return dict(part.split("=") for part in text.split(","))
+
+    def join(options):
+        return ",".join(f"{key}={value}" for key, value in options.items())
+
+    mount = stepped({"options": str}, {"options": {"*": str}}, transform("spec.options", up=parse, down=join))
+    stored = json.loads(json.dumps(mount.convert(thing("v1", {"options": "z=1,a=2"}), "v2"), sort_keys=True))
+    assert mount.convert(stored, "v1")["spec"] == {"options": "z=1,a=2"}

@@ -25,6 +25,11 @@ def clone(value: Any) -> Any:
     return decode(encode(value))
 
 
+def sorted_clone(value: Any) -> Any:
+    """A deep copy with sorted keys, which is the order in which the API server sends an object back."""
+    return decode(encode_sorted(value))
+
+
 def same(left: Any, right: Any) -> bool:
     """JSON equality: 1 equals 1.0, as it does after a trip through the API server, but not true."""
     if left is right:

@@ -19,6 +19,8 @@ class Refusal(NamedTuple):
     version: str
     path: Path
     message: str
+    warning: bool = False
+    """Tell the caller, but let the write through."""
 
 
 def refusals(converter: Converter, write: Write, new: Views, old: Views | None) -> list[Refusal]:

@@ -2,14 +2,14 @@
 
 from crdhook.admission import fieldsets
 from crdhook.admission.removals import finish_removals
-from crdhook.admission.request import Write
+from crdhook.admission.request import Verdict, Write
 from crdhook.conversion.converter import Converter, annotated
 from crdhook.conversion.events import Event
 from crdhook.jsondata import MISSING, Object, member
 
 
-def guard(converter: Converter, write: Write, events: list[Event]) -> Object:
-    obj, old = write.object, write.old
+def guard(converter: Converter, write: Write, verdict: Verdict) -> Object:
+    obj, old, events = write.object, write.old, verdict.events
     has_status = converter.version_of(obj).has_status
     if old is not None:
         obj = converter.with_stash(obj, str(member(old, "metadata", "annotations", converter.stash_key) or ""))

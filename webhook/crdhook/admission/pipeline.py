@@ -51,8 +51,9 @@ class Admission:
         old = new.earlier(write.old) if write.old else None
         caller = write.caller if write.caller in converter.definition.versions else new.version
         if write.operation != "DELETE":
-            for rule, version, path, message in refusals(converter, write, new, old):
-                verdict.denials.append(Finding(self._field(path, version, new, caller), message, rule))
+            for rule, version, path, message, warning in refusals(converter, write, new, old):
+                findings = verdict.warnings if warning else verdict.denials
+                findings.append(Finding(self._field(path, version, new, caller), message, rule))
         event = "STATUS" if write.subresource == "status" else write.operation
         for check in self.checks:
             for outcome in run_check(check, write, new, old) if event in check.on else ():
@@ -70,7 +71,7 @@ class Admission:
         converter.version_of(write.object)
         if write.operation == "DELETE":
             return verdict
-        obj = guard(converter, write, verdict.events) if converter.can_stash else write.object
+        obj = guard(converter, write, verdict) if converter.can_stash else write.object
         leaving = member(obj, "metadata", "deletionTimestamp") and _only_removes_finalizers(write)
         if self.mutators and not write.subresource and not leaving:
             obj = run_mutators(converter, self.mutators, obj, write, verdict)

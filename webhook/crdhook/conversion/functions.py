@@ -8,7 +8,7 @@ from crdhook.conversion import flow
 from crdhook.conversion.edits import Edit, Run, within
 from crdhook.conversion.events import Event
 from crdhook.conversion.ops import Context, Op
-from crdhook.jsondata import MISSING, Object, clone, member
+from crdhook.jsondata import MISSING, Object, clone, member, sorted_clone
 from crdhook.schema.objectmeta import is_qualified, is_word
 from crdhook.schema.paths import Path, bind, find, get, under
 from crdhook.schema.structural import Schema
@@ -36,7 +36,7 @@ class Call(Op):
 
         def call(obj: Object, run: Run) -> Any:
             try:
-                edited = clone(obj)
+                edited = sorted_clone(obj)
                 returned = self.function(edited)
                 if returned is not edited and member(returned, "apiVersion") == obj["apiVersion"]:
                     raise TypeError("a function must edit the object in place, but this one returned a copy")

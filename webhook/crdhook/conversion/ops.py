@@ -8,7 +8,7 @@ from crdhook.conversion import flow
 from crdhook.conversion.edits import Edit, Run, put, within, without
 from crdhook.conversion.events import Event
 from crdhook.errors import Unconvertible
-from crdhook.jsondata import MISSING, clone
+from crdhook.jsondata import MISSING, clone, sorted_clone
 from crdhook.schema.paths import Path, bind, common, get, overlap, rebase, under
 from crdhook.schema.structural import ANY, Schema
 
@@ -194,8 +194,8 @@ class Move(Op):
 
         def guarded(value: Any, run: Run) -> Any:
             try:
-                # Users' code gets a copy, and what it returns must be JSON.
-                changed = change(value) if trusted else clone(change(clone(value)))
+                # Users' code gets a copy, in one key order whoever calls, and what it returns must be JSON.
+                changed = change(value) if trusted else clone(change(sorted_clone(value)))
                 return nothing if changed is None else changed
             except Exception as error:
                 run.events.append(context.failure(self.rule, bind(origin, run.bound), value, error))
