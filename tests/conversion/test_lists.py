@@ -22,7 +22,7 @@ def hidden(names):
         ("abc", "cab", [2, 0, 1]),
         ("abc", "xabc", [None, 0, 1, 2]),
         ("abc", "ac", [0, 2]),
-        ("abc", "axc", [0, 1, 2]),
+        ("abc", "axc", [0, None, 2]),
         ("abc", "xyc", [None, None, 2]),
         ("aab", "baa", [2, 0, 1]),
         ("aab", "ab", [None, 2]),

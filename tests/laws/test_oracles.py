@@ -4,25 +4,34 @@ import itertools
 
 import pytest
 
-from crdhook.conversion import converter, restoring, saving, stash
+from crdhook.conversion import finding, restoring, stash, trip
 from crdhook.conversion.leg import Leg
+from crdhook.conversion.list_identity import Alignment, ListShape
 from crdhook.resource import kind_of
 from crdhook.testing.search import search
 from laws.synthetic import APIS
 
 
-def by_position(table, items):
-    return {index: index for index in range(min(len(table.ids), len(items)))}
+def by_position(table, items, shape):
+    return Alignment({index: index for index in range(min(len(table.ids), len(items)))})
 
 
-def only_unedited_lists(table, items, align=restoring.align):
-    pairs = align(table, items)
-    return pairs if all(old == new for old, new in pairs.items()) else {}
+def only_unedited_lists(table, items, shape, align=finding.align):
+    found = align(table, items, shape)
+    return found if all(old == new for old, new in found.pairs.items()) else Alignment()
+
+
+def without_traits(table, items, shape, align=finding.align):
+    return align(stash.Table(table.path, table.ids, table.keys), items, shape)
+
+
+def by_content_alone(table, items, shape):
+    now = [f".{finding.fingerprint(item)}" for item in items]
+    return Alignment({index: now.index(text) for index, text in enumerate(table.ids) if text in now})
 
 
 def only_unedited_objects(self, record, restore=restoring.Restorer.restore):
-    if self.result.get("spec", {}).get("a") != 5:
-        restore(self, record)
+    return restore(self, record) if self.result.get("spec", {}).get("a") != 5 else []
 
 
 class Anything(str):
@@ -30,8 +39,8 @@ class Anything(str):
         return True
 
 
-def stamped(records, later="", write=stash.write, clock=itertools.count()):  # noqa: B008
-    return write(records, later) + " " * (next(clock) % 2 * bool(records))
+def stamped(records, later="", lost=None, write=stash.write, clock=itertools.count()):  # noqa: B008
+    return write(records, later, lost) + " " * (next(clock) % 2 * bool(records))
 
 
 def defaulting(self, obj, events, run=Leg.run):
@@ -44,34 +53,33 @@ def failing(self, obj, events, run=Leg.run):
     return run(self, obj, events)
 
 
-def unsifted(changes, clashes, where):
-    restorer = dict(zip(clashes.__code__.co_freevars, clashes.__closure__, strict=True))["self"].cell_contents
-    restorer._contradictions = lambda candidate: []
-    clashes(changes)
-    return changes
-
-
+UNCONTRADICTED = restoring, "contradictions", lambda *_: []
 BREAKS = {
-    "nothing is saved": ("both_sides_lose", "round-trip", [(converter, "save", lambda *_: [])]),
+    "nothing is saved": ("both_sides_lose", "round-trip", [(trip, "save", lambda *_: [])]),
     "order is not saved": (
         "maps_and_lists",
         "round-trip",
-        [(restoring, "_reshaped", lambda items, pairs, entries: items)],
+        [(finding, "_reshaped", lambda items, pairs, entries: items)],
     ),
-    "defaulting counts as an edit": ("defaults", "round-trip", [(Leg, "as_stored", lambda _, obj, plain: plain)]),
-    "items match by position": ("hidden_in_lists_and_maps", "edits-win", [(restoring, "align", by_position)]),
-    "moved items lose their data": ("key_renamed", "edits-win", [(restoring, "align", only_unedited_lists)]),
-    "list keys are ignored": ("key_renamed", "edits-win", [(saving, "_list_keys", lambda *_: ())]),
+    "defaulting counts as an edit": (
+        "defaults",
+        "round-trip",
+        [(Leg, "as_stored", lambda _, obj, plain: plain), (finding, "align", by_content_alone)],
+    ),
+    "items match by position": ("hidden_in_lists_and_maps", "edits-win", [(finding, "align", by_position)]),
+    "moved items lose their data": ("key_renamed", "edits-win", [(finding, "align", only_unedited_lists)]),
+    "list keys are ignored": ("key_renamed", "edits-win", [(Leg, "list_shape", lambda *_: ListShape(natural=()))]),
+    "an unrelated item inherits": ("hub", "edits-win", [(finding, "align", without_traits)]),
     "an edit loses unrelated data": (
         "both_sides_lose",
         "edits-win",
         [(restoring.Restorer, "restore", only_unedited_objects)],
     ),
-    "fingerprints alone decide": ("function_writes_other_paths", "edits-win", [(restoring, "sift", unsifted)]),
+    "fingerprints alone decide": ("function_writes_other_paths", "edits-win", [UNCONTRADICTED]),
     "stale values win": (
         "transforms",
         "edits-win",
-        [(restoring, "sift", unsifted), (restoring, "fingerprint", lambda value: Anything())],
+        [UNCONTRADICTED, (finding, "fingerprint", lambda value: Anything())],
     ),
     "defaults are applied": ("defaults", "absent", [(Leg, "run", defaulting)]),
     "odd values raise": ("both_sides_lose", "total", [(Leg, "run", failing)]),

@@ -2,7 +2,17 @@
 
 from crdhook.admission.ready_made import immutable
 from crdhook.admission.request import Problem, Request
-from crdhook.conversion.rules import added, function, list_to_map, map_to_list, removed, rename, transform, values
+from crdhook.conversion.rules import (
+    added,
+    function,
+    keyed_by,
+    list_to_map,
+    map_to_list,
+    removed,
+    rename,
+    transform,
+    values,
+)
 from crdhook.errors import ConversionError, CrdhookError, DefinitionError, Unconvertible
 from crdhook.resource import Resource
 from crdhook.schema.version import Version
@@ -20,6 +30,7 @@ __all__ = [
     "added",
     "function",
     "immutable",
+    "keyed_by",
     "list_to_map",
     "map_to_list",
     "quantity",

@@ -1,75 +1,107 @@
 """The built-in mutator that keeps clients from erasing, reverting or forging the stash."""
 
-from crdhook.admission import fieldsets
+from crdhook.admission import ownership
+from crdhook.admission.inheritance import inherit, refresh
+from crdhook.admission.losses import warnings
 from crdhook.admission.removals import finish_removals
 from crdhook.admission.request import Verdict, Write
+from crdhook.conversion import stash, status_note
 from crdhook.conversion.converter import Converter, annotated
 from crdhook.conversion.events import Event
 from crdhook.jsondata import MISSING, Object, member
 
+_STATUS_ON_CREATE = "a create cannot set status; to restore it, write the same export, annotations included, to /status"
+
 
 def guard(converter: Converter, write: Write, verdict: Verdict) -> Object:
-    obj, old, events = write.object, write.old, verdict.events
-    has_status = converter.version_of(obj).has_status
-    if old is not None:
-        obj = converter.with_stash(obj, str(member(old, "metadata", "annotations", converter.stash_key) or ""))
-    if write.subresource:
-        # The API server discards changes of metadata here.
-        finished = finish_removals(converter, obj, write)
-        return write.object if finished is obj else finished | {"metadata": write.object["metadata"]}
-    if old is None and has_status:
-        obj = converter.keeping(obj, lambda _, entry: entry.path[0] != "status", events)
+    """The object with the stash that it must have. The verdict gets what became of entries, and any warnings."""
+    guard_write = _guard_status if write.subresource else _guard_object
+    obj = guard_write(converter, write, verdict.events)
+    verdict.warnings += warnings(converter, converter.version_of(obj).name, verdict.events)
+    return obj
+
+
+def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Object:
+    has_status = converter.version_of(write.object).has_status
+    obj = ownership.with_note(write.object, None)
+    if has_status:
+        # The status in the request will be discarded, so it must not count as an edit.
+        obj = _with_status(obj, write.old or {})
     forget = member(obj, "metadata", "annotations", converter.forget_key)
-    if forget is not None:
-        forgotten = {name.strip() for name in str(forget).split(",")}
-        obj = converter.keeping(annotated(obj, converter.forget_key, ""), lambda version, _: version not in forgotten)
-    # The status in the request will be discarded, so it must not count as an edit.
-    settled = _with_status(obj, old or {}) if has_status else obj
-    settled = finish_removals(converter, _refreshed(converter, settled, events), write)
-    return _unowned(_with_status(settled, obj) if has_status else settled, converter)
+    forgotten = set() if forget is None else {name.strip() for name in str(forget).split(",")}
+    obj = annotated(obj, converter.forget_key, "")
+
+    if write.old is None:
+        obj = _created(converter, obj, forgotten, events)
+    else:
+        obj = inherit(converter, write.old, obj, forgotten, events)
+        obj = finish_removals(converter, ownership.given_back(converter, obj, write), write)
+    obj = ownership.without_stash(converter, obj)
+    return _with_status(obj, write.object) if has_status else obj
+
+
+def _created(converter: Converter, obj: Object, forgotten: set[str], events: list[Event]) -> Object:
+    """A create brings its own stash, as a restored backup does. The validator holds its values to their schemas."""
+    if member(obj, "metadata", "annotations", converter.stash_key) is None:
+        return obj
+    obj = converter.keeping(obj, lambda version, _: version not in forgotten, events)
+    if converter.version_of(obj).has_status:
+        for record in stash.section(converter.read_stash(obj).records, status=True):
+            values = (entry for entry in record.entries if entry.op in ("set", "insert") and record.state != "spare")
+            events += (Event("dropped", record.version, entry.path, reason=_STATUS_ON_CREATE) for entry in values)
+        obj = converter.keeping(obj, lambda _, entry: entry.path[0] != "status")
+    return refresh(converter, obj, events)
+
+
+def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Object:
+    """Of this write the API server keeps only status and managedFields, so the stash changes by the status note."""
+    sent, old = write.object, write.old or {}
+    managed = {"managedFields": member(sent, "metadata", "managedFields") or []}
+    unguarded = ownership.with_note(_with_status(old, sent) | {"metadata": old["metadata"] | managed}, None)
+
+    obj = inherit(converter, old, unguarded, set(), events, status=True)
+    if is_first_status(converter, old):
+        obj = _with_restored_status(converter, obj, sent, events)
+    obj = finish_removals(converter, ownership.given_back(converter, obj, write), write)
+
+    note = None
+    if _stored_status(converter, obj) != _stored_status(converter, _with_status(unguarded, obj)):
+        note = status_note.note(old, converter.stash_key, _status_entries(converter, obj))
+    obj = ownership.with_note(ownership.without_stash(converter, obj), note)
+    metadata = sent["metadata"] | {"managedFields": obj["metadata"]["managedFields"]}
+    if not metadata["managedFields"] and "managedFields" not in sent["metadata"]:
+        del metadata["managedFields"]
+    return _with_status(sent, obj) | {"metadata": metadata}
+
+
+def is_first_status(converter: Converter, old: Object) -> bool:
+    """Whether the stored object has no status yet, hidden or not."""
+    status = converter.version_of(old).schema.undefaulted(old).get("status")
+    return not status and not _status_entries(converter, old)
+
+
+def _with_restored_status(converter: Converter, obj: Object, sent: Object, events: list[Event]) -> Object:
+    """Whoever may write /status may bring hidden status with the first such write, which is how a restore ends."""
+    key = converter.stash_key
+    brought = stash.section(stash.read(member(sent, "metadata", "annotations", key), "", []).records, status=True)
+    if not brought:
+        return obj
+    kept = converter.read_stash(obj)
+    return refresh(converter, annotated(obj, key, stash.write(kept.records + brought, kept.later)), events, status=True)
+
+
+def _status_entries(converter: Converter, obj: Object) -> str:
+    return stash.write(stash.section(converter.read_stash(obj).records, status=True))
+
+
+def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]:
+    """All that etcd would hold of the object's status, and how many entries would be dropped on the way there."""
+    events: list[Event] = []
+    stored = converter.convert(obj, converter.definition.storage, events, storable=False)
+    return stored.get("status"), _status_entries(converter, stored), sum(event.kind == "dropped" for event in events)
 
 
 def _with_status(obj: Object, source: Object) -> Object:
     return {
         key: value for key, value in (obj | {"status": source.get("status", MISSING)}).items() if value is not MISSING
     }
-
-
-def _refreshed(converter: Converter, obj: Object, events: list[Event]) -> Object:
-    """Only the entries that still apply, in their canonical form."""
-    if member(obj, "metadata", "annotations", converter.stash_key) is None:
-        return obj
-    own, versions = converter.version_of(obj).name, converter.definition.versions
-    stashed = {record.version for record in converter.read_stash(obj).records} & versions.keys()
-    # A trip in any direction drops what is unreadable, and entries for the client's own version.
-    trip = obj
-    for version in sorted(stashed - {own}) or [name for name in versions if name != own][:1]:
-        trip = converter.convert(converter.convert(trip, version, events, storable=False), own, storable=False)
-    return converter.with_stash(obj, member(trip, "metadata", "annotations", converter.stash_key) or "")
-
-
-def _unowned(obj: Object, converter: Converter) -> Object:
-    """No manager owns the stash, or it would conflict with every other manager's apply."""
-    keys = {f"f:{converter.stash_key}", f"f:{converter.forget_key}"}
-    if not any(keys & _annotations(entry).keys() for entry in fieldsets.entries(obj)):
-        return obj
-    managed = []
-    for entry in obj["metadata"]["managedFields"]:
-        if keys & _annotations(entry).keys():
-            rest = {key: child for key, child in _annotations(entry).items() if key not in keys}
-            metadata = _replaced(entry["fieldsV1"]["f:metadata"], "f:annotations", rest if rest.keys() - {"."} else {})
-            entry = entry | {"fieldsV1": _replaced(entry["fieldsV1"], "f:metadata", metadata)}
-            if not entry["fieldsV1"]:
-                continue
-        managed.append(entry)
-    return obj | {"metadata": obj["metadata"] | {"managedFields": managed}}
-
-
-def _annotations(entry: Object) -> Object:
-    found = member(entry, "fieldsV1", "f:metadata", "f:annotations")
-    return found if type(found) is dict else {}
-
-
-def _replaced(fields: Object, key: str, child: Object) -> Object:
-    """An empty node would mean owning the whole field, so it goes."""
-    return {name: value for name, value in (fields | {key: child}).items() if name != key or child}

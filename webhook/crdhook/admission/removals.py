@@ -81,7 +81,7 @@ class _Removal:
     def carry_out(self, released: list[_Released]) -> Object:
         while released:
             unchanged = [each.path for each in released if same(each.value, each.stored)]
-            self._gone += sift(unchanged, self._clashes, lambda path: locate(self._schema, path))
+            self._gone += sift(unchanged, self._clashes, lambda path: locate(self._schema, path))[0]
             gone = set(self._gone)
             released = [
                 inner

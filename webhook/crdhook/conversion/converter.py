@@ -5,15 +5,20 @@ from typing import Any
 
 from crdhook.conversion import stash
 from crdhook.conversion.events import Event
+from crdhook.conversion.later_fields import not_shown, save_unknown
 from crdhook.conversion.leg import Leg, compile_step
-from crdhook.conversion.restoring import Restorer
+from crdhook.conversion.provenance import is_outdated
 from crdhook.conversion.rules import Rule
-from crdhook.conversion.saving import save
-from crdhook.conversion.stash import ANNOTATION_LIMIT, Entry, Record, Stash
+from crdhook.conversion.stash import ANNOTATION_LIMIT, Entry, Loss, Record, Stash, section
+from crdhook.conversion.status_note import noted_text
+from crdhook.conversion.trip import Trip
 from crdhook.errors import ConversionError, DefinitionError
-from crdhook.jsondata import Object, describe, member
+from crdhook.jsondata import Object, clone, describe, member
 from crdhook.schema.definition import Definition, VersionInfo
-from crdhook.schema.paths import Path, show
+from crdhook.schema.paths import ITEMS, Path, show
+from crdhook.schema.unknown import surely_known
+
+_MOST_LOSSES = 20
 
 
 class Converter:
@@ -43,6 +48,18 @@ class Converter:
                     (start, end): (*routes[start, older], up, *routes[newer, end]),
                     (end, start): (*routes[end, newer], down, *routes[older, start]),
                 }
+        self._share_keys()
+
+    def _share_keys(self) -> None:
+        """A `keyed_by` in one step holds in all of them, by each version's own names."""
+        for declaring in self.legs:
+            for fields in declaring.key_fields():
+                for leg in self.legs:
+                    if (declaring.source.name, leg.source.name) not in self._routes:
+                        continue
+                    paths = [self.translate(path, declaring.source.name, leg.source.name) or () for path in fields]
+                    if all(path[-2:-1] == (ITEMS,) and path[:-1] == paths[0][:-1] for path in paths):
+                        leg.declare_keys(paths[0][:-2], tuple(str(path[-1]) for path in paths))
 
     def require_complete(self) -> None:
         for name in self.definition.versions:
@@ -57,9 +74,14 @@ class Converter:
                 "served or not: add step(OLDER, NEWER), with no rules if the schemas are the same"
             ) from None
 
+    def leg_from(self, version: str) -> Leg:
+        """Any leg that starts at the version, for what all of them know of its lists."""
+        return next(leg for leg in self.legs if leg.source.name == version)
+
     @property
     def can_stash(self) -> bool:
-        return any(leg.rules or not leg.tracks_loss for leg in self.legs)
+        """Even with no rules: a stash may be left from an earlier release, or hold the fields of a later one."""
+        return bool(self.legs)
 
     def version_of(self, obj: Object) -> VersionInfo:
         api_version = obj.get("apiVersion")
@@ -81,25 +103,92 @@ class Converter:
         source, target = self.version_of(obj), self._versions.get(version)
         if target is None:
             raise self._unknown(obj, f"there is no version {version!r}")
-        return self.follow(obj, self.route(source.name, target.name), [] if events is None else events, storable)
+        route = self.route(source.name, target.name)
+        events = [] if events is None else events
+        return self._travel(obj, self.read_stash(obj, events), route, events, storable=storable) if route else obj
 
-    def follow(self, obj: Object, route: tuple[Leg, ...], events: list[Event], storable: bool = True) -> Object:
-        text = member(obj, "metadata", "annotations", self.stash_key)
-        records: list[Record] = []
-        later, result = "", obj
-        if text is not None and route:
-            found = stash.read(text, route[0].source.name, events)
-            records, later, result = found.records, found.later, self.with_stash(obj, "")
+    def follow(self, obj: Object, route: tuple[Leg, ...], events: list[Event]) -> Object:
+        """Convert for the API server, whose CRD may be ahead of this app. What no rule names may be raw JSON."""
+        if not route:
+            return obj
+        first = route[0]
+        found = self.read_stash(obj, events)
+        may_have_unknown = not surely_known(first.source.schema, obj)
+        if found.records or may_have_unknown:
+            obj = clone(obj)  # entries of other releases may be anywhere
+        if may_have_unknown:
+            own = [record for record in found.records if record.version == first.source.name]
+            found.records = [record for record in found.records if record.version != first.source.name]
+            found.records += save_unknown(first, obj) + [part for each in own for part in not_shown(each, first, obj)]
+        return self._travel(obj, found, route, events, storable=True, served=True)
+
+    def refreshed(self, obj: Object, events: list[Event]) -> Object:
+        """The object with only the entries that still apply, as this app would save them.
+
+        What an earlier release stashed, and the object's own version can now express, has moved into the object.
+        """
+        earlier, found = len(events), self.read_stash(obj, events)
+        own = self.version_of(obj).name
+        trip = Trip(self.with_stash(obj, ""), found.records, self.definition.storage)
+        trip.take_own_records(self.leg_from(own), events)
+        self._visit(trip, own, {record.version for record in trip.records}, events)
+        if any(event.kind == "moved" for event in events[earlier:]):
+            obj = trip.obj | {"metadata": obj["metadata"]}  # rules may have edited labels and annotations on the way
+        return self.with_stash(obj, self._fitting(obj, trip.records, found.later))
+
+    def _travel(
+        self,
+        obj: Object,
+        found: Stash,
+        route: tuple[Leg, ...],
+        events: list[Event],
+        storable: bool,
+        served: bool = False,
+    ) -> Object:
+        own, earlier = route[0].source.name, len(events)
+        trip = Trip(self.with_stash(obj, ""), found.records, self.definition.storage)
+        if trip.records:
+            trip.take_own_records(route[0], events)
+            self._visit(trip, own, self._outdated(trip.records, own) - {leg.target.name for leg in route}, events)
         for leg in route:
-            converted, lossy = leg.run(result, events)
-            if lossy or records:
-                converted, records = _cross(leg, result, converted, records, events)
-            result = converted
-        if records or later:
-            result = self.with_stash(result, stash.write(records, later))
+            trip.cross(leg, events, show_unknown=served)
+        lost = found.lost
+        if served and found.records and _is_stored(obj):
+            dropped = (event for event in events[earlier:] if event.kind == "dropped")
+            lost = [*lost, *(Loss(e.version, e.path, e.reason) for e in dropped)][:_MOST_LOSSES]  # type: ignore[arg-type]
+        if not (trip.records or found.later or lost):
+            return trip.obj
+        result = self.with_stash(trip.obj, stash.write(trip.records, found.later, lost))
+        if self.annotation_bytes(result) > ANNOTATION_LIMIT:
+            result = self.with_stash(trip.obj, self._fitting(trip.obj, trip.records, found.later))
             if storable:
-                self.require_room(result, route[0].source.name)
+                self.require_room(result, own)
         return result
+
+    def _outdated(self, records: list[Record], own: str) -> set[str]:
+        """The versions whose records hold values that today's rules would have brought nearer to the object."""
+        ways = ((record, self._routes.get((record.version, own))) for record in records if record.state != "spare")
+        return {record.version for record, route in ways if route and is_outdated(record, route[0])}
+
+    def _visit(self, trip: Trip, own: str, versions: set[str], events: list[Event]) -> None:
+        """Go to each of these versions and back, which puts its records as this app would save them."""
+        met: list[Event] = []
+        for version in sorted(versions & self.definition.versions.keys() - {own}):
+            for leg in (*self.route(own, version), *self.route(version, own)):
+                trip.cross(leg, met)
+        events += [event for event in met if event.kind in ("moved", "replaced", "dropped", "corrupt")]
+
+    def _fitting(self, obj: Object, records: list[Record], later: str) -> str:
+        """The stash's text. Where room is short, what only helps to restore entries makes way for the entries."""
+        room = ANNOTATION_LIMIT - self.annotation_bytes(self.with_stash(obj, "")) - len(self.stash_key)
+        text = stash.write(records, later)
+        if len(text.encode()) > room:
+            records = [stash.without_list_aids(record) for record in records if record.state != "spare"]
+            text = stash.write(records, later)
+        if len(text.encode()) > room and _is_stored(obj):
+            # It may have fitted under release 0.1.0, and must stay readable.
+            text = stash.write([*map(stash.without_provenance, records)], later)
+        return text
 
     def translate(self, path: Path, source: str, target: str) -> Path | None:
         """The name that a field of `source` has in `target`, or None if it has none there."""
@@ -111,8 +200,14 @@ class Converter:
         return path
 
     def read_stash(self, obj: Object, events: list[Event] | None = None) -> Stash:
+        """What the annotation holds, with the status entries of the status note if there is one."""
+        events = [] if events is None else events
         text = member(obj, "metadata", "annotations", self.stash_key)
-        return Stash(stash.FORMAT) if text is None else stash.read(text, "", [] if events is None else events)
+        found = Stash(stash.FORMAT) if text is None else stash.read(text, "", events)
+        if (noted := noted_text(obj, self.stash_key)) is not None:
+            status = section(stash.read(noted, "", events).records, status=True)
+            found.records = section(found.records, status=False) + status
+        return found
 
     def with_stash(self, obj: Object, text: str) -> Object:
         return annotated(obj, self.stash_key, text)
@@ -120,7 +215,7 @@ class Converter:
     def keeping(self, obj: Object, wanted: Callable[[str, Entry], bool], events: list[Event] | None = None) -> Object:
         """The object with only those stash entries that `wanted(version, entry)` accepts."""
         found = self.read_stash(obj, events)
-        records = [part for record in found.records for part in _part(record, wanted)]
+        records = [part for r in found.records for part in r.part([e for e in r.entries if wanted(r.version, e)])]
         return self.with_stash(obj, stash.write(records, found.later))
 
     @staticmethod
@@ -164,34 +259,5 @@ def annotated(obj: Object, key: str, text: str) -> Object:
     return obj | {"metadata": metadata}
 
 
-def _part(record: Record, wanted: Callable[[str, Entry], bool]) -> list[Record]:
-    """The record with only the wanted entries and the tables that they use; none if that leaves nothing."""
-    entries = [entry for entry in record.entries if wanted(record.version, entry)]
-    if len(entries) == len(record.entries):
-        return [record] if entries else []
-    used = {entry.path[:depth] for entry in entries for depth in range(len(entry.path) + 1)}
-    return [Record(record.version, entries, [table for table in record.lists if table.path in used])] if entries else []
-
-
-def _cross(
-    leg: Leg, written: Object, converted: Object, records: list[Record], events: list[Event]
-) -> tuple[Object, list[Record]]:
-    """Finish one step: restore what the stash holds for its target, and save what its source would lose."""
-    carried: list[Record] = []
-    restorer = None
-    for record in records:
-        end = next((end for end in (leg.source, leg.target) if end.name == record.version), None)
-        if end is None:
-            carried.append(record)
-            continue
-        # Entries for fields that this app does not know belong to a later app, and wait for it.
-        unknown = {id(entry) for entry in record.entries if end.schema.at(entry.path) is None}
-        carried += _part(record, lambda _, entry: id(entry) in unknown)  # noqa: B023
-        if end is leg.target:
-            restorer = restorer or Restorer(leg, written, converted, events)
-            restorer.restore(Record(end.name, [e for e in record.entries if id(e) not in unknown], record.lists))
-    if restorer:
-        converted = restorer.result
-    saved = save(leg, written, converted, restorer.returned(converted) if restorer else leg.back.apply(converted))
-    events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
-    return converted, saved + carried
+def _is_stored(obj: Object) -> bool:
+    return member(obj, "metadata", "resourceVersion") is not None

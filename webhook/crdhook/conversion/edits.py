@@ -109,11 +109,11 @@ class Draft:
         self._own: dict[int, Any] = {}
 
     def open(self, path: Path) -> Any:
-        """The container at the path, ours to change, with missing objects made. None if something is in the way."""
+        """The container at the path, ours to change, with missing and null objects made. None if one is in the way."""
         node: Any = self.root
         for segment in path:
             if type(node) is dict and type(segment) is str:
-                child = node.get(segment, {})
+                child = {} if node.get(segment) is None else node[segment]
             elif type(node) is list and type(segment) is int and segment < len(node):
                 child = node[segment]
             else:

@@ -11,7 +11,9 @@ EventKind = Literal[
     "pruned",  # a rule made a field that the target lacks, or a value of the wrong type
     "saved",  # an entry went into the stash
     "restored",
-    "dropped",  # an entry was overtaken by an edit, or its list item could not be told apart
+    "moved",  # an entry that an earlier release saved is now expressed by the version that carried it
+    "replaced",  # an edit replaced or removed what an entry belonged to, which is no fault
+    "dropped",  # an entry was given up in doubt, so data may be lost
     "corrupt",  # the stash or an entry was unreadable or wrongly typed
 ]
 

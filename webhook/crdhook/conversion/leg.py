@@ -1,18 +1,23 @@
 """One direction of a step, compiled once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
+from crdhook.conversion import flow
 from crdhook.conversion.coverage import Gaps, explain
 from crdhook.conversion.edits import Edit, Run
 from crdhook.conversion.events import Event
 from crdhook.conversion.functions import Call, Conform
-from crdhook.conversion.ops import Context, Hide, Op
+from crdhook.conversion.keys import KeyedBy
+from crdhook.conversion.list_identity import NATURAL_KEYS, ListShape
+from crdhook.conversion.ops import Context, Hide, Move, Op
+from crdhook.conversion.reshapes import Values
 from crdhook.conversion.rules import Rule, ops_of
 from crdhook.errors import DefinitionError
 from crdhook.jsondata import Object
 from crdhook.schema.definition import VersionInfo
-from crdhook.schema.paths import Path
+from crdhook.schema.paths import ITEMS, Path, under
 from crdhook.schema.structural import Schema
 
 
@@ -39,6 +44,45 @@ class Leg:
         self.tracks_loss &= all(op.tracks_loss(schema) for op in closing)
         self.footprint = {path for op in self._ops + closing for path in op.paths()}
         self._edits = self._compile(closing)
+        self.has_function = bool(calls)
+        self.hidden = self._origins(lambda op: [op.path] if isinstance(op, Hide) else [])
+        """The paths that `added` or `removed` hide. These and the next two go by the source's names."""
+        self.changed = self._origins(lambda op: [op.old] if _changes_values(op) else [])
+        """The paths whose values a rule changes, rather than only moves."""
+        self.declared_keys: dict[Path, tuple[str, ...]] = {}
+        """From `keyed_by` in any step. The converter fills it in."""
+        self._shapes: dict[Path, ListShape] = {}
+
+    def _origins(self, paths_of: Callable[[Op], list[Path]]) -> list[Path]:
+        return [self._context_at(at).origin(path) for at, op in enumerate(self._ops) for path in paths_of(op)]
+
+    def key_fields(self) -> list[list[Path]]:
+        """For each `keyed_by` of this step, the paths of its keys."""
+        return [
+            [self._context_at(position).origin((*op.path, ITEMS, key)) for key in op.keys]
+            for position, op in enumerate(self._ops)
+            if isinstance(op, KeyedBy)
+        ]
+
+    def declare_keys(self, path: Path, keys: tuple[str, ...]) -> None:
+        self.declared_keys[path] = keys
+        self._shapes.clear()
+
+    def hides(self, path: Path) -> bool:
+        return any(under(path, hidden) for hidden in self.hidden)
+
+    def list_shape(self, path: Path) -> ListShape:
+        pattern = self.source.schema.pattern(path)
+        if pattern not in self._shapes:
+            # Edits happen in the target version, so its keys come first.
+            lists = [schema for schema in (flow.at(self.back.outcome, path), self.source.schema.at(path)) if schema]
+            keys = next((schema.keys for schema in lists if schema.keys), self.declared_keys.get(pattern, ()))
+            items = [schema.items for schema in lists if schema.items]
+            names = {name for item in items for name in item.properties}
+            there = {name: (self.translate((*pattern, ITEMS, name)) or ())[-2:] for name in sorted(names)}
+            natural = [name for key in NATURAL_KEYS for name in (key, *(n for n in there if there[n] == (ITEMS, key)))]
+            self._shapes[pattern] = ListShape(keys, tuple(dict.fromkeys(natural)), items)
+        return self._shapes[pattern]
 
     def _context_at(self, position: int) -> Context:
         def origin(path: Path) -> Path:
@@ -101,6 +145,10 @@ class Leg:
         for op in self._ops[start:]:
             candidates = list(dict.fromkeys(new for old in candidates for new in op.translate(old)))
         return next((found for found in candidates if self.target.schema.at(found)), None)
+
+
+def _changes_values(op: Op) -> TypeGuard[Move]:
+    return isinstance(op, Values) or (isinstance(op, Move) and op.change is not None)
 
 
 def pair(older: VersionInfo, newer: VersionInfo, rules: Sequence[Rule]) -> tuple[Leg, Leg]:

@@ -1,72 +1,90 @@
 """Restoring: put stashed entries back, except where that would undo or contradict an edit."""
 
-from bisect import bisect
-from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from crdhook.conversion.edits import Draft
-from crdhook.conversion.events import Event
-from crdhook.conversion.identity import align, fingerprint, key_of
+from crdhook.conversion.contradictions import amended, contradictions, is_as_written, is_hollow
+from crdhook.conversion.events import Event, EventKind
+from crdhook.conversion.finding import Change, Finder, applied
 from crdhook.conversion.leg import Leg
-from crdhook.conversion.saving import respell, visible_items
-from crdhook.conversion.sifting import locate, sift, unlike_both
+from crdhook.conversion.provenance import Provenance, Views
+from crdhook.conversion.sifting import locate, sift
 from crdhook.conversion.stash import Entry, Record
 from crdhook.jsondata import MISSING, Object, same
-from crdhook.schema.paths import Path, get
+from crdhook.schema.paths import Path, get, under
 from crdhook.schema.structural import ENVELOPE, Schema
 
-
-class _Change(NamedTuple):
-    """An entry, with its paths brought up to date with the edits made to lists."""
-
-    entry: Entry
-    path: Path
-    """For `insert` and `order`, the list's."""
-    source: Path = ()
-    pairs: dict[int, int] | None = None
+UNMATCHED_ITEM = "its list item cannot be told from the others after this edit; give the list keys, or use keyed_by()"
+_OTHER_VALUE = "another version has gained this field, and holds a different value"
+_UNEXPLAINED = "crdhook 0.1.0 saved it under other rules, or before an edit that the guard did not see"
+_UNFIT = "today's rules cannot convert it together with the rest of the object"
+_TOO_MANY = "too many entries contradicted this edit to try each of them"
 
 
 class Restorer:
-    def __init__(self, leg: Leg, written: Object, converted: Object, events: list[Event]) -> None:
-        self._leg, self._events, self._schema = leg, events, leg.target.schema
-        self._written, self._plain = written, converted
+    """Takes the records of one step's target version, in order."""
+
+    def __init__(self, leg: Leg, written: Object, converted: Object, views: Views, events: list[Event]) -> None:
+        self._leg, self._views, self._events = leg, views, events
+        self.plain = converted
+        """`written` converted by the rules alone."""
         self._seen = leg.as_stored(written, converted)
         self._last: tuple[Object, Object] | None = None
+        self.written = written
+        """The step's source. It changes only where an entry of an earlier release now shows in it."""
         self.result = converted
 
-    def restore(self, record: Record) -> None:
-        """Take the entries, all for paths that the target version has, that still apply."""
-        finder = _Finder(record, self.result, self._seen)
-        changes = []
+    def restore(self, record: Record) -> list[Record]:
+        """Take the entries, all for paths that the target version has, that still apply. Returns the spares to keep."""
+        provenance = Provenance(record, self._leg.back, self._views)
+        finder = Finder(record, self._leg.back, self.result, self._seen, provenance.unedited_anchor)
+        current: list[Change] = []
+        overtaken: list[Change] = []
+        gained: list[Change] = []
+        spares: list[Entry] = []
         for entry in record.entries:
-            if not _well_formed(entry, self._schema):
-                self._events.append(Event("corrupt", record.version, entry.path, reason="wrongly typed entry"))
-            elif change := finder.change(entry):
-                changes.append(change)
+            if not is_well_formed(entry, self._leg.target.schema):
+                self._note("corrupt", entry, "it is not of the field's type")
+                continue
+            change, is_gained = finder.locate(entry), provenance.is_gained(entry)
+            is_copy = record.state == "spare" and is_gained
+            if change is None and finder.is_in_doubt(entry) and not is_copy:
+                self._note("dropped", entry, UNMATCHED_ITEM)
+            elif change is None:
+                self._note("replaced", entry)
+            elif (is_gained or record.state == "spare") and same(get(self.result, change.path), entry.value):
+                spares.append(entry)
+            elif not is_gained:
+                (current if finder.is_current(change) else overtaken).append(change)
+            elif is_copy or not finder.has_parents(change):
+                self._note("replaced", entry)
+            elif self._is_vacant(change.path):
+                gained.append(change)
             else:
-                self._events.append(Event("dropped", record.version, entry.path))
-        # A function may need a field back before it can do without another.
-        changes.sort(key=lambda change: change.entry.op == "delete")
-        accepted = self.result
+                self._note("dropped", entry, _OTHER_VALUE)
 
-        def clashes(trial: list[_Change]) -> set[Path]:
-            nonlocal accepted
-            candidate = _applied(self.result, trial)
-            harmed = {locate(self._leg.source.schema, path)[1] for path in self._contradictions(candidate)}
-            accepted = accepted if harmed else candidate
-            return harmed
-
-        kept = sift(changes, clashes, lambda change: locate(self._schema, change.path))
-        self._seen = accepted if self._seen is self.result else _applied(self._seen, kept)
-        self.result = accepted
-        taken = {id(change) for change in kept}
-        for change in changes:
-            self._events.append(
-                Event("restored" if id(change) in taken else "dropped", record.version, change.entry.path)
-            )
+        start = self.result
+        kept, undecided = self._take(start, [], current, self._contradictions)
+        self._note_all("restored", kept)
+        if len(kept) < len(current) or overtaken or gained:
+            contradicted = _without(current, kept)
+            moved = self._take_from_earlier_release(start, kept, gained, contradicted, overtaken, finder, provenance)
+            kept += moved
+            self._note_all("moved", moved)
+            self._note_all("dropped", _without(gained, moved), _UNFIT)
+            self._note_all("dropped", _without(undecided, moved), _TOO_MANY)
+            for change in _without(contradicted + overtaken, moved + undecided):
+                if not record.to and _is_spec_value(change.entry) and finder.has_parents(change):
+                    self._note("dropped", change.entry, _UNEXPLAINED)
+                else:
+                    self._note("replaced", change.entry)
+            spares += [change.entry for change in moved if provenance.is_gained(change.entry)]
+        self._seen = self.result if self._seen is start else applied(self._seen, kept)
+        return spares_of(record, spares)
 
     def returned(self, obj: Object) -> Object:
         """The object converted back by the rules alone."""
@@ -74,31 +92,112 @@ class Restorer:
             self._last = obj, self._leg.back.apply(obj)
         return self._last[1]
 
-    def _contradictions(self, candidate: Object) -> list[Path]:
-        """Where the client would see neither what it wrote nor what the rules alone make of that."""
-        defaulted = self._leg.source.schema.defaulted
-        got, written = defaulted(self.returned(candidate)), defaulted(self._written)
-        if all(key in ENVELOPE or same(got.get(key, MISSING), written.get(key, MISSING)) for key in got | written):
+    def _take(
+        self, start: Object, taken: list[Change], changes: list[Change], harm: Callable[[Object], list[Path]]
+    ) -> tuple[list[Change], list[Change]]:
+        """Apply to `start`, beside the changes `taken` already, those that do no harm. Returns as `sift` does."""
+
+        def clashes(trial: list[Change]) -> set[Path]:
+            candidate = applied(start, taken + trial)
+            harmed = {locate(self._leg.source.schema, path)[1] for path in harm(candidate)}
+            if not harmed:
+                self.result = candidate
+            return harmed
+
+        # A function may need a field back before it can do without another.
+        changes = sorted(changes, key=lambda change: change.entry.op == "delete")
+        return sift(changes, clashes, lambda change: locate(self._leg.target.schema, change.path))
+
+    def _take_from_earlier_release(
+        self,
+        start: Object,
+        kept: list[Change],
+        gained: list[Change],
+        contradicted: list[Change],
+        overtaken: list[Change],
+        finder: Finder,
+        provenance: Provenance,
+    ) -> list[Change]:
+        """Take the entries that no client has overtaken, although today's rules disagree with the source."""
+        hidden = gained + [c for c in contradicted if provenance.is_newly_read(c.entry) and finder.has_parents(c)]
+        others = _without(contradicted, hidden) + overtaken
+        anchored = [(change, at) for change in others if (at := provenance.unedited_anchor(change.entry.path))]
+        if not hidden and not anchored:
             return []
-        baseline = self._baseline
-        return [
-            path
-            for path in unlike_both(got, written, baseline)
-            if path[0] not in ENVELOPE
-            # A move drops the parent that it empties. Saving brings that back, with whatever it hid.
-            and not (get(got, path) is MISSING and (_hollow(get(written, path)) or _hollow(get(baseline, path))))
-        ]
+        unedited = {at for _, at in anchored}
+        before = self.returned(self.result)
+
+        def harm(candidate: Object) -> list[Path]:
+            got = self.returned(candidate)
+            return [
+                path
+                for path in self._contradictions(candidate)
+                if not any(under(path, at) for at in unedited)
+                and not _is_addition(get(before, path), get(got, path), may_overwrite=bool(hidden))
+            ]
+
+        moved, _ = self._take(start, kept, hidden + [change for change, _ in anchored], harm)
+        if moved:
+            self.written = amended(self._leg, self.written, before, self.returned(self.result))
+            self.plain = self._leg.apply(self.written)
+            self.__dict__.pop("_baseline", None)
+        return moved
+
+    def _is_vacant(self, path: Path) -> bool:
+        """Whether nobody has set the field. The API server fills in a default as soon as a release declares one."""
+        value = get(self.result, path)
+        if value is MISSING or value is None:
+            return True
+        return same(value, get(self.plain, path)) and get(self._without_defaults, path) is MISSING
+
+    @cached_property
+    def _without_defaults(self) -> Object:
+        return self._leg.apply(self._leg.source.schema.undefaulted(self.written))
+
+    def _contradictions(self, candidate: Object) -> list[Path]:
+        defaulted = self._leg.source.schema.defaulted
+        got, written = defaulted(self.returned(candidate)), defaulted(self.written)
+        return [] if is_as_written(got, written) else contradictions(self._leg, got, written, self._baseline)
 
     @cached_property
     def _baseline(self) -> Any:
-        return self._leg.source.schema.defaulted(self._leg.back.apply(self._plain))
+        return self._leg.source.schema.defaulted(self._leg.back.apply(self.plain))
+
+    def _note(self, kind: EventKind, entry: Entry, reason: str = "") -> None:
+        self._events.append(Event(kind, self._leg.target.name, entry.path, reason=reason))
+
+    def _note_all(self, kind: EventKind, changes: list[Change], reason: str = "") -> None:
+        for change in changes:
+            self._note(kind, change.entry, reason)
 
 
-def _hollow(value: Any) -> bool:
-    return type(value) is dict and all(map(_hollow, value.values()))
+def _without(changes: list[Change], others: list[Change]) -> list[Change]:
+    left_out = set(map(id, others))
+    return [change for change in changes if id(change) not in left_out]
 
 
-def _well_formed(entry: Entry, schema: Schema) -> bool:
+def _is_spec_value(entry: Entry) -> bool:
+    """Release 0.1.0 refreshed these on every write. Status entries it left behind after an edit."""
+    return entry.op == "set" and entry.path[0] != "status"
+
+
+def _is_addition(before: Any, after: Any, *, may_overwrite: bool) -> bool:
+    """A field that was hidden may join a value, as a port joins a host. A bare parent is one that a client removed."""
+    if after is MISSING:  # if it was absent before too, this is a default under a parent that has come back
+        return may_overwrite and before is MISSING
+    return may_overwrite or (before is MISSING and not is_hollow(after))
+
+
+def spares_of(record: Record, entries: list[Entry]) -> list[Record]:
+    """Copies of entries whose values have moved into the object, where a rollback would not find them."""
+    if not entries:
+        return []
+    chosen = set(map(id, entries))
+    in_order = [entry for entry in record.entries if id(entry) in chosen]
+    return [replace(part, state="spare") for part in record.part(in_order)]
+
+
+def is_well_formed(entry: Entry, schema: Schema) -> bool:
     node = schema.at(entry.path)
     if node is None or entry.path[0] in ENVELOPE:
         return False
@@ -108,105 +207,3 @@ def _well_formed(entry: Entry, schema: Schema) -> bool:
     if entry.op == "insert" and type(entry.path[-1]) is not int:
         return False
     return entry.op in ("delete", "order") or (entry.value is not UNSET and node.well_typed(entry.value))
-
-
-class _Finder:
-    """Follows a record's paths through the lists as they are now."""
-
-    def __init__(self, record: Record, obj: Object, seen: Object) -> None:
-        self._tables: dict[Path, Any] = {table.path: table for table in record.lists}
-        self._obj, self._seen = obj, seen
-        self._deleted: dict[Path, set[str]] = {}
-        self._aligned: dict[Path, dict[int, int] | None] = {}
-
-    def change(self, entry: Entry) -> _Change | None:
-        if entry.op in ("insert", "order"):
-            stored = entry.path[:-1] if entry.op == "insert" else entry.path
-            path = self._follow(stored)
-            pairs = None if path is None else self._pairs(stored, path)
-            if path is None or pairs is None:
-                return None
-            if entry.op == "insert":
-                stale = self._lost_its_twin(entry, stored, path)
-            else:
-                stale = bool(entry.was) and entry.was != self._shown(path)
-            return None if stale else _Change(entry, path, pairs=pairs)
-        path = self._follow(entry.path)
-        if path is None or not self._reachable(path):
-            return None
-        if entry.op in ("move", "copy"):
-            source = self._follow(entry.source or ())
-            vacant = get(self._obj, path) is MISSING
-            return _Change(entry, path, source) if source and vacant and get(self._obj, source) is not MISSING else None
-        return _Change(entry, path) if fingerprint(get(self._seen, path)) == entry.was else None
-
-    def _shown(self, path: Path) -> str:
-        return fingerprint(visible_items(get(self._obj, path), get(self._seen, path)))
-
-    def _lost_its_twin(self, entry: Entry, stored: Path, path: Path) -> bool:
-        """An item hidden behind another with its key goes when that key does. Trials would find only a few of many."""
-        table = self._tables[stored]
-        if stored not in self._deleted:
-            items = visible_items(get(self._obj, path), get(self._seen, path))
-            before = {text.partition(".")[0] for text in table.ids if text}
-            self._deleted[stored] = before - {key_of(item, table.keys) for item in items} - {""}
-        return key_of(entry.value, table.keys) in self._deleted[stored]
-
-    def _reachable(self, path: Path) -> bool:
-        """Missing parents can be made, but a null one was the client's doing."""
-        node: Any = self._obj
-        for segment in path:
-            if type(node) is not (list if type(segment) is int else dict):
-                return node is MISSING
-            node = get(node, (segment,))
-        return True
-
-    def _follow(self, stored: Path) -> Path | None:
-        path = list(stored)
-        for depth, segment in enumerate(stored):
-            if type(segment) is int:
-                pairs = self._pairs(stored[:depth], tuple(path[:depth]))
-                if not pairs or segment not in pairs:
-                    return None
-                path[depth] = pairs[segment]
-        return tuple(path)
-
-    def _pairs(self, stored: Path, path: Path) -> dict[int, int] | None:
-        if stored not in self._aligned:
-            items, table = get(self._obj, path), self._tables.get(stored)
-            seen = visible_items(items, get(self._seen, path))
-            self._aligned[stored] = align(table, seen) if table and type(items) is list else None
-        return self._aligned[stored]
-
-
-def _applied(obj: Object, changes: list[_Change]) -> Object:
-    draft = Draft(obj)
-    lists = defaultdict(list)
-    for change in changes:
-        op = change.entry.op
-        if op in ("insert", "order"):
-            lists[change.path].append(change)
-        elif op in ("move", "copy"):
-            respell(draft, op, change.source, change.path)
-        else:
-            draft.set(change.path, change.entry.value if op == "set" else MISSING)
-    # Inner lists first, while the indexes that lead to them still hold.
-    for path in sorted(lists, key=len, reverse=True):
-        items, pairs = get(draft.root, path), lists[path][0].pairs or {}
-        if type(items) is list and all(place < len(items) for place in pairs.values()):
-            draft.set(path, _reshaped(items, pairs, [change.entry for change in lists[path]]))
-    return draft.root
-
-
-def _reshaped(items: list[Any], pairs: dict[int, int], entries: list[Entry]) -> list[Any]:
-    survivors = sorted(pairs)
-    order = list(range(len(items)))
-    if any(entry.op == "order" for entry in entries):
-        for slot, index in zip(sorted(pairs.values()), survivors, strict=True):
-            order[slot] = pairs[index]
-    # A hidden item goes before the next one that followed it and is still there.
-    before: dict[int | None, list[Any]] = defaultdict(list)
-    for index, value in sorted(((int(e.path[-1]), e.value) for e in entries if e.op == "insert"), key=lambda e: e[0]):
-        following = bisect(survivors, index)
-        before[pairs[survivors[following]] if following < len(survivors) else None].append(value)
-    return [item for place in order for item in (*before.get(place, ()), items[place])] + before[None]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdhook.conversion.functions import Call
+from crdhook.conversion.keys import KeyedBy
 from crdhook.conversion.ops import Expect, Hide, Move, Op
 from crdhook.conversion.reshapes import Pairs, Values
 from crdhook.errors import DefinitionError
 from crdhook.jsondata import Object, clone
-from crdhook.schema.paths import Path, Wildcard, common, parse, show
+from crdhook.schema.paths import ITEMS, Path, Wildcard, common, parse, show
 from crdhook.schema.structural import ENVELOPE
 
 
@@ -86,6 +87,18 @@ def list_to_map(path: str, key: str = "name", value: str | None = "value") -> Ru
     text = f"list_to_map({path!r})"
     to_list, to_map = Pairs(text, key, value).ops(_path(text, path))
     return Rule(text, [to_map], [to_list])
+
+
+def keyed_by(path: str, *keys: str) -> Rule:
+    """These fields identify the items of a list that has no keys in its schema, so that hidden data follows them."""
+    text = f"keyed_by({', '.join(map(repr, (path, *keys)))})"
+    if not keys or not all(isinstance(key, str) for key in keys):
+        raise DefinitionError(
+            f"{text} needs each key as its own string, such as keyed_by('spec.ports', 'host', 'port')"
+        )
+    where = _path(text, path)
+    declared = KeyedBy(text, where[:-1] if where[-1] is ITEMS else where, keys)
+    return Rule(text, [declared], [declared])
 
 
 def function(up: Callable[[Object], object], down: Callable[[Object], object], covers: Iterable[str]) -> Rule:

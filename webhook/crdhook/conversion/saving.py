@@ -4,11 +4,12 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from crdhook.conversion import flow
 from crdhook.conversion.edits import Draft
 from crdhook.conversion.events import Event
-from crdhook.conversion.identity import fingerprint, identify, key_of
+from crdhook.conversion.identity import fingerprint
 from crdhook.conversion.leg import Leg
+from crdhook.conversion.list_identity import places_of, visible_items
+from crdhook.conversion.provenance import stamped
 from crdhook.conversion.stash import Entry, Record, Table
 from crdhook.jsondata import MISSING, Object, same
 from crdhook.schema.paths import find, get, rebase
@@ -29,14 +30,13 @@ def save(leg: Leg, original: Object, converted: Object, returned: Object) -> lis
     difference = _Difference(leg, original)
     difference.objects(original, returned, seen, ())
     if difference.entries:
-        records.append(Record(leg.source.name, difference.entries, difference.tables))
+        records.append(stamped(leg, difference.entries, difference.tables, converted, returned))
     return records
 
 
 def _spellings(leg: Leg, original: Object, returned: Object, seen: Object) -> Record | None:
     """Which of a rename's two names were used. The value is not kept, so the spelling outlives edits."""
     entries = []
-    tables: dict[_Keys, Table] = {}
     for usual, other in leg.context.aliases:
         for found, _ in find(original, other):
             path: _Keys = found
@@ -44,12 +44,15 @@ def _spellings(leg: Leg, original: Object, returned: Object, seen: Object) -> Re
             if get(returned, source) is MISSING or get(returned, path) is not MISSING:
                 continue
             entries.append(Entry(path, op="move" if get(original, source) is MISSING else "copy", source=source))
-            for where in (path[:depth] for depth, segment in enumerate(path) if type(segment) is int):
-                if where not in tables:
-                    keys = _list_keys(leg, where)
-                    items = visible_items(get(returned, where), get(seen, where))
-                    tables[where] = Table(where, [*identify(items, keys)], keys)
-    return Record(leg.source.name, entries, list(tables.values())) if entries else None
+    return (
+        Record(leg.source.name, entries, tables_for(leg, entries, returned, seen), leg.target.name) if entries else None
+    )
+
+
+def tables_for(leg: Leg, entries: list[Entry], obj: Object, seen: Object) -> list[Table]:
+    """A table for each list of `obj` that the entries' paths go through."""
+    lists = {e.path[:depth]: None for e in entries for depth, segment in enumerate(e.path) if type(segment) is int}
+    return [leg.list_shape(path).table(path, visible_items(get(obj, path), get(seen, path))) for path in lists]
 
 
 def _respell(obj: Object, entries: list[Entry]) -> Object:
@@ -64,21 +67,6 @@ def respell(draft: Draft, op: str, source: _Keys, path: _Keys) -> None:
         draft.set(path, value)
         if op == "move":
             draft.set(source, MISSING)
-
-
-def visible_items(items: Any, seen: Any) -> list[Any]:
-    """A list's items with the other version's defaults, which is how they are identified."""
-    if type(items) is not list:
-        return []
-    return seen if type(seen) is list and len(seen) == len(items) else items
-
-
-def _list_keys(leg: Leg, path: _Keys) -> tuple[str, ...]:
-    """Edits happen in the target version, so its keys come first."""
-    for schema in (flow.at(leg.back.outcome, path), leg.source.schema.at(path)):
-        if schema and schema.keys:
-            return schema.keys
-    return ()
 
 
 class _Difference:
@@ -113,12 +101,11 @@ class _Difference:
             self.entries.append(Entry(path, original, fingerprint(seen)))
 
     def _lists(self, original: list[Any], returned: list[Any], seen: Any, path: _Keys) -> bool:
-        keys = _list_keys(self._leg, path)
-        places = _places(original, returned, keys)
+        shape = self._leg.list_shape(path)
+        places = places_of(original, returned, shape)
         if places is None and (places := self._around_failures(len(original), len(returned), path)) is None:
             return False
         seen = visible_items(returned, seen)
-        ids = identify(seen, keys)
         reshaped = places != list(range(len(original)))
         needed = set()
         for index, (item, place) in enumerate(zip(original, places, strict=True)):
@@ -136,14 +123,7 @@ class _Difference:
             listed = there and (self._leg.target.schema.at(there) or ANY).type == "array"
             self.entries.append(Entry(path, was=fingerprint(seen) if listed else "", op="order"))
         if needed or reshaped:
-            # An item with a key of its own and no entries has no bearing on the others.
-            kept = [
-                ids[place] if place is not None and (reshaped or index in needed or "." in ids[place]) else None
-                for index, place in enumerate(places)
-            ]
-            while kept and kept[-1] is None:
-                kept.pop()
-            self.tables.append(Table(path, kept, keys))
+            self.tables.append(_in_original_order(shape.table(path, seen), places, None if reshaped else needed))
         return True
 
     def _around_failures(self, length: int, shown: int, path: _Keys) -> list[int | None] | None:
@@ -159,28 +139,15 @@ class _Difference:
         return {event.path for event in events if event.kind in ("declined", "raised")}
 
 
-def _places(original: list[Any], returned: list[Any], keys: tuple[str, ...]) -> list[int | None] | None:
-    """For each item, its index in the list that came back, or None if it did not. None if that cannot be told."""
-    if keys:
-        # A key that the other version hides does not come back.
-        keys = tuple(key for key in keys if any(type(item) is dict and key in item for item in returned))
-        before, after = [key_of(item, keys) for item in original], [key_of(item, keys) for item in returned]
-        last = {key: index for index, key in enumerate(before)}
-        if before != after and len(set(after)) == len(after) and all(key and key in last for key in after):
-            found = {last[key]: place for place, key in enumerate(after)}
-            return [found.get(index) for index in range(len(original))]
-    if len(original) == len(returned):
-        return list(range(len(original)))
-    places: list[int | None] = []
-    place = 0
-    for item in original:
-        matches = place < len(returned) and _contains(item, returned[place])
-        places.append(place if matches else None)
-        place += matches
-    return places if place == len(returned) else None
-
-
-def _contains(whole: Any, part: Any) -> bool:
-    if type(whole) is dict and type(part) is dict:
-        return all(_contains(whole.get(key, MISSING), value) for key, value in part.items())
-    return same(whole, part)
+def _in_original_order(table: Table, places: list[int | None], needed: set[int] | None) -> Table:
+    """Entries index the original list. Unless `needed` is None, other items that have a key of their own go."""
+    kept = [
+        place if place is not None and (needed is None or index in needed or "." in str(table.ids[place])) else None
+        for index, place in enumerate(places)
+    ]
+    while kept and kept[-1] is None:
+        kept.pop()
+    table.ids = [None if place is None else table.ids[place] for place in kept]
+    if table.traits:
+        table.traits = ["" if place is None else table.traits[place] for place in kept]
+    return table

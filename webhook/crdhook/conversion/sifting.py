@@ -18,8 +18,8 @@ def sift(
     changes: list[_Change],
     clashes: Callable[[list[_Change]], set[Path]],
     where: Callable[[_Change], tuple[Path, Path]],
-) -> list[_Change]:
-    """Keep as many changes as go together without a clash.
+) -> tuple[list[_Change], list[_Change]]:
+    """As many changes as go together without a clash, and those that were still undecided when the trials ran out.
 
     `clashes` tries some changes and returns the places that they harm. A place is the list indexes and map keys of
     a path. `where` gives a change's field and place. A failed group is split by place, which sorts out any number
@@ -35,7 +35,7 @@ def sift(
             groups += _split(group, harmed, [where(change) for change in group])
         else:
             kept += group
-    return kept
+    return kept, [change for group in groups for change in group]
 
 
 def _split(group: list[_Change], harmed: set[Path], located: list[tuple[Path, Path]]) -> list[list[_Change]]:

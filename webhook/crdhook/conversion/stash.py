@@ -2,12 +2,16 @@
 
 import base64
 import zlib
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, Struct
+from msgspec.structs import asdict, replace
 
 from crdhook.conversion.events import Event
+from crdhook.errors import DefinitionError
+from crdhook.schema.paths import Path, parse, under
 
 FORMAT = 1
 ANNOTATION_LIMIT = 262_144
@@ -34,12 +38,65 @@ class Table(Struct, omit_defaults=True):
     path: Keys
     ids: list[str | None]
     keys: tuple[str, ...] = ()
+    inferred: bool = False
+    """Whether the keys are only a guess, from the names of the items' fields."""
+    traits: list[str] = []
+    """For each item that declared keys do not identify, short fingerprints of its values."""
+
+
+class Anchor(Struct):
+    """The entries at or below `path` were saved while the other version held, `at` its path, this fingerprint."""
+
+    path: Keys
+    at: Keys
+    was: str
 
 
 class Record(Struct, omit_defaults=True):
+    # Release 0.1.0 refuses a new field in an entry and ignores one in a record, so what is new about entries is here.
     version: str
     entries: list[Entry]
     lists: list[Table] = []
+    to: str = ""
+    """The version that the step led to. Empty in a record of release 0.1.0, which has none of the fields below."""
+    hid: dict[str, int] = {}
+    """The paths that `added` or `removed` hid, each with how many of its segments the other version did show."""
+    anchors: list[Anchor] = []
+    seen: bool = False
+    """Whether the step had a `function`, which sees hidden fields."""
+    state: Literal["", "waiting", "spare"] = ""
+    """`waiting` for an app that knows the fields; or `spare`, a copy of values that only a rollback would need."""
+
+    def part(self, entries: list[Entry]) -> "list[Record]":
+        """The record with only these of its entries and what describes them; none if there are no entries."""
+        if len(entries) == len(self.entries) or not entries:
+            return [self] if entries else []
+        used = {entry.path[:depth] for entry in entries for depth in range(len(entry.path) + 1)}
+        lists = [table for table in self.lists if table.path in used]
+        anchors = [anchor for anchor in self.anchors if anchor.path in used]
+        hid = {text: depth for text, depth in self.hid.items() if any(is_below(e.path, text) for e in entries)}
+        return [replace(self, entries=entries, lists=lists, anchors=anchors, hid=hid)]
+
+
+def is_below(path: Path, pattern: str) -> bool:
+    """Whether a path is at or below a key of `Record.hid`."""
+    return under(path, parse_hidden(pattern))
+
+
+@lru_cache(1024)
+def parse_hidden(pattern: str) -> Path:
+    try:
+        return parse(pattern)
+    except DefinitionError:  # forged; nothing is below this
+        return (-1,)
+
+
+class Loss(Struct):
+    """An entry that a conversion dropped in doubt. Conversion cannot warn, so the next write does."""
+
+    version: str
+    path: Keys
+    reason: str
 
 
 class Stash(Struct, omit_defaults=True):
@@ -48,16 +105,15 @@ class Stash(Struct, omit_defaults=True):
     zlib: str = ""
     later: str = ""
     """A stash in a later format, carried along whole."""
+    lost: list[Loss] = []
 
 
 class _Header(Struct):
     v: int
 
 
-class _LooseRecord(Struct):
-    version: str
-    entries: list[msgspec.Raw]
-    lists: list[Table] = []
+class _LooseRecord(Record):
+    entries: list[msgspec.Raw]  # type: ignore[assignment]
 
 
 class _Loose(Struct):
@@ -82,7 +138,7 @@ def read(text: Any, version: str, events: list[Event]) -> Stash:
             if not inflater.eof:
                 raise ValueError(f"is cut short or expands past {EXPANDED_LIMIT} bytes")
             stash = _read(expanded.decode(), version, events)
-        return Stash(FORMAT, stash.records, later=stash.later)
+        return Stash(FORMAT, stash.records, later=stash.later, lost=stash.lost)
     except _UNREADABLE as error:
         events.append(Event("corrupt", version, reason=type(error).__name__))
         return Stash(FORMAT)
@@ -110,18 +166,42 @@ def _read(text: str, version: str, events: list[Event]) -> Stash:
         return kept
 
     loose = msgspec.json.decode(text, type=_Loose)
-    records = [Record(r.version, readable(r.entries, Entry), r.lists) for r in readable(loose.records, _LooseRecord)]
+    records = []
+    for record in readable(loose.records, _LooseRecord):
+        fields: dict[str, Any] = asdict(record) | {"entries": readable(record.entries, Entry)}
+        records.append(Record(**fields))
     return Stash(FORMAT, [record for record in records if record.entries], later=loose.later)
 
 
-def write(records: list[Record], later: str = "") -> str:
+def write(records: list[Record], later: str = "", lost: list[Loss] | None = None) -> str:
     """The annotation's value; empty if there is nothing to keep."""
-    if not records:
+    if not records and not lost:
         return later
     if len(records) > 1:
         records = sorted(records, key=lambda record: record.version)
-    text = _encode(Stash(FORMAT, records, later=later))
+    text = _encode(Stash(FORMAT, records, later=later, lost=lost or []))
     # Past the bound it stays plain: too large to store, which is reported, rather than stored and unreadable.
     if COMPRESS_FROM <= len(text) < EXPANDED_LIMIT:
         text = min(text, _encode(Stash(FORMAT, zlib=base64.b64encode(zlib.compress(text)).decode())), key=len)
     return text.decode()
+
+
+def without_list_aids(record: Record) -> Record:
+    """Smaller, at the price of matching items without declared keys by their exact content alone."""
+    lists = [
+        Table(table.path, [text and text[text.index(".") :] for text in table.ids])
+        if table.inferred
+        else replace(table, traits=[])
+        for table in record.lists
+    ]
+    return replace(record, lists=lists)
+
+
+def without_provenance(record: Record) -> Record:
+    """Smaller, at the price of not outliving a change of the rules."""
+    return Record(record.version, record.entries, record.lists)
+
+
+def section(records: list[Record], *, status: bool) -> list[Record]:
+    """The entries for status, or all the others. A write changes one of the two."""
+    return [part for r in records for part in r.part([e for e in r.entries if (e.path[0] == "status") is status])]

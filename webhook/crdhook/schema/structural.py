@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from crdhook.jsondata import MISSING, Object
+from crdhook.jsondata import MISSING, Object, same
 from crdhook.schema.paths import ITEMS, VALUES, Path, Segment
 
 ENVELOPE = ("apiVersion", "kind", "metadata")
@@ -131,6 +131,19 @@ class Schema:
                 if (new := schema.defaulted(value.get(key, MISSING))) is not value.get(key, MISSING)
             }
             return value | changed if changed else value
+        return value
+
+    def undefaulted(self, value: Any) -> Any:
+        """The value without all that the API server would fill in by itself. MISSING if that is the whole of it."""
+        if self.default is not MISSING and same(self.defaulted(value), self.defaulted(MISSING)):
+            return MISSING
+        if not self.has_defaults:
+            return value
+        if type(value) is list and self.items:
+            return [item if (rest := self.items.undefaulted(item)) is MISSING else rest for item in value]
+        if type(value) is dict:
+            children = ((key, (self.child(key) or ANY).undefaulted(child)) for key, child in value.items())
+            return {key: child for key, child in children if child is not MISSING}
         return value
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from crdhook.jsondata import MISSING, Object, member, same
 from crdhook.schema.paths import Path, find, get, under
-from crdhook.schema.structural import ENVELOPE
+from crdhook.schema.structural import ANY, ENVELOPE
 from crdhook.schema.validation import shown
 from crdhook.testing.changes import Change
 from crdhook.testing.trips import Trip, differences
@@ -67,7 +67,7 @@ class Merge:
         keys = self._trip.keys(path)
         originals, finals = self._counterparts(before, full, keys, path), self._counterparts(after, result, keys, path)
         for index, item in enumerate(after):
-            was, place = self._origin(before, after, index, keys), finals.get(index)
+            was, place = self._origin(before, after, index, keys, path), finals.get(index)
             if place is None:
                 continue
             if was is MISSING and not same(item, result[place]):
@@ -102,22 +102,34 @@ class Merge:
                 found[index] = matches[0]
         return found
 
-    def _origin(self, before: list[Any], after: list[Any], index: int, keys: _Keys) -> Any:
+    def _origin(self, before: list[Any], after: list[Any], index: int, keys: _Keys, path: Path) -> Any:
         """An item's index before the edit: MISSING if it is certainly new, None if the law leaves that open."""
         item, direct = after[index], len(self._trip.legs) == 1
-        unique = _unique(item, before, keys) and _unique(item, after, keys)
-        if len(before) == len(after) and sum(not same(*pair) for pair in zip(before, after, strict=True)) <= 1:
-            if all(_agree(item, before[index], key) for key in keys) and unique:
-                return index
-            if not (direct and keys):
-                return None
+        if direct and not keys and (natural := self._trip.legs[0].list_shape(path).keys_of(before)):
+            keys = [natural]
+        keyed = [place for place, other in enumerate(before) if any(_agree(item, other, key) for key in keys)]
+        has_keys = bool(keys) and all(any(member(item, name) is not None for name in key) for key in keys)
+        if has_keys and len(keyed) == 1 and all(_agree(item, before[keyed[0]], key) for key in keys):
+            unique = _unique(item, before, keys) and _unique(item, after, keys)
+            if unique and (direct or same(item, before[keyed[0]])):
+                return keyed[0]
         alike = [place for place, other in enumerate(before) if same(item, other)]
         if len(alike) == 1 and sum(same(item, other) for other in after) == 1:
             return alike[0]
-        keyed = [place for place, other in enumerate(before) if any(_agree(item, other, key) for key in keys)]
-        if direct and len(keyed) == 1 and all(_agree(item, before[keyed[0]], key) for key in keys):
-            return keyed[0] if unique else None
-        return None if alike or keyed else MISSING
+        if alike or keyed:
+            return None
+        if direct and has_keys:
+            return MISSING
+        # With nothing to identify it, an item is certainly new if it holds no value that any old item had.
+        chosen = _values((self._trip.source.schema.at((*path, index)) or ANY).undefaulted(item))
+        is_new = type(item) is dict and chosen and not _values(item) & _values(before)
+        return MISSING if is_new else None
+
+
+def _values(value: Any) -> set[Any]:
+    if type(value) in (dict, list):
+        return {found for child in (value.values() if type(value) is dict else value) for found in _values(child)}
+    return {value} if value and value is not MISSING else set()
 
 
 def _agree(left: Any, right: Any, key: tuple[str, ...]) -> bool:

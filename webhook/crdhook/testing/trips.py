@@ -55,6 +55,8 @@ class Trip:
         """The keys that the versions on the way give a list, by the source's names."""
         schemas = self.source.schema.at(path), flow.at(self.legs[0].back.outcome, path)
         found = [schema.keys for schema in schemas if schema and schema.keys]
+        declared = self.legs[0].declared_keys.get(self.source.schema.pattern(path))
+        found += [declared] if declared and not found else []
         item = self.source.schema.at((*path, ITEMS))
         for leg in self.legs[1:] if item else ():
             fields = {}

@@ -1,0 +1,32 @@
+"""Holding a write to the storage version's schema, which the API server applies only to writes in that version."""
+
+from functools import cache
+
+from crdhook.conversion.converter import Converter
+from crdhook.jsondata import Object
+from crdhook.schema.paths import Path, overlap
+from crdhook.schema.structural import ENVELOPE, Schema
+
+
+@cache
+def stricter_schema(converter: Converter, version: str) -> Schema:
+    """The part of the storage version's schema that an object which is valid in `version` could break.
+
+    Most fields are the same in both and no rule touches them. Leaving those out keeps the check quick.
+    """
+    definition = converter.definition
+    touched = {path for leg in converter.route(version, definition.storage) for path in leg.footprint}
+
+    def reduced(stored: Object, own: Object, path: Path) -> Object:
+        properties = {}
+        for name, child in (stored.get("properties") or {}).items():
+            here, other = (*path, name), (own.get("properties") or {}).get(name, {})
+            if not path and name in ENVELOPE:
+                continue
+            if any(overlap(each, here) for each in touched) or child != other:
+                is_moved_whole = any(overlap(each, here) and len(each) <= len(here) for each in touched)
+                properties[name] = child if is_moved_whole else reduced(child, other, here)
+        return stored | {"properties": properties}
+
+    stored, own = (definition.versions[name].schema.openapi for name in (definition.storage, version))
+    return Schema.read(reduced(stored, own, ()))

@@ -1,0 +1,109 @@
+"""One object on its way through steps, with the stash records that travel beside it."""
+
+from msgspec.structs import replace
+
+from crdhook.conversion.events import Event
+from crdhook.conversion.finding import Finder, applied
+from crdhook.conversion.later_fields import not_shown, restore_unknown
+from crdhook.conversion.leg import Leg
+from crdhook.conversion.provenance import with_sound_anchors
+from crdhook.conversion.restoring import Restorer, is_well_formed, spares_of
+from crdhook.conversion.saving import save
+from crdhook.conversion.stash import Entry, Record
+from crdhook.jsondata import MISSING, Object, same
+from crdhook.schema.definition import VersionInfo
+from crdhook.schema.paths import get
+
+_OWN_VERSION = "it is for the object's own version, where the object itself is the truth"
+
+
+class Trip:
+    __slots__ = ("_storage", "_views", "obj", "records")
+
+    def __init__(self, obj: Object, records: list[Record], storage: str) -> None:
+        self.obj, self.records, self._storage = obj, records, storage
+        self._views: dict[str, tuple[VersionInfo, Object]] = {}
+
+    def take_own_records(self, leg: Leg, events: list[Event]) -> None:
+        """Before the first step, which is `leg`: settle the records for the version that the object is in."""
+        own = [record for record in self.records if record.version == leg.source.name]
+        self.records = [record for record in self.records if record.version != leg.source.name]
+        for record in own:
+            known, unknown = _split(record, leg.source)
+            self.records += unknown
+            for part in known:
+                self._keep_spares(self._take_own(part, leg, events))
+
+    def _take_own(self, record: Record, leg: Leg, events: list[Event]) -> list[Record]:
+        """Entries that waited for this app move into the object, and spares stay while the object agrees with them."""
+        schema = leg.source.schema
+        finder = Finder(record, leg, self.obj, self.obj)
+        chosen = schema.undefaulted(self.obj)
+        moved, spares = [], []
+        for entry in record.entries:
+            change = finder.locate(entry) if entry.op == "set" and is_well_formed(entry, schema) else None
+            if change and same(get(self.obj, change.path), entry.value):
+                spares += [entry] if record.state else []
+            elif not record.state:
+                events.append(Event("dropped", record.version, entry.path, reason=_OWN_VERSION))
+            elif (
+                record.state == "waiting"
+                and change
+                and finder.has_parents(change)
+                and get(chosen, change.path) is MISSING
+            ):
+                moved.append(change)
+                events.append(Event("moved", record.version, entry.path))
+            else:
+                events.append(Event("replaced", record.version, entry.path))
+        self.obj = applied(self.obj, moved)
+        return spares_of(record, spares + [change.entry for change in moved])
+
+    def cross(self, leg: Leg, events: list[Event], *, show_unknown: bool = False) -> None:
+        """Take one step: run its rules, restore what the stash holds for its target, and save what would be lost."""
+        written = self.obj
+        self._views[leg.source.name] = leg.source, written
+        self.obj, lossy = leg.run(written, events)
+        if not lossy and not self.records:
+            return
+        arriving = [record for record in self.records if record.version == leg.target.name]
+        if arriving:
+            self.records = [record for record in self.records if record.version != leg.target.name]
+            saved = self._restore_and_save(leg, written, arriving, events, show_unknown)
+        else:
+            saved = save(leg, written, self.obj, leg.back.apply(self.obj))
+        events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
+        self.records = saved + self.records
+
+    def _restore_and_save(
+        self, leg: Leg, written: Object, arriving: list[Record], events: list[Event], show_unknown: bool
+    ) -> list[Record]:
+        restorer = Restorer(leg, written, self.obj, self._views, events)
+        waiting = []
+        for record in arriving:
+            known, unknown = _split(record, leg.target)
+            waiting += unknown
+            for part in known:
+                self._keep_spares(restorer.restore(part))
+        self.obj, returned = restorer.result, restorer.returned(restorer.result)
+        saved = save(leg, restorer.written, self.obj, returned)
+        saved = [with_sound_anchors(record, leg, restorer.plain, self.obj, returned) for record in saved]
+        if show_unknown:
+            waiting = [part for record in waiting for part in not_shown(record, leg.back, self.obj)]
+            for record in waiting:
+                self.obj = restore_unknown(record, leg.back, self.obj, written)
+        self.records += [replace(record, state=record.state or "waiting") for record in waiting]
+        return saved
+
+    def _keep_spares(self, spares: list[Record]) -> None:
+        # The storage version's fields are in etcd as they are, whichever release reads them.
+        self.records += [spare for spare in spares if spare.version != self._storage]
+
+
+def _split(record: Record, version: VersionInfo) -> tuple[list[Record], list[Record]]:
+    """The part of a record that this app knows, and the part that belongs to a later app and waits for it."""
+    known: list[Entry] = []
+    unknown: list[Entry] = []
+    for entry in record.entries:
+        (unknown if version.schema.at(entry.path) is None else known).append(entry)
+    return record.part(known), record.part(unknown)
