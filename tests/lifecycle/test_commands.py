@@ -43,8 +43,11 @@ def test_no_kubeconfig_and_no_cluster_are_one_line_each(command, tmp_path):
         context = {"name": "c", "context": {"cluster": "c"}}
         path.write_text(json.dumps({"clusters": [cluster], "contexts": [context], "current-context": "c"}))
         unreachable = crdhook(*command.split(), APP, f"--kubeconfig={path}")
-    for result, cause in ((missing, "no kubeconfig at"), (unreachable, "cannot reach the cluster")):
-        [line] = result.stderr.splitlines()
+    writes = command.split()[0] in ("migrate", "retire", "unregister")
+    using = [f'Using context "c" at {cluster["cluster"]["server"]}'] if writes else []
+    for result, first, cause in ((missing, [], "no kubeconfig at"), (unreachable, using, "cannot reach the cluster")):
+        *before, line = result.stderr.splitlines()
+        assert before == first
         assert (result.exit_code, result.stdout) == (1, "") and cause in line
 
 

@@ -9,6 +9,7 @@ from crdhook.app import load_app
 from crdhook.cli.options import app_option
 from crdhook.cli.reports import finish, output_option, table
 from crdhook.cli.sweeping import migration_options
+from crdhook.cluster.access.entries import Target
 from crdhook.cluster.lifecycle.migrate import Migration
 from crdhook.cluster.lifecycle.report import Report
 from crdhook.cluster.lifecycle.retire import Retirement
@@ -44,7 +45,7 @@ def command(
     report = retirement.survey()
     if report.ok and not migration.dry_run:
         click.echo(table(report), err=True)
-        if not yes and not _agreed():
+        if not yes and not _agreed(migration.api.client.target):
             raise CrdhookError("nothing was changed; answer y, or pass --yes")
     if report.ok:
         planned = len(report.findings)
@@ -54,7 +55,7 @@ def command(
     finish([report], output)
 
 
-def _agreed() -> bool:
+def _agreed(target: Target) -> bool:
     """click's own prompt writes to stdout, which is for the result."""
-    click.echo("Go ahead? [y/N] ", err=True, nl=False)
+    click.echo(f"This changes {target}. Go ahead? [y/N] ", err=True, nl=False)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -30,6 +30,11 @@ def chosen(app_location: str, names: tuple[str, ...]) -> list[Kind]:
     return list(dict.fromkeys(map(app.named, names))) or app.kinds
 
 
+def announce(client: Client) -> None:
+    """A command that writes says where, before it does anything there."""
+    click.echo(f"Using {client.target}", err=True)
+
+
 def _refuse_namespace(_: click.Context, __: click.Parameter, value: str | None) -> None:
     if value is not None:
         raise click.UsageError("-n cannot be used: storedVersions speaks for all namespaces, so all are covered")
@@ -70,6 +75,7 @@ def migration_options(command: Callable[..., None]) -> Callable[..., None]:
         api = Api(Client(others.pop("kubeconfig"), others.pop("context")), qps, chunk_size)
 
         def migration_of(name: str) -> Migration:
+            announce(api.client)
             return Migration(api, api.crd(name), Progress(), dry_run=dry_run, settle=settle.total_seconds())
 
         command(migration_of=migration_of, **others)

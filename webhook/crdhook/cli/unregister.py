@@ -4,7 +4,7 @@ import click
 
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.reports import finish, output_option
-from crdhook.cli.sweeping import chosen, dry_run_option, kinds_argument
+from crdhook.cli.sweeping import announce, chosen, dry_run_option, kinds_argument
 from crdhook.cluster.client import Client
 from crdhook.cluster.lifecycle.api import Api
 from crdhook.cluster.lifecycle.unregister import detach, obstacles
@@ -24,8 +24,10 @@ def command(
     The CRDs and their objects stay. Changes nothing while any of them needs the webhook to keep its data. Safe to
     interrupt and to run again.
     """
+    detaching = chosen(app_location, kinds)
     api = Api(Client(kubeconfig, context))
-    reports = {kind: obstacles(api, kind) for kind in chosen(app_location, kinds)}
+    announce(api.client)
+    reports = {kind: obstacles(api, kind) for kind in detaching}
     if all(report.ok for report in reports.values()):
         for kind, report in reports.items():
             detach(api, kind, report, dry_run=dry_run)

@@ -63,6 +63,8 @@ class Replica:
         """Why the replica has not become ready. Once None it stays None, whatever becomes of the API server."""
 
     def start(self) -> None:
+        target = self._client.target
+        _log.info("using %s", target, extra={"fields": {"context": target.context, "server": target.cluster.server}})
         service = self._service
         watched = [(collection, kind.definition.name) for kind in self._kinds for collection in (CRDS, *ROUTES)]
         watched += [(service.collection(plural), service.name) for plural in ("services", "endpoints")]

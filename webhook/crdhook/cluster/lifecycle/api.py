@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
+from crdhook.cluster.access.entries import AccessError
 from crdhook.cluster.client import ApiError, Client, Unreachable, object_path
 from crdhook.cluster.names import CRDS
 from crdhook.errors import CrdhookError
@@ -14,9 +15,9 @@ from crdhook.schema.definition import Definition
 
 _T = TypeVar("_T")
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-_BUSY_ATTEMPTS = 12  # for 409 and 429, which pass by themselves
+_CONFLICT_ATTEMPTS = 12
 _BROKEN_ATTEMPTS = 5  # for 5xx and no answer: pauses of up to 3 s in all, enough for a replica to be replaced
-_RESTARTS = 3
+_EXPIRIES = 3  # of the continue token, with no new object in between
 
 
 class Page(NamedTuple):
@@ -42,7 +43,7 @@ class Api:
         return Definition(crd)
 
     def call(self, request: Callable[[], _T]) -> _T:
-        """Run a request that is safe to repeat."""
+        """Run a request that is safe to repeat. A 429 is final here, since the client has waited for it already."""
         attempt = 0
         while True:
             self._await_turn()
@@ -54,15 +55,10 @@ class Api:
                 if attempt >= self._broken_attempts:
                     raise
             except ApiError as error:
-                busy = error.status in (409, 429)
-                if attempt >= (_BUSY_ATTEMPTS if busy else self._broken_attempts if error.status >= 500 else 0):
+                if attempt >= self._attempts_allowed(error.status):
                     raise
                 if error.status == 409:
                     pause /= 10
-                elif error.status == 429:  # meant for the client, so every thread holds back
-                    with self._lock:
-                        self._next = max(self._next, time.monotonic() + min(error.retry_after or pause, 30))
-                    continue
             time.sleep(pause)
 
     def patch(self, path: str, body: Any, *, dry_run: bool = False) -> Object:
@@ -72,30 +68,45 @@ class Api:
     def pages(
         self, definition: Definition, version: str, namespace: str | None = None, *, metadata_only: bool = False
     ) -> Iterator[Page]:
-        """Every object that exists from start to end, at least once."""
+        """Every object that exists from start to end, and none twice, in the order of `storage_key`."""
         path = object_path(definition, version, namespace)
         headers = {"Accept": METADATA_LIST} if metadata_only else None
         query: dict[str, Any] = {"limit": self._page_size}
-        restarts = 0
+        expiries = 0
+        last_key = repeated_until = ""
         while True:
             try:
                 listed = self.call(lambda: self.client.request("GET", path, query=query, headers=headers))
             except ApiError as error:
-                if error.status != 410 or restarts == _RESTARTS:
+                if error.status != 410 or expiries == _EXPIRIES:
                     raise
                 # The refusal normally brings a token that goes on from the same key at the present revision.
+                # Without one the list starts again.
                 query["continue"] = member(error.body, "metadata", "continue")
-                restarts += not query["continue"]
+                repeated_until = last_key
+                expiries += 1
                 continue
             metadata = listed["metadata"]
             query["continue"] = metadata.get("continue")
-            yield Page(listed.pop("items") or [], metadata.get("remainingItemCount") if query["continue"] else 0)
+            items = [obj for obj in listed.pop("items") or () if storage_key(obj) > repeated_until]
             if not query["continue"]:
+                yield Page(items, 0)
                 return
+            if items:
+                last_key = storage_key(items[-1])
+                expiries = 0
+                yield Page(items, metadata.get("remainingItemCount"))
 
     def objects(self, definition: Definition, version: str, namespace: str | None = None) -> Iterator[Object]:
         for page in self.pages(definition, version, namespace):
             yield from page.items
+
+    def _attempts_allowed(self, status: int) -> int:
+        if status == 409:
+            return _CONFLICT_ATTEMPTS
+        if status >= 500:
+            return self._broken_attempts
+        return 1
 
     def _await_turn(self) -> None:
         with self._lock:
@@ -103,6 +114,11 @@ class Api:
             turn = max(self._next, now)
             self._next = turn + self._interval
         time.sleep(turn - now)
+
+
+def storage_key(obj: Object) -> str:
+    """What the API server sorts a list by. It is one string, so `team-a/x` comes before `team/x`."""
+    return f"{obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}"
 
 
 def path_of(definition: Definition, version: str, obj: Object) -> str:
@@ -126,4 +142,6 @@ def has_webhook(definition: Definition) -> bool:
 
 def is_forbidden(error: CrdhookError) -> bool:
     """Whether the credentials are at fault. A webhook's denial can have the code 403 too."""
+    if isinstance(error, AccessError):
+        return True
     return isinstance(error, ApiError) and (error.status == 401 or str(error).startswith("missing permission"))

@@ -1,0 +1,172 @@
+"""Find and merge kubeconfig files, and choose a context.
+
+The package's merge takes the last `current-context` where kubectl takes the first, refuses an empty file, looks for a
+user's files beside the cluster's kubeconfig, and quotes credentials in its errors.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from crdhook.cluster.access.entries import AccessError, Cluster, Entry, Kubeconfig, Target, User
+from crdhook.files.documents import read_documents
+from crdhook.files.sources import FileError, read_source
+
+_Files = dict[str, Kubeconfig]
+
+
+def find_target(kubeconfig: str | None, context: str | None) -> Target:
+    """Look in kubectl's order: the flag, $KUBECONFIG, ~/.kube/config, the pod's service account."""
+    listed = os.environ.get("KUBECONFIG")
+    if kubeconfig:
+        source, paths = kubeconfig, [os.path.expanduser(kubeconfig)]
+    elif listed:
+        source, paths = listed, listed.split(os.pathsep)
+    else:
+        source, paths = "~/.kube/config", [os.path.expanduser("~/.kube/config")]
+    files = {path: read(path) for path in _present(paths)}
+    context = context or next((file.current_context for file in files.values() if file.current_context), None)
+    if not (context or kubeconfig or listed) and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return _service_account()
+    if not files:
+        raise AccessError(f"no kubeconfig at {source}; pass --kubeconfig or set KUBECONFIG")
+    try:
+        return _choose(files, context)
+    except AccessError as error:
+        raise AccessError(f"cannot use the kubeconfig {source}: {error}") from None
+
+
+def _present(paths: list[str]) -> Iterator[str]:
+    """Only a missing file is passed over. Passing over an unreadable one could choose another cluster."""
+    for path in filter(None, paths):
+        try:
+            os.stat(path)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            raise AccessError(f"cannot use the kubeconfig {path}: {error.strerror}; correct the path") from None
+        yield str(Path(path).absolute())
+
+
+def read(path: str) -> Kubeconfig:
+    """One file. Like kubectl, this takes its first document only."""
+    try:
+        documents = read_documents(read_source(path))
+        file = msgspec.convert(_without_nulls(documents[0].root.value) if documents else {}, Kubeconfig)
+    except FileError as error:
+        raise AccessError(f"cannot use the kubeconfig {error}") from None
+    except msgspec.ValidationError as error:
+        raise AccessError(f"cannot use the kubeconfig {path}: {error}; correct or quote that value") from None
+    for what, entries in (("clusters", file.clusters), ("users", file.users), ("contexts", file.contexts)):
+        names = set()
+        for entry in entries:
+            if entry.name in names:
+                raise AccessError(f'cannot use the kubeconfig {path}: two {what} are named "{entry.name}"; keep one')
+            names.add(entry.name)
+    return file
+
+
+def _without_nulls(value: Any) -> Any:
+    if type(value) is list:
+        return [_without_nulls(item) for item in value if item is not None]
+    if type(value) is dict and "extension" not in value:  # an extension is a plugin's own data
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _choose(files: _Files, name: str | None) -> Target:
+    if not name:
+        raise AccessError("it has no current-context; pass --context, or run `kubectl config use-context`")
+    context = _first(files, "context", name)[1].context
+    cluster_file, entry = _first(files, "cluster", context.cluster)
+    cluster = entry.cluster
+    cluster.server = _base_url(cluster.server, context.cluster)
+    cluster.certificate_authority = _beside(cluster_file, cluster.certificate_authority)
+
+    user_file, user = "", User()
+    if context.user:
+        user_file, entry = _first(files, "user", context.user)
+        user = entry.user
+    user.client_certificate = _beside(user_file, user.client_certificate)
+    user.client_key = _beside(user_file, user.client_key)
+    user.token_file = _beside(user_file, user.token_file)
+    if user.plugin and os.path.dirname(user.plugin.command):  # a bare name is looked up on PATH
+        user.plugin.command = _beside(user_file, user.plugin.command)
+
+    for fault in _cluster_faults(cluster):
+        raise AccessError(f'the cluster "{context.cluster}" {fault}')
+    for fault in _user_faults(user):
+        raise AccessError(f'the user "{context.user}" {fault}')
+    if cluster.server.startswith("http:"):  # kubectl sends no credentials without TLS
+        user = User(
+            as_user=user.as_user, as_uid=user.as_uid, as_groups=user.as_groups, as_user_extra=user.as_user_extra
+        )
+    return Target(name, cluster, user, context.user, user_file)
+
+
+def _first(files: _Files, what: str, name: str) -> tuple[str, Entry]:
+    """The first file that defines a name, and its entry. Later files add nothing to that entry."""
+    for path, file in files.items():
+        for entry in getattr(file, f"{what}s"):
+            if entry.name == name:
+                return path, entry
+    raise AccessError(f'it has no {what} "{name}"; see `kubectl config get-{what}s`')
+
+
+def _beside(kubeconfig: str, path: str) -> str:
+    return path and os.path.normpath(os.path.join(os.path.dirname(kubeconfig), path))
+
+
+def _base_url(server: str, name: str) -> str:
+    """Without a scheme, kubectl means http. The error leaves the value out, since it may hold a password."""
+    try:
+        url = urlsplit(server if "://" in server else f"http://{server}")
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and "@" not in url.netloc:
+            return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
+    except ValueError:
+        pass
+    raise AccessError(f'the cluster "{name}" needs a server of the form https://HOST[:PORT][/PREFIX]')
+
+
+def _cluster_faults(cluster: Cluster) -> Iterator[str]:
+    """What kubectl refuses, and the package would settle by guessing."""
+    if cluster.certificate_authority and cluster.certificate_authority_data:
+        yield "has both certificate-authority and certificate-authority-data; keep one"
+    has_authority = cluster.certificate_authority or cluster.certificate_authority_data
+    if has_authority and cluster.insecure_skip_tls_verify and cluster.server.startswith("https:"):
+        yield "has both a certificate authority and insecure-skip-tls-verify; keep one"
+
+
+def _user_faults(user: User) -> Iterator[str]:
+    if user.client_certificate and user.client_certificate_data:
+        yield "has both client-certificate and client-certificate-data; keep one"
+    if user.has_certificate and bool(user.client_key) == bool(user.client_key_data):
+        yield "has a client certificate, so give it either client-key or client-key-data"
+    if (user.token or user.token_file) and (user.username or user.password):
+        yield "has both a token and a username or password; keep one"
+    if user.plugin and user.auth_provider:
+        yield "has both exec and auth-provider; keep one"
+    if user.plugin and not (user.plugin.command and user.plugin.api_version):
+        yield "has an exec plugin without a command or an apiVersion; add it"
+    if user.auth_provider and user.auth_provider.name != "oidc":
+        yield f'has the auth-provider "{user.auth_provider.name}", which kubectl has dropped too; use an exec plugin'
+    if (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
+        yield "has as-uid, as-groups or as-user-extra without `as`; name the user to impersonate"
+
+
+def _service_account() -> Target:
+    from kubernetes.client import Configuration
+    from kubernetes.config import ConfigException, incluster_config
+
+    package: Any = incluster_config
+    loaded: Any = Configuration()
+    try:
+        package.load_incluster_config(loaded)
+    except (ConfigException, OSError) as error:
+        raise AccessError(f"cannot use the pod's service account: {error}") from None
+    cluster = Cluster(server=loaded.host, certificate_authority=loaded.ssl_ca_cert)
+    return Target(None, cluster, User(token_file=package.SERVICE_TOKEN_FILENAME))

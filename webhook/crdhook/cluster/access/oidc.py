@@ -1,0 +1,162 @@
+"""Refresh the tokens of the `oidc` auth-provider, and save them, since a refresh token is often good only once.
+
+The package skips TLS verification where no CA is named, goes on with the old token when the refresh is refused, and
+saves by truncating the file without kubectl's lock.
+"""
+
+import base64
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote_plus, urlencode
+
+import msgspec
+import urllib3
+from msgspec.structs import replace
+
+from crdhook.cluster.access import kubeconfig
+from crdhook.cluster.access.connection import Connection
+from crdhook.cluster.access.entries import AccessError, Cluster, Login, Target, User
+from crdhook.errors import CrdhookError
+from crdhook.files.documents import read_documents
+from crdhook.files.rewrite import rewrite
+from crdhook.files.sources import read_source
+from crdhook.jsondata import clone, decode, member
+
+_Config = dict[str, str]
+_EARLY_SECONDS = 10  # so that a token does not expire on its way
+_LOCK_SECONDS = 10
+_ISSUER_SECONDS = 30
+
+
+class _Answer(msgspec.Struct):
+    """The fields that matter in the issuer's discovery document and token response."""
+
+    token_endpoint: str | None = None
+    id_token: str | None = None
+    refresh_token: str | None = None
+    error: str | None = None
+
+
+def log_in(target: Target, config: _Config) -> Login:
+    try:
+        if _expiry(config) <= time.time():
+            with _locked(target.user_file):
+                config = _renewed(target, config)
+        return Login(replace(target.user, token=config["id-token"]), _expiry(config))
+    except CrdhookError as error:
+        raise AccessError(f'cannot log in as the OIDC user "{target.user_name}": {error}') from None
+
+
+def _expiry(config: _Config) -> float:
+    if not config.get("id-token"):
+        return 0
+    try:
+        _, claims, _ = config["id-token"].split(".")
+        return float(member(decode(base64.urlsafe_b64decode(f"{claims}==")), "exp") or 0) - _EARLY_SECONDS
+    except (ValueError, TypeError, msgspec.DecodeError):
+        raise AccessError("its id-token is not a JWT; log in again") from None
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[None]:
+    """Take the lock file that kubectl takes to write a kubeconfig."""
+    lock, deadline = f"{path}.lock", time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            os.close(os.open(lock, os.O_CREAT | os.O_EXCL, 0o600))
+            break
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                raise AccessError(f"{lock} exists; delete it if no kubectl or crdhook is running") from None
+            time.sleep(0.05)
+        except OSError as error:
+            raise AccessError(f"new tokens cannot be saved in {path}: {error.strerror}; use a writable copy") from None
+    try:
+        yield
+    finally:
+        os.remove(lock)
+
+
+def _renewed(target: Target, first_read: _Config) -> _Config:
+    config = _saved(target)  # kubectl may have refreshed the tokens since
+    if any(config.get(key) != first_read.get(key) for key in ("idp-issuer-url", "client-id")):
+        raise AccessError(f"its entry in {target.user_file} has changed; run again")
+    if _expiry(config) > time.time():
+        return config
+    for key in ("refresh-token", "idp-issuer-url", "client-id"):
+        if not config.get(key):
+            raise AccessError(f"it has no valid id-token, and no {key} to get one with; log in again")
+    _save(target, {})  # a file that cannot be written must show before the refresh token is spent
+    answer = _refresh(config)
+    tokens = {"id-token": answer.id_token, "refresh-token": answer.refresh_token}
+    changes = {key: token for key, token in tokens.items() if token}
+    _save(target, changes)
+    if not answer.id_token:
+        raise AccessError("the issuer sent no id_token; log in again, with the scope openid")
+    return config | changes
+
+
+def _saved(target: Target) -> _Config:
+    for entry in kubeconfig.read(target.user_file).users:
+        if entry.name == target.user_name and entry.user.auth_provider:
+            return entry.user.auth_provider.config
+    return {}
+
+
+def _save(target: Target, changes: _Config) -> None:
+    """Every other line stays as it is, and so do the file's mode and any link to it."""
+    source = read_source(target.user_file)
+    document = read_documents(source)[0]
+    value = clone(document.root.value)
+    for entry in value["users"]:
+        if member(entry, "name") == target.user_name:
+            entry["user"]["auth-provider"]["config"].update(changes)
+    source.write(source.text[: document.start] + rewrite(document, value) + source.text[document.end :])
+
+
+def _refresh(config: _Config) -> _Answer:
+    issuer = config["idp-issuer-url"].removesuffix("/")
+    status, discovery = _ask(config, f"{issuer}/.well-known/openid-configuration")
+    if not discovery.token_endpoint:
+        raise AccessError(f"{issuer} names no token endpoint (HTTP {status}); check idp-issuer-url")
+    form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
+    client, secret = config["client-id"], config.get("client-secret", "")
+    # Issuers differ in where they take the client's credentials. kubectl tries the header, then the form.
+    basic = urllib3.make_headers(basic_auth=f"{quote_plus(client)}:{quote_plus(secret)}")
+    status, answer = _ask(config, discovery.token_endpoint, form, basic)
+    if status != 200 or answer.error:
+        form["client_id"] = client
+        if secret:
+            form["client_secret"] = secret
+        status, answer = _ask(config, discovery.token_endpoint, form)
+    if status != 200 or answer.error:
+        raise AccessError(f"{issuer} refused the refresh token ({answer.error or f'HTTP {status}'}); log in again")
+    return answer
+
+
+def _ask(
+    config: _Config, url: str, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
+) -> tuple[int, _Answer]:
+    issuer = Cluster(
+        server=url,
+        certificate_authority=config.get("idp-certificate-authority", ""),
+        certificate_authority_data=config.get("idp-certificate-authority-data", ""),
+    )
+    try:
+        response = Connection(issuer, User()).pool.urlopen(
+            "POST" if form else "GET",
+            url,
+            body=urlencode(form) if form else None,
+            headers={"Content-Type": "application/x-www-form-urlencoded", **(headers or {})},
+            timeout=_ISSUER_SECONDS,
+            redirect=not form,
+            retries=urllib3.Retry(total=None, connect=False, read=False, other=0, redirect=5),
+        )
+    except urllib3.exceptions.HTTPError as error:
+        raise AccessError(f"cannot reach {url}: {error.__cause__ or error}") from None
+    try:
+        return response.status, msgspec.json.decode(response.data, type=_Answer)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return response.status, _Answer()

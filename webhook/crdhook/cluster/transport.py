@@ -1,0 +1,127 @@
+"""One request, sent again where that is safe: after a 401, a 429, or a pooled connection that turns out dead."""
+
+import math
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ReadTimeoutError, SSLError
+
+from crdhook.cluster.access.connection import Connection
+from crdhook.cluster.access.entries import Target
+from crdhook.cluster.access.login import Session
+from crdhook.cluster.access.proxy import proxy_for
+from crdhook.cluster.request import ApiError, Request, Unreachable
+from crdhook.files.sources import printable
+from crdhook.jsondata import Object, decode, encode
+
+_CONNECT_SECONDS = 5
+_API_SERVER_SECONDS = 60  # after which it gives up on a request by itself
+_THROTTLED_ATTEMPTS = 12
+_LONGEST_PAUSE_SECONDS = 30
+
+
+class Transport:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.session = Session(target)
+
+    def exchange(self, request: Request, timeout: float) -> tuple[int, Object]:
+        with self._errors_named(request):
+            response = self._send(request, timeout, stream=False)
+            return response.status, decode(response.data or b"{}")
+
+    def stream(self, request: Request, timeout: float) -> Iterator[Object]:
+        """Yield each line of the answer."""
+        with self._errors_named(request):
+            response = self._send(request, timeout, stream=True)
+            try:
+                yield from map(decode, response)
+            finally:
+                response.close()  # a connection that was read to the end is back in the pool already
+                response.release_conn()
+
+    def _send(self, request: Request, timeout: float, *, stream: bool) -> urllib3.BaseHTTPResponse:
+        """A timeout below the API server's own means that someone is waiting, so it covers every attempt together."""
+        connection = self.session.connection()
+        hurried = timeout < _API_SERVER_SECONDS
+        deadline = time.monotonic() + timeout if hurried else math.inf
+        renewed = resent = False
+        throttled = 0
+        while True:
+            seconds = max(min(timeout, deadline - time.monotonic()), 0.1)
+            may_resend = connection.has_idle and request.repeatable and not resent
+            if hurried and may_resend and request.method == "GET":
+                seconds /= 4  # a connection can die in silence, so leave time to try a new one
+            try:
+                response = _attempt(connection, request, seconds, stream)
+            except (ProtocolError, ProxyError, ReadTimeoutError, SSLError):
+                connection.drop_idle()  # whatever ended this connection has probably ended the others
+                if not may_resend or time.monotonic() >= deadline:
+                    raise
+                resent = True
+                continue
+            if response.status < 300:
+                return response
+            refusal = _refusal(response)
+            if refusal.status == 404 and resent and request.method == "DELETE":
+                return urllib3.HTTPResponse(status=200)  # the first attempt deleted it
+            if refusal.status == 401 and not renewed:
+                renewed = True
+                self.session.refused(connection)
+            elif refusal.status == 429:
+                throttled += 1
+                pause = _pause(refusal, throttled)
+                if throttled == _THROTTLED_ATTEMPTS or time.monotonic() + pause >= deadline:
+                    raise refusal
+                time.sleep(pause)
+            else:
+                raise refusal
+            connection = self.session.connection()
+
+    @contextmanager
+    def _errors_named(self, request: Request) -> Iterator[None]:
+        server = self.target.cluster.server
+        try:
+            yield
+        except HTTPError as error:
+            proxy = proxy_for(self.target.cluster)
+            route = f"{server} through the proxy {proxy.url}" if proxy else server
+            raise Unreachable(printable(f"cannot reach the cluster at {route}: {error.__cause__ or error}")) from error
+        except msgspec.DecodeError as error:
+            message = f"{server} did not answer {request.path} with JSON; is it an API server?"
+            raise Unreachable(printable(message)) from error
+
+
+def _attempt(connection: Connection, request: Request, seconds: float, stream: bool) -> urllib3.BaseHTTPResponse:
+    parameters = urlencode({key: value for key, value in request.query.items() if value is not None})
+    defaults = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "crdhook"}
+    return connection.send(
+        request.method,
+        f"{request.path}?{parameters}" if parameters else request.path,
+        {**defaults, **request.headers},
+        body=None if request.body is None else encode(request.body),
+        timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, total=seconds),
+        preload_content=not stream,
+    )
+
+
+def _refusal(response: urllib3.BaseHTTPResponse) -> ApiError:
+    try:
+        body = decode(response.data)
+    except msgspec.DecodeError:
+        body = None
+    if type(body) is not dict:
+        body = {"message": f"HTTP {response.status}: {response.data[:200].decode(errors='replace')}"}
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status, body, float(wait) if wait.isdecimal() else None)
+
+
+def _pause(refusal: ApiError, attempt: int) -> float:
+    if refusal.retry_after is not None:
+        return min(refusal.retry_after, _LONGEST_PAUSE_SECONDS)
+    return min(0.1 * 2.0**attempt, 5) * random.uniform(0.5, 1)
