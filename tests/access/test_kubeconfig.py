@@ -176,12 +176,18 @@ def test_a_missing_entry_has_no_stand_in(desk, missing, message):
     assert message in desk.refusal()
 
 
-def test_a_client_keeps_its_cluster_when_the_context_changes(desk):
-    desk.write("token", token("expired"))
-    desk.use({"tokenFile": "token"})
+def test_a_new_login_is_taken_up_but_no_other_cluster_or_user(desk):
+    desk.use({"token": token("expired")})
     (client := Client()).connect()
-    desk.write("config", desk.config(ROOT, CLOSED, name="prod"))
-    desk.write("token", token("alice"))
+    other_user = desk.config(ROOT, name="admin")
+    other_user["clusters"] = desk.config({})["clusters"]
+    other_user["contexts"] = [{"name": "dev", "context": {"cluster": "dev", "user": "admin"}}]
+    changes = [desk.config(ROOT, name="prod"), desk.config(ROOT, CLOSED), desk.config(ROOT | {"as": "bob"}), other_user]
+    for changed in [*changes, "a: ["]:
+        desk.write("config", changed)
+        with pytest.raises(CrdhookError, match="refused the credentials"):
+            whoami(client)
+    desk.write("config", desk.config(ALICE) | {"current-context": "prod"})
     assert whoami(client)["username"] == "alice"
 
 

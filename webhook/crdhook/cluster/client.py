@@ -48,7 +48,7 @@ class Client:
 
     @property
     def target(self) -> Target:
-        """The cluster and the user. The kubeconfig is read once, so they stay the same. Logs nobody in."""
+        """The cluster and the user. They are chosen once, and stay the same. Logs nobody in."""
         return self._open().target
 
     def connect(self) -> None:

@@ -73,6 +73,11 @@ class User(Struct, rename="kebab", omit_defaults=True):
     def has_certificate(self) -> bool:
         return bool(self.client_certificate or self.client_certificate_data)
 
+    def without_credentials(self) -> "User":
+        return User(
+            as_user=self.as_user, as_uid=self.as_uid, as_groups=self.as_groups, as_user_extra=self.as_user_extra
+        )
+
 
 class Context(Struct):
     cluster: str = ""
@@ -107,6 +112,8 @@ class Target:
     user_name: str = ""
     user_file: str = ""
     """The kubeconfig that defines the user."""
+    files: tuple[str, ...] = ()
+    """Every kubeconfig that was merged."""
 
     def __str__(self) -> str:
         where = "this pod's cluster" if self.context is None else f'context "{self.context}"'

@@ -40,6 +40,18 @@ def find_target(kubeconfig: str | None, context: str | None) -> Target:
         raise AccessError(f"cannot use the kubeconfig {source}: {error}") from None
 
 
+def with_saved_credentials(target: Target) -> Target:
+    """Take up a login made since the files were read, unless they now mean another cluster or user."""
+    try:
+        now = _choose({path: read(path) for path in target.files if os.path.isfile(path)}, target.context)
+    except AccessError:
+        return target
+    same_user = (
+        now.user_name == target.user_name and now.user.without_credentials() == target.user.without_credentials()
+    )
+    return now if same_user and now.cluster == target.cluster else target
+
+
 def _present(paths: list[str]) -> Iterator[str]:
     """Only a missing file is passed over. Passing over an unreadable one could choose another cluster."""
     for path in filter(None, paths):
@@ -102,10 +114,8 @@ def _choose(files: _Files, name: str | None) -> Target:
     for fault in _user_faults(user):
         raise AccessError(f'the user "{context.user}" {fault}')
     if cluster.server.startswith("http:"):  # kubectl sends no credentials without TLS
-        user = User(
-            as_user=user.as_user, as_uid=user.as_uid, as_groups=user.as_groups, as_user_extra=user.as_user_extra
-        )
-    return Target(name, cluster, user, context.user, user_file)
+        user = user.without_credentials()
+    return Target(name, cluster, user, context.user, user_file, tuple(files))
 
 
 def _first(files: _Files, what: str, name: str) -> tuple[str, Entry]:

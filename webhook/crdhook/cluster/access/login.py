@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from crdhook.cluster.access import oidc, plugin
 from crdhook.cluster.access.connection import Connection
 from crdhook.cluster.access.entries import AccessError, Login, Target, User
+from crdhook.cluster.access.kubeconfig import with_saved_credentials
 
 _TOKEN_FILE_SECONDS = 60
 
 
 class Session:
-    """Renews credentials, but never changes its target, whatever becomes of the kubeconfig. Safe between threads."""
+    """Renews credentials, but keeps its cluster and user, whatever becomes of the kubeconfig. Safe between threads."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -36,6 +37,7 @@ class Session:
         with self._lock:
             if self._connection is connection:
                 self._connection = None
+                self._target = with_saved_credentials(self._target)
 
 
 def _log_in(target: Target) -> Login:
