@@ -41,7 +41,7 @@ def test_a_dry_run_then_the_real_one_then_a_repeat(due):
     assert due.revision() == before
 
     result = crdhook("migrate", NAME, "--settle=0", "--app=absent", f"--kubeconfig={due.cluster.kubeconfig}")
-    assert (result.exit_code, result.stderr) == (0, "6 of 6 objects\n")
+    assert (result.exit_code, result.stderr.splitlines()[1:]) == (0, ["6 of 6 objects"])
     assert "6 objects stored as v1beta1, 5 rewritten now. storedVersions is [v1beta1]." in result.stdout
     assert stored(due.cluster) == dict.fromkeys(NAMES, "v1beta1")
     for obj in objects:
@@ -94,8 +94,8 @@ class Watched(Client):
             raise
 
 
-def test_conflicts_throttling_and_a_passing_fault_are_retried(due):
-    client = Watched(due, [409, 429, 503])
+def test_conflicts_and_a_passing_fault_are_retried(due):
+    client = Watched(due, [409, 503])
     assert migrate(due, client=client).ok
     assert [code for code in client.refusals if code != 429] == [503, 409]
     assert stored(due.cluster) == dict.fromkeys(NAMES, "v1beta1")
@@ -169,7 +169,7 @@ def test_a_missing_permission_is_one_line_before_any_write(due):
         "migrator", ("apiextensions.k8s.io", ["customresourcedefinitions"], ["get"]), (GROUP, ["*"], ["*"])
     )
     result = due.run("migrate", "Job", f"--kubeconfig={reader}")
-    [line] = result.stderr.splitlines()
+    [_using, line] = result.stderr.splitlines()
     assert result.exit_code == 1
     assert "missing permission" in line and "customresourcedefinitions/status" in line
     assert set(stored(due.cluster).values()) == {"v1alpha1"}

@@ -1,6 +1,7 @@
 """The built-in mutator that keeps clients from erasing, reverting or forging the stash."""
 
 from crdhook.admission import ownership
+from crdhook.admission.emptied import without_emptied_nulls
 from crdhook.admission.inheritance import inherit, refresh
 from crdhook.admission.losses import warnings
 from crdhook.admission.removals import finish_removals
@@ -34,10 +35,16 @@ def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Ob
     if write.old is None:
         obj = _created(converter, obj, forgotten, events)
     else:
-        obj = inherit(converter, write.old, obj, forgotten, events)
-        obj = finish_removals(converter, ownership.given_back(converter, obj, write), write)
+        obj = _as_with_one_version(converter, inherit(converter, write.old, obj, forgotten, events), write)
     obj = ownership.without_stash(converter, obj)
     return _with_status(obj, write.object) if has_status else obj
+
+
+def _as_with_one_version(converter: Converter, obj: Object, write: Write) -> Object:
+    """Mend what field management gets wrong because it sees the stash as one annotation."""
+    obj = without_emptied_nulls(converter, obj, write)
+    obj = ownership.given_back(converter, obj, write)
+    return finish_removals(converter, obj, write)
 
 
 def _created(converter: Converter, obj: Object, forgotten: set[str], events: list[Event]) -> Object:
@@ -62,7 +69,7 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     obj = inherit(converter, old, unguarded, set(), events, status=True)
     if is_first_status(converter, old):
         obj = _with_restored_status(converter, obj, sent, events)
-    obj = finish_removals(converter, ownership.given_back(converter, obj, write), write)
+    obj = _as_with_one_version(converter, obj, write)
 
     note = None
     if _stored_status(converter, obj) != _stored_status(converter, _with_status(unguarded, obj)):

@@ -43,7 +43,7 @@ def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
     view, stored = (converter.convert(each, version, storable=False) for each in (obj, write.old))
     kept = owned.pop(version, {})
     result = view
-    # An entry that is gone altogether may have been deleted by hand, so then only what the stash hides may go.
+    # An entry that is gone altogether may have been deleted by hand, so then only what apply would revive may go.
     for blind in [""] if fieldsets.applied(obj, write.manager, write.subresource) else sorted(owned):
         released = list(_released(_content(fieldsets.union([previous["fieldsV1"]])), kept, result, stored, ()))
         result = _Removal(converter, result, blind, owned).carry_out(released) if released else result
@@ -52,6 +52,10 @@ def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
 
 def _content(fields: FieldSet) -> FieldSet:
     return {key: child for key, child in fields.items() if key != "f:metadata"}
+
+
+def _is_scalar(value: Any) -> bool:
+    return value is not MISSING and type(value) not in (dict, list)
 
 
 def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Path) -> Iterator[_Released]:
@@ -70,7 +74,7 @@ def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Pat
 
 
 class _Removal:
-    """Removes what no manager in another version owns any of, and, if it is given, the version `blind` cannot see."""
+    """Removes what no manager in another version owns any of, and, if it is given, `blind` has no field for."""
 
     def __init__(self, converter: Converter, view: Object, blind: str, owned: dict[str, FieldSet]) -> None:
         self._converter, self._view, self._blind, self._owned = converter, view, blind, owned
@@ -99,11 +103,11 @@ class _Removal:
         harmed: set[Path] = set()
         for version, before in self._before.items():
             after = self._seen(trial, version)
+            owned = zip(*(fieldsets.leaves(self._owned[version], each) for each in (before, after)), strict=False)
+            changed = [path for (path, old), (_, new) in owned if not same(old, new)]
             if version == self._blind:
-                changed = list(unlike_both(after, before, before))
-            else:
-                owned = zip(*(fieldsets.leaves(self._owned[version], each) for each in (before, after)), strict=False)
-                changed = [path for (path, old), (_, new) in owned if not same(old, new)]
+                # A field or item that would go there too is one that a real apply would have removed by itself.
+                changed += [path for path in unlike_both(after, before, before) if not _is_scalar(get(after, path))]
             harmed |= {locate(self._converter.definition.versions[version].schema, path)[1] for path in changed}
         return harmed
 

@@ -8,12 +8,29 @@ from crdhook.cli.sweeping import chosen, chunk_option, kinds_argument
 from crdhook.cluster.client import Client
 from crdhook.cluster.lifecycle.api import Api
 from crdhook.cluster.lifecycle.audit import audit
+from crdhook.errors import DefinitionError
+from crdhook.schema.paths import Path, parse
+
+
+def _paths(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[Path]:
+    try:
+        return [parse(text.removeprefix(".")) for text in texts]
+    except DefinitionError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command("audit")
 @kinds_argument
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.  [default: all]")
 @click.option("-A", "--all-namespaces", hidden=True, expose_value=False, is_flag=True)
+@click.option(
+    "--allow",
+    "allowed",
+    multiple=True,
+    metavar="PATH",
+    callback=_paths,
+    help="Accept differences at or below this path, such as spec.tasks[*].timeout. May be repeated.",
+)
 @chunk_option
 @output_option
 @app_option
@@ -21,6 +38,7 @@ from crdhook.cluster.lifecycle.audit import audit
 def command(
     kinds: tuple[str, ...],
     namespace: str | None,
+    allowed: list[Path],
     chunk_size: int,
     output: str,
     app_location: str,
@@ -29,8 +47,9 @@ def command(
 ) -> None:
     """Run the local app over every live object, and write nothing.
 
-    Reports the objects that would not convert, lose a field, break a check or depend on a stash, and the field
-    managers that still write an old version. Run it before each upgrade.
+    Compares each served version, as the live webhook gives it, with what the app would give. Also reports the objects
+    that would not convert, lose a field, break a check or depend on a stash, and the field managers that still write
+    an old version. Run it before each release, and before each rollback.
     """
     api = Api(Client(kubeconfig, context), page_size=chunk_size)
-    finish([audit(api, kind, namespace) for kind in chosen(app_location, kinds)], output)
+    finish([audit(api, kind, namespace, allowed) for kind in chosen(app_location, kinds)], output)

@@ -9,7 +9,7 @@ from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import Client
 from crdhook.cluster.lifecycle.api import METADATA_LIST
-from crdhook.cluster.lifecycle.report import Report
+from crdhook.cluster.lifecycle.report import Findings, Report
 from crdhook.cluster.names import CRDS
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import read_documents
@@ -60,7 +60,7 @@ def _renamed(new: Definition, others: list[Definition]) -> Definition | None:
 def _report(old: Definition | None, new: Definition) -> Report:
     if old is None:
         return Report(new.name, "This CRD is new, so nothing breaks.")
-    report = Report(new.name, findings=list(crd_changes(old, new)))
+    report = Report(new.name, findings=Findings(crd_changes(old, new)))
     report.counts["breaking"] = breaking = report.count("error")
     report.summary = f"{counted(breaking, 'breaking change')}." if breaking else "No breaking changes."
     return report

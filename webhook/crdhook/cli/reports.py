@@ -1,14 +1,18 @@
 """Printing the reports of the lifecycle commands, as a table or as data."""
 
 import json
+import textwrap
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import islice
 from typing import NoReturn
 
 import click
 
-from crdhook.cluster.lifecycle.report import Report
+from crdhook.cluster.lifecycle.report import Findings, Report
 from crdhook.files.sources import printable
+from crdhook.jsondata import Object
 from crdhook.schema.changes import Finding
 
 FORMAT = 1
@@ -28,33 +32,55 @@ def finish(reports: list[Report], output: str) -> NoReturn:
     if output == "table":
         click.echo("\n\n".join(map(table, reports)))
     else:
-        from crdhook.files.emit import dump
-
-        resources = [
-            {
-                "name": report.resource,
-                "ok": report.ok,
-                "summary": report.summary,
-                "counts": dict(report.counts),
-                "findings": [asdict(finding) for finding in report.findings],
-            }
-            for report in reports
-        ]
-        data = {"format": FORMAT, "ok": ok, "resources": resources}
-        click.echo(json.dumps(data, indent=2) if output == "json" else dump(data).rstrip("\n"))
+        for text in _as_json(reports, ok) if output == "json" else _as_yaml(reports, ok):
+            click.echo(text, nl=False)
     raise click.exceptions.Exit(0 if ok else 1)
+
+
+def _head(report: Report) -> Object:
+    return {"name": report.resource, "ok": report.ok, "summary": report.summary, "counts": dict(report.counts)}
+
+
+class _Streamed(list[Object]):
+    """The standard encoder takes this for a list, and reads one finding at a time."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+
+    def __iter__(self) -> Iterator[Object]:
+        return map(asdict, self._findings)
+
+    def __len__(self) -> int:
+        return len(self._findings)
+
+
+def _as_json(reports: list[Report], ok: bool) -> Iterator[str]:
+    resources = [_head(report) | {"findings": _Streamed(report.findings)} for report in reports]
+    parts = json.JSONEncoder(indent=2).iterencode({"format": FORMAT, "ok": ok, "resources": resources})
+    while text := "".join(islice(parts, 4096)):
+        yield text
+    yield "\n"
+
+
+def _as_yaml(reports: list[Report], ok: bool) -> Iterator[str]:
+    from crdhook.files.emit import dump
+
+    yield f"{dump({'format': FORMAT, 'ok': ok})}resources:\n"
+    for report in reports:
+        yield f"{dump([_head(report)])}  findings:{'' if report.findings else ' []'}\n"
+        yield from (textwrap.indent(dump([asdict(finding)]), "  ") for finding in report.findings)
 
 
 def table(report: Report) -> str:
     """The worst first. Rows that share a fix have it once, below the last of them."""
-    order = list(_COLOURS)
-    findings = sorted(report.findings, key=lambda finding: (order.index(finding.level), finding.check))
     rows, seen = [], Counter[tuple[str, str]]()
-    for finding in findings:
+    for finding in report.findings:
         seen[finding.level, finding.check] += 1
         # Data that is about to be dropped is never left out.
         if seen[finding.level, finding.check] <= _ROWS or finding.check == "data":
             rows.append(finding)
+    order = list(_COLOURS)
+    rows.sort(key=lambda finding: (order.index(finding.level), finding.check))
     lines = [click.style(printable(report.resource), bold=True), *_lines(rows)]
     for (level, check), number in seen.items():
         if number > _ROWS and check != "data":

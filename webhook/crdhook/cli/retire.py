@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from itertools import islice
 
 import click
 
@@ -11,7 +12,7 @@ from crdhook.cli.reports import finish, output_option, table
 from crdhook.cli.sweeping import migration_options
 from crdhook.cluster.access.entries import Target
 from crdhook.cluster.lifecycle.migrate import Migration
-from crdhook.cluster.lifecycle.report import Report
+from crdhook.cluster.lifecycle.report import Findings, Report
 from crdhook.cluster.lifecycle.retire import Retirement
 from crdhook.errors import CrdhookError
 
@@ -51,7 +52,8 @@ def command(
         planned = len(report.findings)
         retirement.carry_out(report)
         if output == "table" and not migration.dry_run and sys.stdout.isatty() and sys.stderr.isatty():
-            report = Report(report.resource, report.summary, report.findings[planned:])  # the rest is on the screen
+            later = Findings(islice(report.findings, planned, None))  # the rest is on the screen
+            report = Report(report.resource, report.summary, later)
     finish([report], output)
 
 

@@ -65,7 +65,8 @@ def migration_options(command: Callable[..., None]) -> Callable[..., None]:
         show_default=True,
         metavar="TIME",
         callback=parsed(duration),
-        help="How long other API servers get to see the storage version before the first write.",
+        help="How long other API servers get to see a change of the CRD's versions. Writes that began by then get "
+        "60s more. 0 waits for neither.",
     )
     @click.option("-n", "--namespace", hidden=True, expose_value=False, callback=_refuse_namespace)
     @click.option("-A", "--all-namespaces", hidden=True, expose_value=False, is_flag=True)
@@ -76,7 +77,8 @@ def migration_options(command: Callable[..., None]) -> Callable[..., None]:
 
         def migration_of(name: str) -> Migration:
             announce(api.client)
-            return Migration(api, api.crd(name), Progress(), dry_run=dry_run, settle=settle.total_seconds())
+            say = functools.partial(click.echo, err=True)
+            return Migration(api, api.crd(name), Progress(), dry_run=dry_run, settle=settle.total_seconds(), say=say)
 
         command(migration_of=migration_of, **others)
 

@@ -1,25 +1,40 @@
-"""The local app, tried on every live object. Only reads."""
+"""The local app, tried on every live object and compared with the webhook that is live. Only reads."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
+from typing import Any
 
 from crdhook.admission import fieldsets
 from crdhook.admission.request import Write
-from crdhook.cluster.lifecycle.api import Api
+from crdhook.cluster.lifecycle.api import Api, stored_versions
+from crdhook.cluster.lifecycle.differences import differences, stored_candidates
 from crdhook.cluster.lifecycle.report import Report, name_of
+from crdhook.cluster.lifecycle.side_by_side import SideBySide
 from crdhook.cluster.lifecycle.stashed import real_data, stashed_versions
 from crdhook.cluster.names import CRDS
 from crdhook.conversion.events import Event
+from crdhook.conversion.status_note import is_note
 from crdhook.errors import ConversionError, CrdhookError
-from crdhook.jsondata import Object
+from crdhook.jsondata import MISSING, Object, encode
 from crdhook.plurals import counted
 from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
 from crdhook.schema.definition import Definition
-from crdhook.schema.paths import show
+from crdhook.schema.paths import Path, show, under
 from crdhook.schema.validation import prune, validate
 
-_COUNTS = {"convert": "unconvertible", "pruned": "pruned", "schema": "invalid", "check": "invalid", "stash": "stashed"}
+_COUNTS = {
+    "convert": "unconvertible",
+    "differs": "differing",
+    "pruned": "pruned",
+    "lost": "pruned",
+    "schema": "invalid",
+    "check": "invalid",
+    "stash": "stashed",
+}
+_LONGEST_VALUE = 400
 
 
 @dataclass
@@ -36,7 +51,7 @@ class Writers:
 
     def note(self, obj: Object) -> None:
         times: dict[tuple[str, str], str] = {}
-        for entry in fieldsets.entries(obj):
+        for entry in filterfalse(is_note, fieldsets.entries(obj)):
             key = entry.get("apiVersion", "").rpartition("/")[2], entry.get("manager", "")
             times[key] = max(times.get(key, ""), entry.get("time", ""))
         for key, time in times.items():
@@ -56,22 +71,35 @@ def superseded(kind: Kind) -> set[str]:
     return deprecated | {leg.source.name for leg in kind.converter.legs if leg.up}
 
 
-def audit(api: Api, kind: Kind, namespace: str | None) -> Report:
+def audit(api: Api, kind: Kind, namespace: str | None, allowed: Sequence[Path] = ()) -> Report:
+    """Differences at or below an `allowed` path are intended."""
     app = kind.definition
     report = Report(app.name)
     counts, writers = report.counts, Writers()
-    counts.update(dict.fromkeys(("objects", *_COUNTS.values()), 0))
+    counts.update(dict.fromkeys(("objects", "unconvertible", "pruned", "invalid", "stashed"), 0))
     if (crd := api.client.find(f"{CRDS}/{app.name}")) is None:
         report.summary = "The cluster does not have this CRD, so there is nothing to audit."
         return report
     live = Definition(crd)
-    shared = [name for name in (live.storage, *live.served) if name in live.served and name in app.versions]
+    shared = [
+        name for name in dict.fromkeys((live.storage, *live.served)) if name in live.served and name in app.versions
+    ]
     if not shared:
         raise CrdhookError(f"the cluster serves no version of {app.name} that this app has; see `crdhook diff`")
-    for obj in api.objects(live, shared[0], namespace):
+    for name in stored_versions(live):
+        if name not in shared:
+            message = "may hold objects but cannot be read, so a change in how they convert would go unseen"
+            report.add("warning", "read", name, message, "run `crdhook migrate` to a version that is served")
+
+    def unreadable(subject: str, message: str) -> None:
+        report.add("error", "read", subject, message, "see `crdhook doctor`; the audit needs the live webhook")
+
+    for views in SideBySide(api, live, shared, unreadable).objects(namespace):
+        obj = next(views[name] for name in shared if name in views)
         writers.note(obj)
-        found = [Finding(level, check, name_of(obj), text, fix) for level, check, text, fix in _faults(kind, obj)]
-        report.findings += dict.fromkeys(found)
+        faults = (*_faults(kind, obj), *_release(kind, live, views, allowed))
+        found = dict.fromkeys(Finding(level, check, name_of(obj), text, fix) for level, check, text, fix in faults)
+        report.findings += found
         counts.update({"objects", *(_COUNTS[f.check] for f in found if f.level == "error" or f.check == "stash")})
     for version, manager, text in writers:
         if version not in app.versions:
@@ -81,8 +109,8 @@ def audit(api: Api, kind: Kind, namespace: str | None) -> Report:
             report.add("warning", "manager", manager, text, f"move it to another version before {version} goes")
     report.summary = (
         f"{counted(counts['objects'], 'object')}: {counts['unconvertible']:,} would not convert, "
-        f"{counts['pruned']:,} would lose a field, {counts['invalid']:,} break a check or the schema, "
-        f"{counts['stashed']:,} depend on a stash."
+        f"{counts['differing']:,} would read differently, {counts['pruned']:,} would lose a field, "
+        f"{counts['invalid']:,} break a check or the schema, {counts['stashed']:,} depend on a stash."
     )
     return report
 
@@ -105,11 +133,13 @@ def _faults(kind: Kind, obj: Object) -> Iterator[_Fault]:
         except ConversionError as error:
             yield "error", "convert", str(error), ""
             continue
-        for event in events:
-            # That an older version cannot express a value is legal.
-            if event.kind in ("raised", "pruned") or (event.kind == "declined" and event.up):
-                message = f"{show(event.path)} does not convert to {version.name}: {event.reason}"
-                yield "error", "convert", message, f"mend the value, or {event.rule or 'the rule'}"
+        # Once the storage version has switched, a value that did not go up is in the stash of what was listed.
+        for leg in converter.legs:
+            if leg.up and leg.source is version and leg not in converter.route(own.name, leg.target.name):
+                met: list[Event] = []
+                leg.run(view, met)
+                yield from _unconverted(met, leg.target.name)
+        yield from _unconverted(events, version.name)
         if version.name in (own.name, app.storage):
             for violation in validate(version.schema, version.schema.defaulted(view)):
                 message = f"{show(violation.path)} {violation.message} in {version.name}"
@@ -120,6 +150,51 @@ def _faults(kind: Kind, obj: Object) -> Iterator[_Fault]:
             yield "error", "check", f"{broken} ({broken.source})", "mend the object, or loosen the check"
         for warned in verdict.warnings:
             yield "warning", "check", f"{warned} ({warned.source})", ""
+
+
+def _unconverted(events: list[Event], version: str) -> Iterator[_Fault]:
+    for event in events:
+        # That an older version cannot express a value is legal.
+        if event.kind in ("raised", "pruned") or (event.kind == "declined" and event.up):
+            message = f"{show(event.path)} does not convert to {version}: {event.reason}"
+            yield "error", "convert", message, f"mend the value, or {event.rule or 'the rule'}"
+
+
+def _release(kind: Kind, live: Definition, views: dict[str, Object], allowed: Sequence[Path]) -> Iterator[_Fault]:
+    """What would change for the object's clients if this app took over from the webhook that is live."""
+
+    def level(path: Path) -> Level:
+        return "info" if any(under(path, each) for each in allowed) else "error"
+
+    differing = set()
+    for version, path, today, expected, assumed in differences(kind.converter, live, views):
+        differing.add(version)
+        message = f"{show(path)} in {version} is {_value(today)} today, and would be {_value(expected)}"
+        message += f" if it is stored as {assumed}" if assumed else ""
+        if level(path) == "error":
+            pattern = shlex.quote(show(live.versions[version].schema.pattern(path)))
+            yield "error", "differs", message, f"mend the rule; or, if that is intended, pass --allow {pattern}"
+        else:
+            yield "info", "allowed", message, ""
+    stored = views[next(iter(stored_candidates(live, views) or views))]
+    if not kind.converter.can_stash or not kind.converter.read_stash(stored).records:
+        return
+    schema, events = kind.converter.version_of(stored).schema, list[Event]()
+    kind.converter.refreshed(schema.defaulted(prune(schema, stored)[0]), events)
+    for event in events:
+        field = f"{show(event.path)} of {event.version}"
+        if event.kind == "moved":
+            yield "info", "moves", f"the next write moves {field} out of the stash", ""
+        elif event.kind in ("dropped", "corrupt") and event.path and event.version not in differing:
+            fix = (
+                "release this crdhook with the app that is live, run `crdhook migrate`, and audit again; or --allow it"
+            )
+            yield level(event.path), "lost", f"the next write drops {field}: {event.reason}", fix
+
+
+def _value(value: Any) -> str:
+    text = "absent" if value is MISSING else encode(value).decode()
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
 def _stash(kind: Kind, obj: Object) -> Iterator[_Fault]:

@@ -1,10 +1,10 @@
 """Rewrite every object in the storage version, and only then say so in storedVersions."""
 
-import base64
-import hashlib
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 from crdhook.admission import fieldsets
@@ -12,9 +12,11 @@ from crdhook.cluster.client import ApiError, Unreachable
 from crdhook.cluster.lifecycle.api import Api, has_webhook, is_forbidden, path_of, readable_version, stored_versions
 from crdhook.cluster.lifecycle.erasure import ConversionDown, require_conversion, restore_owners
 from crdhook.cluster.lifecycle.report import Report, name_of
+from crdhook.cluster.lifecycle.storage_switch import REQUEST_SECONDS, await_discovery, seconds_since_switch
 from crdhook.cluster.names import CRDS
+from crdhook.conversion import stash
 from crdhook.errors import CrdhookError
-from crdhook.jsondata import Object, same
+from crdhook.jsondata import Object, member, same
 from crdhook.plurals import counted
 from crdhook.schema.crd_changes import disagreements
 from crdhook.schema.definition import Definition
@@ -27,11 +29,21 @@ Edit = Callable[[Object], Object]
 _WORKERS = 4
 _LISTED_FAILURES = 1000
 _OUTAGE = 12  # this many server errors in a row mean that the webhook is down, not that the objects are bad
-_DISCOVERY_SECONDS = 30
 
 
 class Migration:
-    def __init__(self, api: Api, live: Definition, progress: Progress, *, dry_run: bool, settle: float) -> None:
+    def __init__(
+        self,
+        api: Api,
+        live: Definition,
+        progress: Progress,
+        *,
+        dry_run: bool,
+        settle: float,
+        say: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """Other API servers get `settle` seconds to see a change of the CRD. With 0 it waits for nothing."""
+        self._say = say
         self.api = api
         self.live = live
         self.dry_run = dry_run
@@ -43,6 +55,8 @@ class Migration:
     def run(self, report: Report, then: Edit | None = None) -> None:
         """`then` gets each object once it is migrated; a CrdhookError from it counts as that object's failure."""
         self._prepare()
+        if self._stale or then:
+            self._wait_out_earlier_writes()
         report.counts.update(objects=0, rewritten=0, deleted=0, failed=0)
         pool = ThreadPoolExecutor(_WORKERS)
         try:
@@ -65,22 +79,16 @@ class Migration:
             # A missing permission for the last step should show before the first.
             self.api.call(partial(self.api.patch, f"{CRDS}/{live.name}/status", {}, dry_run=True))
         if self._stale and not self.dry_run:
-            self._await_storage()
+            await_discovery(self.api, live)
 
-    def _await_storage(self) -> None:
-        """An API server that has not seen the switch yet would write the old version back."""
-        live, deadline = self.live, time.monotonic() + _DISCOVERY_SECONDS
-        digest = hashlib.sha256(f"{live.group}/{live.storage}/{live.kind}".encode()).digest()
-        wanted = base64.b64encode(digest[:8]).decode()
-        while True:
-            listed = self.api.call(partial(self.api.client.find, f"/apis/{live.group}/{self._version}")) or {}
-            found = (each for each in listed.get("resources", ()) if each["name"] == live.plural)
-            if any(each.get("storageVersionHash", wanted) == wanted for each in found):
-                break
-            if time.monotonic() > deadline:
-                raise CrdhookError(f"the API server does not store {live.name} as {live.storage} yet; try again")
-            time.sleep(0.2)
-        time.sleep(self._settle)  # discovery speaks for one API server, and there may be others
+    def _wait_out_earlier_writes(self) -> None:
+        """Discovery speaks for one API server, and for none of the requests that it has begun already."""
+        if self.dry_run or not self._settle:
+            return
+        seconds = self._settle + REQUEST_SECONDS - seconds_since_switch(self.api, self.live)
+        if seconds > 0:
+            self._say(f"Waiting {math.ceil(seconds)} s for writes that began before the CRD's versions last changed")
+            time.sleep(seconds)
 
     def _sweep(self, report: Report, pool: ThreadPoolExecutor, then: Edit | None) -> None:
         counts, outage = report.counts, 0
@@ -117,6 +125,7 @@ class Migration:
                 )
                 if not self.dry_run:
                     written = restore_owners(self.api, path_of(self.live, self._version, obj), owners, written)
+                    written = self._with_current_stash(written)
             if then:
                 then(written)
         except CrdhookError as error:
@@ -124,6 +133,18 @@ class Migration:
                 raise
             return "deleted" if self._is_gone(obj, error) else error
         return "rewritten" if written["metadata"]["resourceVersion"] != obj["metadata"]["resourceVersion"] else ""
+
+    def _with_current_stash(self, obj: Object) -> Object:
+        """Have the guard save a stash of release 0.1.0 again, so that it outlives a change of the rules."""
+        text = member(obj, "metadata", "annotations", f"{self.live.name}/stash")
+        if text is None or all(record.to for record in stash.read(text, "", []).records):
+            return obj
+        path = path_of(self.live, self._version, obj)
+        with suppress(ApiError):  # the object is migrated all the same, and `audit` reports a stash that is at risk
+            return restore_owners(
+                self.api, path, fieldsets.entries(obj), self.api.call(partial(self.api.patch, path, {}))
+            )
+        return obj
 
     def _orphaned(self, obj: Object) -> str | None:
         versions = (entry.get("apiVersion", "").rpartition("/")[2] for entry in fieldsets.entries(obj))
