@@ -92,7 +92,8 @@ async def streamed(obj):
 @pytest.mark.parametrize("check", [awaited, streamed, lambda obj: Problem("spec.ps", "no")])
 def test_ways_to_report(check):
     assert denials(checked(check), thing("v1", {})) == ["spec.ps: no"]
-    assert update(checked(check), {}, {"note": "x"}) == []
+    assert update(checked(check), {}, {"note": "x"}) == ["spec.ps: no"]
+    assert update(checked(check, ratchet=True), {}, {"note": "x"}) == []
 
 
 @pytest.mark.parametrize(("check", "text"), [(lambda obj: "bad", "not str"), (lambda obj: exit(3), "SystemExit")])
@@ -151,7 +152,8 @@ def test_an_old_violation_may_stay_but_not_change(check):
         resource.check("v2")(check)
     assert denials(resource, thing("v1", spec))
     assert not update(resource, spec, {})
-    assert not update(resource, spec, {"note": "x"}, labels={"team": "a"})
+    assert not update(resource, spec, {}, labels={"team": "a"})
+    assert bool(update(resource, spec, {"note": "x"}, labels={"team": "a"})) == (check is by_raising)
     assert not update(resource, spec, {"ps": 2})
     assert update(resource, spec, {"ps": 6})
     assert update(resource, spec, {"workerCount": 1})

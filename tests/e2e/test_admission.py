@@ -45,6 +45,17 @@ class TestOldViolations:
         assert cluster.request("GET", beta.path).body["items"] == []
 
 
+def test_one_patch_cannot_forget_a_hidden_limit_and_exceed_it(cluster):
+    alpha, beta = (Api(cluster, f"ml.example.com/{version}", "TrainJob") for version in ("v1alpha1", "v1beta1"))
+    spec = {"image": IMAGE, "workerReplicas": 2, "elastic": {"minReplicas": 1, "maxReplicas": 4}}
+    beta.create(spec)
+    forget = {"metadata": {"annotations": {"trainjobs.ml.example.com/forget": "v1beta1"}}}
+    assert "an update of its own" in alpha.kubectl_patch(forget | {"spec": {"workerCount": 99}}, check=False).stderr
+    assert beta.spec() == spec
+    cluster.kubectl("annotate", alpha.resource, "demo", "trainjobs.ml.example.com/forget=v1beta1")
+    assert beta.spec() == {"image": IMAGE, "workerReplicas": 2}
+
+
 def test_an_object_that_predates_a_constraint_still_reaches_the_checks(empty_cluster):
     cluster, name = empty_cluster, "trainjobs.ml.example.com"
     cluster.install()

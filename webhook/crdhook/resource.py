@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from crdhook.admission.hooks import Check, Mutator
+from crdhook.admission.immutable_fields import immutable_check
 from crdhook.admission.pipeline import Admission
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.rules import Rule
+from crdhook.errors import DefinitionError
 from crdhook.jsondata import Object, clone
 from crdhook.schema.definition import Definition
+from crdhook.schema.paths import parse
 from crdhook.schema.version import Version
 
 if TYPE_CHECKING:
@@ -69,27 +73,52 @@ class Resource:
         self._kind.converter.add_step(older, newer, rules)
 
     def check(
-        self, version: str, *, on: str | Iterable[str] = ("CREATE", "UPDATE"), warn: bool = False
+        self,
+        version: str,
+        *,
+        on: str | Iterable[str] = ("CREATE", "UPDATE"),
+        warn: bool = False,
+        ratchet: bool | None = None,
     ) -> Callable[[_Hook], _Hook]:
         """Register a function that yields a `Problem` for each fault of an object, seen in `version`.
 
         It may also take parameters named `old` and `request`. `on` lists CREATE, UPDATE, DELETE and STATUS.
         With `warn`, its problems are warnings.
+
+        An update is excused a violation that is an old fault of the object. `ratchet=False` excuses none, which a check
+        that consults anything outside the object needs. `ratchet=True` also excuses those that depend on the writer or
+        the operation, or on nothing in the object.
         """
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
-            self._kind.admission.checks.append(Check(function, info, on, warn=warn))
+            self._kind.admission.checks.append(Check(function, info, on, warn=warn, ratchet=ratchet))
             return function
 
         return register
+
+    def immutable(self, version: str, *paths: str) -> None:
+        """Refuse an update that changes, sets or clears one of these fields of `version`.
+
+        `[*]` matches the items of a keyed list by their keys, and `.*` the entries of a map. Both may come and go.
+        Raises `DefinitionError` for a path that the version lacks.
+        """
+        definition = self._kind.definition
+        info = replace(definition.version(version), model=None)  # dicts hold every field, metadata too
+        if not paths:
+            raise DefinitionError(f"{definition.kind}: immutable({version!r}) needs paths, such as 'spec.image'")
+        for path in paths:
+            function = immutable_check(info, path, f"{definition.kind}: immutable({path!r})")
+            through_status = info.has_status and parse(path)[0] == "status"
+            on = ("UPDATE", "STATUS") if through_status else ("UPDATE",)
+            self._kind.admission.checks.append(Check(function, info, on, warn=False))
 
     def mutate(self, version: str) -> Callable[[_Hook], _Hook]:
         """Register a function that edits an object in place, seen in `version`, on CREATE and UPDATE."""
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
-            self._kind.admission.mutators.append(Mutator(function, info))
+            self._kind.admission.mutators.append(Mutator(function, info, self._kind.admission.checks))
             return function
 
         return register

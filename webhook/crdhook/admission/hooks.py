@@ -1,14 +1,17 @@
 """Users' checks and mutators: how they are declared and called."""
 
+import dis
 import inspect
+import threading
 import time
 from collections.abc import AsyncIterable, Callable, Iterable
+from contextlib import suppress
 from functools import cache, cached_property
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from crdhook.admission.quick import is_quick
-from crdhook.admission.request import Problem, Write
+from crdhook.admission.request import CURRENT_CALL, HookCall, Problem, Write
 from crdhook.errors import DefinitionError
 from crdhook.schema.definition import VersionInfo
 
@@ -33,20 +36,26 @@ class Hook:
             raise DefinitionError(
                 f"{self.label} must take the object first, and then only parameters named old and request"
             ) from None
-        self.wants_old, self._wants_request = "old" in asked, "request" in asked
+        self.wants_old, self.wants_request = "old" in asked, "request" in asked
 
     @cached_property
     def quick(self) -> bool:
         """Not known until the whole app has loaded, since the function may use names defined after it."""
         return is_quick(self.function, self.version.model)
 
-    def call(self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None]) -> BaseException | None:
-        """Hand all that the function yields or returns to `emit`. Returns what it raised."""
+    def call(
+        self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None], *, request: Any = None
+    ) -> BaseException | None:
+        """Hand all that the function yields or returns to `emit`. Returns what it raised.
+
+        `request` takes the place of the write's own.
+        """
         write.running = self.label
+        outer = CURRENT_CALL.set(HookCall(self.version, subject, old))
         try:
             extras: dict[str, Any] = {"old": old} if self.wants_old else {}
-            if self._wants_request:
-                extras["request"] = write.request
+            if self.wants_request:
+                extras["request"] = write.request if request is None else request
             result = self.function(subject, **extras)
             if type(result) is GeneratorType:
                 for item in result:
@@ -55,10 +64,12 @@ class Hook:
                 return _wait(result, emit, write.deadline)
             else:
                 self._emit_all(result, emit)
-        except KeyboardInterrupt:
-            raise
         except BaseException as error:
+            if _is_ctrl_c(error):
+                raise
             return error
+        finally:
+            CURRENT_CALL.reset(outer)
         return None
 
     @staticmethod
@@ -66,6 +77,16 @@ class Hook:
         if result is not None:
             for item in result if isinstance(result, Iterable) and not _is_single(result) else [result]:
                 emit(item)
+
+
+def _is_ctrl_c(error: BaseException) -> bool:
+    """A signal interrupts only the main thread, and wherever it happens to be rather than at a `raise`."""
+    if not isinstance(error, KeyboardInterrupt) or threading.current_thread() is not threading.main_thread():
+        return False
+    origin = error.__traceback__
+    while origin and origin.tb_next:
+        origin = origin.tb_next
+    return origin is None or dis.opname[origin.tb_frame.f_code.co_code[origin.tb_lasti]] != "RAISE_VARARGS"
 
 
 def _is_single(result: Any) -> bool:
@@ -76,7 +97,13 @@ class Check(Hook):
     role = "check"
 
     def __init__(
-        self, function: Callable[..., Any], version: VersionInfo, on: str | Iterable[str], *, warn: bool
+        self,
+        function: Callable[..., Any],
+        version: VersionInfo,
+        on: str | Iterable[str],
+        *,
+        warn: bool,
+        ratchet: bool | None = None,
     ) -> None:
         super().__init__(function, version)
         self.on = {event.upper().lstrip("/") for event in ([on] if isinstance(on, str) else on)}
@@ -84,11 +111,22 @@ class Check(Hook):
             raise DefinitionError(f"{self.label}: on= takes one or more of {', '.join(_EVENTS)}, not {on!r}")
         if "STATUS" in self.on and not version.has_status:
             raise DefinitionError(f"{self.label}: {version.name} has no status subresource; use on='UPDATE'")
-        self.warn = warn
+        if ratchet is not None and type(ratchet) is not bool:
+            raise DefinitionError(f"{self.label}: ratchet= takes True or False, not {ratchet!r}")
+        self.warn, self.ratchet = warn, ratchet
 
 
 class Mutator(Hook):
     role = "mutator"
+
+    def __init__(self, function: Callable[..., Any], version: VersionInfo, checks: list[Check]) -> None:
+        super().__init__(function, version)
+        self._checks = checks
+
+    @cached_property
+    def quick(self) -> bool:
+        """The kind's checks count too, since they judge its edits to an update that must be allowed."""
+        return is_quick(self.function, self.version.model) and all(check.quick for check in self._checks)
 
 
 def require_problem(item: Any) -> Problem:
@@ -107,7 +145,7 @@ def _wait(pending: Any, emit: Callable[[Any], None], deadline: float | None) -> 
                     emit(item)
             else:
                 Hook._emit_all(await pending, emit)
-        except SystemExit as error:  # it would end the loop that all async hooks share
+        except BaseException as error:  # asyncio would take an exit or a cancellation to be meant for itself
             return error
         return None
 
@@ -123,8 +161,14 @@ def _wait(pending: Any, emit: Callable[[Any], None], deadline: float | None) -> 
 def _loop() -> "asyncio.AbstractEventLoop":
     """Async hooks share a loop, so that they can share clients. It is not the server's, which they could block."""
     import asyncio
-    import threading
 
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="crdhook-async-hooks", daemon=True).start()
+
+    def run() -> None:
+        while True:
+            # These end the loop when a task that a hook started raises them. Whoever awaits that task gets them too.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=run, name="crdhook-async-hooks", daemon=True).start()
     return loop

@@ -1,14 +1,18 @@
 """Admission for one kind: what is validated and mutated, and in which order. All of it is synchronous."""
 
+from dataclasses import replace
+
 from crdhook.admission.builtin import refusals
 from crdhook.admission.guard import guard
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.mutation import run_mutators
-from crdhook.admission.ratchet import path_of, run_check
+from crdhook.admission.ratchet import run_check
 from crdhook.admission.request import Finding, Verdict, Write
+from crdhook.admission.traces import path_of
+from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
-from crdhook.conversion.converter import Converter
-from crdhook.jsondata import MISSING, Object, member, same
+from crdhook.conversion.converter import Converter, annotated
+from crdhook.jsondata import MISSING, Object, describe, member, same
 from crdhook.schema.paths import Path, get, show
 
 
@@ -44,9 +48,14 @@ class Admission:
         return {subresource: operations for subresource, operations in rules.items() if operations}
 
     def validate(self, write: Write) -> Verdict:
+        return self._validate(write, write)
+
+    def _validate(self, write: Write, received: Write) -> Verdict:
+        """`write` may be an edited copy of `received`, which is where the server looks for the running check."""
         verdict, converter = Verdict(), self._converter
         new = Views(converter, write.object)
-        if write.operation == "UPDATE" and _only_removes_finalizers(write):
+        update = self._update(write)
+        if update and update.only_removes_finalizers():
             return verdict
         old = new.earlier(write.old) if write.old else None
         caller = write.caller if write.caller in converter.definition.versions else new.version
@@ -56,7 +65,7 @@ class Admission:
                 findings.append(Finding(self._field(path, version, new, caller), message, rule))
         event = "STATUS" if write.subresource == "status" else write.operation
         for check in self.checks:
-            for outcome in run_check(check, write, new, old) if event in check.on else ():
+            for outcome in run_check(check, received, new, old, update) if event in check.on else ():
                 problem = outcome.problem
                 field = self._field(path_of(problem), check.version.name, new, caller)
                 warns = check.warn or problem.warning
@@ -72,11 +81,49 @@ class Admission:
         if write.operation == "DELETE":
             return verdict
         obj = guard(converter, write, verdict) if converter.can_stash else write.object
-        leaving = member(obj, "metadata", "deletionTimestamp") and _only_removes_finalizers(write)
-        if self.mutators and not write.subresource and not leaving:
-            obj = run_mutators(converter, self.mutators, obj, write, verdict)
+        if self._forgets_and_edits(write, obj):
+            verdict.denials.append(_forget_alone(converter, obj))
+        elif self.mutators and not write.subresource:
+            obj = self._mutated(write, obj, verdict)
         verdict.object = None if same(obj, write.object) else obj
         return verdict
+
+    def _update(self, write: Write) -> Update | None:
+        if write.operation != "UPDATE" or not write.old:
+            return None
+        return Update(self._converter, write, write.old)
+
+    def _forgets_and_edits(self, write: Write, guarded: Object) -> bool:
+        """Checks would judge the edit without the forgotten fields, which may be the very limit that it breaks."""
+        converter = self._converter
+        if not converter.can_stash or member(write.object, "metadata", "annotations", converter.forget_key) is None:
+            return False
+        update = self._update(replace(write, object=guarded))
+        if update is None or not any("UPDATE" in check.on for check in self.checks):
+            return False
+        remembering = replace(write, object=annotated(write.object, converter.forget_key, ""))
+        if converter.read_stash(guarded) == converter.read_stash(guard(converter, remembering, Verdict())):
+            return False  # there was nothing to forget
+        return not update.changes_nothing_in(converter.version_of(guarded))
+
+    def _mutated(self, write: Write, guarded: Object, verdict: Verdict) -> Object:
+        """The object after the mutators, unless they would get an update refused that must always be allowed."""
+        update = self._update(replace(write, object=guarded))
+        releases = update is not None and update.only_removes_finalizers()
+        if releases and member(guarded, "metadata", "deletionTimestamp"):
+            return guarded
+        obj = run_mutators(self._converter, self.mutators, guarded, write, verdict)
+        if update is None or (verdict.allowed and same(obj, guarded)):
+            return obj
+        if not releases and not update.changes_only_the_stash():
+            return obj
+        denials = verdict.denials or self._validate(replace(write, object=obj), write).denials
+        if not denials:
+            return obj
+        note = "the mutators' edits were left out, as they would be refused"
+        verdict.warnings += [replace(finding, message=f"{note}: {finding.message}") for finding in denials]
+        verdict.denials = []
+        return guarded
 
     def _field(self, path: Path, version: str, views: Views, caller: str) -> str:
         """A path as the caller knows it."""
@@ -92,6 +139,12 @@ class Admission:
         return show(path if respelled else translated)
 
 
+def _forget_alone(converter: Converter, obj: Object) -> Finding:
+    field = show(("metadata", "annotations", converter.forget_key))
+    reason = f"drops hidden fields of {describe(obj)}, so it cannot come with other changes"
+    return Finding(field, f"{reason}; set it in an update of its own, and then make the others", "forget")
+
+
 def _distinct(findings: list[Finding]) -> list[Finding]:
     """A check that tripped over a missing field adds nothing to a problem that already names that field."""
     named = {finding.field for finding in findings if finding.error is None}
@@ -100,20 +153,3 @@ def _distinct(findings: list[Finding]) -> list[Finding]:
         if not (finding.error and finding.field and finding.field in named):
             kept.setdefault((finding.field, finding.message), finding)
     return list(kept.values())
-
-
-def _only_removes_finalizers(write: Write) -> bool:
-    before = member(write.old, "metadata", "finalizers")
-    if not before or type(before) is not list or write.old is None:
-        return False
-    after = member(write.object, "metadata", "finalizers") or []
-    if type(after) is not list or len(after) >= len(before) or not all(name in before for name in after):
-        return False
-    return same(_content(write.object), _content(write.old))
-
-
-def _content(obj: Object) -> Object:
-    """Without the finalizers, and the metadata that the API server maintains."""
-    bookkeeping = ("finalizers", "managedFields", "resourceVersion", "generation")
-    metadata = obj.get("metadata") or {}
-    return obj | {"metadata": {key: value for key, value in metadata.items() if key not in bookkeeping}}

@@ -1,16 +1,19 @@
-"""Running one check, and telling its new violations from those that the stored object has too."""
+"""Running one check, and excusing those of its violations that are old faults of the stored object."""
 
-from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
 
 from crdhook.admission.hooks import Check, require_problem
-from crdhook.admission.reads import Read, watched
+from crdhook.admission.masked import masked_faults
+from crdhook.admission.pairing import unpaired
 from crdhook.admission.request import Problem, Write
-from crdhook.admission.views import Views, instantiate
+from crdhook.admission.traces import Fault, OutOfTime, Trace, Tracer, complaints
+from crdhook.admission.updates import Update
+from crdhook.admission.views import Views
 from crdhook.errors import DefinitionError
-from crdhook.jsondata import same
-from crdhook.schema.paths import Path, parse, show
+from crdhook.jsondata import MISSING, Object
+from crdhook.schema.paths import get, show
 from crdhook.schema.structural import Schema
 
 
@@ -21,67 +24,104 @@ class Outcome:
     excused: bool = False
 
 
-def run_check(check: Check, write: Write, new: Views, old: Views | None) -> list[Outcome]:
+def run_check(check: Check, write: Write, new: Views, old: Views | None, update: Update | None) -> list[Outcome]:
     problems: list[Problem] = []
     stored = old.subject(check.version) if old and check.wants_old else None
     error = check.call(new.subject(check.version), stored, write, lambda item: problems.append(require_problem(item)))
-    if not problems and error is None:
-        return []
     outcomes = [Outcome(problem) for problem in problems]
-    ratcheted = old is not None and write.operation == "UPDATE" and not check.warn
-    if error is None and (not ratcheted or all(problem.warning for problem in problems)):
-        return outcomes
-    # Watching reads is slow, so only a check that found something is run again that way.
-    trace = _Trace(check, write, new, stored)
     if error is not None:
-        outcomes.append(Outcome(_explain(check, error, trace.read), error))
-    if ratcheted and old:
-        violations = [outcome for outcome in outcomes if not outcome.problem.warning]
-        if len(trace.violations) == len(violations) and type(trace.error) is type(error):
-            known = Counter(_Trace(check, write, old, stored).violations)
-            for outcome, violation in zip(violations, trace.violations, strict=True):
-                outcome.excused = known[violation] > 0
-                known[violation] -= 1
-        else:
-            # The check acts differently on stand-ins, so all but metadata has to count as its input.
-            before, after = (views.json(check.version.name) | {"metadata": None} for views in (old, new))
-            unchanged = same(before, after) and bool(_Trace(check, write, old, stored).violations)
-            for outcome in violations:
-                outcome.excused = unchanged
+        outcomes.append(Outcome(Problem("", f"{check.label} raised {type(error).__name__}: {error}"), error))
+    violations = [outcome for outcome in outcomes if not outcome.problem.warning]
+    if not violations:
+        return outcomes
+
+    # Watching reads is slow, so only a check that found something is run again that way.
+    before = old.defaulted(check.version) if old else None
+    tracer, found = Tracer(check, write, before), complaints(problems, error)
+    trace = cache(lambda: tracer.trace(new.defaulted(check.version), found))
+    with suppress(OutOfTime):
+        if update and before and not check.warn:
+            if _leaves_alone(update, check):
+                excused = [True] * len(violations)
+            elif _is_ratcheted(check, update, error):
+                excused = _Ratchet(tracer, update).excused(trace(), before)
+            else:
+                excused = [False] * len(violations)
+            for outcome, is_excused in zip(violations, excused, strict=True):
+                outcome.excused = is_excused
+        if isinstance(error, TypeError | AttributeError | KeyError):
+            outcomes[-1].problem = _name_absent_field(check, outcomes[-1].problem, trace())
     return outcomes
 
 
-class _Trace:
-    """A check's violations, each as its path and the values read before it."""
-
-    def __init__(self, check: Check, write: Write, views: Views, stored: Any) -> None:
-        obj = views.defaulted(check.version)
-        self.read = read = Read(obj)
-        reported: list[tuple[Path, int]] = []
-
-        def note(item: Any) -> None:
-            if not require_problem(item).warning:
-                reported.append((path_of(item), next(read.clock)))
-
-        self.error = check.call(watched(instantiate(check.version, obj, {}), read), stored, write, note)
-        if self.error is not None:
-            reported.append(((type(self.error).__name__,), next(read.clock)))
-        self.violations = [read.inputs(path, until) for path, until in reported]
+def _leaves_alone(update: Update, check: Check) -> bool:
+    """True of an update that changes nothing, and of one that only drops fields that the check cannot see."""
+    return update.changes_only_the_stash() and update.changes_nothing_in(check.version)
 
 
-def path_of(problem: Problem) -> Path:
-    """A path that does not parse is still worth showing, as one name."""
-    try:
-        return parse(problem.path.removeprefix(".")) if problem.path else ()
-    except DefinitionError:
-        return (problem.path,)
+def _is_ratcheted(check: Check, update: Update, error: BaseException | None) -> bool:
+    if isinstance(error, DefinitionError):  # a fault of the check, not of the object
+        return False
+    if update.changes_only_the_stash():
+        return True
+    if check.ratchet is None:
+        return "CREATE" in check.on
+    return check.ratchet
 
 
-def _explain(check: Check, error: BaseException, read: Read) -> Problem:
-    raised = f"{check.label} raised {type(error).__name__}: {error}"
-    # Another version, or an older schema, may let in an object without a field that this one requires.
-    for path in read.absent():
+class _Ratchet:
+    def __init__(self, tracer: Tracer, update: Update) -> None:
+        self._tracer, self._update = tracer, update
+        # Dropping stash entries must get past a freeze, but not past a check that objects to their going.
+        self._any_fault = bool(tracer.check.ratchet) or update.changes_only_the_stash()
+
+    def excused(self, now: Trace, stored: Object) -> list[bool]:
+        """For each fault of the trace, whether the stored object has it too."""
+        before = self._tracer.trace(stored)
+        candidates = list(filter(self._may_be_excused, now.faults))
+        old = set(candidates).difference(unpaired(self._tracer, candidates, self._faults_of_the_object(before)))
+        # A write that is refused anyway need not be searched further.
+        if len(old) == len(now.faults) and self._masks_a_new_fault(now, before):
+            old = set()
+        return [fault in old for fault in now.faults]
+
+    def _may_be_excused(self, fault: Fault) -> bool:
+        # Whatever the check would have read next is unknown.
+        if fault.complaint.raised and not self._changes_no_field():
+            return False
+        if self._any_fault:
+            return True
+        read_something = fault.moment > 0
+        return read_something and not fault.depends_on_writer
+
+    def _changes_no_field(self) -> bool:
+        return self._update.changes_only_metadata() or self._update.changes_only_the_stash()
+
+    def _faults_of_the_object(self, before: Trace) -> list[Fault]:
+        """Those that creating it would meet. The others come of `old` or the operation, so they are about the write."""
+        check = self._tracer.check
+        if self._any_fault or not before.faults or not (check.wants_old or check.wants_request):
+            return before.faults
+        on_create = set(self._tracer.run_as_create(before.obj))
+        return [fault for fault in before.faults if fault.complaint in on_create]
+
+    def _masks_a_new_fault(self, now: Trace, before: Trace) -> bool:
+        if now.faults[-1].complaint.raised:
+            return False  # excused only where no field changed
+        masked = masked_faults(self._tracer, now)
+        if masked is None:
+            return True
+        if not masked:
+            return False
+        if not self._any_fault and any(fault.depends_on_writer for fault in masked):
+            return True
+        return bool(unpaired(self._tracer, masked, masked_faults(self._tracer, before) or []))
+
+
+def _name_absent_field(check: Check, raised: Problem, trace: Trace) -> Problem:
+    """Another version, or an older schema, may let in an object without a field that this one requires."""
+    for path, _ in trace.reads.log:
         parent = check.version.schema.at(path[:-1]) or Schema()
-        if isinstance(error, TypeError | AttributeError | KeyError) and path[-1] in parent.openapi.get("required", ()):
-            return Problem(show(path), f"is required ({raised})")
-    return Problem("", raised)
+        if path and path[-1] in parent.openapi.get("required", ()) and get(trace.obj, path) is MISSING:
+            return Problem(show(path), f"is required ({raised.message})")
+    return raised

@@ -1,177 +1,150 @@
-"""Recording which fields a check reads, through stand-ins for the object."""
+"""The record of what one run of a check read, in order. Two runs with the same record cannot act differently."""
 
-import inspect
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count
-from types import MethodType
+from functools import cached_property
+from hashlib import blake2b
 from typing import Any
 
-from crdhook.jsondata import MISSING, encode_sorted
-from crdhook.schema.paths import ITEMS, Path, Segment, get
+import msgspec
 
-_NEVER = float("inf")
+from crdhook.admission.updates import BOOKKEEPING
+from crdhook.jsondata import MISSING, Object
+from crdhook.schema.paths import ITEMS, VALUES, Path, Segment, find, get
+from crdhook.schema.structural import Schema
 
-
-class Read:
-    """A value that a check has looked at, and what it has looked at inside."""
-
-    def __init__(self, value: Any, clock: "count[int] | None" = None) -> None:
-        self.value = value
-        self.clock = clock or count()
-        self.since = next(self.clock)
-        self.whole_since = _NEVER
-        self.looped = type(value) is list
-        self.children: dict[Segment, Read] = {}
-
-    def child(self, key: Segment) -> "Read":
-        if key not in self.children:
-            self.children[key] = Read(get(self.value, (key,)), self.clock)
-        return self.children[key]
-
-    def whole(self) -> None:
-        self.whole_since = min(self.whole_since, next(self.clock))
-
-    def inputs(self, about: Path, until: int) -> tuple[Path, frozenset[tuple[Path, bytes]]]:
-        """A problem's path and all that was read before it was reported, whichever index its list item has.
-
-        The other items of a list that the path goes through are not inputs, so that they stay free to change.
-        """
-        path = tuple(ITEMS if type(segment) is int else segment for segment in about)
-        return path, frozenset(self._inputs((), about, until))
-
-    def _inputs(self, path: Path, about: Path, until: int) -> Iterator[tuple[Path, bytes]]:
-        if self.value is MISSING or self.value is None:
-            return
-        if type(self.value) is not dict and type(self.value) is not list:
-            yield path, encode_sorted(self.value)
-            return
-        if self.whole_since < until:
-            # Every write changes metadata, so it counts only when it is read for itself.
-            yield path, encode_sorted(self.value if path else dict(self.value, metadata=None))
-        own = about[0] if about else None
-        keys = [own] if self.looped and own in self.children else self.children
-        seen = [(key, self.children[key]) for key in keys if key is not None and self.children[key].since < until]
-        if not seen:
-            yield path, b"present"
-        for key, child in seen:
-            step = ITEMS if key == own and type(key) is int else key
-            yield from child._inputs((*path, step), about[1:] if key == own else (), until)
-
-    def absent(self, path: Path = ()) -> Iterator[Path]:
-        if self.value is MISSING:
-            yield path
-        for key, child in self.children.items():
-            yield from child.absent((*path, key))
+_Entry = tuple[Path, bytes]
+_ABSENT = (b"absent", b"null", b"present False")
+_PRESENCE = (b"opened ", b"bool ")
+_METADATA_MAPS = (("metadata", "labels"), ("metadata", "annotations"))
 
 
-def watched(value: Any, read: Read) -> Any:
-    if type(value) is list or type(value) is tuple:
-        return type(value)(watched(item, read.child(index)) for index, item in enumerate(value))
-    if type(value) is dict:
-        return _Dict(value, read)
+class Reads:
+    """Filled in by the stand-ins for `obj`. A moment of the run is given as the length that the log had then."""
+
+    def __init__(self, obj: Object, schema: Schema) -> None:
+        self._obj, self._schema = obj, schema
+        self.log: list[_Entry] = []
+        self.writer_read_at: int | None = None
+        """The moment at which the check first asked who is writing."""
+        self._values: set[Path] = set()
+        self._opened: dict[Path, int] = {}
+        self._loops: dict[Path, list[int]] = {}
+        self._last_index: dict[Path, int] = {}
+
+    def note_value(self, path: Path, value: Any) -> None:
+        """The check has this value, with all that is below it."""
+        self._values.add(path)
+        self.log.append((path, self._encoded(path, value)))
+
+    def note_fact(self, path: Path, fact: str) -> None:
+        """The check knows something about a value, such as its length."""
+        self.log.append((path, fact.encode()))
+
+    def note_opened(self, path: Path, kind: str) -> None:
+        """The check has a stand-in for this value."""
+        self._opened.setdefault(path, len(self.log))
+        self.note_fact(path, f"opened {kind}")
+
+    def note_loop(self, path: Path) -> None:
+        self._loops.setdefault(path, []).append(len(self.log))
+
+    def note_index(self, path: Path, index: int) -> None:
+        """Counting through a list is a loop too, and going back begins another."""
+        if index < self._last_index.get(path, index + 1):
+            self.note_loop(path)
+        self._last_index[path] = index
+
+    def note_writer(self) -> None:
+        if self.writer_read_at is None:
+            self.writer_read_at = len(self.log)
+            self.note_fact((), "writer")
+
+    def is_item(self, path: Path) -> bool:
+        """Whether the path ends at a list item, or at an entry of a map that the check looped over."""
+        return type(path[-1]) is int or path[:-1] in self._loops
+
+    def loops_over(self, path: Path, until: int) -> int:
+        return sum(moment < until for moment in self._loops.get(path, ()))
+
+    def pattern(self, path: Path) -> Path:
+        """The path, with wildcards for its items."""
+        pattern: list[Segment] = list(path)
+        for depth, segment in enumerate(path):
+            if self.is_item(path[: depth + 1]):
+                pattern[depth] = ITEMS if type(segment) is int else VALUES
+        return tuple(pattern)
+
+    def patterns(self, until: int | None = None) -> set[Path]:
+        return {self.pattern(path) for path, _ in self.log[:until]}
+
+    def digest(self, until: int) -> bytes:
+        """Stands for all that was read before that moment. Only for a run that has ended."""
+        return self._digests[until]
+
+    @cached_property
+    def _digests(self) -> list[bytes]:
+        implied: dict[int, list[_Entry]] = defaultdict(list)
+        for moment, path in (*self._unexplained(), *self._unreached(), *self._unread_in_other_items()):
+            value = get(self._obj, path)
+            if value is not MISSING and not (value == {} and self._is_map(path)):
+                implied[moment].append((path, self._encoded(path, value)))
+        running = blake2b()
+        digests = [running.digest()]
+        for moment, entry in enumerate(self.log):
+            inputs = [] if self._is_no_entry_of_a_map(*entry) else [entry]
+            for each in (*inputs, *implied.get(moment, ())):
+                running.update(repr(each).encode())
+            digests.append(running.digest())
+        return digests
+
+    def _is_no_entry_of_a_map(self, path: Path, seen: bytes) -> bool:
+        """A map that lacks a key is as good as no map, so an object's first label changes no input."""
+        if seen in _ABSENT:
+            return self._is_map(path) or self._is_map(path[:-1])
+        return seen.startswith(_PRESENCE) and self._is_map(path)
+
+    def _is_map(self, path: Path) -> bool:
+        node = self._schema.at(path)
+        return path in _METADATA_MAPS or bool(node and node.values)
+
+    def _unexplained(self) -> Iterator[tuple[int, Path]]:
+        """Stand-ins that the check never looked into. It objects to all of one, or passed it to code that failed."""
+        used = {path[:-1] for path, _ in self.log}
+        used |= {path for path, seen in self.log if not seen.startswith(_PRESENCE)}
+        return ((moment, path) for path, moment in self._opened.items() if path not in used)
+
+    def _unreached(self) -> Iterator[tuple[int, Path]]:
+        """The items behind the one at which a loop stopped, where another fault could hide."""
+        reached = {path for path, _ in self.log}
+        for path, moments in self._loops.items():
+            wildcard = ITEMS if type(get(self._obj, path)) is list else VALUES
+            yield from ((moments[0], item) for item, _ in find(self._obj, (*path, wildcard)) if item not in reached)
+
+    def _unread_in_other_items(self) -> Iterator[tuple[int, Path]]:
+        """A field read in one item counts in all of them, since a loop over a sorted copy can stop early too."""
+        first_read: dict[Path, int] = {}
+        for moment, (path, _) in enumerate(self.log):
+            if path in self._values:
+                first_read.setdefault(self.pattern(path), moment)
+        for pattern, moment in first_read.items():
+            yield from ((moment, path) for path, _ in find(self._obj, pattern) if path not in self._values)
+
+    def _encoded(self, path: Path, value: Any) -> bytes:
+        if value is MISSING:
+            return b"absent"
+        if path not in ((), ("metadata",)):
+            return _encode(value)
+        # Every write changes the bookkeeping, so it counts only when it is read for itself.
+        metadata = {key: child for key, child in (self._obj.get("metadata") or {}).items() if key not in BOOKKEEPING}
+        return _encode(metadata if path else self._obj | {"metadata": metadata})
+
+
+def _state(value: Any) -> Any:
+    """All that a value holds, for the types that JSON lacks."""
     if hasattr(type(value), "model_fields"):
-        return _Model(value, read)
-    if isinstance(value, set | frozenset):
-        read.whole()
-    return value
+        return [vars(value), value.model_extra, value.model_fields_set, value.__pydantic_private__]
+    return repr(value)
 
 
-def _unwatched(value: Any) -> Any:
-    if type(value) is _Model or type(value) is _Dict:
-        value._read.whole()
-        return value._real
-    return value
-
-
-class _Dict(dict[str, Any]):
-    def __init__(self, real: dict[str, Any], read: Read) -> None:
-        super().__init__(real)
-        self._real, self._read = real, read
-
-    def __contains__(self, key: Any) -> bool:
-        self._read.child(key)
-        return super().__contains__(key)
-
-    def __getitem__(self, key: str) -> Any:
-        read = self._read.child(key)
-        return watched(super().__getitem__(key), read)
-
-    def get(self, key: str, default: Any = None, /) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
-
-    def __bool__(self) -> bool:
-        return bool(self._real)
-
-    def __iter__(self) -> Iterator[str]:
-        self._read.looped = True
-        return iter([key for key in self._real if key in self])
-
-    def _loop(self) -> dict[str, Any]:
-        return {key: self[key] for key in self}
-
-    def __len__(self) -> int:
-        return len(self._loop())
-
-    def keys(self) -> Any:
-        return self._loop().keys()
-
-    def values(self) -> Any:
-        return self._loop().values()
-
-    def items(self) -> Any:
-        return self._loop().items()
-
-    def copy(self) -> dict[str, Any]:
-        return self._loop()
-
-    def __eq__(self, other: object) -> bool:
-        return bool(_unwatched(self) == _unwatched(other))
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __repr__(self) -> str:
-        return repr(_unwatched(self))
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return dict, (_unwatched(self),)
-
-
-class _Model:
-    def __init__(self, real: Any, read: Read) -> None:
-        self._real, self._read = real, read
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._real)
-
-    def __getattr__(self, name: str) -> Any:
-        from pydantic import BaseModel
-
-        from crdhook.admission.typed import layout_of
-
-        model = type(self._real)
-        if wire := layout_of(model).wire.get(name):
-            return watched(getattr(self._real, name), self._read.child(wire))
-        # The model's own helpers read through the stand-in too. Pydantic's, such as model_dump, read everything.
-        own = None if hasattr(BaseModel, name) else inspect.getattr_static(model, name, None)
-        if isinstance(own, property) and own.fget:
-            return own.fget(self)
-        if inspect.isfunction(own):
-            return MethodType(own, self)
-        return getattr(_unwatched(self), name)
-
-    def __eq__(self, other: object) -> bool:
-        return bool(_unwatched(self) == _unwatched(other))
-
-    def __hash__(self) -> int:
-        return hash(_unwatched(self))
-
-    def __iter__(self) -> Any:
-        return iter(_unwatched(self))
-
-    def __repr__(self) -> str:
-        return repr(_unwatched(self))
-
-    def __str__(self) -> str:
-        return str(_unwatched(self))
+_encode = msgspec.json.Encoder(enc_hook=_state, order="sorted").encode

@@ -1,9 +1,12 @@
 """What goes into admission and what comes out."""
 
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
 
 from crdhook.conversion.events import Event
 from crdhook.jsondata import Object
+from crdhook.schema.definition import VersionInfo
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,17 @@ class Write:
         )
 
 
+class HookCall(NamedTuple):
+    """What the running check or mutator was given, for the helpers that it calls."""
+
+    version: VersionInfo
+    subject: Any
+    old: Any
+
+
+CURRENT_CALL: ContextVar[HookCall] = ContextVar("crdhook_call")
+
+
 @dataclass(frozen=True)
 class Finding:
     """A problem, with its path in the caller's version."""
@@ -80,7 +94,7 @@ class Verdict:
     denials: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     excused: list[Finding] = field(default_factory=list)
-    """Violations that the stored object has too, with the same inputs."""
+    """Violations let through: old faults of the stored object, and all those of an update that changes nothing."""
     object: Object | None = None
     """From mutation, the edited object; None if nothing changed."""
     events: list[Event] = field(default_factory=list)

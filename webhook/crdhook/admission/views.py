@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
-from crdhook.jsondata import Object, clone
+from crdhook.jsondata import Object, clone, encode
 from crdhook.schema.definition import VersionInfo
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Views:
         self._converter = converter
         self.version = converter.version_of(obj).name
         self._objects = {self.version: obj}
-        self._subjects: dict[str, Any] = {}
+        self._subjects: dict[tuple[str, Any], Any] = {}
         self._built: Built = {}
         self.events: dict[str, list[Event]] = {}
         """What happened on the way to each version."""
@@ -40,9 +40,10 @@ class Views:
 
     def subject(self, version: VersionInfo) -> Any:
         """What a check is given: a model, or a dict, with the version's defaults as a client would read them."""
-        if version.name not in self._subjects:
-            self._subjects[version.name] = instantiate(version, self.defaulted(version), self._built)
-        return self._subjects[version.name]
+        key = version.name, version.model
+        if key not in self._subjects:
+            self._subjects[key] = instantiate(version, self.defaulted(version), self._built)
+        return self._subjects[key]
 
     def defaulted(self, version: VersionInfo) -> Object:
         obj = self.json(version.name)
@@ -53,7 +54,8 @@ def _sharing(old: Object, new: Object, depth: int) -> Object:
     shared = old.copy()
     for key, value in old.items():
         if type(value) is dict or type(value) is list:
-            if value == (other := new.get(key)):
+            other = new.get(key)
+            if value == other and encode(value) == encode(other):  # to Python, 1 equals true
                 shared[key] = other
             elif depth > 1 and type(value) is dict and type(other) is dict:
                 shared[key] = _sharing(value, other, depth - 1)

@@ -1,0 +1,83 @@
+"""Finding the faults that a check never reaches, because it stops at an earlier one.
+
+The reported faults are taken out of a copy of the object, and the check runs again, until it has nothing more to say.
+"""
+
+from typing import Any
+
+from crdhook.admission.traces import Fault, Trace, Tracer
+from crdhook.conversion.edits import Draft
+from crdhook.jsondata import Object
+from crdhook.schema.paths import Path
+from crdhook.schema.structural import ANY, Schema
+
+_MOST_ROUNDS = 100
+
+_PLAIN_VALUES: dict[str, tuple[Any, Any]] = {
+    "boolean": (False, True),
+    "integer": (0, 1),
+    "number": (0, 1),
+    "int-or-string": (0, 1),
+    "string": ("", "x"),
+    "array": ([], []),
+    "object": ({}, {}),
+}
+
+
+def masked_faults(tracer: Tracer, first: Trace) -> list[Fault] | None:
+    """The faults behind those of `first`. None if there are too many to find them all."""
+    read = first.reads.patterns()
+    lists = {fault.items[0][:-1] for fault in first.faults if fault.items}
+
+    def was_out_of_sight(fault: Fault) -> bool:
+        """Any other comes of the repair itself, such as a list that is now too short."""
+        if fault.complaint.raised or (fault.items and fault.items[0][:-1] in lists):
+            return True
+        return not fault.trace.reads.patterns(fault.moment) <= read
+
+    found: list[Fault] = []
+    trace, replaced = first, set[Path]()
+    for _ in range(_MOST_ROUNDS):
+        named = {fault.complaint.path for fault in trace.faults}
+        # A field gets one replacement, or two rules that pull it in opposite directions would never settle.
+        behind = _with_other_values(tracer, trace, named - replaced) or _without_items(tracer, trace)
+        replaced |= named
+        if behind is None:
+            return found
+        trace = behind
+        found += filter(was_out_of_sight, trace.faults)
+    return None
+
+
+def _with_other_values(tracer: Tracer, trace: Trace, paths: set[Path]) -> Trace | None:
+    """The trace with a value that the check accepts in each of these fields, if a few guesses find one."""
+    if not paths or () in paths:
+        return None
+    schema = tracer.check.version.schema
+    for attempt in range(3):
+        draft = Draft(trace.obj)
+        for path in paths:
+            draft.set(path, _guesses(schema.at(path) or ANY)[attempt])
+        found = tracer.run(draft.root)
+        if not any(complaint.raised or complaint.path in paths for complaint in found):
+            return tracer.trace(draft.root, found)
+    return None
+
+
+def _guesses(schema: Schema) -> tuple[Any, ...]:
+    """Two plain values, and then the field left out, which gives its default."""
+    choices = schema.openapi.get("enum") or _PLAIN_VALUES.get(schema.type, (0, ""))
+    return choices[0], choices[-1], schema.default
+
+
+def _without_items(tracer: Tracer, trace: Trace) -> Trace | None:
+    items: set[Path] = {fault.items[-1] for fault in trace.faults if fault.items}
+    return tracer.trace(_without(trace.obj, items)) if items else None
+
+
+def _without(obj: Object, items: set[Path]) -> Object:
+    draft = Draft(obj)
+    # Inner and later items first, while the indexes still hold.
+    for item in sorted(items, key=lambda item: (len(item), item[-1] if type(item[-1]) is int else 0), reverse=True):
+        del draft.open(item[:-1])[item[-1]]
+    return draft.root
