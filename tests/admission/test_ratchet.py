@@ -290,8 +290,9 @@ def test_no_bad_item_gets_in_behind_an_old_one(make, check, shape):
         assert allowed(resource, shape(BAD, WORSE), shape(BAD))
 
 
-def test_nor_in_a_later_list(make):
-    resource = checked(make, first)
+@pytest.mark.parametrize("check", [first, unnamed])
+def test_nor_in_a_later_list(make, check):
+    resource = checked(make, check)
     assert not allowed(resource, {"keyed": [BAD]}, {"keyed": [BAD], "numbers": [9]})
     assert allowed(resource, {"keyed": [BAD]}, {"keyed": [BAD], "numbers": [1]})
 

@@ -29,6 +29,7 @@ REPORTERS = {
     "listed": list,
     "first": lambda problems: next(problems, None),
     "first of all": lambda problems: list(problems)[:1],
+    "unnamed": lambda problems: Problem("spec", "big") if any(problems) else None,
     "last": lambda problems: list(problems)[-1:],
 }
 

@@ -8,7 +8,7 @@ from typing import Any
 from crdhook.admission.traces import Fault, Trace, Tracer
 from crdhook.conversion.edits import Draft
 from crdhook.jsondata import Object
-from crdhook.schema.paths import Path
+from crdhook.schema.paths import Path, get
 from crdhook.schema.structural import ANY, Schema
 
 _MOST_ROUNDS = 100
@@ -38,15 +38,33 @@ def masked_faults(tracer: Tracer, first: Trace) -> list[Fault] | None:
     found: list[Fault] = []
     trace, replaced = first, set[Path]()
     for _ in range(_MOST_ROUNDS):
-        named = {fault.complaint.path for fault in trace.faults}
-        # A field gets one replacement, or two rules that pull it in opposite directions would never settle.
-        behind = _with_other_values(tracer, trace, named - replaced) or _without_items(tracer, trace)
-        replaced |= named
+        behind = _with_empty_lists(tracer, trace)
+        if behind is None:
+            # A field gets one replacement, or two rules that pull it in opposite directions would never settle.
+            named = {fault.complaint.path for fault in trace.faults}
+            behind = _with_other_values(tracer, trace, named - replaced) or _without_items(tracer, trace)
+            replaced |= named
         if behind is None:
             return found
         trace = behind
         found += filter(was_out_of_sight, trace.faults)
     return None
+
+
+def _with_empty_lists(tracer: Tracer, trace: Trace) -> Trace | None:
+    """A fault that names no item or value may lie in any list or map that the check had looped over."""
+    schema, draft = tracer.check.version.schema, Draft(trace.obj)
+    vague = [fault for fault in trace.faults if not fault.items and _names_no_value(schema, fault.complaint.path)]
+    for path in trace.reads.looped(max((fault.moment for fault in vague), default=0)):
+        value = get(draft.root, path)
+        if type(value) in (list, dict) and value and not (schema.at(path) or ANY).properties:
+            draft.set(path, type(value)())
+    return None if draft.root == trace.obj else tracer.trace(draft.root)
+
+
+def _names_no_value(schema: Schema, path: Path) -> bool:
+    node = schema.at(path)
+    return node is None or bool(node.properties)
 
 
 def _with_other_values(tracer: Tracer, trace: Trace, paths: set[Path]) -> Trace | None:

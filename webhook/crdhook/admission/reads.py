@@ -67,6 +67,9 @@ class Reads:
     def loops_over(self, path: Path, until: int) -> int:
         return sum(moment < until for moment in self._loops.get(path, ()))
 
+    def looped(self, until: int) -> list[Path]:
+        return [path for path in self._loops if self.loops_over(path, until)]
+
     def pattern(self, path: Path) -> Path:
         """The path, with wildcards for its items."""
         pattern: list[Segment] = list(path)
