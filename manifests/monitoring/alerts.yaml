@@ -29,6 +29,13 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: A conversion rule of {{ $labels.resource }} raises. The value is safe in the stash, but hidden.
+    - alert: CrdhookCallsStuck
+      expr: |
+        sum by (namespace, resource) (crdhook_workers{state="stuck"}) > 0
+          or sum by (namespace, resource) (increase(crdhook_stuck_calls_total[10m])) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: A rule, check or mutator of {{ $labels.resource }} does not return. The log has the object and the stack.
     - alert: CrdhookConversionSlow
       expr: histogram_quantile(0.99, sum by (namespace, le) (rate(crdhook_conversion_latency_seconds_bucket[5m]))) > 0.05
       for: 10m

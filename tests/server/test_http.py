@@ -36,9 +36,23 @@ def test_the_wrong_kind_of_review(server):
 
 
 @pytest.mark.parametrize(("path", "body"), [("/convert", GOOD), ("/validate", admission(thing("v2", {"extra": 1})))])
-def test_deep_nesting(server, path, body):
-    response = post(server, path, body.replace(b'"extra": 1', b'"extra": ' + DEEP))
-    assert (response.status, response.text) == (400, "the body is nested too deeply\n")
+def test_nesting_beyond_all_limits_is_named(server, path, body):
+    reply = answer(server, path, body.replace(b'"extra": 1', b'"extra": ' + DEEP))
+    status = reply.get("status") or reply["result"]
+    assert (status["status"], reply.get("allowed", False)) == ("Failure", False)
+    assert status["message"].startswith("Thing t is nested 50002 levels deep in spec.extra")
+    entry = server.logs()[-1 if path == "/convert" else -2]
+    assert (entry["message"], entry["object"]) == ("an object is nested too deeply", "Thing t")
+    assert_serving(server)
+
+
+@pytest.mark.parametrize("path", ["/convert", "/validate"])
+@pytest.mark.parametrize("opening", [b"[", b'{"a":'])
+@pytest.mark.parametrize("size", [4000, 16_000, 60_000, 1_000_000])
+def test_nesting_that_never_ends(server, path, opening, size):
+    body = GOOD if path == "/convert" else admission(thing("v2", {"extra": 1}))
+    start = body.partition(b'"extra": ')[0] + b'"extra": '
+    assert post(server, path, start + opening * (size // len(opening))).status == 400
     assert_serving(server)
 
 
@@ -72,6 +86,15 @@ def test_the_limit_holds_for_chunked_and_compressed_bodies(server):
 def test_an_object_that_would_take_too_much_memory_to_decode(server):
     response = post(server, "/convert", GOOD.replace(b'"extra": 1', b'"extra": [' + b"{}," * 1_200_000 + b"1]"))
     assert (response.status, "JSON values" in response.text) == (413, True)
+
+
+@pytest.mark.parametrize("path", ["/convert", "/validate"])
+def test_commas_and_brackets_in_strings_are_not_values(server, path):
+    obj = thing("v2", {"text": '\\",[{' * 10 + ",[{" * 800_000})
+    if path == "/convert":
+        assert answer(server, path, conversion(obj, to="example.com/v1"))["convertedObjects"][0]["spec"] == obj["spec"]
+    else:
+        assert answer(server, path, admission(obj))["allowed"]
 
 
 @pytest.mark.parametrize(("filler", "status"), [(b"{},", 400), (b"1,", 400), (b'{"a":1},', 413)])
@@ -149,6 +172,18 @@ def test_a_check_that_never_ends_is_a_denial(server, tmp_path, act, name):
     (tmp_path / "flag").unlink(missing_ok=True)
     assert reply["status"]["message"].startswith(f"check {name} did not finish within 1 s")
     assert answer(server, "/validate", admission(thing("v2", {})))["allowed"]
+
+
+def test_what_ratcheting_excuses_is_counted_by_check(server):
+    def excused():
+        return server.metric("crdhook_excused_total", resource="things.example.com", check="moody")
+
+    before, faulty = excused(), thing("v2", {"act": "extra"})
+    assert not answer(server, "/validate", admission(faulty))["allowed"]
+    assert excused() == before
+    relabelled = thing("v2", {"act": "extra"}, labels={"a": "b"})
+    assert answer(server, "/validate", admission(relabelled, operation="UPDATE", oldObject=faulty))["allowed"]
+    assert excused() == before + 1
 
 
 def test_metrics_count_each_write_once_and_take_no_label_from_a_caller(server):

@@ -1,6 +1,6 @@
 """Prometheus metrics of reviews. Every label value comes from the app or from a fixed list, never from a caller."""
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
@@ -17,6 +17,9 @@ OPERATION_LATENCY = Histogram(
     registry=REGISTRY,
 )
 DENIALS = Counter("crdhook_denials", "Denied writes, by check.", ("resource", "check"), registry=REGISTRY)
+EXCUSED = Counter(
+    "crdhook_excused", "Writes with a violation that ratcheting excused.", ("resource", "check"), registry=REGISTRY
+)
 CONVERSIONS = Counter(
     "crdhook_conversions", "Objects sent for conversion.", ("resource", "from", "to", "result"), registry=REGISTRY
 )
@@ -29,4 +32,6 @@ STASH_EVENTS = Counter(
     ("resource", "event"),
     registry=REGISTRY,
 )
+WORKERS = Gauge("crdhook_workers", "Threads at work on a review.", ("resource", "state"), registry=REGISTRY)
+STUCK = Counter("crdhook_stuck_calls", "Reviews that got stuck.", ("resource",), registry=REGISTRY)
 REJECTED = Counter("crdhook_rejected_requests", "Requests that got no review back.", ("code",), registry=REGISTRY)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from crdhook.errors import CrdhookError
+from crdhook.nesting import allow_deep_nesting
 
 _COMMANDS = {
     "init": "Write a working project.",
@@ -25,6 +26,11 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The start of a process. A command that is run within someone else's leaves its limits alone."""
+        allow_deep_nesting()
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -46,6 +52,9 @@ class _Commands(click.Group):
             raise  # click ends quietly
         except (CrdhookError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except RecursionError as error:
+            message = "an object is nested too deeply for this Python; flatten it, or use Python 3.11 on Linux"
+            raise click.ClickException(message) from error
 
 
 @click.group("crdhook", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdhook.conversion import flow
+from crdhook.conversion.calling import as_json, call_rule, is_failure
 from crdhook.conversion.edits import Edit, Run, within
 from crdhook.conversion.events import Event
 from crdhook.conversion.ops import Context, Op
-from crdhook.jsondata import MISSING, Object, clone, member, sorted_clone
+from crdhook.jsondata import MISSING, Object, member, sorted_clone
 from crdhook.schema.objectmeta import is_qualified, is_word
 from crdhook.schema.paths import Path, bind, find, get, under
 from crdhook.schema.structural import Schema
@@ -37,11 +38,13 @@ class Call(Op):
         def call(obj: Object, run: Run) -> Any:
             try:
                 edited = sorted_clone(obj)
-                returned = self.function(edited)
+                returned = call_rule(self.rule, self.function, edited)
                 if returned is not edited and member(returned, "apiVersion") == obj["apiVersion"]:
                     raise TypeError("a function must edit the object in place, but this one returned a copy")
-                return _with_identity(clone(edited), obj)
-            except Exception as error:
+                return _with_identity(as_json(edited), obj)
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
                 for path, origin, remove in covers:
                     for found, value in find(obj, path):
                         bound = [actual for actual, segment in zip(found, path, strict=True) if actual != segment]

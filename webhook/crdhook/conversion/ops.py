@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from crdhook.conversion import flow
+from crdhook.conversion.calling import as_json, call_rule, is_failure
 from crdhook.conversion.edits import Edit, Run, put, within, without
 from crdhook.conversion.events import Event
 from crdhook.errors import Unconvertible
-from crdhook.jsondata import MISSING, clone, sorted_clone
+from crdhook.jsondata import MISSING, sorted_clone
 from crdhook.schema.paths import Path, bind, common, get, overlap, rebase, under
 from crdhook.schema.structural import ANY, Schema
 
@@ -35,7 +36,7 @@ class Context:
     covers: list[Path] = field(default_factory=list)
     """The source's paths that hand-written functions account for."""
 
-    def failure(self, rule: str, path: Path, value: Any, error: Exception) -> Event:
+    def failure(self, rule: str, path: Path, value: Any, error: BaseException) -> Event:
         if isinstance(error, Unconvertible):
             return Event("declined", self.source, path, value, str(error), rule, self.up, error)
         return Event("raised", self.source, path, value, f"{type(error).__name__}: {error}", rule, self.up, error)
@@ -195,9 +196,11 @@ class Move(Op):
         def guarded(value: Any, run: Run) -> Any:
             try:
                 # Users' code gets a copy, in one key order whoever calls, and what it returns must be JSON.
-                changed = change(value) if trusted else clone(change(sorted_clone(value)))
+                changed = change(value) if trusted else as_json(call_rule(self.rule, change, sorted_clone(value)))
                 return nothing if changed is None else changed
-            except Exception as error:
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
                 run.events.append(context.failure(self.rule, bind(origin, run.bound), value, error))
                 return MISSING
 

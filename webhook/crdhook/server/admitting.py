@@ -7,10 +7,11 @@ from functools import cache
 from time import monotonic
 from typing import Literal
 
-from crdhook import metrics
+from crdhook import metrics, nesting
 from crdhook.admission.patches import json_patch
 from crdhook.admission.request import Finding, Verdict, Write
 from crdhook.app import App
+from crdhook.conversion.calling import is_failure
 from crdhook.conversion.edits import put
 from crdhook.errors import CrdhookError
 from crdhook.jsondata import Object, describe, encode, member
@@ -19,6 +20,7 @@ from crdhook.schema.definition import Definition
 from crdhook.server import envelopes
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
+from crdhook.server.stuck import Lane, Stuck
 
 ReadObject = Callable[[Definition, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
@@ -35,10 +37,11 @@ class Call:
         self, app: App, read_object: ReadObject | None, webhook: Webhook, body: Body, timeout: float | None
     ) -> None:
         self._began = monotonic()
-        self._app, self._read_object, self._webhook, self._timeout = app, read_object, webhook, timeout
+        self._app, self._read_object, self._webhook = app, read_object, webhook
         envelopes.require_few_values((body,))
+        self._body, self._outlined = body, False
         try:
-            self._request = request = envelopes.admission_review(body).request
+            self._request = request = self._decode(body)
         except envelopes.UNREADABLE as error:
             raise envelopes.rejection(error, "AdmissionReview") from None
         obj = request.old_object if request.operation == "DELETE" else request.object
@@ -60,9 +63,37 @@ class Call:
             None if timeout is None else self._began + timeout,
         )
 
+    def _decode(self, body: Body) -> envelopes.AdmissionRequest[Object]:
+        try:
+            return envelopes.admission_review(body).request
+        except RecursionError:
+            # It gets a denial, since under failurePolicy Ignore an HTTP error would let the write through.
+            self._outlined = True
+            return envelopes.admission_review(envelopes.outline(body)).request
+
+    @property
+    def uid(self) -> str:
+        return self._request.uid
+
+    @property
+    def object(self) -> Object:
+        return self._write.object
+
+    @property
+    def running(self) -> str:
+        return self._write.running
+
+    @property
+    def lane(self) -> Lane:
+        write = self._write
+        event = f"/{write.subresource}" if write.subresource in ("status", "scale") else write.operation
+        return Lane(self._kind.definition.name if self._kind else metrics.UNKNOWN, f"{self._webhook} {event}")
+
     def answer(self) -> Verdict:
         write, kind = self._write, self._kind
         try:
+            if self._outlined or self._deepens():
+                return self._refuse_deep()
             if kind is None:
                 known = f"this webhook knows {self._app.summary()}"
                 what = f"{describe(write.object)} of {write.object.get('apiVersion')}"
@@ -75,9 +106,23 @@ class Call:
         except CrdhookError as error:
             return _refusal("scale" if write.subresource == "scale" else "unknown-version", str(error))
         except RecursionError:
-            return _refusal("nesting", "the object is nested too deeply")
-        except Exception as error:
+            return self._refuse_deep()
+        except BaseException as error:  # a model's own code may exit too
+            if not is_failure(error):
+                raise
             return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
+
+    def _deepens(self) -> bool:
+        """Whether the write makes an object that the API server can store, but cannot have converted."""
+        if len(self._body) <= 2 * nesting.MOST_LEVELS:
+            return False
+        return nesting.is_too_deep(encode(self._write.object)) and not nesting.is_too_deep(encode(self._write.old))
+
+    def _refuse_deep(self) -> Verdict:
+        request = envelopes.admission_review(envelopes.outline(self._body)).request
+        obj = nesting.deepest(filter(None, (request.object, request.old_object)))
+        report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
+        return _refusal("nesting", nesting.explain(obj))
 
     def may_block(self) -> bool:
         if self._kind is None:
@@ -85,14 +130,12 @@ class Call:
         hooks = self._kind.admission.checks if self._webhook == "validate" else self._kind.admission.mutators
         return self._write.subresource == "scale" or not all(hook.quick for hook in hooks)
 
-    def remaining(self) -> float | None:
-        return None if self._write.deadline is None else self._write.deadline - monotonic()
-
-    def overdue(self) -> Verdict:
-        running = self._write.running
-        late = f"did not finish within {self._timeout:.3g} s"
-        reason = f"{running} {late}" if running else f"admission {late}, as slow checks hold all of its threads"
-        return _refusal(running.rpartition(" ")[2] or "timeout", f"{reason}; try again, or make it faster")
+    @staticmethod
+    def give_up(stuck: Stuck) -> Verdict:
+        """A denial, which ratcheting never excuses."""
+        role, _, name = stuck.culprit.partition(" ")
+        source = name if role in ("check", "mutator") else "timeout"
+        return _refusal(source, f"{stuck}; try again, or make it faster")
 
     def _look_behind_scale(self, kind: Kind) -> bool:
         """Swap the Scale for the object that it would give. False if it changes nothing."""
@@ -117,6 +160,12 @@ class Call:
         return True
 
     def reply(self, verdict: Verdict) -> bytes:
+        try:
+            return self._reply(verdict)
+        except RecursionError:  # from making the patch
+            return self._reply(self._refuse_deep())
+
+    def _reply(self, verdict: Verdict) -> bytes:
         response: Object = {"uid": self._request.uid, "allowed": not verdict.denials}
         if verdict.denials:
             response["status"] = self._status(verdict.denials)
@@ -165,6 +214,8 @@ class Call:
         name, checks = describe(write.object), sorted({finding.source for finding in verdict.denials})
         for check in checks:
             metrics.DENIALS.labels(resource, check).inc()
+        for check in {finding.source for finding in verdict.excused}:
+            metrics.EXCUSED.labels(resource, check).inc()
         if checks:
             report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
         for finding in (*verdict.denials, *verdict.warnings, *verdict.excused):
@@ -178,7 +229,7 @@ def _instruments(operation: str, resource: str, webhook: str) -> tuple[Callable[
     return metrics.OPERATIONS.labels(*labels).inc, metrics.OPERATION_LATENCY.labels(*labels, webhook).observe
 
 
-def _refusal(source: str, message: str, error: Exception | None = None) -> Verdict:
+def _refusal(source: str, message: str, error: BaseException | None = None) -> Verdict:
     return Verdict([Finding("", message, source, error)])
 
 

@@ -1,13 +1,14 @@
 """Answering a ConversionReview."""
 
 import logging
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any, get_args
 
 import msgspec
 from msgspec import Raw
 
-from crdhook import metrics
+from crdhook import metrics, nesting
 from crdhook.app import App
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event, EventKind
@@ -17,6 +18,7 @@ from crdhook.schema.paths import Path, show
 from crdhook.server import envelopes
 from crdhook.server.envelopes import Body
 from crdhook.server.faults import report
+from crdhook.server.stuck import CONVERT, Lane, Stuck, name_of
 
 _WHOLE_UP_TO = 2048
 """Below this many bytes, decoding everything is quicker than picking out what the rules need."""
@@ -55,9 +57,46 @@ class _Route:
         paths = {path for leg in self.legs for path in leg.footprint | leg.back.footprint}
         self.tree = _tree(paths | {("metadata", "annotations")})
         name = converter.definition.name
+        self.lane = Lane(name, CONVERT)
         self.succeeded = metrics.CONVERSIONS.labels(name, source, target, "success").inc
         self.failed = metrics.CONVERSIONS.labels(name, source, target, "failure").inc
         self.count = {kind: metrics.STASH_EVENTS.labels(name, kind).inc for kind in get_args(EventKind)}
+
+
+class Progress:
+    """How far a review has come, for the server to name the object if it gets stuck."""
+
+    running = ""
+    uid = ""
+    desired = ""
+    route: _Route | None = None
+
+    def __init__(self, before_each: "Callable[[Progress], None]" = lambda _: None) -> None:
+        """`before_each` may refuse the object at hand by raising Stuck."""
+        self.before_each = before_each
+        self.object: Object = {}
+
+    @property
+    def lane(self) -> Lane:
+        return self.route.lane if self.route else Lane(metrics.UNKNOWN, CONVERT)
+
+    def give_up(self, stuck: Stuck) -> list[bytes]:
+        """A failure, never a result without the rule: that would depend on the clock, and could be stored."""
+        if self.route:
+            self.route.failed()
+        fix = "Nothing is lost. Fix the rule; the webhook's log has its stack"
+        return _failure(self.uid, f"cannot convert {name_of(self.object)} to {self.desired}: {stuck}. {fix}")
+
+
+def _failure(uid: str, message: str) -> list[bytes]:
+    return [_HEAD, encode(uid), b',"result":', encode({"status": "Failure", "message": message}), b"}}"]
+
+
+def _refuse_deep(uid: str, outlined: Object, route: _Route | None) -> list[bytes]:
+    if route:
+        route.failed()
+    report(logging.ERROR, "an object is nested too deeply", uid, describe(outlined))
+    return _failure(uid, nesting.explain(outlined))
 
 
 class Conversions:
@@ -71,30 +110,48 @@ class Conversions:
         }
         self._observe = metrics.CONVERSION_LATENCY.observe
 
-    def answer(self, body: Body) -> list[bytes]:
+    def answer(self, body: Body, progress: Progress) -> list[bytes]:
         """The reply, in parts, so that a large one need not be held twice."""
-        began, size = perf_counter(), len(body)
+        began = perf_counter()
         try:
-            request: Any
-            if size <= _WHOLE_UP_TO:
-                request = envelopes.whole_objects(body).request
-            elif size <= _SHALLOW_UP_TO:
-                request = envelopes.shallow_objects(body).request
-            else:
-                request = envelopes.many_objects(body).request
-            parts = [_HEAD + encode(request.uid) + _SUCCESS]
-            for obj in request.objects or ():
-                parts += (encode(self._convert(obj, request.desired, request.uid, size > _WHOLE_UP_TO)), b",")
-            parts[max(1, len(parts) - 1) :] = (b"]}}",)
+            try:
+                parts = self._convert_all(body, progress)
+            except RecursionError:
+                parts = self._too_deep(body)
         except ConversionError as error:
-            result = {"status": "Failure", "message": str(error)}
-            parts = [_HEAD, encode(request.uid), b',"result":', encode(result), b"}}"]
+            parts = _failure(progress.uid, str(error))
         except envelopes.UNREADABLE as error:
             raise envelopes.rejection(error, "ConversionReview") from None
         self._observe(perf_counter() - began)
         return parts
 
-    def _convert(self, obj: Any, desired: str, uid: str, lazily: bool) -> Object:
+    def _convert_all(self, body: Body, progress: Progress) -> list[bytes]:
+        size = len(body)
+        request: Any
+        if size <= _WHOLE_UP_TO:
+            request = envelopes.whole_objects(body).request
+        elif size <= _SHALLOW_UP_TO:
+            request = envelopes.shallow_objects(body).request
+        else:
+            request = envelopes.many_objects(body).request
+        progress.uid, progress.desired = request.uid, request.desired
+        parts = [_HEAD + encode(request.uid) + _SUCCESS]
+        for obj in request.objects or ():
+            converted = encode(self._convert(obj, progress, size > _WHOLE_UP_TO))
+            if nesting.is_too_deep(converted):  # the API server would fail on the reply, and name no object
+                return _refuse_deep(request.uid, decode(nesting.outline(converted)), progress.route)
+            parts += (converted, b",")
+        parts[max(1, len(parts) - 1) :] = (b"]}}",)
+        return parts
+
+    def _too_deep(self, body: Body) -> list[bytes]:
+        request = envelopes.whole_objects(envelopes.outline(body)).request
+        obj = nesting.deepest(request.objects or ())
+        route = self._routes.get((str(obj.get("kind")), str(obj.get("apiVersion")), request.desired))
+        return _refuse_deep(request.uid, obj, route)
+
+    def _convert(self, obj: Any, progress: Progress, lazily: bool) -> Object:
+        desired, uid = progress.desired, progress.uid
         if lazily:
             envelopes.require_few_values(obj.values())
             _expand(obj, {"apiVersion": None, "kind": None})
@@ -102,9 +159,13 @@ class Conversions:
             route = self._routes[obj["kind"], obj["apiVersion"], desired]
         except (KeyError, TypeError):
             raise self._unknown(_expand(obj, {"metadata": None}), desired, uid) from None
+        if lazily:
+            _expand(obj, route.tree)
+        progress.object, progress.route = obj, route
+        progress.before_each(progress)
         events: list[Event] = []
         try:
-            converted = route.converter.follow(_expand(obj, route.tree) if lazily else obj, route.legs, events)
+            converted = route.converter.follow(obj, route.legs, events)
         except ConversionError:
             route.failed()
             whole = decode(encode(obj))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from crdhook import nesting
 from crdhook.errors import CrdhookError
 from crdhook.jsondata import Object
 
@@ -128,6 +129,15 @@ def admission_review(body: Body) -> AdmissionReview[Object]:
     return _small_admission(body) if len(body) <= _SLICE else _decode_large(body, AdmissionReview[dict[_Key, Any]])
 
 
+def outline(body: Body) -> bytes:
+    """The top of a review that is too deep to decode, which is enough to name its object."""
+    top = nesting.outline(body)
+    if not top:
+        raise Rejected(400, "the body is nested too deeply")
+    require_few_values((top,))
+    return top
+
+
 def rejection(error: Exception, expected: str) -> Rejected:
     if isinstance(error, RecursionError):
         return Rejected(400, "the body is nested too deeply")
@@ -137,10 +147,9 @@ def rejection(error: Exception, expected: str) -> Rejected:
 
 
 def require_few_values(texts: Collection[Any]) -> None:
-    """Bound what decoding will take, without decoding. Commas in strings count too, so this only overestimates."""
+    """Bound what decoding will take, without decoding. Each value follows a comma or an opening bracket."""
     if sum(map(len, texts)) <= MOST_VALUES:
         return
-    # In slices, so that other threads get their turn.
-    slices = (bytes(memoryview(text)[at : at + _SLICE]) for text in texts for at in range(0, len(text), _SLICE))
-    if sum(len(part) - len(part.translate(None, b",[{")) for part in slices) > MOST_VALUES:
+    parts = (part for text in texts for part in nesting.outside_strings(text))
+    if sum(len(part) - len(part.translate(None, b",[{")) for part in parts) > MOST_VALUES:
         raise Rejected(413, f"an object has more than {MOST_VALUES} JSON values, which is more than etcd can store")

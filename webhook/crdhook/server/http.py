@@ -1,36 +1,29 @@
-"""The HTTPS side: routes, limits and threads around `Reviews`."""
+"""The HTTPS side: routes and limits around `Reviews`."""
 
 import asyncio
-import gc
 import logging
 import re
 import ssl
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
 from aiohttp import HttpVersion11, web
 
 from crdhook import metrics
-from crdhook.admission.request import Verdict
-from crdhook.server.admitting import Call
 from crdhook.server.admitting import Webhook as Route
 from crdhook.server.bodies import PATIENCE, SMALL, Budget, Reader
 from crdhook.server.connections import BoundedServer
+from crdhook.server.dispatch import Dispatcher
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
 from crdhook.server.reviews import Reviews
-from crdhook.server.workers import Workers
 
 _KEEP_ALIVE = 120
 """Longer than the API server's 90 s, so that it is the one to close an idle connection."""
 _HANDSHAKE = 10
-_CHECK_THREADS = 32
-_LIGHT = 16384
-"""Work on a body of this size is short enough for the event loop, even if all of it is list items with a stash."""
 _WRITE = 1 << 18
 _OK = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 _ROUTES: dict[str, Route | None] = {"/convert": None, "/validate": "validate", "/mutate": "mutate"}
@@ -53,13 +46,9 @@ class _Sent(web.StreamResponse):
 
 class Webhook:
     def __init__(self, reviews: Reviews, max_body: int) -> None:
-        self._reviews = reviews
         self._budget = Budget(max_body)
         self._small = min(SMALL, max_body)
-        self._checks = Workers("checks", _CHECK_THREADS)
-        self._conversions = Workers("conversions", 2)
-        # One at a time: threads share one core anyway, and each large review takes memory.
-        self._bulk = Workers("bulk", 1)
+        self.dispatcher = Dispatcher(reviews, self._budget)
         self._sent = _Sent()
         self._draining = False
         self._in_flight = 0
@@ -119,17 +108,7 @@ class Webhook:
             else:
                 reader = Reader(self._budget)
                 body = await reader.read(request)
-            # A compressed stash makes a short body long work.
-            light = len(body) <= _LIGHT and b"zlib" not in body
-            if len(body) > SMALL:
-                parts = await self._answer_large(route, body, timeout)
-            elif route:
-                call = self._reviews.admit(route, body, timeout)
-                parts = [call.reply(call.answer() if light and not call.may_block() else await self._judge(call))]
-            elif light:
-                parts = self._reviews.convert_in_parts(body)
-            else:
-                parts = await self._conversions.run(partial(self._reviews.convert_in_parts, body))
+            parts = await self.dispatcher.answer(route, body, timeout)
             self._server.unproven.pop(request.protocol, None)
             if len(body) > SMALL or self._draining or not request.keep_alive or request.version != HttpVersion11:
                 del body
@@ -154,24 +133,6 @@ class Webhook:
             await refusal.write_eof()
             await self._budget.discard(request)
         return refusal
-
-    async def _judge(self, call: Call) -> Verdict:
-        try:
-            return await self._checks.run(call.answer, call.remaining())
-        except TimeoutError:
-            return call.overdue()
-
-    async def _answer_large(self, route: Route | None, body: Body, timeout: float) -> list[bytes]:
-        """The same work, with none of it on the event loop."""
-        if route is None:
-            return await self._bulk.run(partial(_uncollected()(self._reviews.convert_in_parts), body))
-        deadline = time.monotonic() + timeout
-        async with self._budget.admitting(len(body), timeout / 2):
-            with _uncollected():
-                call = await self._bulk.run(partial(self._reviews.admit, route, body, deadline - time.monotonic()))
-                reply = await self._bulk.run(partial(call.reply, await self._judge(call)))
-                del call  # before the collector is back
-        return [reply]
 
     async def _stream(self, request: web.BaseRequest, parts: list[bytes]) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
@@ -205,16 +166,6 @@ class Webhook:
         return response
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """A garbage collection would walk all that a large review has allocated, holding every thread meanwhile."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 @lru_cache(128)
 def _target(method: str, raw_path: str) -> tuple[Route | None, float]:
     """The admission webhook that is called, if any, and the seconds that it may take."""
@@ -224,6 +175,7 @@ def _target(method: str, raw_path: str) -> tuple[Route | None, float]:
     if method != "POST":
         raise Rejected(405, "reviews are sent with POST")
     found = re.search(r"(?:^|&)timeout=([0-9]{1,4})s(?:&|$)", query)
-    seconds = min(max(int(found[1]), 1), PATIENCE) if found else 10
-    # The API server rounds its timeout up to whole seconds, and the denial needs time to reach it.
+    default = 10 if _ROUTES[path] else PATIENCE
+    seconds = min(max(int(found[1]), 1), PATIENCE) if found else default
+    # The API server rounds its timeout up to whole seconds, and a refusal needs time to reach it.
     return _ROUTES[path], max(seconds - 1.5, seconds / 2)

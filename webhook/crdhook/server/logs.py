@@ -5,6 +5,9 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
+MOST_FRAMES = 100
+"""The innermost ones. Runaway recursion has tens of thousands."""
+
 
 class JsonFormatter(logging.Formatter):
     def __init__(self, *, exception_messages: bool) -> None:
@@ -25,17 +28,19 @@ class JsonFormatter(logging.Formatter):
 
     def _traceback(self, error: BaseException) -> str:
         if self._exception_messages:
-            return "".join(traceback.format_exception(error))
+            return "".join(traceback.format_exception(error, limit=-MOST_FRAMES))
         # An exception's message often quotes the value that caused it, which is an object's content.
         chain: list[BaseException] = []
         link: BaseException | None = error
         while link is not None and link not in chain:
             chain.append(link)
             link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
-        return "\n".join(
-            f"Traceback (most recent call last):\n{''.join(traceback.format_tb(e.__traceback__))}{type(e).__name__}"
-            for e in reversed(chain)
-        )
+        return "\n".join(map(_without_message, reversed(chain)))
+
+
+def _without_message(error: BaseException) -> str:
+    frames = "".join(traceback.format_tb(error.__traceback__, limit=-MOST_FRAMES))
+    return f"Traceback (most recent call last):\n{frames}{type(error).__name__}"
 
 
 def configure(level: str) -> None:

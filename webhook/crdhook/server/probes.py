@@ -11,9 +11,9 @@ _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Probes:
-    def __init__(self, unready: Callable[[], str | None]) -> None:
-        """`unready` gives the reason why the server should get no traffic, if there is one."""
-        self._unready = unready
+    def __init__(self, unready: Callable[[], str | None], unhealthy: Callable[[], str | None]) -> None:
+        """Each gives a reason, if there is one: why the server should get no traffic, and why it needs a restart."""
+        self._unready, self._unhealthy = unready, unhealthy
         app = web.Application()
         app.add_routes([web.get("/healthz", self._health), web.get("/readyz", self._ready)])
         app.add_routes([web.get("/metrics", self._metrics)])
@@ -28,11 +28,14 @@ class Probes:
         await self._runner.cleanup()
 
     async def _health(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        return _verdict(self._unhealthy())
 
     async def _ready(self, _: web.Request) -> web.Response:
-        reason = self._unready()
-        return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
+        return _verdict(self._unready())
 
     async def _metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=generate_latest(REGISTRY), headers={"Content-Type": _PROMETHEUS})
+
+
+def _verdict(reason: str | None) -> web.Response:
+    return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")

@@ -2,7 +2,7 @@
 
 from crdhook.app import App
 from crdhook.server.admitting import Call, ReadObject, Webhook
-from crdhook.server.converting import Conversions
+from crdhook.server.converting import Conversions, Progress
 from crdhook.server.envelopes import Body
 
 
@@ -11,10 +11,11 @@ class Reviews:
 
     def __init__(self, app: App, read_object: ReadObject | None = None) -> None:
         self._app, self._read_object = app, read_object
+        self.resources = list(app.by_name)
         self.convert_in_parts = Conversions(app).answer
 
     def convert(self, body: Body) -> bytes:
-        return b"".join(self.convert_in_parts(body))
+        return b"".join(self.convert_in_parts(body, Progress()))
 
     def admit(self, webhook: Webhook, body: Body, timeout: float | None = None) -> Call:
         return Call(self._app, self._read_object, webhook, body, timeout)

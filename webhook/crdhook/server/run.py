@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 _API_SECONDS = 8  # below the 10 s that the API server gives an admission call by default
 _RELOAD_SECONDS = 1
 _QUIET_SECONDS = 1
-_INTERRUPT_SECONDS = 0.2  # whoever presses Ctrl-C does not want to wait for a stuck call
+_INTERRUPT_SECONDS = 0.2  # neither Ctrl-C nor the restart of an unhealthy replica should wait for a stuck call
 _LINGER_SECONDS = 15  # after the delay of 5 s, this leaves 40 s of the pod's 60 s for calls in flight
 
 Announce = Callable[[str, str, Path], None]
@@ -86,9 +86,10 @@ class _Process:
             if reason := self._tls.unready():
                 raise CrdhookError(f"{reason}; replace tls.crt and tls.key in {self._cert_dir}, or delete both")
         webhook = Webhook(Reviews(self._app, self._read_object), max_body=settings.max_body)
-        probes = Probes(self._unready)
+        probes = Probes(self._unready, webhook.dispatcher.unhealthy)
         async with AsyncExitStack() as stack:
             stack.callback(asyncio.create_task(self._reload()).cancel)
+            stack.callback(asyncio.create_task(webhook.dispatcher.watch()).cancel)
             port = await self._listen("port", webhook.start(settings.host, settings.port, self._tls.context))
             stack.push_async_callback(probes.stop)
             stack.push_async_callback(self._finish, webhook)
@@ -164,6 +165,10 @@ class _Process:
         if self._replica:
             self._replica.stop()
         webhook.drain()
+        if reason := webhook.dispatcher.unhealthy():
+            _log.error("stopping at once", extra={"fields": {"reason": reason}})
+            self._interrupted = True
+            return
         await self._pause(self._settings.shutdown_delay)
         for _ in range(_LINGER_SECONDS // _QUIET_SECONDS):
             before = _calls()

@@ -4,8 +4,12 @@ import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+from crdhook.conversion.calling import Interrupted
 
 _Result = TypeVar("_Result")
 
@@ -13,16 +17,27 @@ _QUICK = 0.002
 """Most jobs end well within this. Blocking for them is cheaper than being woken through the loop."""
 
 
-class _Job:
-    __slots__ = ("done", "error", "result", "wake", "work")
+class Job(Generic[_Result]):
+    __slots__ = ("began", "done", "ended", "error", "result", "thread", "wake", "work")
+    result: _Result
 
-    def __init__(self, work: Callable[[], Any]) -> None:
-        self.work: Callable[[], Any] | None = work
-        self.result: Any = None
+    def __init__(self, work: Callable[[], _Result]) -> None:
+        self.work: Callable[[], _Result] | None = work
         self.error: BaseException | None = None
         self.wake: Callable[[], object] | None = None
+        self.thread: threading.Thread | None = None
+        """None while it waits for one."""
+        self.began = 0.0
+        self.ended = False
         self.done = threading.Lock()
         self.done.acquire()
+
+    def is_over(self) -> bool:
+        return self.ended or (self.thread is not None and not self.thread.is_alive())
+
+
+current_job: ContextVar[Job[Any] | None] = ContextVar("current_job", default=None)
+"""Tasks inherit it, which tells whose async check a task is."""
 
 
 class Workers:
@@ -30,28 +45,45 @@ class Workers:
 
     def __init__(self, name: str, most: int) -> None:
         self._name, self._most = name, most
-        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._jobs: SimpleQueue[Job[Any]] = SimpleQueue()
         self._threads = 0
-        self._unfinished: set[_Job] = set()
+        self._unfinished: set[Job[Any]] = set()
 
-    async def run(self, work: Callable[[], _Result], timeout: float | None = None) -> _Result:
-        """Raises TimeoutError if the work has not ended in time. Work that has begun is left to run on."""
-        job = _Job(work)
+    async def run(self, job: Job[_Result], timeout: float | None = None) -> _Result:
+        """Raises TimeoutError if the job has not ended in time. One that has begun is left to run on."""
         self._unfinished.add(job)
         unfinished = len(self._unfinished)
-        if self._threads < min(unfinished, self._most):
-            self._threads += 1
-            threading.Thread(target=self._work, name=f"crdhook-{self._name}", daemon=True).start()
+        self._hire()
         self._jobs.put(job)
         if unfinished > 1 or not job.done.acquire(True, _QUICK):
             await self._wait(job, timeout)
         if job.error is not None:
             raise job.error
-        result: _Result = job.result
-        return result
+        return job.result
+
+    def set_aside(self, job: Job[Any]) -> bool:
+        """Leave a job that has begun to its thread, which ends with it, and go on with a new one. False if too late."""
+        if not self._claim(job):
+            return False
+        self._threads -= 1
+        self._hire()
+        return True
+
+    def _claim(self, job: Job[Any]) -> bool:
+        """A job is either finished by its thread or set aside by the loop. True for whichever comes first."""
+        try:
+            self._unfinished.remove(job)
+        except KeyError:
+            return False
+        return True
+
+    def _hire(self) -> None:
+        if self._threads < min(len(self._unfinished), self._most):
+            self._threads += 1
+            threading.Thread(target=self._work, name=f"crdhook-{self._name}", daemon=True).start()
 
     @staticmethod
-    async def _wait(job: _Job, timeout: float | None) -> None:
+    async def _wait(job: Job[Any], timeout: float | None) -> None:
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
         job.wake = lambda: loop.call_soon_threadsafe(ended.set)
         try:
@@ -62,17 +94,25 @@ class Workers:
             job.work = job.wake = None
 
     def _work(self) -> None:
-        while True:
-            self._do(self._jobs.get())
+        # Only a thread that is set aside gets interrupted, so an interruption that comes late hits no other job.
+        with suppress(Interrupted):
+            while self._do(self._jobs.get()):
+                pass
 
-    def _do(self, job: _Job) -> None:
+    def _do(self, job: Job[Any]) -> bool:
+        """False if the thread has been replaced meanwhile."""
+        job.began, job.thread = monotonic(), threading.current_thread()
+        current_job.set(job)
         try:
             work, job.work = job.work, None
             job.result = work() if work else None
         except BaseException as error:
             job.error = error
-        self._unfinished.discard(job)
+        current_job.set(None)
+        job.ended = True
+        stays = self._claim(job)
         job.done.release()
         if wake := job.wake:
             with suppress(RuntimeError):  # the loop has closed
                 wake()
+        return stays
