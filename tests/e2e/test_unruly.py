@@ -96,6 +96,8 @@ def test_objects_that_were_stored_unchecked_are_named_and_harm_no_other(cluster,
     assert "Plain default/loop to example.com/v1: rule transform('spec.act') did not" in read("loop")["message"]
     assert read("loop", "v2")["spec"] == {"act": "spin"}
     assert read("good")["spec"] == {"act": "pass"}
+    diagnosis = cluster.crdhook("doctor", f"--app={APP}", "plains", check=False)
+    assert (diagnosis.returncode, "Plain default/abyss is nested" in diagnosis.stdout) == (1, True)
     assert server.probe("/healthz")[0] == 200
 
 

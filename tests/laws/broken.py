@@ -76,5 +76,5 @@ FAULTS = {
     "invents_a_default": ["law 3", "spec.b in v2", "rule: function(up, nothing"],
     "reads_the_clock": ["law 5", "spec.a in v2", "rule: transform('spec.a')"],
     "drops_the_labels": ["law 1", "metadata.labels", "rule: function(up, nothing"],
-    "exits": ["law 4", "SystemExit(3)"],
+    "exits": ["a rule raised on a valid value", "SystemExit: 3", "rule: transform('spec.a')"],
 }

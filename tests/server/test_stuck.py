@@ -141,7 +141,7 @@ def test_blocked_rules_make_way_and_are_named_long_before_their_deadline(server,
         assert [call.result()["result"] for call in pending] == [{"status": "Success"}] * 5
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="later Pythons have a fixed limit on recursion in C")
+@pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="its fixed limit on recursion in C is too low")
 @pytest.mark.parametrize(
     "nest", [b"[" * 1100 + b"]" * 1100, b'{"a":' * 1500 + b"1" + b"}" * 1500], ids=["lists", "maps"]
 )
