@@ -42,3 +42,8 @@ def test_an_outline_names_the_deepest_object_and_field():
 
     objects = json.loads(nesting.outline(f"[{item('a', 60)},{item('b', 2000)},{item('c', 1)}]".encode()))
     assert nesting.explain(nesting.deepest(objects)).startswith("Thing b is nested 2004 levels deep in spec.b,")
+
+
+def test_a_list_of_metadata_has_only_managed_fields_to_name():
+    text = b'{"kind":"Thing","metadata":{"name":"a","managedFields":%b}}' % (b"[" * 2000 + b"]" * 2000)
+    assert "2002 levels deep in metadata.managedFields," in nesting.explain(json.loads(nesting.outline(text)))

@@ -99,7 +99,8 @@ def explain(obj: Object) -> str:
             fields |= {f"{name}.{key}": _levels(child) for key, child in value.items()}
         else:
             fields[name] = _levels(value)
-    fields.pop("metadata.managedFields", None)  # it only mirrors the others
+    if "metadata.managedFields" in fields:
+        fields["metadata.managedFields"] //= 2  # it mirrors a deep field a few levels deeper, and that one is the cause
     field = max(fields, key=fields.__getitem__, default="its fields")
     levels = _levels(obj)
     problem = f"{describe(obj)} is nested {levels} levels deep in {field[:200]}"
