@@ -11,7 +11,7 @@ from crdhook.app import load_app
 
 PUBLIC = {
     "crdhook": """ConversionError CrdhookError DefinitionError Problem Request Resource Unconvertible Version added
-        function immutable list_to_map map_to_list quantity removed rename transform values""",
+        function immutable keyed_by list_to_map map_to_list quantity removed rename transform values""",
     "crdhook.transforms": "duration_to_seconds integer_to_quantity quantity quantity_to_integer seconds_to_duration",
     "crdhook.fields": """Cel Column Condition Conditions EmbeddedResource Format Int32 Int64 ListMap ListType MapType
         Nullable ObjectMeta OwnerReference PreserveUnknown Quantity Scale""",

@@ -32,14 +32,17 @@ def sorted_clone(value: Any) -> Any:
 
 def same(left: Any, right: Any) -> bool:
     """JSON equality: 1 equals 1.0, as it does after a trip through the API server, but not true."""
+    return left is right or (left == right and _same_types(left, right))
+
+
+def _same_types(left: Any, right: Any) -> bool:
+    """For values that Python finds equal."""
     if left is right:
         return True
-    if left != right:
-        return False
     if type(left) is dict:
-        return all(same(value, right[key]) for key, value in left.items())
+        return all(_same_types(value, right[key]) for key, value in left.items())
     if type(left) is list:
-        return all(map(same, left, right))
+        return all(map(_same_types, left, right))
     return (type(left) is bool) == (type(right) is bool)
 
 

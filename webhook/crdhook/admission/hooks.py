@@ -1,6 +1,5 @@
 """Users' checks and mutators: how they are declared and called."""
 
-import dis
 import inspect
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from crdhook.admission.quick import is_quick
 from crdhook.admission.request import CURRENT_CALL, HookCall, Problem, Write
+from crdhook.conversion.calling import is_ctrl_c
 from crdhook.errors import DefinitionError
 from crdhook.schema.definition import VersionInfo
 
@@ -65,7 +65,7 @@ class Hook:
             else:
                 self._emit_all(result, emit)
         except BaseException as error:
-            if _is_ctrl_c(error):
+            if is_ctrl_c(error):
                 raise
             return error
         finally:
@@ -77,16 +77,6 @@ class Hook:
         if result is not None:
             for item in result if isinstance(result, Iterable) and not _is_single(result) else [result]:
                 emit(item)
-
-
-def _is_ctrl_c(error: BaseException) -> bool:
-    """A signal interrupts only the main thread, and wherever it happens to be rather than at a `raise`."""
-    if not isinstance(error, KeyboardInterrupt) or threading.current_thread() is not threading.main_thread():
-        return False
-    origin = error.__traceback__
-    while origin and origin.tb_next:
-        origin = origin.tb_next
-    return origin is None or dis.opname[origin.tb_frame.f_code.co_code[origin.tb_lasti]] != "RAISE_VARARGS"
 
 
 def _is_single(result: Any) -> bool:
@@ -149,7 +139,7 @@ def _wait(pending: Any, emit: Callable[[Any], None], deadline: float | None) -> 
             return error
         return None
 
-    future = asyncio.run_coroutine_threadsafe(finish(), _loop())
+    future = asyncio.run_coroutine_threadsafe(finish(), shared_loop())
     try:
         # A little after the server has answered that this hook is overdue.
         return future.result(None if deadline is None else max(0, deadline - time.monotonic()) + 0.25)
@@ -158,7 +148,7 @@ def _wait(pending: Any, emit: Callable[[Any], None], deadline: float | None) -> 
 
 
 @cache
-def _loop() -> "asyncio.AbstractEventLoop":
+def shared_loop() -> "asyncio.AbstractEventLoop":
     """Async hooks share a loop, so that they can share clients. It is not the server's, which they could block."""
     import asyncio
 

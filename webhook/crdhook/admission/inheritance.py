@@ -30,13 +30,22 @@ def inherit(
         return converter.with_stash(new, "")
 
     met: list[Event] = []
-    settled = refresh(converter, converter.with_stash(bare, text), met, status=status)
-    merged = _with_moved_values(new, bare, settled)
+    current = refresh(converter, converter.with_stash(bare, text), met, status=status)
+    merged = _with_moved_values(new, bare, current)
     if merged is None:
         return refresh(converter, converter.with_stash(new, text), events, status=status)
     events += met
-    merged = converter.with_stash(merged, member(settled, "metadata", "annotations", converter.stash_key) or "")
-    return merged if _same_content(merged, settled) else refresh(converter, merged, events, status=status)
+    merged = converter.with_stash(merged, member(current, "metadata", "annotations", converter.stash_key) or "")
+    return merged if _same_content(merged, current) else refresh(converter, merged, events, status=status)
+
+
+def settled(converter: Converter, old: Object, guarded: Object, *, status: bool) -> Object:
+    """The stored object with the values that the guard moves out of its stash, which are not the client's edit."""
+    found = converter.read_stash(old)
+    if not found.records or found == converter.read_stash(guarded):
+        return old
+    result = refresh(converter, old, [], status=status)
+    return old if _same_content(result, old) else ownership.with_note(result, None)
 
 
 def refresh(converter: Converter, obj: Object, events: list[Event], *, status: bool = False) -> Object:
@@ -74,13 +83,13 @@ def _needed(converter: Converter, record: Record, old: Object) -> list[Record]:
     return not_shown(record, converter.leg_from(version.name), converter.convert(old, version.name, storable=False))
 
 
-def _with_moved_values(new: Object, old: Object, settled: Object) -> Object | None:
+def _with_moved_values(new: Object, old: Object, current: Object) -> Object | None:
     """`new` with the values that moved from the stash into `old`, except where the client has written its own.
 
     None if the client has edited a list that they moved into, since only the stash can follow its items.
     """
     draft = Draft(new)
-    for path in unlike_both(settled, old, old):
+    for path in unlike_both(current, old, old):
         if path[0] in ENVELOPE:
             continue
         outermost_list = next((path[:depth] for depth, key in enumerate(path) if type(key) is int), None)
@@ -88,7 +97,7 @@ def _with_moved_values(new: Object, old: Object, settled: Object) -> Object | No
             return None
         has_parent = get(old, path[:-1]) is MISSING or type(get(new, path[:-1])) in (dict, list)
         if has_parent and same(get(new, path), get(old, path)):
-            draft.set(path, get(settled, path))
-        elif get(old, path) is MISSING and type(get(settled, path)) is dict:
+            draft.set(path, get(current, path))
+        elif get(old, path) is MISSING and type(get(current, path)) is dict:
             return None  # the client has begun the same new object, and may have set other fields of it
     return draft.root

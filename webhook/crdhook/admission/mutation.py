@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from crdhook.admission import losses
 from crdhook.admission.hooks import Mutator
 from crdhook.admission.request import Finding, Verdict, Write
 from crdhook.admission.views import Views, instantiate
 from crdhook.conversion.converter import Converter
+from crdhook.conversion.events import Event
 from crdhook.jsondata import Object, clone, member, same
 
 
@@ -14,23 +16,25 @@ def run_mutators(converter: Converter, mutators: list[Mutator], obj: Object, wri
     if not schema.well_typed(obj):
         return obj  # the API server refuses it next, with the better message
     old = Views(converter, write.old) if write.old else None
+    events: list[Event] = []
     for mutator in mutators:
-        result = _run(converter, mutator, obj, old, write)
+        result = _run(converter, mutator, obj, old, write, events)
         if not isinstance(result, BaseException):
             obj = result
             continue
         from crdhook.schema.validation import validate
 
         finding = Finding("", f"{mutator.label} raised {type(result).__name__}: {result}", mutator.name, result)
-        if write.old and isinstance(_run(converter, mutator, write.old, old, write), BaseException):
+        if write.old and isinstance(_run(converter, mutator, write.old, old, write, []), BaseException):
             verdict.warnings.append(finding)  # it fails on the stored object too, which must stay writable
         elif not set(validate(schema, obj)) - set(validate(schema, write.old) if write.old else ()):
             verdict.denials.append(finding)
+    verdict.warnings += losses.warnings(converter, converter.version_of(obj).name, events)
     return _without_new_finalizers(obj, write.object)
 
 
 def _run(
-    converter: Converter, mutator: Mutator, obj: Object, old: Views | None, write: Write
+    converter: Converter, mutator: Mutator, obj: Object, old: Views | None, write: Write, events: list[Event]
 ) -> Object | BaseException:
     version = mutator.version
     # A copy shares no parts, so each instance has JSON of its own.
@@ -53,7 +57,7 @@ def _run(
         after = clone(subject) | {"apiVersion": before["apiVersion"], "kind": before["kind"]}
     except Exception as not_json:
         return not_json
-    return obj if same(before, after) else converter.convert(after, obj["apiVersion"], storable=False)
+    return obj if same(before, after) else converter.convert(after, obj["apiVersion"], events, storable=False)
 
 
 def _without_new_finalizers(obj: Object, written: Object) -> Object:

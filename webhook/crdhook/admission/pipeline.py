@@ -2,16 +2,20 @@
 
 from dataclasses import replace
 
-from crdhook.admission.builtin import refusals
+from crdhook.admission import losses
+from crdhook.admission.builtin import refusals, unfit_for_storage
 from crdhook.admission.guard import guard
 from crdhook.admission.hooks import Check, Mutator
+from crdhook.admission.inheritance import settled
 from crdhook.admission.mutation import run_mutators
 from crdhook.admission.ratchet import run_check
 from crdhook.admission.request import Finding, Verdict, Write
+from crdhook.admission.storage_schema import has_stricter_replicas
 from crdhook.admission.traces import path_of
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter, annotated
+from crdhook.conversion.edits import put
 from crdhook.jsondata import MISSING, Object, describe, member, same
 from crdhook.schema.paths import Path, get, show
 
@@ -26,7 +30,10 @@ class Admission:
         """The operations that /validate needs to see, by subresource."""
         checked = {event for check in self.checks for event in check.on}
         events = checked | ({"CREATE", "UPDATE", "STATUS"} if self._converter.can_stash else set())
-        return self._rules(events, scale="UPDATE" in checked)
+        return self._rules(events, scale=self.checks_updates() or has_stricter_replicas(self._converter))
+
+    def checks_updates(self) -> bool:
+        return any("UPDATE" in check.on for check in self.checks)
 
     def sees(self, write: Write) -> bool:
         """Whether this write goes to /validate."""
@@ -48,7 +55,22 @@ class Admission:
         return {subresource: operations for subresource, operations in rules.items() if operations}
 
     def validate(self, write: Write) -> Verdict:
+        self._settle_old(write, write.object)
         return self._validate(write, write)
+
+    def validate_scale(self, version: str, before: int, after: int) -> Verdict:
+        """For a kind with no UPDATE checks, where the number alone is enough and nothing is ever refused."""
+        converter, own = self._converter, self._converter.definition.version(version)
+        head = {"apiVersion": own.api_version, "kind": converter.definition.kind}
+        new, old = (Views(converter, put(head, own.replicas or ("spec",), count)) for count in (after, before))
+        unfit = unfit_for_storage(converter, new, old)
+        return Verdict(
+            warnings=[Finding(self._field(u.path, u.version, new, version), u.message, u.rule) for u in unfit]
+        )
+
+    def _settle_old(self, write: Write, guarded: Object) -> None:
+        if write.operation == "UPDATE" and write.old and self._converter.can_stash:
+            write.old = settled(self._converter, write.old, guarded, status=write.subresource == "status")
 
     def _validate(self, write: Write, received: Write) -> Verdict:
         """`write` may be an edited copy of `received`, which is where the server looks for the running check."""
@@ -63,6 +85,9 @@ class Admission:
             for rule, version, path, message, warning in refusals(converter, write, new, old):
                 findings = verdict.warnings if warning else verdict.denials
                 findings.append(Finding(self._field(path, version, new, caller), message, rule))
+            # The guard has warned of all but what came after it, such as the edit of another mutating webhook.
+            late = [event for events in new.events.values() for event in events if event.kind == "dropped"]
+            verdict.warnings += losses.warnings(converter, caller, late) if late else ()
         event = "STATUS" if write.subresource == "status" else write.operation
         for check in self.checks:
             for outcome in run_check(check, received, new, old, update) if event in check.on else ():
@@ -81,6 +106,7 @@ class Admission:
         if write.operation == "DELETE":
             return verdict
         obj = guard(converter, write, verdict) if converter.can_stash else write.object
+        self._settle_old(write, obj)
         if self._forgets_and_edits(write, obj):
             verdict.denials.append(_forget_alone(converter, obj))
         elif self.mutators and not write.subresource:
@@ -99,7 +125,7 @@ class Admission:
         if not converter.can_stash or member(write.object, "metadata", "annotations", converter.forget_key) is None:
             return False
         update = self._update(replace(write, object=guarded))
-        if update is None or not any("UPDATE" in check.on for check in self.checks):
+        if update is None or not self.checks_updates():
             return False
         remembering = replace(write, object=annotated(write.object, converter.forget_key, ""))
         if converter.read_stash(guarded) == converter.read_stash(guard(converter, remembering, Verdict())):

@@ -30,3 +30,16 @@ def stricter_schema(converter: Converter, version: str) -> Schema:
 
     stored, own = (definition.versions[name].schema.openapi for name in (definition.storage, version))
     return Schema.read(reduced(stored, own, ()))
+
+
+@cache
+def has_stricter_replicas(converter: Converter) -> bool:
+    """Whether a /scale through another version could break the storage version's schema."""
+    definition = converter.definition
+    storage = definition.versions[definition.storage]
+    for version in definition.versions.values():
+        path = version.replicas and converter.translate(version.replicas, version.name, storage.name)
+        stored = storage.schema.at(path) if path and version is not storage else None
+        if stored and any(keyword in stored.openapi for keyword in ("minimum", "maximum", "enum", "multipleOf")):
+            return True
+    return False

@@ -11,11 +11,13 @@ import msgspec
 import urllib3
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ReadTimeoutError, SSLError
 
+from crdhook import nesting
 from crdhook.cluster.access.connection import Connection
 from crdhook.cluster.access.entries import Target
 from crdhook.cluster.access.login import Session
 from crdhook.cluster.access.proxy import proxy_for
 from crdhook.cluster.request import ApiError, Request, Unreachable
+from crdhook.errors import CrdhookError
 from crdhook.files.sources import printable
 from crdhook.jsondata import Object, decode, encode
 
@@ -33,7 +35,11 @@ class Transport:
     def exchange(self, request: Request, timeout: float) -> tuple[int, Object]:
         with self._errors_named(request):
             response = self._send(request, timeout, stream=False)
-            return response.status, decode(response.data or b"{}")
+            try:
+                return response.status, decode(response.data or b"{}")
+            except RecursionError:
+                top = decode(nesting.outline(response.data) or b"{}")
+                raise CrdhookError(nesting.explain(nesting.deepest(top.get("items") or [top]))) from None
 
     def stream(self, request: Request, timeout: float) -> Iterator[Object]:
         """Yield each line of the answer."""

@@ -3,6 +3,7 @@
 import dis
 import math
 import signal
+import threading
 from collections.abc import Callable
 from enum import Enum
 from typing import Any
@@ -26,13 +27,13 @@ def call_rule(rule: str, function: Callable[[Any], Any], argument: Any) -> Any:
 
 def is_failure(error: BaseException) -> bool:
     """Whether the rule itself failed, as it does with `sys.exit()`, rather than being stopped from outside."""
-    if isinstance(error, KeyboardInterrupt):
-        return not _is_ctrl_c(error)
-    return not isinstance(error, Interrupted)
+    return not isinstance(error, Interrupted) and not is_ctrl_c(error)
 
 
-def _is_ctrl_c(error: KeyboardInterrupt) -> bool:
-    """Ctrl-C has to stop a command. It needs Python's own handler, and comes from no `raise` statement."""
+def is_ctrl_c(error: BaseException) -> bool:
+    """Ctrl-C has to stop a command. Python's own handler raises it, on the main thread and at no `raise` statement."""
+    if not isinstance(error, KeyboardInterrupt) or threading.current_thread() is not threading.main_thread():
+        return False
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         return False
     origin = error.__traceback__

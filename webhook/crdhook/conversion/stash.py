@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 
 from crdhook.conversion.events import Event
 from crdhook.errors import DefinitionError
+from crdhook.nesting import is_too_deep
 from crdhook.schema.paths import Path, parse, under
 
 FORMAT = 1
@@ -128,7 +129,7 @@ _UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError, zlib.
 
 
 def read(text: Any, version: str, events: list[Event]) -> Stash:
-    """Whatever is readable in an annotation. Never raises."""
+    """Whatever is readable in an annotation. Junk never raises."""
     try:
         stash = _read(text, version, events)
         # The server looks for this word, spelled plainly, to keep the work off its event loop.
@@ -140,6 +141,8 @@ def read(text: Any, version: str, events: list[Event]) -> Stash:
             stash = _read(expanded.decode(), version, events)
         return Stash(FORMAT, stash.records, later=stash.later, lost=stash.lost)
     except _UNREADABLE as error:
+        if isinstance(error, RecursionError) and not is_too_deep(text.encode()):
+            raise  # real data that is too deep for this Python. The server names the object, and drops nothing
         events.append(Event("corrupt", version, reason=type(error).__name__))
         return Stash(FORMAT)
 

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Literal
 
 from crdhook import metrics, nesting
+from crdhook.admission import losses
 from crdhook.admission.patches import json_patch
 from crdhook.admission.request import Finding, Verdict, Write
 from crdhook.app import App
@@ -19,7 +20,7 @@ from crdhook.resource import Kind
 from crdhook.schema.definition import Definition
 from crdhook.server import envelopes
 from crdhook.server.envelopes import Body, Rejected
-from crdhook.server.faults import report
+from crdhook.server.faults import report, report_always
 from crdhook.server.stuck import Lane, Stuck
 
 ReadObject = Callable[[Definition, str, str, str], Object]
@@ -100,6 +101,9 @@ class Call:
                 return _refusal("unknown-kind", f"{what} is of an unknown kind; {known}")
             if self._webhook == "mutate":
                 return Verdict() if write.subresource == "scale" else kind.admission.mutate(write)
+            if write.subresource == "scale" and not kind.admission.checks_updates():
+                before, after = (member(scale, "spec", "replicas") or 0 for scale in (write.old, write.object))
+                return kind.admission.validate_scale(self._request.resource.version, before, after)
             if write.subresource == "scale" and not self._look_behind_scale(kind):
                 return Verdict()
             return kind.admission.validate(write)
@@ -207,7 +211,12 @@ class Call:
         if self._webhook == "validate" or verdict.denials or not (kind and kind.admission.sees(write)):
             count()
         for event in verdict.events:
-            if event.kind in ("dropped", "corrupt"):  # the conversion that follows will not meet these
+            if event.kind in (
+                "moved",
+                "replaced",
+                "dropped",
+                "corrupt",
+            ):  # the conversion that follows will not meet these
                 metrics.STASH_EVENTS.labels(resource, event.kind).inc()
         if not (verdict.denials or verdict.warnings or verdict.excused):
             return
@@ -218,6 +227,11 @@ class Call:
             metrics.EXCUSED.labels(resource, check).inc()
         if checks:
             report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
+        lost = [finding.field for finding in verdict.warnings if finding.source == losses.SOURCE]
+        if lost and not (checks or write.dry_run):
+            report_always(
+                logging.WARNING, "a write dropped hidden data", uid, name, field=", ".join(lost[:_MOST_CAUSES])
+            )
         for finding in (*verdict.denials, *verdict.warnings, *verdict.excused):
             if finding.error:
                 report(logging.ERROR, "a check or mutator raised", uid, name, finding.error, check=finding.source)

@@ -16,7 +16,7 @@ _HELD_SECONDS = 0.5
 
 class AsyncHooks:
     def __init__(self) -> None:
-        self._loop = hooks._loop()
+        self._loop = hooks.shared_loop()
         self._loop.set_task_factory(self._make_task)
         self._owners: WeakKeyDictionary[asyncio.Task[Any], Job[Any]] = WeakKeyDictionary()
         self._awaited: dict[Job[Any], asyncio.Task[Any]] = {}

@@ -23,6 +23,7 @@ from crdhook.server.stuck import CONVERT, Lane, Stuck, name_of
 _WHOLE_UP_TO = 2048
 """Below this many bytes, decoding everything is quicker than picking out what the rules need."""
 _SHALLOW_UP_TO = 65536
+_MOST_FIELDS = 20
 _HEAD = b'{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"uid":'
 _SUCCESS = b',"result":{"status":"Success"},"convertedObjects":['
 
@@ -180,6 +181,9 @@ class Conversions:
                 report(
                     logging.WARNING, "a rule raised", uid, name, event.error, rule=event.rule, field=show(event.path)
                 )
+        if events and (lost := [f"{show(e.path)} (in {e.version})" for e in events if e.kind == "dropped"]):
+            name = describe(decode(encode(obj)))
+            report(logging.WARNING, "a conversion dropped hidden data", uid, name, field=", ".join(lost[:_MOST_FIELDS]))
         return converted
 
     def _unknown(self, obj: Object, desired: str, uid: str) -> ConversionError:

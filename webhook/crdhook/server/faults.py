@@ -21,3 +21,8 @@ def report(level: int, message: str, uid: str, name: str, error: BaseException |
     _windows[message] = began, count + 1
     if count < _BURST:
         _log.log(level, message, exc_info=error, extra={"fields": fields})
+
+
+def report_always(level: int, message: str, uid: str, name: str, **more: str) -> None:
+    """For what happens once to an object and leaves no other trace, so that no record may be suppressed."""
+    _log.log(level, message, extra={"fields": {"uid": uid[:64], "object": name[:512], **more}})

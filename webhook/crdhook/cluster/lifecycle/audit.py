@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import filterfalse
 from typing import Any
 
-from crdhook.admission import fieldsets
+from crdhook.admission import fieldsets, losses
 from crdhook.admission.request import Write
 from crdhook.cluster.lifecycle.api import Api, stored_versions
 from crdhook.cluster.lifecycle.differences import differences, stored_candidates
@@ -148,7 +148,7 @@ def _faults(kind: Kind, obj: Object) -> Iterator[_Fault]:
         verdict = kind.admission.validate(Write(obj, obj, "UPDATE", subresource))
         for broken in (*verdict.denials, *verdict.excused):
             yield "error", "check", f"{broken} ({broken.source})", "mend the object, or loosen the check"
-        for warned in verdict.warnings:
+        for warned in (each for each in verdict.warnings if each.source != losses.SOURCE):
             yield "warning", "check", f"{warned} ({warned.source})", ""
 
 
