@@ -15,6 +15,7 @@ from crdhook.conversion.edits import Draft
 from crdhook.conversion.sifting import locate, sift, unlike_both
 from crdhook.jsondata import MISSING, Object, same
 from crdhook.schema.paths import Path, get
+from crdhook.schema.structural import ANY, Schema
 
 
 class _Released(NamedTuple):
@@ -52,6 +53,15 @@ def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
 
 def _content(fields: FieldSet) -> FieldSet:
     return {key: child for key, child in fields.items() if key != "f:metadata"}
+
+
+def _is_kept(schema: Schema, old: Any, new: Any) -> bool:
+    """To own an object or a keyed list is to own that it exists. Its parts have owners of their own."""
+    if type(old) is dict and schema.openapi.get("x-kubernetes-map-type") != "atomic":
+        return type(new) is dict
+    if type(old) is list and schema.openapi.get("x-kubernetes-list-type") in ("map", "set"):
+        return type(new) is list
+    return same(old, new)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -104,11 +114,12 @@ class _Removal:
         for version, before in self._before.items():
             after = self._seen(trial, version)
             owned = zip(*(fieldsets.leaves(self._owned[version], each) for each in (before, after)), strict=False)
-            changed = [path for (path, old), (_, new) in owned if not same(old, new)]
+            schema = self._converter.definition.versions[version].schema
+            changed = [path for (path, old), (_, new) in owned if not _is_kept(schema.at(path) or ANY, old, new)]
             if version == self._blind:
                 # A field or item that would go there too is one that a real apply would have removed by itself.
                 changed += [path for path in unlike_both(after, before, before) if not _is_scalar(get(after, path))]
-            harmed |= {locate(self._converter.definition.versions[version].schema, path)[1] for path in changed}
+            harmed |= {locate(schema, path)[1] for path in changed}
         return harmed
 
     def _without(self, paths: list[Path]) -> Object:

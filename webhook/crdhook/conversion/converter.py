@@ -13,9 +13,9 @@ from crdhook.conversion.stash import ANNOTATION_LIMIT, Entry, Loss, Record, Stas
 from crdhook.conversion.status_note import noted_text
 from crdhook.conversion.trip import Trip
 from crdhook.errors import ConversionError, DefinitionError
-from crdhook.jsondata import Object, clone, describe, member
+from crdhook.jsondata import MISSING, Object, clone, describe, member
 from crdhook.schema.definition import Definition, VersionInfo
-from crdhook.schema.paths import ITEMS, Path, show
+from crdhook.schema.paths import ITEMS, Path, get, show
 from crdhook.schema.unknown import surely_known
 
 _MOST_LOSSES = 20
@@ -173,9 +173,14 @@ class Converter:
     def _visit(self, trip: Trip, own: str, versions: set[str], events: list[Event]) -> None:
         """Go to each of these versions and back, which puts its records as this app would save them."""
         met: list[Event] = []
+        start = trip.obj
         for version in sorted(versions & self.definition.versions.keys() - {own}):
             for leg in (*self.route(own, version), *self.route(version, own)):
                 trip.cross(leg, met)
+        for event in met:
+            # The object came back other than it went. Only an entry of other rules can do that, and it has had its way.
+            if (event.kind, event.version) == ("replaced", own) and get(start, event.path) not in (None, MISSING):
+                event.kind = "moved"
         events += [event for event in met if event.kind in ("moved", "replaced", "dropped", "corrupt")]
 
     def _fitting(self, obj: Object, records: list[Record], later: str) -> str:

@@ -5,18 +5,19 @@ the entry's field was hidden then and is not now, or if the fields that it was s
 """
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from crdhook.conversion.contradictions import contradictions
 from crdhook.conversion.identity import fingerprint
 from crdhook.conversion.leg import Leg
-from crdhook.conversion.stash import Anchor, Entry, Record, Table, is_below, parse_hidden
+from crdhook.conversion.stash import Anchor, Entry, Record, Table, is_below, parse_pattern
 from crdhook.jsondata import MISSING, Object, clone
 from crdhook.schema.definition import VersionInfo
-from crdhook.schema.paths import Path, Wildcard, get, overlap, show, under
+from crdhook.schema.paths import Path, Wildcard, get, overlap, rebase, show, under
 from crdhook.schema.structural import ANY
 
 Views = Mapping[str, tuple[VersionInfo, Object]]
@@ -27,26 +28,44 @@ class _Origin(NamedTuple):
     """Why entries at one path exist: a rule `hid` it, or the other version holds something else `at` its own path."""
 
     hid: str = ""
-    path: tuple[Any, ...] = ()
-    at: tuple[Any, ...] = ()
+    path: str = ""
+    at: str = ""
 
 
-def stamped(leg: Leg, entries: list[Entry], tables: list[Table], converted: Object, returned: Object) -> Record:
+class Saved(NamedTuple):
+    entry: Entry
+    path: Path
+    """The entry's path, with the indexes that its items have in the object that came back."""
+
+
+def stamped(leg: Leg, saved: list[Saved], tables: list[Table], converted: Object, returned: Object) -> Record:
     hid: dict[str, int] = {}
-    anchored = {}
-    for entry in entries:
-        origin = _origin(leg, leg.source.schema.pattern(entry.path))
+    prints: dict[_Origin, set[str]] = {}
+    carrier = _Carrier(leg.target, converted)
+    for entry, path in saved:
+        origin = _origin(leg, _pattern(leg, entry))
         if origin.hid:
-            depth = shown_depth(returned, entry.path[: len(parse_hidden(origin.hid))])
+            depth = shown_depth(returned, path[: len(parse_pattern(origin.hid))])
             hid[origin.hid] = min(depth, hid.get(origin.hid, depth))
         elif origin.at:
-            anchored[origin.path] = origin.at
+            prints.setdefault(origin, set()).add(carrier.beside(origin.path, origin.at, entry, path))
     for table in tables:
         # Rules shape the content that identifies such items, so the list as the other version holds it is needed too.
-        if table.traits and not table.keys and (origin := _origin(leg, leg.source.schema.pattern(table.path))).at:
-            anchored[origin.path] = origin.at
-    anchors = [Anchor(path, at, _fingerprint(leg.target, converted, at)) for path, at in anchored.items()]
+        if (
+            table.traits
+            and not table.keys
+            and (origin := _origin(leg, _plain(leg.source.schema.pattern(table.path)))).at
+        ):
+            prints.setdefault(origin, set()).add(carrier.fingerprint(parse_pattern(origin.at)))
+    anchors = [Anchor(origin.path, origin.at, sorted(found)) for origin, found in prints.items()]
+    entries = [entry for entry, _ in saved]
     return Record(leg.source.name, entries, tables, leg.target.name, hid, anchors, seen=leg.has_function)
+
+
+def _pattern(leg: Leg, entry: Entry) -> Path:
+    """An item that the other version lacks, and an order, go with the whole of their list."""
+    pattern = leg.source.schema.pattern(entry.path)
+    return _plain(pattern) if entry.op in ("insert", "order") else pattern
 
 
 def with_sound_anchors(record: Record, leg: Leg, plain: Object, converted: Object, returned: Object) -> Record:
@@ -58,8 +77,8 @@ def with_sound_anchors(record: Record, leg: Leg, plain: Object, converted: Objec
         return record
     defaulted = leg.target.schema.defaulted
     found = contradictions(leg.back, defaulted(plain), defaulted(converted), defaulted(leg.apply(returned)))
-    outermost = {path[:depth] for path in found for depth in range(1, len(path) + 1)}
-    return replace(record, anchors=[anchor for anchor in record.anchors if anchor.at not in outermost])
+    sound = [each for each in record.anchors if not any(overlap(path, parse_pattern(each.at)) for path in found)]
+    return replace(record, anchors=sound)
 
 
 def shown_depth(obj: Object, path: Path) -> int:
@@ -79,12 +98,15 @@ def _origin(leg: Leg, pattern: Path) -> _Origin:
     changed = [path for path in leg.changed if under(pattern, path)]
     if leg.has_function and (not changed or any(overlap(pattern, cover) for cover in leg.context.covers)):
         # A function may have read any of spec, or of status.
-        return _Origin(path=_plain(pattern[:1]), at=_plain(pattern[:1]))
-    # All of a list counts, since values that stay in their positions may have changed items.
-    path = _plain(min(changed, key=len, default=pattern))
+        section = show(_plain(pattern[:1]))
+        return _Origin(path=section, at=section)
+    path = min(changed, key=len, default=None)
+    if path and (at := leg.translate(path)):
+        return _Origin(path=show(path), at=show(at))
+    path = _plain(pattern)
     while path and not (at := _plain(leg.translate(path) or ())):
         path = path[:-1]
-    return _Origin(path=path, at=at) if path else _Origin()
+    return _Origin(path=show(path), at=show(at or ())) if path else _Origin()
 
 
 def _plain(path: Path) -> Path:
@@ -92,13 +114,34 @@ def _plain(path: Path) -> Path:
     return path[: next((depth for depth, segment in enumerate(path) if isinstance(segment, Wildcard)), None)]
 
 
-def _fingerprint(version: VersionInfo, obj: Object, at: Path) -> str:
-    """Defaults are left out, as the API server adds them, and a later release may add more."""
-    value = get(obj, at)
-    if value is not MISSING:
-        value = (version.schema.at(at) or ANY).undefaulted(clone(value))  # the clone decodes raw JSON
-    # Removing the parent of an absent value is an edit too.
-    return str(shown_depth(obj, at)) if value is MISSING else fingerprint(value)
+class _Carrier:
+    """The object in the version that a record was saved for."""
+
+    def __init__(self, version: VersionInfo, obj: Object) -> None:
+        self._schema, self._obj = version.schema, obj
+        self._prints: dict[Path, str] = {}
+
+    def beside(self, pattern: str, at: str, entry: Entry, path: Path) -> str:
+        """The entry, which is at `path` now, together with the value that its anchor points at."""
+        below = entry.path[len(parse_pattern(pattern)) :]
+        value = None if entry.value is UNSET else entry.value
+        return fingerprint([self.fingerprint(_bound(pattern, at, path)), below, entry.op, value])
+
+    def fingerprint(self, at: Path) -> str:
+        """Defaults are left out, as the API server adds them, and a later release may add more."""
+        if at not in self._prints:
+            value = get(self._obj, at)
+            if value is not MISSING:
+                value = (self._schema.at(at) or ANY).undefaulted(clone(value))  # the clone decodes raw JSON
+            # Removing the parent of an absent value is an edit too.
+            self._prints[at] = str(shown_depth(self._obj, at)) if value is MISSING else fingerprint(value)
+        return self._prints[at]
+
+
+def _bound(pattern: str, at: str, path: Path) -> Path:
+    """`at`, in the same list items and map entries as `path`, which `pattern` matches."""
+    source = parse_pattern(pattern)
+    return rebase(path[: len(source)], source, parse_pattern(at))
 
 
 def hidden_depth(record: Record, path: Path) -> int | None:
@@ -115,37 +158,48 @@ def is_outdated(record: Record, leg: Leg) -> bool:
 
 @lru_cache(4096)
 def _still_hidden(leg: Leg, pattern: str) -> bool:
-    return leg.hides(parse_hidden(pattern))
+    return leg.hides(parse_pattern(pattern))
 
 
 class Provenance:
     """Judges one record's entries, by the rules that lead from its version today."""
 
     def __init__(self, record: Record, leg: Leg, views: Views) -> None:
-        self._record, self._leg, self._views = record, leg, views
+        self._record, self._leg = record, leg
         self._outdated = is_outdated(record, leg)
-        self._unedited: dict[Path, bool] = {}
+        view = views.get(record.to) if record.anchors else None
+        self._carrier = _Carrier(*view) if view else None
 
     def is_gained(self, entry: Entry) -> bool:
         """Whether the entry's field was hidden, and the other version has a place for it now."""
         return self._outdated and self._was_hidden(entry) and not self._leg.hides(entry.path)
 
-    def is_newly_read(self, entry: Entry) -> bool:
-        """Whether the entry's field was hidden from all code, and a function sees it now."""
-        return self._leg.has_function and not self._record.seen and self._was_hidden(entry)
+    def is_hidden_otherwise(self, entry: Entry) -> bool:
+        """Whether the entry's field was plainly hidden, and now has a parent that shows or a function that sees it."""
+        is_newly_read = self._leg.has_function and not self._record.seen
+        return (self._outdated or is_newly_read) and self._was_hidden(entry)
 
     def _was_hidden(self, entry: Entry) -> bool:
         return entry.op == "set" and hidden_depth(self._record, entry.path) is not None
 
-    def unedited_anchor(self, path: Path) -> Path | None:
-        """If nobody has edited what this path was saved beside, today's name for that in the other version."""
-        for anchor in self._record.anchors:
-            if under(path, anchor.path) and self._is_unedited(anchor):
-                return anchor.at if self._record.to == self._leg.target.name else self._leg.translate(anchor.path)
+    def unedited_anchor(self, entry: Entry, path: Path) -> Path | None:
+        """If nobody has edited what the entry, now at `path`, was saved beside: today's name for that value."""
+        for anchor, prints in self._anchors:
+            if not self._carrier or not is_below(entry.path, anchor.path):
+                continue
+            if self._carrier.beside(anchor.path, anchor.at, entry, path) not in prints:
+                continue
+            if self._record.to == self._leg.target.name:
+                return _bound(anchor.path, anchor.at, path)
+            return self._leg.translate(path[: len(parse_pattern(anchor.path))])
         return None
 
-    def _is_unedited(self, anchor: Anchor) -> bool:
-        if anchor.path not in self._unedited:
-            view = self._views.get(self._record.to)
-            self._unedited[anchor.path] = view is not None and _fingerprint(*view, anchor.at) == anchor.was
-        return self._unedited[anchor.path]
+    def is_unedited_list(self, path: Path) -> bool:
+        anchors = (
+            (parse_pattern(anchor.at), prints) for anchor, prints in self._anchors if is_below(path, anchor.path)
+        )
+        return any(self._carrier and self._carrier.fingerprint(at) in prints for at, prints in anchors)
+
+    @cached_property
+    def _anchors(self) -> list[tuple[Anchor, set[str]]]:
+        return [(anchor, set(anchor.was)) for anchor in self._record.anchors]

@@ -11,11 +11,12 @@ from crdhook.conversion.contradictions import amended, contradictions, is_as_wri
 from crdhook.conversion.events import Event, EventKind
 from crdhook.conversion.finding import Change, Finder, applied
 from crdhook.conversion.leg import Leg
-from crdhook.conversion.provenance import Provenance, Views
+from crdhook.conversion.provenance import Provenance
 from crdhook.conversion.sifting import locate, sift
 from crdhook.conversion.stash import Entry, Record
+from crdhook.conversion.way import Way
 from crdhook.jsondata import MISSING, Object, same
-from crdhook.schema.paths import Path, get, under
+from crdhook.schema.paths import Path, get
 from crdhook.schema.structural import ENVELOPE, Schema
 
 UNMATCHED_ITEM = "its list item cannot be told from the others after this edit; give the list keys, or use keyed_by()"
@@ -28,8 +29,8 @@ _TOO_MANY = "too many entries contradicted this edit to try each of them"
 class Restorer:
     """Takes the records of one step's target version, in order."""
 
-    def __init__(self, leg: Leg, written: Object, converted: Object, views: Views, events: list[Event]) -> None:
-        self._leg, self._views, self._events = leg, views, events
+    def __init__(self, leg: Leg, written: Object, converted: Object, way: Way, events: list[Event]) -> None:
+        self._leg, self._way, self._events = leg, way, events
         self.plain = converted
         """`written` converted by the rules alone."""
         self._seen = leg.as_stored(written, converted)
@@ -40,8 +41,8 @@ class Restorer:
 
     def restore(self, record: Record) -> list[Record]:
         """Take the entries, all for paths that the target version has, that still apply. Returns the spares to keep."""
-        provenance = Provenance(record, self._leg.back, self._views)
-        finder = Finder(record, self._leg.back, self.result, self._seen, provenance.unedited_anchor)
+        provenance = Provenance(record, self._leg.back, self._way.views)
+        finder = Finder(record, self._leg.back, self.result, self._seen, provenance.is_unedited_list)
         current: list[Change] = []
         overtaken: list[Change] = []
         gained: list[Change] = []
@@ -64,6 +65,10 @@ class Restorer:
                 self._note("replaced", entry)
             elif self._is_vacant(change.path):
                 gained.append(change)
+                if self._is_from_the_stash(change.path):
+                    # As after a rollback and a second release. The app that saved this entry knew nothing of the other.
+                    there = self._leg.back.translate(change.path) or change.path
+                    self._events.append(Event("dropped", self._leg.source.name, there, reason=_OTHER_VALUE))
             else:
                 self._note("dropped", entry, _OTHER_VALUE)
 
@@ -119,9 +124,9 @@ class Restorer:
         provenance: Provenance,
     ) -> list[Change]:
         """Take the entries that no client has overtaken, although today's rules disagree with the source."""
-        hidden = gained + [c for c in contradicted if provenance.is_newly_read(c.entry) and finder.has_parents(c)]
+        hidden = gained + [c for c in contradicted if provenance.is_hidden_otherwise(c.entry) and finder.has_parents(c)]
         others = _without(contradicted, hidden) + overtaken
-        anchored = [(change, at) for change in others if (at := provenance.unedited_anchor(change.entry.path))]
+        anchored = [(change, at) for change in others if (at := provenance.unedited_anchor(change.entry, change.path))]
         if not hidden and not anchored:
             return []
         unedited = {at for _, at in anchored}
@@ -132,7 +137,7 @@ class Restorer:
             return [
                 path
                 for path in self._contradictions(candidate)
-                if not any(under(path, at) for at in unedited)
+                if unedited.isdisjoint(path[:depth] for depth in range(1, len(path) + 1))
                 and not _is_addition(get(before, path), get(got, path), may_overwrite=bool(hidden))
             ]
 
@@ -146,13 +151,18 @@ class Restorer:
     def _is_vacant(self, path: Path) -> bool:
         """Whether nobody has set the field. The API server fills in a default as soon as a release declares one."""
         value = get(self.result, path)
-        if value is MISSING or value is None:
-            return True
-        return same(value, get(self.plain, path)) and get(self._without_defaults, path) is MISSING
+        return value is MISSING or value is None or (same(value, get(self.plain, path)) and self._is_unchosen(path))
+
+    def _is_unchosen(self, path: Path) -> bool:
+        """Whether the object that set out holds no value for the field, other than a default."""
+        return get(self._by_rules[0], path) is MISSING
+
+    def _is_from_the_stash(self, path: Path) -> bool:
+        return get(self.result, path) is not MISSING and get(self._by_rules[1], path) is MISSING
 
     @cached_property
-    def _without_defaults(self) -> Object:
-        return self._leg.apply(self._leg.source.schema.undefaulted(self.written))
+    def _by_rules(self) -> tuple[Object, Object]:
+        return self._way.by_rules(defaults=False), self._way.by_rules(defaults=True)
 
     def _contradictions(self, candidate: Object) -> list[Path]:
         defaulted = self._leg.source.schema.defaulted

@@ -9,7 +9,7 @@ from crdhook.conversion.events import Event
 from crdhook.conversion.identity import fingerprint
 from crdhook.conversion.leg import Leg
 from crdhook.conversion.list_identity import places_of, visible_items
-from crdhook.conversion.provenance import stamped
+from crdhook.conversion.provenance import Saved, stamped
 from crdhook.conversion.stash import Entry, Record, Table
 from crdhook.jsondata import MISSING, Object, same
 from crdhook.schema.paths import find, get, rebase
@@ -29,8 +29,8 @@ def save(leg: Leg, original: Object, converted: Object, returned: Object) -> lis
         returned, seen = respelled, respelled if seen is returned else _respell(seen, spellings.entries)
     difference = _Difference(leg, original)
     difference.objects(original, returned, seen, ())
-    if difference.entries:
-        records.append(stamped(leg, difference.entries, difference.tables, converted, returned))
+    if difference.saved:
+        records.append(stamped(leg, difference.saved, difference.tables, converted, returned))
     return records
 
 
@@ -73,7 +73,9 @@ class _Difference:
     def __init__(self, leg: Leg, original: Object) -> None:
         self._leg, self._original = leg, original
         self._at = leg.source.schema.at
-        self.entries: list[Entry] = []
+        self.saved: list[Saved] = []
+        self._places: list[int] = []
+        """The indexes that the list items being compared have in the object that came back."""
         self.tables: list[Table] = []
 
     def objects(self, original: Object, returned: Object, seen: Any, path: _Keys) -> None:
@@ -86,6 +88,13 @@ class _Difference:
                 fingerprinted = seen.get(key, MISSING) if type(seen) is dict else MISSING
                 self._values(original.get(key, MISSING), returned.get(key, MISSING), fingerprinted, (*path, key))
 
+    def _add(self, entry: Entry) -> None:
+        places = iter(self._places)
+        path = (
+            tuple(next(places, key) if type(key) is int else key for key in entry.path) if self._places else entry.path
+        )
+        self.saved.append(Saved(entry, path))
+
     def _values(self, original: Any, returned: Any, seen: Any, path: _Keys) -> None:
         kind = type(original)
         if kind is dict and type(returned) is dict:
@@ -96,9 +105,9 @@ class _Difference:
         elif same(original, returned) or self._at(path) is None:
             pass
         elif original is MISSING:
-            self.entries.append(Entry(path, was=fingerprint(seen), op="delete"))
+            self._add(Entry(path, was=fingerprint(seen), op="delete"))
         elif not (kind is list and type(returned) is list and self._lists(original, returned, seen, path)):
-            self.entries.append(Entry(path, original, fingerprint(seen)))
+            self._add(Entry(path, original, fingerprint(seen)))
 
     def _lists(self, original: list[Any], returned: list[Any], seen: Any, path: _Keys) -> bool:
         shape = self._leg.list_shape(path)
@@ -109,19 +118,21 @@ class _Difference:
         reshaped = places != list(range(len(original)))
         needed = set()
         for index, (item, place) in enumerate(zip(original, places, strict=True)):
-            earlier = len(self.entries)
+            earlier = len(self.saved)
             if place is None:
-                self.entries.append(Entry((*path, index), item, op="insert"))
+                self._add(Entry((*path, index), item, op="insert"))
             elif item is not returned[place]:
+                self._places.append(place)
                 self._values(item, returned[place], seen[place], (*path, index))
-            if len(self.entries) > earlier:
+                self._places.pop()
+            if len(self.saved) > earlier:
                 needed.add(index)
         shown = [place for place in places if place is not None]
         if shown != sorted(shown):
             # Where clients see a list too they choose its order, so this one holds only until they edit it.
             there = self._leg.translate(path)
             listed = there and (self._leg.target.schema.at(there) or ANY).type == "array"
-            self.entries.append(Entry(path, was=fingerprint(seen) if listed else "", op="order"))
+            self._add(Entry(path, was=fingerprint(seen) if listed else "", op="order"))
         if needed or reshaped:
             self.tables.append(_in_original_order(shape.table(path, seen), places, None if reshaped else needed))
         return True

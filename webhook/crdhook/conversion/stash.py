@@ -46,11 +46,12 @@ class Table(Struct, omit_defaults=True):
 
 
 class Anchor(Struct):
-    """The entries at or below `path` were saved while the other version held, `at` its path, this fingerprint."""
+    """Ties the entries at or below `path` to what the other version held, `at` its path, when they were saved."""
 
-    path: Keys
-    at: Keys
-    was: str
+    path: str
+    at: str
+    was: list[str]
+    """For each distinct entry, one fingerprint of its value and of that one."""
 
 
 class Record(Struct, omit_defaults=True):
@@ -74,18 +75,17 @@ class Record(Struct, omit_defaults=True):
             return [self] if entries else []
         used = {entry.path[:depth] for entry in entries for depth in range(len(entry.path) + 1)}
         lists = [table for table in self.lists if table.path in used]
-        anchors = [anchor for anchor in self.anchors if anchor.path in used]
+        anchors = [anchor for anchor in self.anchors if any(is_below(e.path, anchor.path) for e in entries)]
         hid = {text: depth for text, depth in self.hid.items() if any(is_below(e.path, text) for e in entries)}
         return [replace(self, entries=entries, lists=lists, anchors=anchors, hid=hid)]
 
 
 def is_below(path: Path, pattern: str) -> bool:
-    """Whether a path is at or below a key of `Record.hid`."""
-    return under(path, parse_hidden(pattern))
+    return under(path, parse_pattern(pattern))
 
 
 @lru_cache(1024)
-def parse_hidden(pattern: str) -> Path:
+def parse_pattern(pattern: str) -> Path:
     try:
         return parse(pattern)
     except DefinitionError:  # forged; nothing is below this

@@ -10,6 +10,7 @@ from crdhook.conversion.provenance import with_sound_anchors
 from crdhook.conversion.restoring import Restorer, is_well_formed, spares_of
 from crdhook.conversion.saving import save
 from crdhook.conversion.stash import Entry, Record
+from crdhook.conversion.way import Way
 from crdhook.jsondata import MISSING, Object, same
 from crdhook.schema.definition import VersionInfo
 from crdhook.schema.paths import get
@@ -18,11 +19,11 @@ _OWN_VERSION = "it is for the object's own version, where the object itself is t
 
 
 class Trip:
-    __slots__ = ("_storage", "_views", "obj", "records")
+    __slots__ = ("_storage", "_way", "obj", "records")
 
     def __init__(self, obj: Object, records: list[Record], storage: str) -> None:
         self.obj, self.records, self._storage = obj, records, storage
-        self._views: dict[str, tuple[VersionInfo, Object]] = {}
+        self._way = Way()
 
     def take_own_records(self, leg: Leg, events: list[Event]) -> None:
         """Before the first step, which is `leg`: settle the records for the version that the object is in."""
@@ -62,7 +63,7 @@ class Trip:
     def cross(self, leg: Leg, events: list[Event], *, show_unknown: bool = False) -> None:
         """Take one step: run its rules, restore what the stash holds for its target, and save what would be lost."""
         written = self.obj
-        self._views[leg.source.name] = leg.source, written
+        self._way.go(leg, written)
         self.obj, lossy = leg.run(written, events)
         if not lossy and not self.records:
             return
@@ -78,7 +79,7 @@ class Trip:
     def _restore_and_save(
         self, leg: Leg, written: Object, arriving: list[Record], events: list[Event], show_unknown: bool
     ) -> list[Record]:
-        restorer = Restorer(leg, written, self.obj, self._views, events)
+        restorer = Restorer(leg, written, self.obj, self._way, events)
         waiting = []
         for record in arriving:
             known, unknown = _split(record, leg.target)
