@@ -46,3 +46,8 @@ class Api:
 
     def owners(self):
         return {entry["manager"]: entry for entry in self.get()["metadata"]["managedFields"]}
+
+
+def warnings_of(done):
+    """The warnings that kubectl printed."""
+    return [line.removeprefix("Warning: ") for line in done.stderr.splitlines() if line.startswith("Warning: ")]

@@ -147,7 +147,8 @@ class Client:
             value = schema_of(self.version, field).defaulted(MISSING if value is None else value)
             if field in SHARED_LISTS:
                 value = [] if value is MISSING else [item for item in value if self._is_mine(item)]
-            found[field] = value
+            # An empty list is no member of a field set, so apply removes it along with a parent that nobody else uses.
+            found[field] = MISSING if value in ([], {}) else value
         return found
 
 

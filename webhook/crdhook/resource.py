@@ -125,7 +125,8 @@ class Resource:
 
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Return a new dict with the object in `version`, given as `v1` or as `group/v1`."""
-        converted: Object = clone(self._kind.converter.convert(clone(dict(obj)), version))
+        converter, copy = self._kind.converter, clone(dict(obj))
+        converted: Object = clone(converter.follow(copy, converter.route_of(copy, version), []))
         return converted
 
     def crd(self) -> Object:

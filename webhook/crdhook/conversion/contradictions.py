@@ -8,7 +8,7 @@ from crdhook.conversion.list_identity import places_of
 from crdhook.conversion.sifting import unlike_both
 from crdhook.jsondata import MISSING, Object, same
 from crdhook.schema.paths import Path, get
-from crdhook.schema.structural import ENVELOPE
+from crdhook.schema.structural import ANY, ENVELOPE, Schema
 
 
 def is_as_written(got: Object, written: Object) -> bool:
@@ -23,10 +23,15 @@ def contradictions(leg: Leg, got: Object, written: Object, baseline: Object) -> 
         shown, wrote = get(got, path), get(written, path)
         # A move drops the parent that it empties. Saving brings that back, with whatever it hid.
         dropped_parent = shown is MISSING and (is_hollow(wrote) or is_hollow(get(baseline, path)))
-        emptied_by_apply = wrote is None and (shown is MISSING or shown == [] or is_hollow(shown))
+        emptied_by_apply = wrote is None and _holds_only_defaults(leg.source.schema.at(path) or ANY, shown)
         if not (path[0] in ENVELOPE or dropped_parent or emptied_by_apply):
             found.append(path)
     return found
+
+
+def _holds_only_defaults(schema: Schema, value: Any) -> bool:
+    chosen = schema.undefaulted(value)
+    return chosen is MISSING or chosen == [] or is_hollow(chosen)
 
 
 def is_hollow(value: Any) -> bool:

@@ -5,11 +5,11 @@ from typing import Any
 
 from crdhook.conversion import stash
 from crdhook.conversion.events import Event
-from crdhook.conversion.later_fields import not_shown, save_unknown
+from crdhook.conversion.later_fields import with_unknown_saved
 from crdhook.conversion.leg import Leg, compile_step
 from crdhook.conversion.provenance import is_outdated
 from crdhook.conversion.rules import Rule
-from crdhook.conversion.stash import ANNOTATION_LIMIT, Entry, Loss, Record, Stash, section
+from crdhook.conversion.stash import ANNOTATION_LIMIT, Entry, Record, Stash, section
 from crdhook.conversion.status_note import noted_text
 from crdhook.conversion.trip import Trip
 from crdhook.errors import ConversionError, DefinitionError
@@ -100,27 +100,36 @@ class Converter:
 
         Unless `storable` is false, a result that has no room for its stash is an error.
         """
+        route = self.route_of(obj, version)
+        if not route:
+            return obj
+        events = [] if events is None else events
+        found = self.read_stash(obj, events)
+        return self._arrived(self._travel(obj, found, route, events), found, route[0].source.name, storable=storable)
+
+    def route_of(self, obj: Object, version: str) -> tuple[Leg, ...]:
         source, target = self.version_of(obj), self._versions.get(version)
         if target is None:
             raise self._unknown(obj, f"there is no version {version!r}")
-        route = self.route(source.name, target.name)
-        events = [] if events is None else events
-        return self._travel(obj, self.read_stash(obj, events), route, events, storable=storable) if route else obj
+        return self.route(source.name, target.name)
 
     def follow(self, obj: Object, route: tuple[Leg, ...], events: list[Event]) -> Object:
-        """Convert for the API server, whose CRD may be ahead of this app. What no rule names may be raw JSON."""
+        """Convert as the server does, where the CRD may be ahead of this app. What no rule names may be raw JSON."""
         if not route:
             return obj
-        first = route[0]
+        first, earlier = route[0], len(events)
         found = self.read_stash(obj, events)
-        may_have_unknown = not surely_known(first.source.schema, obj)
+        # A field that the app does not know is a slip in a manifest, and a later release's in a cluster's object.
+        from_cluster = _is_from_cluster(obj)
+        may_have_unknown = from_cluster and not surely_known(first.source.schema, obj)
         if found.records or may_have_unknown:
             obj = clone(obj)  # entries of other releases may be anywhere
         if may_have_unknown:
-            own = [record for record in found.records if record.version == first.source.name]
-            found.records = [record for record in found.records if record.version != first.source.name]
-            found.records += save_unknown(first, obj) + [part for each in own for part in not_shown(each, first, obj)]
-        return self._travel(obj, found, route, events, storable=True, served=True)
+            found.records = with_unknown_saved(found.records, first, obj)
+        trip = self._travel(obj, found, route, events, show_unknown=from_cluster)
+        if found.records and from_cluster:
+            found.lost = (found.lost + stash.losses(events[earlier:]))[:_MOST_LOSSES]
+        return self._arrived(trip, found, first.source.name, storable=True)
 
     def refreshed(self, obj: Object, events: list[Event]) -> Object:
         """The object with only the entries that still apply, as this app would save them.
@@ -137,32 +146,26 @@ class Converter:
         return self.with_stash(obj, self._fitting(obj, trip.records, found.later))
 
     def _travel(
-        self,
-        obj: Object,
-        found: Stash,
-        route: tuple[Leg, ...],
-        events: list[Event],
-        storable: bool,
-        served: bool = False,
-    ) -> Object:
-        own, earlier = route[0].source.name, len(events)
+        self, obj: Object, found: Stash, route: tuple[Leg, ...], events: list[Event], *, show_unknown: bool = False
+    ) -> Trip:
+        own = route[0].source.name
         trip = Trip(self.with_stash(obj, ""), found.records, self.definition.storage)
         if trip.records:
             trip.take_own_records(route[0], events)
             self._visit(trip, own, self._outdated(trip.records, own) - {leg.target.name for leg in route}, events)
         for leg in route:
-            trip.cross(leg, events, show_unknown=served)
-        lost = found.lost
-        if served and found.records and _is_stored(obj):
-            dropped = (event for event in events[earlier:] if event.kind == "dropped")
-            lost = [*lost, *(Loss(e.version, e.path, e.reason) for e in dropped)][:_MOST_LOSSES]  # type: ignore[arg-type]
-        if not (trip.records or found.later or lost):
+            trip.cross(leg, events, show_unknown=show_unknown)
+        return trip
+
+    def _arrived(self, trip: Trip, found: Stash, source: str, *, storable: bool) -> Object:
+        """The trip's object with its records as the stash."""
+        if not (trip.records or found.later or found.lost):
             return trip.obj
-        result = self.with_stash(trip.obj, stash.write(trip.records, found.later, lost))
+        result = self.with_stash(trip.obj, stash.write(trip.records, found.later, found.lost))
         if self.annotation_bytes(result) > ANNOTATION_LIMIT:
             result = self.with_stash(trip.obj, self._fitting(trip.obj, trip.records, found.later))
             if storable:
-                self.require_room(result, own)
+                self.require_room(result, source)
         return result
 
     def _outdated(self, records: list[Record], own: str) -> set[str]:
@@ -190,7 +193,7 @@ class Converter:
         if len(text.encode()) > room:
             records = [stash.without_list_aids(record) for record in records if record.state != "spare"]
             text = stash.write(records, later)
-        if len(text.encode()) > room and _is_stored(obj):
+        if len(text.encode()) > room and _is_from_cluster(obj):
             # It may have fitted under release 0.1.0, and must stay readable.
             text = stash.write([*map(stash.without_provenance, records)], later)
         return text
@@ -264,5 +267,5 @@ def annotated(obj: Object, key: str, text: str) -> Object:
     return obj | {"metadata": metadata}
 
 
-def _is_stored(obj: Object) -> bool:
-    return member(obj, "metadata", "resourceVersion") is not None
+def _is_from_cluster(obj: Object) -> bool:
+    return member(obj, "metadata", "uid") is not None

@@ -18,8 +18,14 @@ from crdhook.schema.unknown import unknown_fields
 _DEEPEST = 256  # of an entry's path
 
 
-def save_unknown(leg: Leg, obj: Object) -> list[Record]:
-    """A record of the fields that `leg`'s source does not know."""
+def with_unknown_saved(records: list[Record], leg: Leg, obj: Object) -> list[Record]:
+    """The records, with the fields that `leg`'s source does not know as `obj` has them now."""
+    own = [record for record in records if record.version == leg.source.name]
+    others = [record for record in records if record.version != leg.source.name]
+    return others + _save_unknown(leg, obj) + [part for record in own for part in not_shown(record, leg, obj)]
+
+
+def _save_unknown(leg: Leg, obj: Object) -> list[Record]:
     schema = leg.source.schema
     paths: list[tuple[str | int, ...]] = sorted(unknown_fields(schema, obj), key=show)  # type: ignore[arg-type]
     entries = [Entry(path, get(obj, path)) for path in paths if len(path) <= _DEEPEST]

@@ -100,6 +100,11 @@ class Loss(Struct):
     reason: str
 
 
+def losses(events: list[Event]) -> list[Loss]:
+    dropped: list[Any] = [event for event in events if event.kind == "dropped"]
+    return [Loss(event.version, event.path, event.reason) for event in dropped]
+
+
 class Stash(Struct, omit_defaults=True):
     v: int
     records: list[Record] = []
