@@ -37,7 +37,7 @@ def test_ordinary_releases_and_their_rollback(empty_cluster, tmp_path):
 
 @pytest.fixture(scope="module")
 def old_pods(api_server, tmp_path_factory):
-    """The CRD has gained `extra` in v2 and `shared` in both versions, at the top and in list items. The pods have not."""
+    """The CRD, unlike the pods, has `extra` in v2 and `shared` in both versions, at the top and in list items."""
     pairs = [Pair(f"Ahead{storage}", [("spec", "nothing")], "v2", storage) for storage in ("v1", "v2")]
     with api_server.installed(app_of(tmp_path_factory.mktemp("ahead"), 1, pairs)) as server:
         for name in server.crds:

@@ -188,7 +188,7 @@ class Status1(Status):
 
 class Status2(Status):
     phase: str | None = None
-    epoch: int | None = None
+    epoch: int | None = Field(None, le=100)
     conditions: list[Condition2] | None = None
     workers: Annotated[list[Worker1], ListMap("name")] | None = None
 

@@ -111,10 +111,12 @@ def _unconvertible(converter: Converter, version: str, new: Views, old: Views | 
 def _invalid_restored(converter: Converter, obj: Object, new: Views, old: Views | None) -> Iterator[Refusal]:
     """A client's stash is taken only on CREATE and with the first status, and no schema has seen its values."""
     bare = Views(converter, converter.with_stash(with_note(obj, None), ""))
+    told: set[tuple[Path, str]] = set()
     for version in converter.definition.versions.values():
         known = {each for views in (bare, old) if views for each in validate(version.schema, views.defaulted(version))}
         for violation in validate(version.schema, new.defaulted(version)):
-            if violation not in known:
+            if violation not in known and (violation.path, violation.message) not in told:
+                told.add((violation.path, violation.message))  # several versions may have the field
                 message = f"{violation.message} (from the annotation {converter.stash_key}; fix or remove it)"
                 yield Refusal("stash-values", version.name, violation.path, message)
 

@@ -45,7 +45,7 @@ def seconds_since_switch(api: Api, live: Definition) -> float:
         "kind": "CustomResourceDefinition",
         "metadata": {"name": live.name},
     }
-    body["status"] = {"storedVersions": [live.storage]}
+    body["status"] = {"conditions": [{"type": "Clock", "status": "True"}]}  # an apply that changes nothing has no time
     query = {"dryRun": "All", "fieldManager": _CLOCK, "force": "true"}
     tried = api.call(partial(api.client.patch, f"{CRDS}/{live.name}/status", body, "apply", query))
     now = [_time(entry) for entry in fieldsets.entries(tried) if entry.get("manager") == _CLOCK and entry.get("time")]
