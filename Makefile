@@ -3,7 +3,7 @@ BIN := .venv/bin
 VENV := .venv/installed
 KUBERNETES := scripts/with-tools kubernetes
 
-.PHONY: run test lint test-pods bench bench-all
+.PHONY: run test lint test-pods test-twin test-releases bench bench-all
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -21,6 +21,12 @@ lint: $(VENV)
 
 test-pods: $(VENV)
 	$(KUBERNETES) tests/pods/run $(ARGS)
+
+test-twin: $(VENV)
+	TWIN_WRITES=100000 GOGC=600 $(KUBERNETES) $(BIN)/python -m pytest -n 2 -rP tests/twin $(ARGS)
+
+test-releases: $(VENV)
+	RELEASE_PAIRS=5000 $(BIN)/python -m pytest tests/releases/test_generated.py $(ARGS)
 
 bench: $(VENV)
 	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.latency $(ARGS)

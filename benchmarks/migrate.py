@@ -1,14 +1,14 @@
-"""The peak memory of `crdhook migrate` over 10,000 objects, which may be 1.2 times that over 1,000. Needs Linux."""
+"""The peak memory of `audit` and `migrate` over 10,000 objects, which may be 1.2 times that over 1,000. Needs Linux."""
 
 import base64
 import json
 import re
 import subprocess
 import sys
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from crdhook.cluster.names import CRDS
@@ -23,6 +23,7 @@ MEASURED = (
     "import atexit, sys; from crdhook.cli.main import main; "
     "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr)); main()"
 )
+IMAGE = "registry.example.com/trainer:1"
 
 
 def store_as(cluster: Cluster, storage: str) -> None:
@@ -34,7 +35,7 @@ def store_as(cluster: Cluster, storage: str) -> None:
 
 def fill(cluster: Cluster, size: int) -> None:
     env = [{"name": f"SETTING_{number}", "value": "x" * 20} for number in range(8)]
-    spec = {"image": "registry.example.com/trainer:1", "workerCount": 2, "env": env}
+    spec = {"image": IMAGE, "workerCount": 2, "env": env}
 
     def create(number: int) -> None:
         obj = {"apiVersion": "ml.example.com/v1alpha1", "kind": "TrainJob", "metadata": {"name": f"job-{number}"}}
@@ -58,33 +59,37 @@ def in_etcd(cluster: Cluster) -> Counter[str]:
         start = base64.b64decode(page["kvs"][-1]["key"]) + b"\0"
 
 
-def measure(cluster: Cluster, size: int) -> tuple[float, float]:
-    """Seconds and MiB."""
+def peak(cluster: Cluster, *arguments: str, exit_code: int = 0) -> float:
+    """In MiB."""
+    command = [sys.executable, "-c", MEASURED, *arguments, f"--kubeconfig={cluster.kubeconfig}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == exit_code, done.stdout[-2000:] + done.stderr
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", done.stderr)[0]) / 1024
+
+
+def measure(cluster: Cluster, size: int, folder: Path) -> tuple[float, float]:
+    """The audit is of an app under which every object differs, so that it has a finding for each."""
+    rule = f"values('spec.image', {{{IMAGE!r}: 'other/image:1'}})"
+    source = (APP / "trainjob.py").read_text().replace("    added(", f"    {rule}, added(")
+    (other := folder / "other.py").write_text(f"from crdhook import values\n{source}")
     with cluster.installed(APP):
         store_as(cluster, "v1alpha1")
         fill(cluster, size)
+        audit = peak(cluster, "audit", f"--app={other}", "-ojson", exit_code=1)
         store_as(cluster, "v1beta1")
         assert in_etcd(cluster) == {"ml.example.com/v1alpha1": size}
-        flags = [f"--kubeconfig={cluster.kubeconfig}", "--qps=0", "--settle=0"]
-        started = time.monotonic()
-        done = subprocess.run([sys.executable, "-c", MEASURED, "migrate", NAME, *flags], capture_output=True, text=True)
-        seconds = time.monotonic() - started
-        assert done.returncode == 0, done.stdout + done.stderr
+        migrate = peak(cluster, "migrate", NAME, "--qps=0", "--settle=0")
         assert in_etcd(cluster) == {"ml.example.com/v1beta1": size}
-    return seconds, int(re.findall(r"VmHWM:\s*(\d+) kB", done.stderr)[0]) / 1024
+    return audit, migrate
 
 
 def main() -> int:
-    print("| Objects | Seconds | Peak memory |\n|---|---|---|")
-    peaks = []
-    with Cluster() as cluster:
-        for size in SIZES:
-            seconds, peak = measure(cluster, size)
-            peaks.append(peak)
-            print(f"| {size:,} | {seconds:.0f} | {peak:.1f} MiB |", flush=True)
-    ratio = peaks[1] / peaks[0]
-    print(f"\nRatio {ratio:.2f}; the target is at most {TARGET}.")
-    return int(ratio > TARGET)
+    with Cluster() as cluster, TemporaryDirectory() as folder:
+        few, many = (measure(cluster, size, Path(folder)) for size in SIZES)
+    print(f"| Command | {SIZES[0]:,} objects | {SIZES[1]:,} objects | Ratio |\n|---|---|---|---|")
+    for name, small, large in zip(("audit", "migrate"), few, many, strict=True):
+        print(f"| `{name}` | {small:.1f} MiB | {large:.1f} MiB | {large / small:.2f} |")
+    return int(any(large / small > TARGET for small, large in zip(few, many, strict=True)))
 
 
 if __name__ == "__main__":

@@ -164,6 +164,16 @@ def is_emptied_by_apply(response):
     return response.status == 422 and ': "null"' in response.body["message"]
 
 
+def is_idle_scale(write, twin):
+    """With one version too, a /scale to the same number splits its owner's entry in two, and one half is then lost."""
+    return write.verb == "scale" and all(lookup(twin.seen, field) == count for field, count in write.fields.items())
+
+
+def conflicts_on_the_bare_map(response):
+    """A manager that made the annotations map still owns it when empty. The guard lets nobody: it holds the stash."""
+    return response.status == 409 and any(field == ".metadata.annotations" for field, _ in answer(response)[1])
+
+
 class Telling:
     def __init__(self, cluster, kind):
         self.cluster, self.kind = cluster, kind
@@ -183,7 +193,11 @@ class Telling:
             real, twin = pairs[write.version]
             if real.seen and not twin.seen:  # another client made the object
                 twin.write(Write(write.version, "create", "founder", {}, metadata=FOUNDED))
+            if is_idle_scale(write, twin):
+                continue
             expected = twin.write(write)
+            if conflicts_on_the_bare_map(expected):
+                continue
             if not alone and is_emptied_by_apply(expected):
                 continue  # where others have fields in that parent it is not emptied, so this twin is no guide
             got = real.write(write)

@@ -1,4 +1,4 @@
-"""Judging one object on one trip: the five laws, and what the rules do beneath the stash."""
+"""Judging one object on one trip: laws 1 to 5, and what the rules do beneath the stash."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
