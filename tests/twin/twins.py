@@ -159,9 +159,9 @@ def answer(response):
     return response.status, sorted(named)
 
 
-def is_emptied_by_apply(response):
-    """With one version or several, an apply that takes the last field out of a parent that stays leaves null there."""
-    return response.status == 422 and ': "null"' in response.body["message"]
+def is_left_invalid_by_apply(response):
+    """An apply that lets go of fields leaves null in a parent that stays, or an item without a required field."""
+    return response.status == 422 and any(text in response.body["message"] for text in (': "null"', "Required value"))
 
 
 def is_idle_scale(write, twin):
@@ -198,8 +198,8 @@ class Telling:
             expected = twin.write(write)
             if conflicts_on_the_bare_map(expected):
                 continue
-            if not alone and is_emptied_by_apply(expected):
-                continue  # where others have fields in that parent it is not emptied, so this twin is no guide
+            if not alone and is_left_invalid_by_apply(expected):
+                continue  # what is left depends on the managers in other versions, so this twin is no guide
             got = real.write(write)
             self.writes += 1
             if answer(got) != answer(expected):
