@@ -12,8 +12,8 @@ from typing import Any
 
 import trustme
 
-from crdhook.testing.cluster_control import wait_for
-from crdhook.testing.cluster_server import Server
+from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.apiserver.server import Server
 
 HERE = Path(__file__).parent
 APP = HERE.parent / "conversions"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, alternate, body, sample, table
 from conversions.trainjob import trainjob
-from crdhook.cluster.names import CRDS
-from crdhook.testing.cluster import Cluster
+from crdhook.install.names import CRDS
+from crdhook.testing.apiserver.cluster import Cluster
 
 OBJECTS = 1000
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from benchmarks.harness import APP, HERE, Bench, body, megabytes, table
 from crdhook.app import load_app
-from crdhook.testing.cluster import Cluster
-from crdhook.testing.cluster_control import wait_for
-from crdhook.testing.cluster_server import Server
+from crdhook.testing.apiserver.cluster import Cluster
+from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.apiserver.server import Server
 
 
 def kubernetes_targets(bench: Bench) -> None:

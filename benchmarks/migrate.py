@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
-from crdhook.cluster.names import CRDS
-from crdhook.testing.cluster import Cluster
+from crdhook.install.names import CRDS
+from crdhook.testing.apiserver.cluster import Cluster
 
 APP = Path(__file__).parents[1] / "conversions"
 NAME = "trainjobs.ml.example.com"

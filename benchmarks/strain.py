@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Bench, body, megabytes, table
-from crdhook.testing.cluster_server import Server
+from crdhook.testing.apiserver.server import Server
 
 
 def connect(port: int, ca_file: Path) -> http.client.HTTPSConnection:

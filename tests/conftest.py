@@ -1,2 +1,34 @@
+import pytest
+from click.testing import CliRunner
+
+from crdhook.cli.main import main
+
 # Importing the fixtures, rather than naming a plugin, works whether or not the entry point is installed.
-from crdhook.testing.cluster_fixtures import *  # noqa: F403
+from crdhook.testing.apiserver.fixtures import *  # noqa: F403
+from support.rig import Rig
+
+
+@pytest.fixture
+def rig(empty_cluster, tmp_path):
+    rig = Rig(empty_cluster, tmp_path)
+    yield rig
+    rig.balancer.shutdown()
+    rig.balancer.server_close()
+
+
+@pytest.fixture
+def crdhook(request, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, with one of the repository's apps."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args, app="conversions", stdin=None):
+        arguments = [*args, f"--app={request.config.rootpath / app}"]
+        return CliRunner().invoke(main, arguments, input=stdin, catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture
+def run():
+    """Run a crdhook command in process. Any exception but an exit fails the test."""
+    return lambda *args: CliRunner().invoke(main, [*map(str, args)], catch_exceptions=False)

@@ -11,7 +11,7 @@ from crdhook import DefinitionError, Problem, Resource, added, function, immutab
 from crdhook.admission.request import Write
 from crdhook.fields import ObjectMeta
 from crdhook.resource import kind_of
-from sketch import stepped, thing
+from support.sketch import stepped, thing
 
 
 class Mode(Enum):

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from admission.kinds import as_model
 from crdhook.admission.request import Write
 from crdhook.resource import kind_of
-from sketch import thing
+from support.apps.kinds import as_model
+from support.sketch import thing
 
 
 def exits():

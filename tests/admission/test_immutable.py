@@ -2,11 +2,11 @@ import copy
 
 import pytest
 
-from admission.kinds import allowed, as_dicts, as_model, checked, item, verdict
 from crdhook import DefinitionError, Problem, Resource, immutable
 from crdhook.testing import Client
-from e2e.fleets import fleet
-from sketch import thing
+from support.apps.fleets import fleet
+from support.apps.kinds import allowed, as_dicts, as_model, checked, item, verdict
+from support.sketch import thing
 
 A, B = item("a", 1), item("b", 2)
 

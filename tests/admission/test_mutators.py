@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from crdhook import Resource, added, rename
-from crdhook.admission.patches import json_patch
 from crdhook.admission.request import Write
 from crdhook.fields import ObjectMeta
+from crdhook.jsontree.patch import json_patch
 from crdhook.resource import kind_of
-from sketch import stepped, thing
+from support.sketch import stepped, thing
 
 
 class Item(BaseModel):

@@ -15,7 +15,7 @@ from crdhook import (
     values,
 )
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
-from sketch import edited, stash_of, stepped, there, thing, things
+from support.sketch import edited, stash_of, stepped, there, thing, things
 
 PAIRS = [{"name": str, "value": str}]
 OPEN = ({"type": "object", "x-kubernetes-preserve-unknown-fields": True},)

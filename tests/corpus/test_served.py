@@ -6,10 +6,10 @@ import pytest
 
 from corpus.upstream import APPS, KINDS, read, resource
 from crdhook.app import load_app
-from crdhook.cluster.names import CRDS
+from crdhook.install.names import CRDS
+from crdhook.laws.generate import Generator
 from crdhook.resource import kind_of
 from crdhook.schema.validation import validate
-from crdhook.testing.generate import Generator
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,12 @@ def test_generated_objects_survive_a_write_in_every_served_version(served, kind)
     converter = kind_of(api).converter
     definition, generator, writes = converter.definition, Generator(Random(0).randrange), 0
     for number, version in enumerate(definition.served * (8 // len(definition.served))):
-        named = [path for leg in converter.legs if leg.source.name == version for _, path in leg.named()]
+        named = [
+            path
+            for direction in converter.directions
+            if direction.source.name == version
+            for _, path in direction.named()
+        ]
         generator.focus(definition.versions[version].schema, [generator.pick(named) for _ in named[:4]])
         obj = generator.object(definition, version) | {"metadata": {"name": f"generated-{number}"}}
         created = served.request("POST", url(obj).rpartition("/")[0], obj, check=False)

@@ -1,6 +1,6 @@
 import pytest
 
-from kube import Api
+from support.kube import Api
 
 
 @pytest.fixture(params=["OldFleet", "NewFleet"])

@@ -2,14 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from crdhook.cluster.names import CRDS, VALIDATING
-from crdhook.testing.cluster_control import wait_for
-from kube import Api
-from wire import connect, post
+from crdhook.install.names import CRDS, VALIDATING
+from crdhook.testing.apiserver.control_plane import wait_for
+from support import APPS
+from support.kube import Api
+from support.wire import connect, post
 
 IMAGE = "registry.example.com/train:1.0"
 
@@ -84,7 +84,7 @@ def test_scale_is_refused_with_the_reason_when_the_object_cannot_be_read(empty_c
 class TestHooks:
     @pytest.fixture
     def cluster_app(self):
-        return Path(__file__).parent.parent / "server/hostile.py"
+        return APPS / "hostile.py"
 
     @pytest.fixture
     def api(self, cluster):

@@ -2,18 +2,18 @@
 
 import os
 import random
-from pathlib import Path
 
 import pytest
 
-from e2e.fleets import stored_new
+from support import APPS
+from support.apps.fleets import stored_new
 
 STORIES = int(os.environ.get("APPLY_STORIES", "12"))
 
 
 @pytest.fixture
 def cluster_app():
-    return Path(__file__).with_name("fleets.py")
+    return APPS / "fleets.py"
 
 
 def some(rng, fields):

@@ -1,13 +1,13 @@
 """A change freeze on a real API server: what it stops, and what must get past it."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from crdhook.cluster.names import CRDS
-from kube import Api
-from lifecycle.world import crdhook
+from crdhook.install.names import CRDS
+from support import APPS
+from support.kube import Api
+from support.world import crdhook
 
 GROUP = "frozen.example.com"
 KINDS = ("Plain", "Tracked")
@@ -16,7 +16,7 @@ VOLUMES = [{"name": "a", "size": 1}, {"name": "b", "size": 2}]
 
 @pytest.fixture(scope="module")
 def apps(tmp_path_factory):
-    folder, source = tmp_path_factory.mktemp("freeze"), Path(__file__).with_name("frozen.py").read_text()
+    folder, source = tmp_path_factory.mktemp("freeze"), (APPS / "frozen.py").read_text()
     for name, frozen in (("before", False), ("frozen", True)):
         (folder / f"{name}.py").write_text(f"{source}\nplain, tracked = stage(frozen={frozen})\n")
     return folder / "before.py", folder / "frozen.py"

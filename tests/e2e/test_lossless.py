@@ -1,12 +1,12 @@
 """No way of writing through a real API server loses or revives a field, whichever version is stored."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from crdhook.cluster.names import CRDS, MUTATING, VALIDATING
-from kube import Api
+from crdhook.install.names import CRDS, MUTATING, VALIDATING
+from support import APPS
+from support.kube import Api
 
 SPEC = {
     "replicas": 2,
@@ -27,7 +27,7 @@ STATUS = {"phase": "Up", "epoch": 5}
 
 @pytest.fixture
 def cluster_app():
-    return Path(__file__).with_name("fleets.py")
+    return APPS / "fleets.py"
 
 
 @pytest.fixture

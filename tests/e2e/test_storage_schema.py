@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube import Api, warnings_of
+from support.kube import Api, warnings_of
 
 APP = """
 from pydantic import BaseModel, Field

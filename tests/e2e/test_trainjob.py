@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kube import Api
+from support.kube import Api
 
 IMAGE = "registry.example.com/train:1.0"
 WORKERS = {"v1alpha1": "workerCount", "v1beta1": "workerReplicas"}

@@ -1,17 +1,17 @@
 """Each way in which a client could once tell a converted CRD from its twin, and those in which it still can."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from kube import Api, warnings_of
-from twin.rigs import GROUP
+from support import APPS
+from support.apps.rigs import GROUP
+from support.kube import Api, warnings_of
 
 
 @pytest.fixture
 def cluster_app():
-    return Path(__file__).parents[1] / "twin" / "rigs.py"
+    return APPS / "rigs.py"
 
 
 @pytest.fixture(params=["v1", "v2", "v3"])

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
-from crdhook.cluster.names import MUTATING, VALIDATING
-from crdhook.nesting import MOST_LEVELS
+from crdhook.install.names import MUTATING, VALIDATING
+from crdhook.jsontree.nesting import MOST_LEVELS
+from support import APPS
 
-APP = Path(__file__).parent.parent / "server" / "sticky.py"
+APP = APPS / "sticky.py"
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ import os
 import pytest
 
 from crdhook import added, function, removed, rename, transform
-from crdhook.conversion.edits import Draft
-from crdhook.conversion.leg import Leg
-from crdhook.jsondata import MISSING
+from crdhook.conversion.step.compile import Direction
+from crdhook.jsontree.edit import Draft
+from crdhook.jsontree.values import MISSING
 from crdhook.testing import assert_laws
-from laws.shapes import keyed, preserving, seconds, step, thing
-from laws.synthetic import APIS
+from support.apps.synthetic import APIS
+from support.shapes import keyed, preserving, seconds, step, thing
 
 
 @pytest.mark.parametrize("name", APIS)
@@ -122,8 +122,8 @@ def test_long_lists_take_a_bounded_number_of_passes_and_lose_nothing(length, mon
         item["n"] = 5
     converted["spec"]["b"].reverse()
 
-    passes, run = [], Leg.run
-    monkeypatch.setattr(Leg, "run", lambda *args: passes.append(1) or run(*args))
+    passes, run = [], Direction.run
+    monkeypatch.setattr(Direction, "run", lambda *args: passes.append(1) or run(*args))
     for item in items[::3]:
         item["n"] = 5
         del item["off"]

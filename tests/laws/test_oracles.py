@@ -4,33 +4,35 @@ import itertools
 
 import pytest
 
-from crdhook.conversion import finding, restoring, stash, trip
-from crdhook.conversion.leg import Leg
-from crdhook.conversion.list_identity import Alignment, ListShape
+from crdhook.conversion import trip
+from crdhook.conversion.stash import format as stash_format
+from crdhook.conversion.stash import locate, restore
+from crdhook.conversion.stash.list_identity import Alignment, ListShape
+from crdhook.conversion.step.compile import Direction
+from crdhook.laws.search import search
 from crdhook.resource import kind_of
-from crdhook.testing.search import search
-from laws.synthetic import APIS
+from support.apps.synthetic import APIS
 
 
 def by_position(table, items, shape):
     return Alignment({index: index for index in range(min(len(table.ids), len(items)))})
 
 
-def only_unedited_lists(table, items, shape, align=finding.align):
+def only_unedited_lists(table, items, shape, align=locate.align):
     found = align(table, items, shape)
     return found if all(old == new for old, new in found.pairs.items()) else Alignment()
 
 
-def without_traits(table, items, shape, align=finding.align):
-    return align(stash.Table(table.path, table.ids, table.keys), items, shape)
+def without_traits(table, items, shape, align=locate.align):
+    return align(stash_format.Table(table.path, table.ids, table.keys), items, shape)
 
 
 def by_content_alone(table, items, shape):
-    now = [f".{finding.fingerprint(item)}" for item in items]
+    now = [f".{locate.fingerprint(item)}" for item in items]
     return Alignment({index: now.index(text) for index, text in enumerate(table.ids) if text in now})
 
 
-def only_unedited_objects(self, record, restore=restoring.Restorer.restore):
+def only_unedited_objects(self, record, restore=restore.Restorer.restore):
     return restore(self, record) if self.result.get("spec", {}).get("a") != 5 else []
 
 
@@ -39,51 +41,55 @@ class Anything(str):
         return True
 
 
-def stamped(records, later="", lost=None, write=stash.write, clock=itertools.count()):  # noqa: B008
+def stamped(records, later="", lost=None, write=stash_format.write, clock=itertools.count()):  # noqa: B008
     return write(records, later, lost) + " " * (next(clock) % 2 * bool(records))
 
 
-def defaulting(self, obj, events, run=Leg.run):
+def defaulting(self, obj, events, run=Direction.run):
     result, lossy = run(self, obj, events)
     return self.target.schema.defaulted(result), lossy
 
 
-def failing(self, obj, events, run=Leg.run):
+def failing(self, obj, events, run=Direction.run):
     obj.get("spec", {}).get("a")
     return run(self, obj, events)
 
 
-UNCONTRADICTED = restoring, "contradictions", lambda *_: []
+UNCONTRADICTED = restore, "contradictions", lambda *_: []
 BREAKS = {
     "nothing is saved": ("both_sides_lose", "round-trip", [(trip, "save", lambda *_: [])]),
     "order is not saved": (
         "maps_and_lists",
         "round-trip",
-        [(finding, "_reshaped", lambda items, pairs, entries: items)],
+        [(locate, "_reshaped", lambda items, pairs, entries: items)],
     ),
     "defaulting counts as an edit": (
         "defaults",
         "round-trip",
-        [(Leg, "as_stored", lambda _, obj, plain: plain), (finding, "align", by_content_alone)],
+        [(Direction, "as_stored", lambda _, obj, plain: plain), (locate, "align", by_content_alone)],
     ),
-    "items match by position": ("hidden_in_lists_and_maps", "edits-win", [(finding, "align", by_position)]),
-    "moved items lose their data": ("key_renamed", "edits-win", [(finding, "align", only_unedited_lists)]),
-    "list keys are ignored": ("key_renamed", "edits-win", [(Leg, "list_shape", lambda *_: ListShape(natural=()))]),
-    "an unrelated item inherits": ("hub", "edits-win", [(finding, "align", without_traits)]),
+    "items match by position": ("hidden_in_lists_and_maps", "edits-win", [(locate, "align", by_position)]),
+    "moved items lose their data": ("key_renamed", "edits-win", [(locate, "align", only_unedited_lists)]),
+    "list keys are ignored": (
+        "key_renamed",
+        "edits-win",
+        [(Direction, "list_shape", lambda *_: ListShape(natural=()))],
+    ),
+    "an unrelated item inherits": ("hub", "edits-win", [(locate, "align", without_traits)]),
     "an edit loses unrelated data": (
         "both_sides_lose",
         "edits-win",
-        [(restoring.Restorer, "restore", only_unedited_objects)],
+        [(restore.Restorer, "restore", only_unedited_objects)],
     ),
     "fingerprints alone decide": ("function_writes_other_paths", "edits-win", [UNCONTRADICTED]),
     "stale values win": (
         "transforms",
         "edits-win",
-        [UNCONTRADICTED, (finding, "fingerprint", lambda value: Anything())],
+        [UNCONTRADICTED, (locate, "fingerprint", lambda value: Anything())],
     ),
-    "defaults are applied": ("defaults", "absent", [(Leg, "run", defaulting)]),
-    "odd values raise": ("both_sides_lose", "total", [(Leg, "run", failing)]),
-    "the stash varies": ("both_sides_lose", "deterministic", [(stash, "write", stamped)]),
+    "defaults are applied": ("defaults", "absent", [(Direction, "run", defaulting)]),
+    "odd values raise": ("both_sides_lose", "total", [(Direction, "run", failing)]),
+    "the stash varies": ("both_sides_lose", "deterministic", [(stash_format, "write", stamped)]),
 }
 
 
@@ -93,6 +99,6 @@ def test_a_broken_engine_is_caught(name, monkeypatch):
     engine = kind_of(APIS[api]()).converter
     for patch in patches:
         monkeypatch.setattr(*patch)
-    monkeypatch.setattr("crdhook.testing.search._SHRINK_TRIALS", 0)
+    monkeypatch.setattr("crdhook.laws.search._SHRINK_TRIALS", 0)
     found = (fault.finding.kind for seed in range(20) for fault in search(engine, 40, seed).faults)
     assert law in found

@@ -1,6 +1,6 @@
 import pytest
 
-from lifecycle.world import NAME, World
+from support.world import NAME, World
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.side_by_side import SideBySide
-from crdhook.testing.cluster_control import wait_for
-from lifecycle.foreign import foreign_webhook
-from lifecycle.world import CRD, GROUP, NAME, etcd, findings
+from crdhook.cluster.client import ApiClient
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.side_by_side import SideBySide
+from crdhook.testing.apiserver.control_plane import wait_for
+from support.foreign import foreign_webhook
+from support.world import CRD, GROUP, NAME, etcd, findings
 
 
 def edited(world, old, new):
@@ -138,6 +138,6 @@ def test_objects_that_change_between_the_lists_are_compared_at_one_revision(worl
 
     for name in ("changed", "deleted"):
         world.apply("v1alpha1", name, {"workerCount": 1})
-    api = Busy(Client(str(world.cluster.kubeconfig)))
+    api = Busy(ApiClient(str(world.cluster.kubeconfig)))
     seen = SideBySide(api, api.crd(NAME), ["v1alpha1", "v1beta1"], pytest.fail).objects(None)
     assert [[[*obj["spec"].values()] for obj in views.values()] for views in seen] == [[[2], [2]], [[3], [3]]]

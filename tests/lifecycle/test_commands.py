@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import socket
-from pathlib import Path
 
 import click
 import pytest
@@ -14,21 +13,21 @@ from crdhook import Resource, list_to_map, rename, transform
 from crdhook.app import load_app
 from crdhook.cli.main import main
 from crdhook.cli.reports import finish, table
-from crdhook.cli.sweeping import Progress
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.migrate import Migration
-from crdhook.cluster.lifecycle.ownership import moved_entries
-from crdhook.cluster.lifecycle.report import Report
-from crdhook.cluster.lifecycle.retire import Retirement
-from crdhook.cluster.lifecycle.stashed import real_data, stashed_versions
+from crdhook.cli.sweeping import ProgressLine
+from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
+from crdhook.jsontree.paths import show
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.migrate import Migration
+from crdhook.lifecycle.ownership import moved_entries
+from crdhook.lifecycle.report import Report
+from crdhook.lifecycle.retire import Retirement
+from crdhook.lifecycle.stashed import real_data, stashed_versions
 from crdhook.resource import kind_of
-from crdhook.schema.paths import show
 from crdhook.transforms import duration_to_seconds, integer_to_quantity, quantity_to_integer, seconds_to_duration
-from lifecycle.world import crdhook
+from support import ROOT
+from support.world import crdhook
 
-ROOT = Path(__file__).parents[2]
 APP = f"--app={ROOT / 'conversions'}"
 COMMANDS = ["diff", "audit", "migrate TrainJob", "retire TrainJob v1alpha1", "doctor", "unregister"]
 
@@ -86,7 +85,7 @@ def test_the_json_format_is_frozen(capsys):
 
 
 def test_progress_estimates_from_the_rate_so_far(monkeypatch, capsys):
-    progress = Progress()
+    progress = ProgressLine()
     for now, done in ((0, 1), (0.5, 2), (20, 101), (21, 102)):
         monkeypatch.setattr("time.monotonic", lambda now=now: now)
         progress(done, 1001)
@@ -174,7 +173,7 @@ def test_ownership_follows_a_chain_of_steps():
 
 def test_a_version_in_the_middle_cannot_be_retired_first():
     kind = load_app(ROOT / "examples/promotion").named("Promotion")
-    migration = Migration(Api(Client()), kind.definition, Progress(), dry_run=True, settle=0)
+    migration = Migration(Api(ApiClient()), kind.definition, ProgressLine(), dry_run=True, settle=0)
     with pytest.raises(CrdhookError, match="retire and delete v1alpha1 first"):
         Retirement(migration, kind, "v1beta1", drop_data=False)
 

@@ -13,9 +13,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
-from crdhook.cluster.names import MUTATING, VALIDATING
-from crdhook.testing.cluster_control import wait_for
-from lifecycle.world import CRD, NAME, findings
+from crdhook.install.names import MUTATING, VALIDATING
+from crdhook.testing.apiserver.control_plane import wait_for
+from support.world import CRD, NAME, findings
 
 DAY = timedelta(days=1)
 HOST = "hook.default.svc"

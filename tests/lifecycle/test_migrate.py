@@ -4,14 +4,14 @@ import time
 
 import pytest
 
-from crdhook.cluster.client import ApiError, Client
-from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.migrate import Migration
-from crdhook.cluster.lifecycle.report import Report
-from crdhook.cluster.names import CRDS
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
-from crdhook.testing.cluster_control import wait_for
-from lifecycle.world import CRD, GROUP, NAME, crdhook, etcd, findings, stored
+from crdhook.install.names import CRDS
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.migrate import Migration
+from crdhook.lifecycle.report import Report
+from crdhook.testing.apiserver.control_plane import wait_for
+from support.world import CRD, GROUP, NAME, crdhook, etcd, findings, stored
 
 NAMES = [f"job-{number}" for number in range(6)]
 BOTH = ["v1alpha1", "v1beta1"]
@@ -27,7 +27,7 @@ def due(world):
 
 
 def migrate(world, after_first_object=lambda: None, client=None, page_size=2):
-    api, report = Api(client or Client(str(world.cluster.kubeconfig)), page_size=page_size), Report(NAME)
+    api, report = Api(client or ApiClient(str(world.cluster.kubeconfig)), page_size=page_size), Report(NAME)
     progress = lambda done, _: done == 1 and after_first_object()  # noqa: E731
     Migration(api, api.crd(NAME), progress, dry_run=False, settle=0).run(report)
     return report
@@ -77,7 +77,7 @@ def test_a_change_of_storage_version_blocks_the_trim(due, switches):
     assert due.stored_versions() == BOTH
 
 
-class Watched(Client):
+class Watched(ApiClient):
     """Keeps the codes of refusals, and has the API server's first answers to patches replaced by `faults`."""
 
     def __init__(self, world, faults=()):
@@ -130,7 +130,7 @@ def test_failing_conversion_does_not_erase_managed_fields(due):
         works = lambda: due.request("GET", due.path("v1alpha1", "job-3"), check=False).status == 200  # noqa: E731
         wait_for(lambda: works() == (route == "convert"), "the new route")
 
-    class Unlucky(Client):
+    class Unlucky(ApiClient):
         """Conversion fails for the length of one write."""
 
         def patch(self, path, *arguments, **more):
@@ -158,7 +158,7 @@ def test_the_rate_limit_spaces_requests(monkeypatch):
     pauses = []
     monkeypatch.setattr(time, "monotonic", lambda: 100.0)
     monkeypatch.setattr(time, "sleep", pauses.append)
-    api = Api(Client(), qps=4)
+    api = Api(ApiClient(), qps=4)
     for _ in range(3):
         api.call(list)
     assert pauses == [0, 0.25, 0.5]

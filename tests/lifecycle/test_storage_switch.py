@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from crdhook.cluster.lifecycle import migrate
-from crdhook.cluster.names import VALIDATING
-from lifecycle.foreign import foreign_webhook
-from lifecycle.world import CRD, GROUP, stored
+from crdhook.install.names import VALIDATING
+from crdhook.lifecycle import migrate
+from support.foreign import foreign_webhook
+from support.world import CRD, GROUP, stored
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from crdhook.testing.cluster_control import wait_for
-from crdhook.testing.cluster_server import CRDHOOK
-from lifecycle.world import NAME, STASH, findings, stored
+from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.apiserver.server import CRDHOOK
+from support.world import NAME, STASH, findings, stored
 
 OBJECTS = 48
 SPEC = {"image": "a", "workerCount": 3, "timeout": "90s", "env": {"A": "1", "B": "2"}, "address": "db:5432"}

@@ -1,8 +1,8 @@
 """`crdhook unregister` on a real API server, beside a replica that repairs whatever it may."""
 
-from crdhook.cluster.names import DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
-from crdhook.testing.cluster_control import wait_for
-from lifecycle.world import CRD, NAME, findings
+from crdhook.install.names import DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
+from crdhook.testing.apiserver.control_plane import wait_for
+from support.world import CRD, NAME, findings
 
 CORE = "/api/v1/namespaces/default"
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import crdhook.fields
-from models.zoo import install, zoo
+from support.apps.zoo import install, zoo
 
 SCHEMA = zoo.crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
 SPEC = SCHEMA["properties"]["spec"]["properties"]

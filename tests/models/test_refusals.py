@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model, fiel
 
 from crdhook import DefinitionError, Resource, Version
 from crdhook.fields import Cel, Column, Format, ListMap, ListType, MapType, PreserveUnknown, Scale
-from models.zoo import Port, Zoo
+from support.apps.zoo import Port, Zoo
 
 
 class Cat(BaseModel):

@@ -12,15 +12,15 @@ from datetime import datetime
 
 import pytest
 
-from crdhook.cluster.client import ApiError, Client
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
-from crdhook.testing.cluster_control import wait_for
-from deploy.rig import CRD, MUTATOR, NAME, ROOT, VALIDATOR, job
+from crdhook.testing.apiserver.control_plane import wait_for
+from support.rig import CRD, MUTATOR, NAME, ROOT, VALIDATOR, job
 
 KUBECONFIG = os.environ.get("CRDHOOK_POD_KUBECONFIG")
 NAMESPACE = "crdhook-pod-test"
 PATIENCE = 180
-client = Client(KUBECONFIG)
+client = ApiClient(KUBECONFIG)
 
 
 def kubectl(*args):

@@ -4,12 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+from crdhook.laws.client_edits import stored
 from crdhook.resource import kind_of
 from crdhook.schema.validation import prune
 from crdhook.testing import Client
-from crdhook.testing.changes import stored
-from kube import Api
 from releases.pairs import GROUP
+from support.kube import Api
 
 
 def app_of(folder, release, pairs):

@@ -9,18 +9,18 @@ from random import Random
 
 import pytest
 
+from crdhook.laws.client_edits import stored
+from crdhook.laws.generate import Generator
 from crdhook.resource import kind_of
-from crdhook.testing.changes import stored
-from crdhook.testing.generate import Generator
-from kube import warnings_of
-from laws.synthetic import APIS
-from lifecycle.world import crdhook
 from releases.pairs import ORDINARY
 from releases.stores import Live, app_of
+from support.apps.synthetic import APIS
+from support.kube import warnings_of
+from support.world import crdhook
 
 CONVERT = """
 import json, sys, crdhook
-from laws.synthetic import APIS
+from support.apps.synthetic import APIS
 assert not hasattr(crdhook, "keyed_by"), "this is not 0.1.0"
 apis = {name: make() for name, make in APIS.items()}
 json.dump([apis[name].convert(obj, version) for name, obj, version in json.load(sys.stdin)], sys.stdout)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from crdhook.cluster.lifecycle.differences import differences
+from crdhook.lifecycle.differences import differences
 from releases.pairs import ORDINARY, generated
 from releases.stores import Simulated
 

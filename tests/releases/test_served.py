@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from crdhook.cluster.names import CRDS
-from lifecycle.world import crdhook
+from crdhook.install.names import CRDS
 from releases.pairs import GROUP, ORDINARY, Pair
 from releases.stores import Live, app_of
+from support.world import crdhook
 
 
 def test_ordinary_releases_and_their_rollback(empty_cluster, tmp_path):

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from crdhook.server.connections import MOST_CONNECTIONS
-from crdhook.testing.cluster_control import wait_for
-from sketch import thing
-from wire import answer, connect, conversion, post
+from crdhook.testing.apiserver.control_plane import wait_for
+from support.sketch import thing
+from support.wire import answer, connect, conversion, post
 
 GOOD = conversion(thing("v2", {}), to="example.com/v1")
 LARGEST = GOOD.ljust(2**22)

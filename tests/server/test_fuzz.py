@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from conversions.trainjob import trainjob
 from crdhook import DefinitionError, Unconvertible, quantity
 from crdhook.app import App
-from crdhook.schema.paths import parse, show
+from crdhook.jsontree.paths import parse, show
 from crdhook.server.envelopes import Rejected
 from crdhook.server.reviews import Reviews
 from crdhook.transforms import duration_to_seconds, quantity_to_integer
-from sketch import STASH, every_op
-from wire import admission
+from support.sketch import STASH, every_op
+from support.wire import admission
 
 EXAMPLES = os.environ.get("FUZZ_EXAMPLES")
 fuzz = settings(
@@ -29,8 +29,8 @@ fuzz = settings(
 TESTS = Path(__file__).parent.parent
 THINGS = every_op()
 REVIEWS = Reviews(App([trainjob, THINGS]))
-CAPTURED = [json.loads(path.read_text()) for path in sorted((TESTS / "reviews").glob("*.json"))]
-STASHED = [sample["stored"] for sample in json.loads((TESTS / "conversion/stash-v1.json").read_text())[:2]]
+CAPTURED = [json.loads(path.read_text()) for path in sorted((TESTS / "server/reviews").glob("*.json"))]
+STASHED = [sample["stored"] for sample in json.loads((TESTS / "conversion/stash/stash-v1.json").read_text())[:2]]
 
 WORDS = ["", "spec", "status", "metadata", "l", "m", "n", "h", "b", "v1", "v2", "move", "insert", "order", "delete"]
 WORDS += [

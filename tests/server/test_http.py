@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from crdhook.testing.cluster_control import wait_for
-from sketch import thing
-from wire import admission, answer, connect, conversion, post
+from crdhook.testing.apiserver.control_plane import wait_for
+from support.sketch import thing
+from support.wire import admission, answer, connect, conversion, post
 
 GOOD = conversion(thing("v2", {"extra": 1}), to="example.com/v1")
 DEEP = b"[" * 50_000 + b"]" * 50_000

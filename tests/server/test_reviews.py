@@ -9,9 +9,9 @@ from conversions.trainjob import V1alpha1, V1beta1, trainjob
 from crdhook import Resource, added, rename
 from crdhook.app import App
 from crdhook.server.reviews import Reviews
-from wire import admission, conversion
+from support.wire import admission, conversion
 
-CAPTURED = Path(__file__).parent.parent / "reviews"
+CAPTURED = Path(__file__).with_name("reviews")
 REVIEWS = Reviews(App([trainjob]))
 ALPHA, BETA = "ml.example.com/v1alpha1", "ml.example.com/v1beta1"
 

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from crdhook.server.watchdog import MOST_STUCK
-from crdhook.testing.cluster_control import wait_for
-from crdhook.testing.cluster_server import Server
-from sketch import thing
-from wire import admission, answer, conversion, post
+from crdhook.server.stuck.watchdog import MOST_STUCK
+from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.apiserver.server import Server
+from support import APPS
+from support.sketch import thing
+from support.wire import admission, answer, conversion, post
 
-APP = Path(__file__).with_name("sticky.py")
+APP = APPS / "sticky.py"
 SMALL, MEDIUM, LARGE = 0, 20_000, 100_000
 RULE = "rule transform('spec.act')"
 

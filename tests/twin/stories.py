@@ -4,7 +4,7 @@ import random
 from typing import NamedTuple
 
 from crdhook.resource import kind_of
-from twin.rigs import RIGS
+from support.apps.rigs import RIGS
 
 VERSIONS = kind_of(RIGS[0]).definition.versions
 SHARED_LISTS = ("spec.pools", "status.workers")

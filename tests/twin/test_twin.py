@@ -1,10 +1,10 @@
 """Law 6: a client cannot tell a converted CRD from a twin that has only its own version."""
 
 import os
-from pathlib import Path
 
 import pytest
 
+from support import APPS
 from twin.stories import story
 from twin.twins import Telling, install_twins
 
@@ -16,7 +16,7 @@ LENGTH = 20
 
 @pytest.fixture(scope="module")
 def rigs(api_server):
-    with api_server.installed(Path(__file__).with_name("rigs.py")) as server:
+    with api_server.installed(APPS / "rigs.py") as server:
         twins = install_twins(api_server)
         yield server, twins
         api_server.remove(*twins)

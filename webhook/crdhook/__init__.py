@@ -1,6 +1,6 @@
 """Lossless conversion and admission webhooks for Kubernetes CRDs."""
 
-from crdhook.admission.ready_made import immutable
+from crdhook.admission.immutable_helper import immutable
 from crdhook.admission.request import Problem, Request
 from crdhook.conversion.rules import (
     added,
@@ -14,8 +14,8 @@ from crdhook.conversion.rules import (
     values,
 )
 from crdhook.errors import ConversionError, CrdhookError, DefinitionError, Unconvertible
+from crdhook.models.version import Version
 from crdhook.resource import Resource
-from crdhook.schema.version import Version
 from crdhook.transforms import quantity
 
 __all__ = [

@@ -13,10 +13,10 @@ from crdhook.admission.pipeline import Admission
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.rules import Rule
 from crdhook.errors import DefinitionError
-from crdhook.jsondata import Object, clone
+from crdhook.jsontree.paths import parse
+from crdhook.jsontree.values import Object, clone
+from crdhook.models.version import Version
 from crdhook.schema.definition import Definition
-from crdhook.schema.paths import parse
-from crdhook.schema.version import Version
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -48,7 +48,7 @@ class Resource:
         short_names: Sequence[str] = (),
         categories: Sequence[str] = (),
     ) -> None:
-        from crdhook.schema.crd import build_crd  # keeps pydantic out of `import crdhook`
+        from crdhook.models.crd import build_crd  # keeps pydantic out of `import crdhook`
 
         declared = {name: v if isinstance(v, Version) else Version(v) for name, v in versions.items()}
         crd = build_crd(

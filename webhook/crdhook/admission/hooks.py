@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from crdhook.admission.quick import is_quick
 from crdhook.admission.request import CURRENT_CALL, HookCall, Problem, Write
-from crdhook.conversion.calling import is_ctrl_c
+from crdhook.conversion.step.calling import is_ctrl_c
 from crdhook.errors import DefinitionError
 from crdhook.schema.definition import VersionInfo
 

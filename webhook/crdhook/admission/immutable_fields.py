@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from typing import Any
 
 from crdhook.admission.request import Problem
-from crdhook.conversion.identity import key_of
 from crdhook.errors import DefinitionError
-from crdhook.jsondata import Object, member, same
+from crdhook.jsontree.fingerprints import key_of
+from crdhook.jsontree.paths import ITEMS, VALUES, Path, parse, show
+from crdhook.jsontree.values import Object, member, same
 from crdhook.schema.definition import VersionInfo
-from crdhook.schema.paths import ITEMS, VALUES, Path, parse, show
 from crdhook.schema.structural import Schema
 
 

@@ -2,22 +2,22 @@
 
 from dataclasses import replace
 
-from crdhook.admission import losses
-from crdhook.admission.builtin import refusals, unfit_for_storage
-from crdhook.admission.guard import guard
 from crdhook.admission.hooks import Check, Mutator
-from crdhook.admission.inheritance import settled
-from crdhook.admission.mutation import run_mutators
-from crdhook.admission.ratchet import run_check
-from crdhook.admission.request import Finding, Verdict, Write
-from crdhook.admission.storage_schema import has_stricter_replicas
-from crdhook.admission.traces import path_of
+from crdhook.admission.lossless import losses
+from crdhook.admission.lossless.guard import guard
+from crdhook.admission.lossless.inheritance import settled
+from crdhook.admission.lossless.refusals import refusals, unfit_for_storage
+from crdhook.admission.lossless.storage_schema import has_stricter_replicas
+from crdhook.admission.mutators import run_mutators
+from crdhook.admission.ratchet.compare import run_check
+from crdhook.admission.ratchet.traces import path_of
+from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter, annotated
-from crdhook.conversion.edits import put
-from crdhook.jsondata import MISSING, Object, describe, member, same
-from crdhook.schema.paths import Path, get, show
+from crdhook.jsontree.edit import put
+from crdhook.jsontree.paths import Path, get, show
+from crdhook.jsontree.values import MISSING, Object, describe, member, same
 
 
 class Admission:
@@ -64,9 +64,7 @@ class Admission:
         head = {"apiVersion": own.api_version, "kind": converter.definition.kind}
         new, old = (Views(converter, put(head, own.replicas or ("spec",), count)) for count in (after, before))
         unfit = unfit_for_storage(converter, new, old)
-        return Verdict(
-            warnings=[Finding(self._field(u.path, u.version, new, version), u.message, u.rule) for u in unfit]
-        )
+        return Verdict(warnings=[Cause(self._field(u.path, u.version, new, version), u.message, u.rule) for u in unfit])
 
     def _settle_old(self, write: Write, guarded: Object) -> None:
         if write.operation == "UPDATE" and write.old and self._converter.can_stash:
@@ -84,7 +82,7 @@ class Admission:
         if write.operation != "DELETE":
             for rule, version, path, message, warning in refusals(converter, write, new, old):
                 findings = verdict.warnings if warning else verdict.denials
-                findings.append(Finding(self._field(path, version, new, caller), message, rule))
+                findings.append(Cause(self._field(path, version, new, caller), message, rule))
             # The guard has warned of all but what came after it, such as the edit of another mutating webhook.
             late = [event for events in new.events.values() for event in events if event.kind == "dropped"]
             verdict.warnings += losses.warnings(converter, caller, late) if late else ()
@@ -95,7 +93,7 @@ class Admission:
                 field = self._field(path_of(problem), check.version.name, new, caller)
                 warns = check.warn or problem.warning
                 findings = verdict.excused if outcome.excused else verdict.warnings if warns else verdict.denials
-                findings.append(Finding(field, str(problem.message), check.name, outcome.error))
+                findings.append(Cause(field, str(problem.message), check.name, outcome.error))
         if verdict.denials:
             verdict.denials = _distinct(verdict.denials)
         return verdict
@@ -165,16 +163,16 @@ class Admission:
         return show(path if respelled else translated)
 
 
-def _forget_alone(converter: Converter, obj: Object) -> Finding:
+def _forget_alone(converter: Converter, obj: Object) -> Cause:
     field = show(("metadata", "annotations", converter.forget_key))
     reason = f"drops hidden fields of {describe(obj)}, so it cannot come with other changes"
-    return Finding(field, f"{reason}; set it in an update of its own, and then make the others", "forget")
+    return Cause(field, f"{reason}; set it in an update of its own, and then make the others", "forget")
 
 
-def _distinct(findings: list[Finding]) -> list[Finding]:
+def _distinct(findings: list[Cause]) -> list[Cause]:
     """A check that tripped over a missing field adds nothing to a problem that already names that field."""
     named = {finding.field for finding in findings if finding.error is None}
-    kept: dict[tuple[str, str], Finding] = {}
+    kept: dict[tuple[str, str], Cause] = {}
     for finding in findings:
         if not (finding.error and finding.field and finding.field in named):
             kept.setdefault((finding.field, finding.message), finding)

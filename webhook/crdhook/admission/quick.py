@@ -13,7 +13,7 @@ from itertools import pairwise
 from types import FunctionType
 from typing import Any, get_args
 
-from crdhook.admission.ready_made import immutable
+from crdhook.admission.immutable_helper import immutable
 from crdhook.admission.request import Problem, Request
 from crdhook.transforms import quantity
 

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 from crdhook.conversion.events import Event
-from crdhook.jsondata import Object
+from crdhook.jsontree.values import Object
 from crdhook.schema.definition import VersionInfo
 
 
@@ -76,7 +76,7 @@ CURRENT_CALL: ContextVar[HookCall] = ContextVar("crdhook_call")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Cause:
     """A problem, with its path in the caller's version."""
 
     field: str
@@ -91,9 +91,9 @@ class Finding:
 
 @dataclass(slots=True)
 class Verdict:
-    denials: list[Finding] = field(default_factory=list)
-    warnings: list[Finding] = field(default_factory=list)
-    excused: list[Finding] = field(default_factory=list)
+    denials: list[Cause] = field(default_factory=list)
+    warnings: list[Cause] = field(default_factory=list)
+    excused: list[Cause] = field(default_factory=list)
     """Violations let through: old faults of the stored object, and all those of an update that changes nothing."""
     object: Object | None = None
     """From mutation, the edited object; None if nothing changed."""

@@ -5,7 +5,7 @@ from functools import cached_property
 from crdhook.admission.request import Write
 from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter, annotated
-from crdhook.jsondata import Object, member, same
+from crdhook.jsontree.values import Object, member, same
 from crdhook.schema.definition import VersionInfo
 
 BOOKKEEPING = ("managedFields", "resourceVersion", "generation")

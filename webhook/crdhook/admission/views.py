@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
-from crdhook.jsondata import Object, clone, encode
+from crdhook.jsontree.values import Object, clone, encode
 from crdhook.schema.definition import VersionInfo
 
 if TYPE_CHECKING:
-    from crdhook.admission.typed import Built
+    from crdhook.models.instances import Built
 
 
 class Views:
@@ -70,6 +70,6 @@ def instantiate(version: VersionInfo, obj: Object, built: "Built") -> Any:
 
 @cache
 def _builder(model: Any) -> "Callable[[Object, Built], Any]":
-    from crdhook.admission.typed import layout_of  # needs pydantic, which an app made from CRD files can do without
+    from crdhook.models.instances import layout_of  # needs pydantic, which an app made from CRD files can do without
 
     return layout_of(model).build

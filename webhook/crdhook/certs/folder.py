@@ -8,7 +8,7 @@ from pathlib import Path
 from prometheus_client import Counter
 
 from crdhook.certs.issue import key_pem, new_ca, new_leaf, pem
-from crdhook.certs.serving import Tls
+from crdhook.certs.tls import Tls
 from crdhook.errors import CrdhookError
 from crdhook.metrics import REGISTRY
 

@@ -5,11 +5,11 @@ import click
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.reports import finish, output_option
 from crdhook.cli.sweeping import chosen, chunk_option, kinds_argument
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.audit import audit
+from crdhook.cluster.client import ApiClient
 from crdhook.errors import DefinitionError
-from crdhook.schema.paths import Path, parse
+from crdhook.jsontree.paths import Path, parse
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.audit import audit
 
 
 def _paths(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[Path]:
@@ -51,5 +51,5 @@ def command(
     that would not convert, lose a field, break a check or depend on a stash, and the field managers that still write
     an old version. Run it before each release, and before each rollback.
     """
-    api = Api(Client(kubeconfig, context), page_size=chunk_size)
+    api = Api(ApiClient(kubeconfig, context), page_size=chunk_size)
     finish([audit(api, kind, namespace, allowed) for kind in chosen(app_location, kinds)], output)

@@ -10,14 +10,13 @@ from crdhook.app import App, load_app
 from crdhook.cli.inputs import Inputs
 from crdhook.cli.options import app_option
 from crdhook.errors import CrdhookError
-from crdhook.files.sources import printable
-from crdhook.jsondata import Object
-from crdhook.plurals import counted
+from crdhook.jsontree.values import Object
+from crdhook.laws.judge import NOTES
+from crdhook.laws.limits import limits
+from crdhook.laws.lint import lint
+from crdhook.laws.search import SearchResult, search
 from crdhook.resource import Kind
-from crdhook.testing.laws import NOTES
-from crdhook.testing.limits import limits
-from crdhook.testing.lint import lint
-from crdhook.testing.search import Report, search
+from crdhook.text import counted, printable
 
 _SHOWN = 6
 
@@ -40,7 +39,7 @@ def command(kinds: tuple[str, ...], app_location: str, count: int, seed: int, ve
     for kind in chosen:
         errors = lint(kind.definition)
         # Objects cannot be generated from a schema that the API server would refuse.
-        report = Report() if errors else search(kind.converter, count, seed, samples[kind])
+        report = SearchResult() if errors else search(kind.converter, count, seed, samples[kind])
         errors += [f"{fault}\n  again with: --seed {seed} --count {count}" for fault in report.faults]
         for error in errors:
             _say(f"error: {kind.definition.kind}: {error}\n")
@@ -73,7 +72,7 @@ def _samples(app: App, location: Path) -> dict[Kind, list[Object]]:
     return found
 
 
-def _notes(kind: Kind, report: Report) -> dict[str, list[str]]:
+def _notes(kind: Kind, report: SearchResult) -> dict[str, list[str]]:
     notes = defaultdict(list)
     for name, heading in NOTES.items():
         for (found, version, field), finding in sorted(report.notes.items()):

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from crdhook.cluster.selector import parse_selector
-from crdhook.cluster.webhooks import Policy
 from crdhook.errors import CrdhookError
+from crdhook.install.selector import parse_selector
+from crdhook.install.webhooks import Policy
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}

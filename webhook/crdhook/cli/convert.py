@@ -18,12 +18,12 @@ from crdhook.errors import ConversionError, CrdhookError
 from crdhook.files.documents import Document, as_parsed
 from crdhook.files.emit import dump
 from crdhook.files.rewrite import in_order, rewrite
-from crdhook.files.sources import STDIN, Source, printable
-from crdhook.jsondata import MISSING, Object, clone, member, same
-from crdhook.plurals import counted
+from crdhook.files.sources import STDIN, Source
+from crdhook.jsontree.paths import Path, get, show
+from crdhook.jsontree.values import MISSING, Object, clone, member, same
 from crdhook.resource import Kind
-from crdhook.schema.paths import Path, get, show
 from crdhook.schema.validation import prune, shown, validate, walk
+from crdhook.text import counted, printable
 
 
 @dataclass(frozen=True)

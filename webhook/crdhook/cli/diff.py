@@ -7,19 +7,19 @@ import click
 from crdhook.app import load_app
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.reports import finish, output_option
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import METADATA_LIST
-from crdhook.cluster.lifecycle.report import Findings, Report
-from crdhook.cluster.names import CRDS
+from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import read_documents
 from crdhook.files.sources import FileError, find_files, read_source
-from crdhook.jsondata import member
-from crdhook.plurals import counted
+from crdhook.install.names import CRDS
+from crdhook.jsontree.paths import show
+from crdhook.jsontree.values import member
+from crdhook.lifecycle.api import METADATA_LIST
+from crdhook.lifecycle.report import Findings, Report
 from crdhook.schema.crd_changes import crd_changes
 from crdhook.schema.definition import Definition
 from crdhook.schema.openapi import crd_faults
-from crdhook.schema.paths import show
+from crdhook.text import counted
 
 
 @click.command("diff")
@@ -37,7 +37,7 @@ def command(
     if paths and (kubeconfig or context):
         raise click.UsageError("compare with files or with a cluster, not both: leave out PATH or the cluster's flags")
     ours = [kind.definition for kind in load_app(app_location).kinds]
-    theirs = list(_in_files(paths) if paths else _in_cluster(Client(kubeconfig, context), ours))
+    theirs = list(_in_files(paths) if paths else _in_cluster(ApiClient(kubeconfig, context), ours))
     others = [old for old in theirs if old.name not in {new.name for new in ours}]
     pairs = [
         (next((old for old in theirs if old.name == new.name), None) or _renamed(new, others), new) for new in ours
@@ -77,7 +77,7 @@ def _in_files(paths: Iterable[str]) -> Iterator[Definition]:
                     yield Definition(obj)
 
 
-def _in_cluster(client: Client, ours: list[Definition]) -> Iterator[Definition]:
+def _in_cluster(client: ApiClient, ours: list[Definition]) -> Iterator[Definition]:
     found = [client.find(f"{CRDS}/{new.name}") for new in ours]
     yield from (Definition(crd) for crd in found if crd)
     # One that is missing may be there under another plural.

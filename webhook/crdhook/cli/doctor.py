@@ -5,9 +5,9 @@ import click
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.reports import finish, output_option
 from crdhook.cli.sweeping import chosen, kinds_argument
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.doctor import diagnose
+from crdhook.cluster.client import ApiClient
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.doctor.diagnose import diagnose
 
 
 @click.command("doctor")
@@ -23,5 +23,5 @@ def command(
     Looks at the wiring, the Service, the certificates, the admission rules, storedVersions and managedFields. Lists
     the objects in each served version, and makes one dry-run write. Changes nothing.
     """
-    api = Api(Client(kubeconfig, context), patient=False)
+    api = Api(ApiClient(kubeconfig, context), patient=False)
     finish([diagnose(api, kind) for kind in chosen(app_location, kinds)], output)

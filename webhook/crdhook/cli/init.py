@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from crdhook.cli.scaffold import project
 from crdhook.errors import CrdhookError
-from crdhook.plurals import counted
+from crdhook.text import counted
 
 
 @click.command("init")

@@ -11,11 +11,12 @@ import click
 from crdhook.app import App
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import Document, read_documents
-from crdhook.files.sources import FileError, find_files, printable, read_source
-from crdhook.jsondata import describe, member
+from crdhook.files.sources import FileError, find_files, read_source
+from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.values import describe, member
 from crdhook.resource import Kind
-from crdhook.schema.paths import Path, show
 from crdhook.schema.validation import shown
+from crdhook.text import printable
 
 paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(allow_dash=True))
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from crdhook.errors import CrdhookError
-from crdhook.nesting import allow_deep_nesting
+from crdhook.jsontree.nesting import allow_deep_nesting
 
 _COMMANDS = {
     "init": "Write a working project.",

@@ -8,12 +8,12 @@ import click
 from crdhook.app import load_app
 from crdhook.cli.cluster_flags import policy_options
 from crdhook.cli.options import app_option
-from crdhook.cluster import manifests
-from crdhook.cluster.names import Service
-from crdhook.cluster.webhooks import Address, Policy, conversion_patch, needs_conversion
 from crdhook.errors import CrdhookError
 from crdhook.files.emit import dump
-from crdhook.jsondata import Object, encode
+from crdhook.install import manifests
+from crdhook.install.names import Service
+from crdhook.install.webhooks import Address, Policy, conversion_patch, needs_conversion
+from crdhook.jsontree.values import Object, encode
 
 _ANNOTATION_BYTES = 262_144  # client-side apply keeps a copy of the object in an annotation
 

@@ -9,8 +9,8 @@ from crdhook.app import load_app
 from crdhook.cli.options import app_option
 from crdhook.cli.reports import finish, output_option
 from crdhook.cli.sweeping import migration_options
-from crdhook.cluster.lifecycle.migrate import Migration
-from crdhook.cluster.lifecycle.report import Report
+from crdhook.lifecycle.migrate import Migration
+from crdhook.lifecycle.report import Report
 
 
 @click.command("migrate")

@@ -10,10 +10,10 @@ from crdhook.certs.issue import pem, read_certificates
 from crdhook.cli.cluster_flags import parsed, policy_options
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.sweeping import announce
-from crdhook.cluster.client import Client
+from crdhook.cluster.client import ApiClient
 from crdhook.cluster.register import register
-from crdhook.cluster.webhooks import ROUTES, Address, Policy
 from crdhook.errors import CrdhookError
+from crdhook.install.webhooks import ROUTES, Address, Policy
 
 
 def _base_url(text: str) -> str:
@@ -52,7 +52,7 @@ def command(
     if not bundle:
         raise CrdhookError(f"{ca_file} holds no PEM certificate; pass the server's ca.crt")
     kinds = load_app(app_location).kinds
-    client = Client(kubeconfig, context)
+    client = ApiClient(kubeconfig, context)
     announce(client)
     for name, outcome in register(client, kinds, Address(url, bundle), policy):
         click.echo(f"{name} {outcome}")

@@ -10,10 +10,10 @@ from typing import NoReturn
 
 import click
 
-from crdhook.cluster.lifecycle.report import Findings, Report
-from crdhook.files.sources import printable
-from crdhook.jsondata import Object
+from crdhook.jsontree.values import Object
+from crdhook.lifecycle.report import Findings, Report
 from crdhook.schema.changes import Finding
+from crdhook.text import printable
 
 FORMAT = 1
 _COLOURS = {"error": "red", "warning": "yellow", "info": None, "ok": "green"}

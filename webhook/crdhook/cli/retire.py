@@ -11,10 +11,10 @@ from crdhook.cli.options import app_option
 from crdhook.cli.reports import finish, output_option, table
 from crdhook.cli.sweeping import migration_options
 from crdhook.cluster.access.entries import Target
-from crdhook.cluster.lifecycle.migrate import Migration
-from crdhook.cluster.lifecycle.report import Findings, Report
-from crdhook.cluster.lifecycle.retire import Retirement
 from crdhook.errors import CrdhookError
+from crdhook.lifecycle.migrate import Migration
+from crdhook.lifecycle.report import Findings, Report
+from crdhook.lifecycle.retire import Retirement
 
 
 @click.command("retire")

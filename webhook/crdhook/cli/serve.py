@@ -11,7 +11,7 @@ import click
 from crdhook.app import load_app
 from crdhook.cli.cluster_flags import duration, parsed, policy_options, size
 from crdhook.cli.options import app_option, cluster_options
-from crdhook.cluster.names import Service
+from crdhook.install.names import Service
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _PORT = click.IntRange(0, 65535)
@@ -75,7 +75,7 @@ def command(
 
     from crdhook.certs.rotation import Lifetimes
     from crdhook.server import logs
-    from crdhook.server.run import Settings, run
+    from crdhook.server.process import Settings, run
 
     logs.configure(log_level)
     settings = Settings(

@@ -13,9 +13,9 @@ import click
 from crdhook.app import load_app
 from crdhook.cli.cluster_flags import duration, parsed
 from crdhook.cli.options import cluster_options
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.migrate import Migration
+from crdhook.cluster.client import ApiClient
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.migrate import Migration
 from crdhook.resource import Kind
 
 kinds_argument = click.argument("kinds", nargs=-1, metavar="[KIND]...")
@@ -30,7 +30,7 @@ def chosen(app_location: str, names: tuple[str, ...]) -> list[Kind]:
     return list(dict.fromkeys(map(app.named, names))) or app.kinds
 
 
-def announce(client: Client) -> None:
+def announce(client: ApiClient) -> None:
     """A command that writes says where, before it does anything there."""
     click.echo(f"Using {client.target}", err=True)
 
@@ -73,19 +73,21 @@ def migration_options(command: Callable[..., None]) -> Callable[..., None]:
     @cluster_options
     @functools.wraps(command)
     def with_migration(dry_run: bool, qps: float, chunk_size: int, settle: timedelta, **others: Any) -> None:
-        api = Api(Client(others.pop("kubeconfig"), others.pop("context")), qps, chunk_size)
+        api = Api(ApiClient(others.pop("kubeconfig"), others.pop("context")), qps, chunk_size)
 
         def migration_of(name: str) -> Migration:
             announce(api.client)
             say = functools.partial(click.echo, err=True)
-            return Migration(api, api.crd(name), Progress(), dry_run=dry_run, settle=settle.total_seconds(), say=say)
+            return Migration(
+                api, api.crd(name), ProgressLine(), dry_run=dry_run, settle=settle.total_seconds(), say=say
+            )
 
         command(migration_of=migration_of, **others)
 
     return with_migration
 
 
-class Progress:
+class ProgressLine:
     """One line that updates itself on a terminal, and a line now and then in a log."""
 
     def __init__(self) -> None:

@@ -5,9 +5,9 @@ import click
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.reports import finish, output_option
 from crdhook.cli.sweeping import announce, chosen, dry_run_option, kinds_argument
-from crdhook.cluster.client import Client
-from crdhook.cluster.lifecycle.api import Api
-from crdhook.cluster.lifecycle.unregister import detach, obstacles
+from crdhook.cluster.client import ApiClient
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.unregister import detach, obstacles
 
 
 @click.command("unregister")
@@ -25,7 +25,7 @@ def command(
     interrupt and to run again.
     """
     detaching = chosen(app_location, kinds)
-    api = Api(Client(kubeconfig, context))
+    api = Api(ApiClient(kubeconfig, context))
     announce(api.client)
     reports = {kind: obstacles(api, kind) for kind in detaching}
     if all(report.ok for report in reports.values()):

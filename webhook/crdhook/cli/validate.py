@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 import click
 
-from crdhook.admission.offline import submit
+from crdhook.admission.simulate import submit
 from crdhook.app import load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option
 from crdhook.errors import CrdhookError
 from crdhook.files.nodes import resolve
 from crdhook.files.sources import STDIN
-from crdhook.jsondata import Object, member
-from crdhook.plurals import counted
+from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.validation import Violation, shown
+from crdhook.text import counted
 
 _Identity = tuple[str, str, str]
 

@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 from crdhook.cluster.access.entries import Target
 from crdhook.cluster.access.kubeconfig import find_target
-from crdhook.cluster.names import FIELD_MANAGER
 from crdhook.cluster.request import ApiError as ApiError
-from crdhook.cluster.request import Query, Request
+from crdhook.cluster.request import ApiRequest, Query
 from crdhook.cluster.request import Unreachable as Unreachable
-from crdhook.jsondata import Object, member
+from crdhook.install.names import FIELD_MANAGER
+from crdhook.jsontree.values import Object, member
 from crdhook.schema.definition import Definition
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def object_path(definition: Definition, version: str, namespace: str | None = No
     return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
-class Client:
+class ApiClient:
     """Connects on first use, and is safe to share between threads. Retries a 429 and a dead pooled connection."""
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None, *, timeout: float = 70) -> None:
@@ -94,12 +94,12 @@ class Client:
         self, method: str, path: str, body: Any, query: Query | None, headers: Mapping[str, str] | None
     ) -> tuple[int, Object]:
         """Like `request`, with the status of the success."""
-        return self._open().exchange(Request(method, path, body, query or {}, headers or {}), self._timeout)
+        return self._open().exchange(ApiRequest(method, path, body, query or {}, headers or {}), self._timeout)
 
     def watch(self, collection: str, query: Query | None = None, accept: str = "application/json") -> Iterator[Object]:
         """Yield `{type, object}` events until the API server ends the watch, which it does after a minute."""
         query = {"watch": "true", "timeoutSeconds": _WATCH_SECONDS, **(query or {})}
-        request = Request("GET", collection, None, query, {"Accept": accept})
+        request = ApiRequest("GET", collection, None, query, {"Accept": accept})
         for event in self._open().stream(request, _WATCH_SECONDS + 10):
             if event.get("type") == "ERROR":
                 raise ApiError(member(event, "object", "code") or 500, event["object"])

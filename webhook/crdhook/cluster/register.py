@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterator
 
-from crdhook.cluster.client import ApiError, Client
-from crdhook.cluster.names import CRDS, DETACHED, is_detached
-from crdhook.cluster.webhooks import (
+from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.errors import CrdhookError
+from crdhook.install.names import CRDS, DETACHED, is_detached
+from crdhook.install.webhooks import (
     ROUTES,
     Address,
     Policy,
@@ -15,8 +16,7 @@ from crdhook.cluster.webhooks import (
     webhook_name,
     wired_crd,
 )
-from crdhook.errors import CrdhookError
-from crdhook.jsondata import Object, member
+from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
 
 _ESTABLISH_SECONDS = 60
@@ -34,7 +34,7 @@ def unknown_versions(kind: Kind, crd: Object | None) -> str | None:
     )
 
 
-def register(client: Client, kinds: list[Kind], address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
+def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
     """Yield each object's `resource/name` and what became of it. Ends once every CRD is Established."""
     live = [client.find(f"{CRDS}/{kind.definition.name}") for kind in kinds]
     for kind, crd in zip(kinds, live, strict=True):
@@ -67,7 +67,7 @@ def _outcome(before: Object | None, after: Object) -> str:
     return "unchanged" if before["metadata"]["generation"] == after["metadata"]["generation"] else "configured"
 
 
-def _write_crd(client: Client, kind: Kind, live: Object | None, address: Address) -> Object:
+def _write_crd(client: ApiClient, kind: Kind, live: Object | None, address: Address) -> Object:
     path = f"{CRDS}/{kind.definition.name}"
     if live is None:
         try:
@@ -78,7 +78,7 @@ def _write_crd(client: Client, kind: Kind, live: Object | None, address: Address
     return client.patch(path, conversion_patch(address)) if needs_conversion(kind) else client.get(path)
 
 
-def _write_configuration(client: Client, collection: str, live: Object | None, wanted: Object) -> Object:
+def _write_configuration(client: ApiClient, collection: str, live: Object | None, wanted: Object) -> Object:
     path = f"{collection}/{wanted['metadata']['name']}"
     if live is None:
         return client.patch(path, wanted, "apply", {"force": "true"})
@@ -88,7 +88,7 @@ def _write_configuration(client: Client, collection: str, live: Object | None, w
     return client.patch(path, {"webhooks": hooks if ours in hooks else [*hooks, ours]})
 
 
-def _await_established(client: Client, name: str) -> None:
+def _await_established(client: ApiClient, name: str) -> None:
     deadline = time.monotonic() + _ESTABLISH_SECONDS
     while True:
         conditions = {c["type"]: c for c in member(client.get(f"{CRDS}/{name}"), "status", "conditions") or ()}

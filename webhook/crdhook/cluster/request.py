@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdhook.errors import CrdhookError
-from crdhook.jsondata import Object, member
+from crdhook.jsontree.values import Object, member
 
 Query = Mapping[str, str | int | None]
 
 
 @dataclass(frozen=True)
-class Request:
+class ApiRequest:
     method: str
     path: str
     body: Any

@@ -11,15 +11,15 @@ import msgspec
 import urllib3
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ReadTimeoutError, SSLError
 
-from crdhook import nesting
 from crdhook.cluster.access.connection import Connection
 from crdhook.cluster.access.entries import Target
 from crdhook.cluster.access.login import Session
 from crdhook.cluster.access.proxy import proxy_for
-from crdhook.cluster.request import ApiError, Request, Unreachable
+from crdhook.cluster.request import ApiError, ApiRequest, Unreachable
 from crdhook.errors import CrdhookError
-from crdhook.files.sources import printable
-from crdhook.jsondata import Object, decode, encode
+from crdhook.jsontree import nesting
+from crdhook.jsontree.values import Object, decode, encode
+from crdhook.text import printable
 
 _CONNECT_SECONDS = 5
 _API_SERVER_SECONDS = 60  # after which it gives up on a request by itself
@@ -32,7 +32,7 @@ class Transport:
         self.target = target
         self.session = Session(target)
 
-    def exchange(self, request: Request, timeout: float) -> tuple[int, Object]:
+    def exchange(self, request: ApiRequest, timeout: float) -> tuple[int, Object]:
         with self._errors_named(request):
             response = self._send(request, timeout, stream=False)
             try:
@@ -41,7 +41,7 @@ class Transport:
                 top = decode(nesting.outline(response.data) or b"{}")
                 raise CrdhookError(nesting.explain(nesting.deepest(top.get("items") or [top]))) from None
 
-    def stream(self, request: Request, timeout: float) -> Iterator[Object]:
+    def stream(self, request: ApiRequest, timeout: float) -> Iterator[Object]:
         """Yield each line of the answer."""
         with self._errors_named(request):
             response = self._send(request, timeout, stream=True)
@@ -51,7 +51,7 @@ class Transport:
                 response.close()  # a connection that was read to the end is back in the pool already
                 response.release_conn()
 
-    def _send(self, request: Request, timeout: float, *, stream: bool) -> urllib3.BaseHTTPResponse:
+    def _send(self, request: ApiRequest, timeout: float, *, stream: bool) -> urllib3.BaseHTTPResponse:
         """A timeout below the API server's own means that someone is waiting, so it covers every attempt together."""
         connection = self.session.connection()
         hurried = timeout < _API_SERVER_SECONDS
@@ -90,7 +90,7 @@ class Transport:
             connection = self.session.connection()
 
     @contextmanager
-    def _errors_named(self, request: Request) -> Iterator[None]:
+    def _errors_named(self, request: ApiRequest) -> Iterator[None]:
         server = self.target.cluster.server
         try:
             yield
@@ -103,7 +103,7 @@ class Transport:
             raise Unreachable(printable(message)) from error
 
 
-def _attempt(connection: Connection, request: Request, seconds: float, stream: bool) -> urllib3.BaseHTTPResponse:
+def _attempt(connection: Connection, request: ApiRequest, seconds: float, stream: bool) -> urllib3.BaseHTTPResponse:
     parameters = urlencode({key: value for key, value in request.query.items() if value is not None})
     defaults = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "crdhook"}
     return connection.send(

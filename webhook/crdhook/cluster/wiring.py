@@ -4,11 +4,11 @@ import base64
 from dataclasses import dataclass
 from typing import Literal
 
-from crdhook.cluster import webhooks
-from crdhook.cluster.client import Client
-from crdhook.cluster.names import CRDS, Service, is_detached
-from crdhook.cluster.webhooks import ROUTES, Address, Policy, configuration
-from crdhook.jsondata import Object, member
+from crdhook.cluster.client import ApiClient
+from crdhook.install import webhooks
+from crdhook.install.names import CRDS, Service, is_detached
+from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
+from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
 
 
@@ -46,7 +46,7 @@ class Link:
             return False
         return all(member(self.webhook, "clientConfig", key) == value for key, value in wanted.items())
 
-    def repair(self, client: Client, address: Address, policy: Policy) -> None:
+    def repair(self, client: ApiClient, address: Address, policy: Policy) -> None:
         """Fails with 409 if the object has changed since it was read."""
         path = f"{self.collection}/{self.kind.definition.name}"
         if self.live is None:
@@ -65,7 +65,7 @@ class Link:
         self.live = client.patch(path, precondition | {"webhooks": hooks}, "strategic")
 
 
-def read_links(client: Client, kind: Kind, service: Service) -> tuple[Object | None, list[Link]]:
+def read_links(client: ApiClient, kind: Kind, service: Service) -> tuple[Object | None, list[Link]]:
     """The kind's live CRD, and the links that a replica should look after."""
     name = kind.definition.name
     # The CRD is read last: `unregister` marks it first, so a configuration seen missing comes with the mark.
@@ -84,7 +84,7 @@ def read_links(client: Client, kind: Kind, service: Service) -> tuple[Object | N
     return crd, [link for link in reversed(links) if link.points_at(service) or needed(link)]
 
 
-def service_state(client: Client, service: Service) -> Literal["absent", "external", "unready", "ready"]:
+def service_state(client: ApiClient, service: Service) -> Literal["absent", "external", "unready", "ready"]:
     """Reads Endpoints, since RBAC can limit that to one name, and EndpointSlices have generated names."""
     live = client.find(f"{service.collection('services')}/{service.name}")
     if live is None:

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from crdhook.conversion import stash
 from crdhook.conversion.events import Event
-from crdhook.conversion.later_fields import with_unknown_saved
-from crdhook.conversion.leg import Leg, compile_step
-from crdhook.conversion.provenance import is_outdated
 from crdhook.conversion.rules import Rule
-from crdhook.conversion.stash import ANNOTATION_LIMIT, Entry, Record, Stash, section
-from crdhook.conversion.status_note import noted_text
+from crdhook.conversion.stash import format as stash_format
+from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Entry, Record, Stash, section
+from crdhook.conversion.stash.later_fields import with_unknown_saved
+from crdhook.conversion.stash.provenance import is_outdated
+from crdhook.conversion.stash.status_note import noted_text
+from crdhook.conversion.step.compile import Direction, compile_step
 from crdhook.conversion.trip import Trip
 from crdhook.errors import ConversionError, DefinitionError
-from crdhook.jsondata import MISSING, Object, clone, describe, member
+from crdhook.jsontree.paths import ITEMS, Path, get, show
+from crdhook.jsontree.values import MISSING, Object, clone, describe, member
 from crdhook.schema.definition import Definition, VersionInfo
-from crdhook.schema.paths import ITEMS, Path, get, show
 from crdhook.schema.unknown import surely_known
 
 _MOST_LOSSES = 20
@@ -26,11 +26,11 @@ class Converter:
         self.definition = definition
         self.stash_key = f"{definition.name}/stash"
         self.forget_key = f"{definition.name}/forget"
-        self.legs: list[Leg] = []
+        self.directions: list[Direction] = []
         self._versions = {
             name: version for version in definition.versions.values() for name in (version.name, version.api_version)
         }
-        self._routes: dict[tuple[str, str], tuple[Leg, ...]] = {(name, name): () for name in definition.versions}
+        self._routes: dict[tuple[str, str], tuple[Direction, ...]] = {(name, name): () for name in definition.versions}
 
     def add_step(self, older: str, newer: str, rules: Sequence[Rule]) -> None:
         ends = self.definition.version(older), self.definition.version(newer)
@@ -40,7 +40,7 @@ class Converter:
                 "Steps form a tree, so that each pair of versions has one route; remove one"
             )
         up, down = compile_step(self.definition.kind, *ends, rules)
-        self.legs += (up, down)
+        self.directions += (up, down)
         routes = self._routes
         for start in [name for name, end in routes if end == older]:
             for end in [name for first, name in routes if first == newer and (older, name) not in routes]:
@@ -52,20 +52,22 @@ class Converter:
 
     def _share_keys(self) -> None:
         """A `keyed_by` in one step holds in all of them, by each version's own names."""
-        for declaring in self.legs:
+        for declaring in self.directions:
             for fields in declaring.key_fields():
-                for leg in self.legs:
-                    if (declaring.source.name, leg.source.name) not in self._routes:
+                for direction in self.directions:
+                    if (declaring.source.name, direction.source.name) not in self._routes:
                         continue
-                    paths = [self.translate(path, declaring.source.name, leg.source.name) or () for path in fields]
+                    paths = [
+                        self.translate(path, declaring.source.name, direction.source.name) or () for path in fields
+                    ]
                     if all(path[-2:-1] == (ITEMS,) and path[:-1] == paths[0][:-1] for path in paths):
-                        leg.declare_keys(paths[0][:-2], tuple(str(path[-1]) for path in paths))
+                        direction.declare_keys(paths[0][:-2], tuple(str(path[-1]) for path in paths))
 
     def require_complete(self) -> None:
         for name in self.definition.versions:
             self.route(name, self.definition.storage)
 
-    def route(self, source: str, target: str) -> tuple[Leg, ...]:
+    def route(self, source: str, target: str) -> tuple[Direction, ...]:
         try:
             return self._routes[source, target]
         except KeyError:
@@ -74,14 +76,14 @@ class Converter:
                 "served or not: add step(OLDER, NEWER), with no rules if the schemas are the same"
             ) from None
 
-    def leg_from(self, version: str) -> Leg:
-        """Any leg that starts at the version, for what all of them know of its lists."""
-        return next(leg for leg in self.legs if leg.source.name == version)
+    def direction_from(self, version: str) -> Direction:
+        """Any direction that starts at the version, for what all of them know of its lists."""
+        return next(direction for direction in self.directions if direction.source.name == version)
 
     @property
     def can_stash(self) -> bool:
         """Even with no rules: a stash may be left from an earlier release, or hold the fields of a later one."""
-        return bool(self.legs)
+        return bool(self.directions)
 
     def version_of(self, obj: Object) -> VersionInfo:
         api_version = obj.get("apiVersion")
@@ -107,13 +109,13 @@ class Converter:
         found = self.read_stash(obj, events)
         return self._arrived(self._travel(obj, found, route, events), found, route[0].source.name, storable=storable)
 
-    def route_of(self, obj: Object, version: str) -> tuple[Leg, ...]:
+    def route_of(self, obj: Object, version: str) -> tuple[Direction, ...]:
         source, target = self.version_of(obj), self._versions.get(version)
         if target is None:
             raise self._unknown(obj, f"there is no version {version!r}")
         return self.route(source.name, target.name)
 
-    def follow(self, obj: Object, route: tuple[Leg, ...], events: list[Event]) -> Object:
+    def follow(self, obj: Object, route: tuple[Direction, ...], events: list[Event]) -> Object:
         """Convert as the server does, where the CRD may be ahead of this app. What no rule names may be raw JSON."""
         if not route:
             return obj
@@ -128,7 +130,7 @@ class Converter:
             found.records = with_unknown_saved(found.records, first, obj)
         trip = self._travel(obj, found, route, events, show_unknown=from_cluster)
         if found.records and from_cluster:
-            found.lost = (found.lost + stash.losses(events[earlier:]))[:_MOST_LOSSES]
+            found.lost = (found.lost + stash_format.losses(events[earlier:]))[:_MOST_LOSSES]
         return self._arrived(trip, found, first.source.name, storable=True)
 
     def refreshed(self, obj: Object, events: list[Event]) -> Object:
@@ -139,29 +141,37 @@ class Converter:
         earlier, found = len(events), self.read_stash(obj, events)
         own = self.version_of(obj).name
         trip = Trip(self.with_stash(obj, ""), found.records, self.definition.storage)
-        trip.take_own_records(self.leg_from(own), events)
+        trip.take_own_records(self.direction_from(own), events)
         self._visit(trip, own, {record.version for record in trip.records}, events)
         if any(event.kind == "moved" for event in events[earlier:]):
             obj = trip.obj | {"metadata": obj["metadata"]}  # rules may have edited labels and annotations on the way
         return self.with_stash(obj, self._fitting(obj, trip.records, found.later))
 
     def _travel(
-        self, obj: Object, found: Stash, route: tuple[Leg, ...], events: list[Event], *, show_unknown: bool = False
+        self,
+        obj: Object,
+        found: Stash,
+        route: tuple[Direction, ...],
+        events: list[Event],
+        *,
+        show_unknown: bool = False,
     ) -> Trip:
         own = route[0].source.name
         trip = Trip(self.with_stash(obj, ""), found.records, self.definition.storage)
         if trip.records:
             trip.take_own_records(route[0], events)
-            self._visit(trip, own, self._outdated(trip.records, own) - {leg.target.name for leg in route}, events)
-        for leg in route:
-            trip.cross(leg, events, show_unknown=show_unknown)
+            self._visit(
+                trip, own, self._outdated(trip.records, own) - {direction.target.name for direction in route}, events
+            )
+        for direction in route:
+            trip.cross(direction, events, show_unknown=show_unknown)
         return trip
 
     def _arrived(self, trip: Trip, found: Stash, source: str, *, storable: bool) -> Object:
         """The trip's object with its records as the stash."""
         if not (trip.records or found.later or found.lost):
             return trip.obj
-        result = self.with_stash(trip.obj, stash.write(trip.records, found.later, found.lost))
+        result = self.with_stash(trip.obj, stash_format.write(trip.records, found.later, found.lost))
         if self.annotation_bytes(result) > ANNOTATION_LIMIT:
             result = self.with_stash(trip.obj, self._fitting(trip.obj, trip.records, found.later))
             if storable:
@@ -178,8 +188,8 @@ class Converter:
         met: list[Event] = []
         start = trip.obj
         for version in sorted(versions & self.definition.versions.keys() - {own}):
-            for leg in (*self.route(own, version), *self.route(version, own)):
-                trip.cross(leg, met)
+            for direction in (*self.route(own, version), *self.route(version, own)):
+                trip.cross(direction, met)
         for event in met:
             # The object came back other than it went. Only an entry of other rules can do that, and it has had its way.
             if (event.kind, event.version) == ("replaced", own) and get(start, event.path) not in (None, MISSING):
@@ -189,19 +199,19 @@ class Converter:
     def _fitting(self, obj: Object, records: list[Record], later: str) -> str:
         """The stash's text. Where room is short, what only helps to restore entries makes way for the entries."""
         room = ANNOTATION_LIMIT - self.annotation_bytes(self.with_stash(obj, "")) - len(self.stash_key)
-        text = stash.write(records, later)
+        text = stash_format.write(records, later)
         if len(text.encode()) > room:
-            records = [stash.without_list_aids(record) for record in records if record.state != "spare"]
-            text = stash.write(records, later)
+            records = [stash_format.without_list_aids(record) for record in records if record.state != "spare"]
+            text = stash_format.write(records, later)
         if len(text.encode()) > room and _is_from_cluster(obj):
             # It may have fitted under release 0.1.0, and must stay readable.
-            text = stash.write([*map(stash.without_provenance, records)], later)
+            text = stash_format.write([*map(stash_format.without_provenance, records)], later)
         return text
 
     def translate(self, path: Path, source: str, target: str) -> Path | None:
         """The name that a field of `source` has in `target`, or None if it has none there."""
-        for leg in self.route(source, target):
-            translated = leg.translate(path)
+        for direction in self.route(source, target):
+            translated = direction.translate(path)
             if translated is None:
                 return None
             path = translated
@@ -211,9 +221,9 @@ class Converter:
         """What the annotation holds, with the status entries of the status note if there is one."""
         events = [] if events is None else events
         text = member(obj, "metadata", "annotations", self.stash_key)
-        found = Stash(stash.FORMAT) if text is None else stash.read(text, "", events)
+        found = Stash(stash_format.FORMAT) if text is None else stash_format.read(text, "", events)
         if (noted := noted_text(obj, self.stash_key)) is not None:
-            status = section(stash.read(noted, "", events).records, status=True)
+            status = section(stash_format.read(noted, "", events).records, status=True)
             found.records = section(found.records, status=False) + status
         return found
 
@@ -224,7 +234,7 @@ class Converter:
         """The object with only those stash entries that `wanted(version, entry)` accepts."""
         found = self.read_stash(obj, events)
         records = [part for r in found.records for part in r.part([e for e in r.entries if wanted(r.version, e)])]
-        return self.with_stash(obj, stash.write(records, found.later))
+        return self.with_stash(obj, stash_format.write(records, found.later))
 
     @staticmethod
     def annotation_bytes(obj: Object) -> int:

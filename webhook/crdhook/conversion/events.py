@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from crdhook.schema.paths import Path
+from crdhook.jsontree.paths import Path
 
 EventKind = Literal[
     "declined",  # a rule raised Unconvertible

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from crdhook.conversion.functions import Call
-from crdhook.conversion.keys import KeyedBy
-from crdhook.conversion.ops import Expect, Hide, Move, Op
-from crdhook.conversion.reshapes import Pairs, Values
+from crdhook.conversion.step.functions import FunctionCall
+from crdhook.conversion.step.keys import KeyedBy
+from crdhook.conversion.step.ops import Expect, Hide, Move, Op
+from crdhook.conversion.step.reshapes import Pairs, Values
 from crdhook.errors import DefinitionError
-from crdhook.jsondata import Object, clone
-from crdhook.schema.paths import ITEMS, Path, Wildcard, common, parse, show
+from crdhook.jsontree.paths import ITEMS, Path, Wildcard, common, parse, show
+from crdhook.jsontree.values import Object, clone
 from crdhook.schema.structural import ENVELOPE
 
 
@@ -110,7 +110,7 @@ def function(up: Callable[[Object], object], down: Callable[[Object], object], c
     text = f"function({getattr(up, '__name__', 'up')}, {getattr(down, '__name__', 'down')}, covers={names!r})"
     _require_callables(text, up, down)
     paths = tuple(_path(text, name) for name in names)
-    return Rule(text, [Call(text, up, paths)], [Call(text, down, paths)])
+    return Rule(text, [FunctionCall(text, up, paths)], [FunctionCall(text, down, paths)])
 
 
 def _require_callables(rule: str, *functions: object) -> None:

@@ -3,17 +3,17 @@
 from msgspec.structs import replace
 
 from crdhook.conversion.events import Event
-from crdhook.conversion.finding import Finder, applied
-from crdhook.conversion.later_fields import not_shown, restore_unknown
-from crdhook.conversion.leg import Leg
-from crdhook.conversion.provenance import with_sound_anchors
-from crdhook.conversion.restoring import Restorer, is_well_formed, spares_of
-from crdhook.conversion.saving import save
-from crdhook.conversion.stash import Entry, Record
-from crdhook.conversion.way import Way
-from crdhook.jsondata import MISSING, Object, same
+from crdhook.conversion.stash.format import Entry, Record
+from crdhook.conversion.stash.later_fields import not_shown, restore_unknown
+from crdhook.conversion.stash.locate import Locator, applied
+from crdhook.conversion.stash.provenance import with_sound_anchors
+from crdhook.conversion.stash.restore import Restorer, is_well_formed, spares_of
+from crdhook.conversion.stash.save import save
+from crdhook.conversion.stash.way import Way
+from crdhook.conversion.step.compile import Direction
+from crdhook.jsontree.paths import get
+from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.definition import VersionInfo
-from crdhook.schema.paths import get
 
 _OWN_VERSION = "it is for the object's own version, where the object itself is the truth"
 
@@ -25,20 +25,20 @@ class Trip:
         self.obj, self.records, self._storage = obj, records, storage
         self._way = Way()
 
-    def take_own_records(self, leg: Leg, events: list[Event]) -> None:
-        """Before the first step, which is `leg`: settle the records for the version that the object is in."""
-        own = [record for record in self.records if record.version == leg.source.name]
-        self.records = [record for record in self.records if record.version != leg.source.name]
+    def take_own_records(self, direction: Direction, events: list[Event]) -> None:
+        """Before the first step, which is `direction`: settle the records for the version that the object is in."""
+        own = [record for record in self.records if record.version == direction.source.name]
+        self.records = [record for record in self.records if record.version != direction.source.name]
         for record in own:
-            known, unknown = _split(record, leg.source)
+            known, unknown = _split(record, direction.source)
             self.records += unknown
             for part in known:
-                self._keep_spares(self._take_own(part, leg, events))
+                self._keep_spares(self._take_own(part, direction, events))
 
-    def _take_own(self, record: Record, leg: Leg, events: list[Event]) -> list[Record]:
+    def _take_own(self, record: Record, direction: Direction, events: list[Event]) -> list[Record]:
         """Entries that waited for this app move into the object, and spares stay while the object agrees with them."""
-        schema = leg.source.schema
-        finder = Finder(record, leg, self.obj, self.obj)
+        schema = direction.source.schema
+        finder = Locator(record, direction, self.obj, self.obj)
         chosen = schema.undefaulted(self.obj)
         moved, spares = [], []
         for entry in record.entries:
@@ -60,39 +60,39 @@ class Trip:
         self.obj = applied(self.obj, moved)
         return spares_of(record, spares + [change.entry for change in moved])
 
-    def cross(self, leg: Leg, events: list[Event], *, show_unknown: bool = False) -> None:
+    def cross(self, direction: Direction, events: list[Event], *, show_unknown: bool = False) -> None:
         """Take one step: run its rules, restore what the stash holds for its target, and save what would be lost."""
         written = self.obj
-        self._way.go(leg, written)
-        self.obj, lossy = leg.run(written, events)
+        self._way.go(direction, written)
+        self.obj, lossy = direction.run(written, events)
         if not lossy and not self.records:
             return
-        arriving = [record for record in self.records if record.version == leg.target.name]
+        arriving = [record for record in self.records if record.version == direction.target.name]
         if arriving:
-            self.records = [record for record in self.records if record.version != leg.target.name]
-            saved = self._restore_and_save(leg, written, arriving, events, show_unknown)
+            self.records = [record for record in self.records if record.version != direction.target.name]
+            saved = self._restore_and_save(direction, written, arriving, events, show_unknown)
         else:
-            saved = save(leg, written, self.obj, leg.back.apply(self.obj))
+            saved = save(direction, written, self.obj, direction.back.apply(self.obj))
         events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
         self.records = saved + self.records
 
     def _restore_and_save(
-        self, leg: Leg, written: Object, arriving: list[Record], events: list[Event], show_unknown: bool
+        self, direction: Direction, written: Object, arriving: list[Record], events: list[Event], show_unknown: bool
     ) -> list[Record]:
-        restorer = Restorer(leg, written, self.obj, self._way, events)
+        restorer = Restorer(direction, written, self.obj, self._way, events)
         waiting = []
         for record in arriving:
-            known, unknown = _split(record, leg.target)
+            known, unknown = _split(record, direction.target)
             waiting += unknown
             for part in known:
                 self._keep_spares(restorer.restore(part))
         self.obj, returned = restorer.result, restorer.returned(restorer.result)
-        saved = save(leg, restorer.written, self.obj, returned)
-        saved = [with_sound_anchors(record, leg, restorer.plain, self.obj, returned) for record in saved]
+        saved = save(direction, restorer.written, self.obj, returned)
+        saved = [with_sound_anchors(record, direction, restorer.plain, self.obj, returned) for record in saved]
         if show_unknown:
-            waiting = [part for record in waiting for part in not_shown(record, leg.back, self.obj)]
+            waiting = [part for record in waiting for part in not_shown(record, direction.back, self.obj)]
             for record in waiting:
-                self.obj = restore_unknown(record, leg.back, self.obj, written)
+                self.obj = restore_unknown(record, direction.back, self.obj, written)
         self.records += [replace(record, state=record.state or "waiting") for record in waiting]
         return saved
 

@@ -6,9 +6,9 @@ from typing import Any
 from crdhook.errors import DefinitionError
 from crdhook.files.documents import Document, read_documents
 from crdhook.files.sources import FileError, read_source
-from crdhook.jsondata import Object, member
+from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.values import Object, member
 from crdhook.schema.openapi import crd_faults
-from crdhook.schema.paths import Path, show
 
 _API_VERSION = "apiextensions.k8s.io/v1"
 

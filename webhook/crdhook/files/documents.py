@@ -8,8 +8,8 @@ from typing import Any
 from crdhook.files import jsonstream
 from crdhook.files.nodes import Builder, Malformed, Node, parse
 from crdhook.files.sources import FileError, Source
-from crdhook.jsondata import Object, clone, member
-from crdhook.schema.paths import Path
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import Object, clone, member
 
 _SEPARATOR = re.compile(r"^---(.*)\n?", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"^[ \t]*(- +)*([^\s#][^#\n]*?: +)?\{\{")

@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from crdhook.files.nodes import Loader, Node
-from crdhook.jsondata import same
-from crdhook.schema.paths import Path
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import same
 
 UNICODE_BREAKS = "[\x85\u2028\u2029]"
 """These end a line too, in the YAML that kubectl reads."""
@@ -23,7 +23,7 @@ _MAX_CANDIDATES = 200
 
 
 @dataclass(eq=False)
-class Entry:
+class Block:
     """A field or a list item, in lines: the comments above it from `head`, then itself from `start` up to `stop`."""
 
     key: str | int | None
@@ -34,14 +34,14 @@ class Entry:
     column: int
     compact: bool = False
     """A list item whose first entry shares the line of its dash."""
-    children: list[Entry] = field(default_factory=list)
+    children: list[Block] = field(default_factory=list)
 
 
 def indentation(line: str) -> int:
     return len(line) - len(line.lstrip(" "))
 
 
-def index(node: Node, lines: list[str], head: int) -> list[Entry]:
+def index(node: Node, lines: list[str], head: int) -> list[Block]:
     """The entries of a block. The dashes of compact items are blanked in `lines`, so that their entries line up."""
     entries = []
     for key, child in node.written:
@@ -49,7 +49,7 @@ def index(node: Node, lines: list[str], head: int) -> list[Entry]:
         while type(key) is int and start > head and not lines[start].lstrip().startswith("-"):
             start -= 1
         stop = max(child.end[0] + bool(child.end[1]), start + 1)
-        entry = Entry(key, child, head, start, stop, indentation(lines[start]))
+        entry = Block(key, child, head, start, stop, indentation(lines[start]))
         entry.compact = type(key) is int and bool(child.written) and child.written[0][1].line == start
         if entry.compact:
             lines[start] = lines[start].replace("-", " ", 1)
@@ -79,9 +79,9 @@ def children(value: Any) -> Iterator[tuple[str | int, Any]]:
     yield from value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
 
 
-def origins(root: Entry, value: Any) -> dict[Path, Entry]:
+def origins(root: Block, value: Any) -> dict[Path, Block]:
     """The entry that each path of the new value continues: the same field, else one that was renamed or moved."""
-    found: dict[Path, Entry] = {}
+    found: dict[Path, Block] = {}
     _Matcher(found).scope((), value, root)
     return found
 
@@ -89,23 +89,23 @@ def origins(root: Entry, value: Any) -> dict[Path, Entry]:
 class _Matcher:
     """Fields move within the document or within one list item, never from one to another."""
 
-    def __init__(self, found: dict[Path, Entry]) -> None:
+    def __init__(self, found: dict[Path, Block]) -> None:
         self._found = found
-        self._taken: set[Entry] = set()
+        self._taken: set[Block] = set()
 
-    def scope(self, path: Path, value: Any, entry: Entry) -> None:
+    def scope(self, path: Path, value: Any, entry: Block) -> None:
         self._pair(path, value, entry)
         vanished = [old for old in self._fields(entry) if old not in self._taken][:_MAX_CANDIDATES]
         for exact in (True, False) if vanished else ():
             self._seek(path, value, vanished, exact=exact)
 
-    def _fields(self, entry: Entry) -> Iterator[Entry]:
+    def _fields(self, entry: Block) -> Iterator[Block]:
         for child in entry.children:
             if type(child.key) is str:
                 yield child
                 yield from self._fields(child)
 
-    def _pair(self, path: Path, value: Any, entry: Entry) -> None:
+    def _pair(self, path: Path, value: Any, entry: Block) -> None:
         self._found[path] = entry
         self._taken.add(entry)
         old = {child.key: child for child in entry.children if child not in self._taken}
@@ -120,7 +120,7 @@ class _Matcher:
                 if len(value) == len(old) or by_content[repr(item)]:
                     self.scope((*path, position), item, by_content[repr(item)].pop() if by_content else old[position])
 
-    def _seek(self, path: Path, value: Any, vanished: list[Entry], *, exact: bool) -> None:
+    def _seek(self, path: Path, value: Any, vanished: list[Block], *, exact: bool) -> None:
         for key, child in value.items() if type(value) is dict else ():
             at = (*path, key)
             if at not in self._found:
@@ -132,7 +132,7 @@ class _Matcher:
             self._seek(at, child, vanished, exact=exact)
 
 
-def _likeness(key: str, value: Any, old: Entry) -> float:
+def _likeness(key: str, value: Any, old: Block) -> float:
     names = SequenceMatcher(None, key.lower(), str(old.key).lower()).ratio()
     if type(value) is dict and type(old.node.value) is dict and value:
         return max(names, 0.3 + len(value.keys() & old.node.value.keys()) / len(value))

@@ -9,10 +9,10 @@ from typing import Any
 
 from crdhook.files.documents import Document, as_parsed
 from crdhook.files.emit import dump
-from crdhook.files.layout import UNICODE_BREAKS, Entry, children, comments, indentation, index, origins
+from crdhook.files.layout import UNICODE_BREAKS, Block, children, comments, indentation, index, origins
 from crdhook.files.nodes import Malformed, Node, parse
-from crdhook.jsondata import MISSING, same
-from crdhook.schema.paths import Path
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import MISSING, same
 
 
 def rewrite(document: Document, value: Any) -> str:
@@ -84,7 +84,7 @@ class _Editor:
         self._comments = comments(text)
         first = root.written[0][1].line
         entries = index(root, self._lines, first)
-        self._root = Entry(None, root, first, first, entries[-1].stop, 0, children=entries)
+        self._root = Block(None, root, first, first, entries[-1].stop, 0, children=entries)
         self._value = value
         self._origins = origins(self._root, value)
         self._step = next((e.children[0].column - e.column for e in entries if e.children and e.node.value), 0) or 2
@@ -109,14 +109,14 @@ class _Editor:
         self._rescued.update(numbers)
         return [" " * column + self._comments[number] for number in numbers]
 
-    def _place(self, path: Path, value: Any, within: Entry) -> int:
+    def _place(self, path: Path, value: Any, within: Block) -> int:
         """The line that a field sorts by: its own, or that of the first thing that moves into it."""
         origin = self._origins.get(path)
         if origin and within.start <= origin.start < within.stop:
             return origin.start
         return min((self._place((*path, key), child, within) for key, child in children(value)), default=within.stop)
 
-    def _block(self, path: Path, value: Any, old: Entry | None, column: int) -> list[str]:
+    def _block(self, path: Path, value: Any, old: Block | None, column: int) -> list[str]:
         parts: list[tuple[int, list[str]]] = []
         supplied = set()
         for entry in old.children if old else ():
@@ -132,7 +132,7 @@ class _Editor:
             parts.append((entry.start, self._orphans(entry.head, entry.stop, column)))
         return [line for _, lines in sorted(parts, key=lambda part: part[0]) for line in lines]
 
-    def _merged(self, old: Entry, value: Any) -> set[str | int] | None:
+    def _merged(self, old: Block, value: Any) -> set[str | int] | None:
         """The keys that a mapping's merges supply, or None if the merges no longer fit and must be written out."""
         keys = old.node.children.keys() - {entry.key for entry in old.children}
         fits = type(value) is dict and all(key in value for key in keys)
@@ -164,12 +164,12 @@ class _Editor:
         lines = self._fresh(path, value, column)
         return head + self._orphans(old.start, old.stop, column) + lines
 
-    def _label(self, old: Entry, path: Path, line: str) -> str:
+    def _label(self, old: Block, path: Path, line: str) -> str:
         if type(old.key) is int or old.key == path[-1]:
             return line
         return line[: old.column] + dump(path[-1]).strip() + line[old.node.key_end :]
 
-    def _in_line(self, old: Entry, value: Any) -> str | None:
+    def _in_line(self, old: Block, value: Any) -> str | None:
         """The entry's line with another value, where both fit on one line in the same style."""
         node, line = old.node, self._lines[old.start]
         was = line[node.start[1] : node.end[1]]

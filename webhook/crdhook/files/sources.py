@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crdhook.errors import CrdhookError
+from crdhook.text import printable
 
 MAX_BYTES = 16 << 20
 """Five objects of the largest size that the API server takes, or thousands of ordinary ones."""
@@ -23,11 +24,6 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-
-
-def printable(text: str) -> str:
-    """Text from a file or its name, made safe for one line of a terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 class FileError(CrdhookError):

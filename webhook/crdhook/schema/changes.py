@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from crdhook.jsondata import MISSING, same
-from crdhook.schema.paths import ITEMS, VALUES, Path, Segment, show
+from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment, show
+from crdhook.jsontree.values import MISSING, same
 from crdhook.schema.structural import ANY, Schema
 from crdhook.schema.validation import shown
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from crdhook.jsondata import Object, member
+from crdhook.jsontree.values import Object, member
 from crdhook.schema.changes import Finding, schema_changes
 from crdhook.schema.definition import Definition
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from crdhook.errors import DefinitionError
-from crdhook.jsondata import Object, describe
-from crdhook.schema.paths import Path, parse
+from crdhook.jsontree.paths import Path, parse
+from crdhook.jsontree.values import Object, describe
 from crdhook.schema.structural import Schema
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdhook.jsondata import Object, member
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import Object, member
 from crdhook.schema.formats import compile_pattern, is_dns_label, is_dns_subdomain
-from crdhook.schema.paths import Path
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, prune, shown, validate, walk
 

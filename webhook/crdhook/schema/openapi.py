@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from crdhook.jsondata import Object
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import Object
 from crdhook.schema.formats import compile_pattern
-from crdhook.schema.paths import Path
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, prune, shown, validate
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from crdhook.jsondata import MISSING, Object, same
-from crdhook.schema.paths import ITEMS, VALUES, Path, Segment
+from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment, Wildcard
+from crdhook.jsontree.values import MISSING, Object, same
 
 ENVELOPE = ("apiVersion", "kind", "metadata")
 """The fields that every object and embedded resource has, whatever its schema says."""
@@ -149,3 +149,9 @@ class Schema:
 
 ANY = Schema(preserve=True, nullable=True)
 _METADATA = Schema("object", preserve=True)
+
+
+def locate(schema: Schema, path: Path) -> tuple[Path, Path]:
+    """The field and the place of a path."""
+    pattern = schema.pattern(path)
+    return pattern, tuple(actual for actual, part in zip(path, pattern, strict=True) if isinstance(part, Wildcard))

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from crdhook.jsondata import Object, encode
-from crdhook.schema.paths import Path
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import Object, encode
 from crdhook.schema.structural import Schema
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crdhook.jsondata import MISSING, Object, encode_sorted, same
+from crdhook.jsontree.paths import Path, get
+from crdhook.jsontree.values import MISSING, Object, encode_sorted, same
 from crdhook.schema.formats import compile_pattern, has_format
-from crdhook.schema.paths import Path, get
 from crdhook.schema.structural import Schema
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}

@@ -8,15 +8,15 @@ from functools import partial
 from time import monotonic
 
 from crdhook.admission.request import Verdict
-from crdhook.server.admitting import Call, Webhook
-from crdhook.server.bodies import SMALL, Budget
-from crdhook.server.converting import Progress
+from crdhook.server.admit import AdmissionCall, Webhook
+from crdhook.server.convert import Progress
 from crdhook.server.envelopes import Body, Rejected
-from crdhook.server.loop_guard import LoopGuard
+from crdhook.server.limits import SMALL, Budget
 from crdhook.server.reviews import Reviews
-from crdhook.server.stuck import Lane, Quarantine, Stuck
-from crdhook.server.watchdog import Watchdog, Watched
-from crdhook.server.workers import Job, Workers
+from crdhook.server.stuck.loop_guard import LoopGuard
+from crdhook.server.stuck.naming import Lane, Quarantine, Stuck
+from crdhook.server.stuck.watchdog import Watchdog, Watched
+from crdhook.server.threads import Job, Workers
 
 _CHECK_THREADS = 32
 """For each lane."""
@@ -112,13 +112,13 @@ class Dispatcher:
         self._refuse_quarantined(progress)
         self._watchdog.require_thread(progress.lane)
 
-    def _judge_on_loop(self, call: Call) -> Verdict:
+    def _judge_on_loop(self, call: AdmissionCall) -> Verdict:
         try:
             return self._guard.run(call, call.answer)
         except Stuck as stuck:
             return call.give_up(stuck)
 
-    async def _judge_on_thread(self, call: Call, timeout: float) -> Verdict:
+    async def _judge_on_thread(self, call: AdmissionCall, timeout: float) -> Verdict:
         lane = call.lane
         if lane not in self._checks:
             self._checks[lane] = Workers("checks", _CHECK_THREADS)

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from crdhook import nesting
 from crdhook.errors import CrdhookError
-from crdhook.jsondata import Object
+from crdhook.jsontree import nesting
+from crdhook.jsontree.values import Object
 
 Body = bytes | memoryview
 
@@ -56,7 +56,7 @@ class Named(Struct, gc=False):
     resource: str = ""
 
 
-class User(Struct, gc=False):
+class UserInfo(Struct, gc=False):
     username: str = ""
     groups: tuple[str, ...] | None = None
 
@@ -74,7 +74,7 @@ class AdmissionRequest(Struct, Generic[_Object], rename="camel", gc=False):
     sub_resource: str = ""
     name: str = ""
     namespace: str = ""
-    user_info: User = msgspec.field(default_factory=User)
+    user_info: UserInfo = msgspec.field(default_factory=UserInfo)
     object: _Object | None = None
     old_object: _Object | None = None
     dry_run: bool | None = None

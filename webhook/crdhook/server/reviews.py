@@ -1,8 +1,8 @@
 """Reviews as bytes in and bytes out: all of the server but its sockets and threads."""
 
 from crdhook.app import App
-from crdhook.server.admitting import Call, ReadObject, Webhook
-from crdhook.server.converting import Conversions, Progress
+from crdhook.server.admit import AdmissionCall, ReadObject, Webhook
+from crdhook.server.convert import Conversions, Progress
 from crdhook.server.envelopes import Body
 
 
@@ -17,8 +17,8 @@ class Reviews:
     def convert(self, body: Body) -> bytes:
         return b"".join(self.convert_in_parts(body, Progress()))
 
-    def admit(self, webhook: Webhook, body: Body, timeout: float | None = None) -> Call:
-        return Call(self._app, self._read_object, webhook, body, timeout)
+    def admit(self, webhook: Webhook, body: Body, timeout: float | None = None) -> AdmissionCall:
+        return AdmissionCall(self._app, self._read_object, webhook, body, timeout)
 
     def validate(self, body: Body) -> bytes:
         call = self.admit("validate", body)

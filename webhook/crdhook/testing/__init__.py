@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from crdhook.testing.apiserver.cluster import Cluster
     from crdhook.testing.assertions import (
         assert_allowed,
         assert_converts,
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
         load,
     )
     from crdhook.testing.client import Client, Reply
-    from crdhook.testing.cluster import Cluster
     from crdhook.testing.strategies import objects
 
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
     "load",
     "objects",
 ]
-_MODULES = {"Client": "client", "Reply": "client", "Cluster": "cluster", "objects": "strategies"}
+_MODULES = {"Client": "client", "Reply": "client", "Cluster": "apiserver.cluster", "objects": "strategies"}
 
 if not TYPE_CHECKING:  # or a misspelt name would pass a type check
 

@@ -12,9 +12,9 @@ from crdhook.errors import CrdhookError
 from crdhook.files.documents import read_documents
 from crdhook.files.emit import dump
 from crdhook.files.sources import FileError, read_source
-from crdhook.jsondata import Object, clone, decode, describe, encode_sorted, member, same
+from crdhook.jsontree.values import Object, clone, decode, describe, encode_sorted, member, same
+from crdhook.laws.search import search
 from crdhook.resource import Resource, kind_of
-from crdhook.testing.search import search
 
 if TYPE_CHECKING:
     from crdhook.admission.request import Problem

@@ -8,18 +8,18 @@ from typing import Any
 
 import jsonpatch
 
-from crdhook.admission.offline import submit
 from crdhook.admission.pipeline import Admission
-from crdhook.admission.request import Finding, Problem, Verdict, Write
+from crdhook.admission.request import Cause, Problem, Verdict, Write
+from crdhook.admission.simulate import submit
 from crdhook.app import App, load_app
-from crdhook.conversion.edits import put
 from crdhook.errors import ConversionError, CrdhookError
-from crdhook.jsondata import MISSING, Object, clone, decode, describe, encode, member
+from crdhook.jsontree.edit import put
+from crdhook.jsontree.paths import get, show
+from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode, member
+from crdhook.laws.client_edits import stored
 from crdhook.resource import Kind, Resource
-from crdhook.schema.paths import get, show
 from crdhook.schema.validation import Violation, validate
 from crdhook.server.reviews import Reviews
-from crdhook.testing.changes import stored
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class _Webhooks(Admission):
         response = decode(answer(encode(review)))["response"]
         causes = member(response, "status", "details", "causes") or ()
         whole = self._kind.definition.kind
-        denials = [Finding("" if cause["field"] == whole else cause["field"], cause["message"], "") for cause in causes]
+        denials = [Cause("" if cause["field"] == whole else cause["field"], cause["message"], "") for cause in causes]
         verdict = Verdict(denials, [_warning(text) for text in response.get("warnings", ())])
         if "patch" in response:
             verdict.object = jsonpatch.apply_patch(write.object, decode(base64.b64decode(response["patch"])))
@@ -167,7 +167,7 @@ class _Webhooks(Admission):
         }
 
 
-def _warning(text: str) -> Finding:
+def _warning(text: str) -> Cause:
     """A warning is one string on the wire, with its field in front if it has one."""
     path, colon, message = text.partition(": ")
-    return Finding(path, message, "") if colon and " " not in path else Finding("", text, "")
+    return Cause(path, message, "") if colon and " " not in path else Cause("", text, "")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from crdhook.errors import CrdhookError
-from crdhook.jsondata import MISSING, Object
+from crdhook.jsontree.values import MISSING, Object
+from crdhook.laws.client_edits import damaged
+from crdhook.laws.generate import Generator, Unsatisfiable
 from crdhook.resource import Resource, kind_of
-from crdhook.testing.changes import damaged
-from crdhook.testing.generate import Generator, Unsatisfiable
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

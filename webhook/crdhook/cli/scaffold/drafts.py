@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from crdhook.conversion import flow, rules
-from crdhook.conversion.coverage import Gaps, likely_moves, shape
-from crdhook.conversion.leg import Leg, compile_step, pair
+from crdhook.conversion import rules
+from crdhook.conversion.step import flow
+from crdhook.conversion.step.compile import Direction, compile_step, pair
+from crdhook.conversion.step.coverage import Gaps, likely_moves, shape
 from crdhook.errors import DefinitionError
+from crdhook.jsontree.paths import Path, overlap, show
 from crdhook.schema.definition import Definition, VersionInfo
-from crdhook.schema.paths import Path, overlap, show
 from crdhook.schema.structural import Schema
 
 _ROUNDS = 8
@@ -106,7 +107,7 @@ def _transform(path: Path, older: Schema, newer: Schema, **to: str) -> _Guess:
     return _guess(rules.transform, doubt, show(path), up=str, down=str, **to)
 
 
-def _moves(up: Leg, lacking: Gaps) -> Iterator[_Guess]:
+def _moves(up: Direction, lacking: Gaps) -> Iterator[_Guess]:
     taken: list[Path] = []
     nodes = dict(up.gaps.only_here)
     for old, (new, _) in likely_moves(up.gaps.only_here, lacking.only_here).items():

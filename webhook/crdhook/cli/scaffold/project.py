@@ -11,9 +11,9 @@ from crdhook.cli.scaffold import drafts, vendoring
 from crdhook.errors import DefinitionError
 from crdhook.files.crd import read_crd
 from crdhook.files.emit import dump
-from crdhook.schema.crd import dns_labels
+from crdhook.laws.generate import Generator, Unsatisfiable
+from crdhook.models.crd import dns_labels
 from crdhook.schema.definition import Definition
-from crdhook.testing.generate import Generator, Unsatisfiable
 
 Files = dict[str, bytes]
 

@@ -15,7 +15,7 @@ from kubernetes.client import Configuration, rest
 from kubernetes.config import ConfigException, kube_config
 from msgspec.structs import replace
 
-from crdhook.cluster.access.entries import AccessError, Cluster, User
+from crdhook.cluster.access.entries import AccessError, ClusterEntry, User
 from crdhook.cluster.access.proxy import proxy_for
 
 _LOADING = threading.Lock()  # the package shares its temporary files between loaders
@@ -26,7 +26,7 @@ _MOST_IDLE = 32
 class Connection:
     """The sockets to one server, and the headers that say who is calling."""
 
-    def __init__(self, cluster: Cluster, user: User) -> None:
+    def __init__(self, cluster: ClusterEntry, user: User) -> None:
         """The user's token or certificate must be at hand: no plugin is run here."""
         self._server = cluster.server
         try:
@@ -61,7 +61,7 @@ class Connection:
         self.has_idle = False
 
 
-def _load(cluster: Cluster, user: User) -> tuple[Any, ssl.SSLContext]:
+def _load(cluster: ClusterEntry, user: User) -> tuple[Any, ssl.SSLContext]:
     credentials = msgspec.to_builtins(replace(user, token_file="", auth_provider=None, plugin=None))
     if user.username:
         credentials |= {"username": _as_utf8(user.username), "password": _as_utf8(user.password)}

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct, field
 
 from crdhook.errors import CrdhookError
-from crdhook.files.sources import printable
+from crdhook.text import printable
 
 
 class AccessError(CrdhookError):
@@ -22,7 +22,7 @@ class Extension(Struct):
     extension: Any = None
 
 
-class Cluster(Struct, rename="kebab", omit_defaults=True):
+class ClusterEntry(Struct, rename="kebab", omit_defaults=True):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -84,11 +84,11 @@ class Context(Struct):
     user: str = ""
 
 
-class Entry(Struct):
+class NamedEntry(Struct):
     """An item of `clusters`, `users` or `contexts`, which sets the field of that name."""
 
     name: str = ""
-    cluster: Cluster = field(default_factory=Cluster)
+    cluster: ClusterEntry = field(default_factory=ClusterEntry)
     user: User = field(default_factory=User)
     context: Context = field(default_factory=Context)
 
@@ -96,9 +96,9 @@ class Entry(Struct):
 class Kubeconfig(Struct, rename="kebab"):
     kind: Literal["", "Config"] = ""
     current_context: str = ""
-    clusters: list[Entry] = []
-    users: list[Entry] = []
-    contexts: list[Entry] = []
+    clusters: list[NamedEntry] = []
+    users: list[NamedEntry] = []
+    contexts: list[NamedEntry] = []
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Target:
 
     context: str | None
     """None for the pod's service account."""
-    cluster: Cluster
+    cluster: ClusterEntry
     user: User
     user_name: str = ""
     user_file: str = ""

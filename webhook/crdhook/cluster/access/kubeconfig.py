@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from crdhook.cluster.access.entries import AccessError, Cluster, Entry, Kubeconfig, Target, User
+from crdhook.cluster.access.entries import AccessError, ClusterEntry, Kubeconfig, NamedEntry, Target, User
 from crdhook.files.documents import read_documents
 from crdhook.files.sources import FileError, read_source
 
@@ -118,7 +118,7 @@ def _choose(files: _Files, name: str | None) -> Target:
     return Target(name, cluster, user, context.user, user_file, tuple(files))
 
 
-def _first(files: _Files, what: str, name: str) -> tuple[str, Entry]:
+def _first(files: _Files, what: str, name: str) -> tuple[str, NamedEntry]:
     """The first file that defines a name, and its entry. Later files add nothing to that entry."""
     for path, file in files.items():
         for entry in getattr(file, f"{what}s"):
@@ -142,7 +142,7 @@ def _base_url(server: str, name: str) -> str:
     raise AccessError(f'the cluster "{name}" needs a server of the form https://HOST[:PORT][/PREFIX]')
 
 
-def _cluster_faults(cluster: Cluster) -> Iterator[str]:
+def _cluster_faults(cluster: ClusterEntry) -> Iterator[str]:
     """What kubectl refuses, and the package would settle by guessing."""
     if cluster.certificate_authority and cluster.certificate_authority_data:
         yield "has both certificate-authority and certificate-authority-data; keep one"
@@ -178,5 +178,5 @@ def _service_account() -> Target:
         package.load_incluster_config(loaded)
     except (ConfigException, OSError) as error:
         raise AccessError(f"cannot use the pod's service account: {error}") from None
-    cluster = Cluster(server=loaded.host, certificate_authority=loaded.ssl_ca_cert)
+    cluster = ClusterEntry(server=loaded.host, certificate_authority=loaded.ssl_ca_cert)
     return Target(None, cluster, User(token_file=package.SERVICE_TOKEN_FILENAME))

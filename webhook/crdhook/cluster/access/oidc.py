@@ -17,12 +17,12 @@ from msgspec.structs import replace
 
 from crdhook.cluster.access import kubeconfig
 from crdhook.cluster.access.connection import Connection
-from crdhook.cluster.access.entries import AccessError, Cluster, Login, Target, User
+from crdhook.cluster.access.entries import AccessError, ClusterEntry, Login, Target, User
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import read_documents
 from crdhook.files.rewrite import rewrite
 from crdhook.files.sources import read_source
-from crdhook.jsondata import clone, decode, member
+from crdhook.jsontree.values import clone, decode, member
 
 _Config = dict[str, str]
 _EARLY_SECONDS = 10  # so that a token does not expire on its way
@@ -139,7 +139,7 @@ def _refresh(config: _Config) -> _Answer:
 def _ask(
     config: _Config, url: str, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
 ) -> tuple[int, _Answer]:
-    issuer = Cluster(
+    issuer = ClusterEntry(
         server=url,
         certificate_authority=config.get("idp-certificate-authority", ""),
         certificate_authority_data=config.get("idp-certificate-authority-data", ""),

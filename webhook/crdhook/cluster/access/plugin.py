@@ -15,8 +15,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from crdhook.cluster.access.entries import AccessError, Cluster, Login, Plugin, Target
-from crdhook.jsondata import Object, encode
+from crdhook.cluster.access.entries import AccessError, ClusterEntry, Login, Plugin, Target
+from crdhook.jsontree.values import Object, encode
 
 _EXTENSION = "client.authentication.k8s.io/exec"
 
@@ -51,7 +51,7 @@ def log_in(target: Target, plugin: Plugin) -> Login:
     return Login(user, expiry.timestamp())
 
 
-def _run(plugin: Plugin, cluster: Cluster) -> bytes:
+def _run(plugin: Plugin, cluster: ClusterEntry) -> bytes:
     """The plugin shares our stderr, and our stdin only if that is a terminal: piped input is for the command."""
     program = shutil.which(plugin.command)
     if program is None:
@@ -73,7 +73,7 @@ def _run(plugin: Plugin, cluster: Cluster) -> bytes:
     return done.stdout
 
 
-def _cluster_info(cluster: Cluster) -> Object:
+def _cluster_info(cluster: ClusterEntry) -> Object:
     authority = cluster.certificate_authority_data
     if cluster.certificate_authority:
         authority = base64.b64encode(Path(cluster.certificate_authority).read_bytes()).decode()

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 import urllib3
 
-from crdhook.cluster.access.entries import AccessError, Cluster
+from crdhook.cluster.access.entries import AccessError, ClusterEntry
 
 
 class Proxy(NamedTuple):
@@ -19,7 +19,7 @@ class Proxy(NamedTuple):
     headers: dict[str, str]
 
 
-def proxy_for(cluster: Cluster) -> Proxy | None:
+def proxy_for(cluster: ClusterEntry) -> Proxy | None:
     if cluster.proxy_url:
         return _parse(cluster.proxy_url, "proxy-url")
     server = urlsplit(cluster.server)

@@ -1,0 +1,145 @@
+import json
+import re
+
+import pytest
+import yaml
+
+from crdhook.install.names import CRDS
+from crdhook.laws.lint import lint
+from crdhook.schema.definition import Definition
+from support import ROOT
+from support.apps.broken import FAULTS
+from support.shapes import Raw, crd, keyed
+
+
+@pytest.fixture
+def check(run, tmp_path):
+    def check(expression, *args):
+        imports = (
+            "from crdhook import *\nfrom laws import broken\nfrom laws.shapes import *\nfrom laws.declared import *\n"
+        )
+        (tmp_path / "app.py").write_text(f"{imports}made = {expression}\n")
+        return run("check", "--app", tmp_path / "app.py", "--count", 150, *args)
+
+    return check
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_broken_converter_is_caught_and_shrunk(check, name):
+    done = check(f"broken.{name}()", "--seed", 7)
+    assert done.exit_code == 1
+    error = next(block for block in done.stdout.split("\n\n") if FAULTS[name][0] in block)
+    for expected in (*FAULTS[name], "again with: --seed 7 --count 150"):
+        assert expected in error
+    obj = re.search(r"object:\n((?:    .*\n)+)", error)[1]
+    assert yaml.safe_load(obj)["kind"] == "Thing"
+    assert obj.count("\n") <= 7
+
+
+def test_the_seed_decides_the_output(check):
+    first, again, other = (check("transforms()", "--count", 40, "--seed", seed).stdout for seed in (1, 1, 2))
+    assert first == again != other.replace("seed 2", "seed 1")
+
+
+def test_trainjob_passes_with_notes(run):
+    done = run("check", "--app", ROOT / "conversions", "--count", 200, "trainjob")
+    assert done.exit_code == 0
+    assert "need the stash\n  spec.workerCount in v1alpha1\n  spec.workerReplicas in v1alpha1\n" in done.stdout
+    assert "  spec.elastic in v1beta1\n  spec.priority in v1beta1\n  status.epoch in v1beta1\n" in done.stdout
+    assert "writes to /status cannot refresh it" in done.stdout
+    assert "trainjobs.ml.example.com: ok (2 versions, 202 objects" in done.stdout
+
+
+SPLIT = 'step({"a": str}, {"a": {"b": str}}, transform("spec.a", lambda a: {"b": a}, lambda a: a.get("b")))'
+PARTIAL = (
+    'step(Raw({"a": int, "n": int}, required=["n"]), {"b": int, "n": int}, '
+    'function(lambda o: "spec" in o and o["spec"]["n"], lambda o: 0, covers=["spec.a", "spec.b"]))'
+)
+
+
+@pytest.mark.parametrize(
+    ("expression", "heading", "case"),
+    [
+        ("declined_out_of_a_parent()", "a rule declines", "spec.box.ttl in v1: must be a duration"),
+        ('step({"a": enum("x")}, {"a": enum("x", "y")})', "other version rejects", "spec.a in v1: must be one of"),
+        ('step({"a": int}, Raw({"a": int}, required=["a"]))', "Required in only one version", "spec.a in v2"),
+        ('step({"a": int}, {"a": Raw(int, default=1)})', "A default in only one version", "spec.a in v2"),
+        (SPLIT, "no separate owners", "spec.a in v1"),
+        (PARTIAL, "raise on a partial object", "spec.a in v1: KeyError"),
+        ('step(*[{"a": Raw(str, pattern="^a$", minLength=2)}] * 2)', "could not be generated", "found no value for a"),
+    ],
+)
+def test_a_limit_is_a_note(check, expression, heading, case):
+    done = check(expression)
+    assert done.exit_code == 0, done.output
+    assert case in next(block for block in done.stdout.split("\n\n") if heading in block)
+
+
+def test_a_sample_reaches_what_generated_objects_do_not(check, tmp_path):
+    app = 'step({"a": str}, {"a": int}, transform("spec.a", lambda a: 1 // (a != "odd one"), str))'
+    assert check(app).exit_code == 0
+    (tmp_path / "samples").mkdir()
+    sample = tmp_path / "samples" / "odd.yaml"
+    sample.write_text("{apiVersion: example.com/v1, kind: Thing, metadata: {name: a}, spec: {a: odd one, typo: 1}}")
+    assert "ZeroDivisionError" in check(app).stdout
+    sample.write_text("a: [")
+    assert "odd.yaml" in check(app).stderr
+
+
+def test_text_from_an_error_cannot_drive_the_terminal(check):
+    done = check('step({"a": str}, {"a": int}, transform("spec.a", lambda a: getattr(a, "\\x1b[2J"), str))')
+    assert "\\x1b[2J" in done.stdout
+    assert "\x1b" not in done.stdout
+
+
+def changed(path, value):
+    def change(definition):
+        *parents, last = (int(key) if key.isdigit() else key for key in path.split("."))
+        for key in parents:
+            definition = definition[key]
+        definition[last] = value
+
+    return change
+
+
+SCHEMA = "spec.versions.0.schema.openAPIV3Schema"
+FIELD = f"{SCHEMA}.properties.spec.properties.a"
+REFUSED = {
+    "metadata.name must be": changed("metadata.name", "thing.example.com"),
+    "'T' in shortNames": changed("spec.names.shortNames", ["T"]),
+    "'V1' in versions": changed("spec.versions.0.name", "V1"),
+    "listKind must differ": changed("spec.names.listKind", "Thing"),
+    "spec.a needs a type": changed(FIELD, {"minimum": 1}),
+    "needs items": changed(FIELD, {"type": "array"}),
+    "uniqueItems": changed(FIELD, Raw([int], uniqueItems=True).schema),
+    "both properties and": changed(FIELD, Raw({"b": int}, additionalProperties={"type": "string"}).schema),
+    "inside allOf": changed(FIELD, Raw(int, anyOf=[{"type": "integer"}]).schema),
+    "breaks the field's own schema": changed(FIELD, Raw(int, default=0, minimum=1).schema),
+    "list key 'b'": changed(FIELD, keyed({"a": int}, "b").schema),
+    "only name and generateName": changed(f"{SCHEMA}.properties.metadata", Raw({"labels": {str: str}}).schema),
+    "must have type: object": changed(f"{SCHEMA}.nullable", True),
+    "starts with a dot": changed(
+        "spec.versions.0.additionalPrinterColumns", [{"name": "A", "type": "integer", "jsonPath": "spec.a"}]
+    ),
+}
+
+
+def test_the_lint_agrees_with_the_api_server(api_server):
+    for message, change in {"": lambda _: None, **REFUSED}.items():
+        definition = json.loads(json.dumps(crd(v1={"a": int})))
+        change(definition)
+        faults = lint(Definition(definition))
+        status = api_server.request("POST", CRDS, definition, query={"dryRun": "All"}, check=False).status
+        assert (status, bool(faults)) == ((422, True) if message else (201, False)), message
+        assert message in "".join(faults)
+
+
+def test_a_column_that_names_no_field_is_an_error(run, tmp_path):
+    definition = crd(v1={"size": int})
+    column = {"name": "Size", "type": "integer", "jsonPath": ".spec.sise"}
+    definition["spec"]["versions"][0]["additionalPrinterColumns"] = [column]
+    (tmp_path / "crd.json").write_text(json.dumps(definition))
+    (tmp_path / "app.py").write_text(f"import crdhook\nr = crdhook.Resource.from_crd({str(tmp_path / 'crd.json')!r})")
+    done = run("check", "--app", tmp_path / "app.py")
+    assert done.exit_code == 1
+    assert "v1: the column Size names .spec.sise, which is not in the schema; did you mean 'size'?" in done.stdout

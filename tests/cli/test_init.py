@@ -1,0 +1,120 @@
+import json
+import os
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from support import ROOT
+from support.shapes import crd, enum
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+
+
+def python(*args, cwd=ROOT, **environment):
+    done = subprocess.run(
+        [sys.executable, *args], cwd=cwd, env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def test_init_overwrites_nothing(run, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    assert f"kept  {tmp_path}/README.md" in run("init", tmp_path).stdout
+    before = contents(tmp_path)
+    assert before[tmp_path / "README.md"] == b"mine"
+
+    again = run("init", tmp_path, "--group", "other.example.com")
+    assert again.exit_code == 1
+    assert "widget.py exists, so nothing was written" in again.stderr
+    assert contents(tmp_path) == before
+
+    assert run("init", tmp_path, "--group", "shop.example.org", "--kind", "Import").exit_code == 0
+    assert before.items() < contents(tmp_path).items()
+    assert "imports.shop.example.org: ok" in run("check", "--app", tmp_path / "conversions", "--count", 10).stdout
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "message"),
+    [
+        (["--kind", "my kind"], 1, "CamelCase"),
+        (["--kind", "widget"], 1, "CamelCase"),
+        (["--group", 'a"b'], 1, "domain name"),
+        (["--from-crd", "missing.yaml"], 1, "missing.yaml: cannot be read"),
+        (["--from-crd", ROOT / "conversions/samples/v1beta1.yaml"], 1, "no object of kind CustomResourceDefinition"),
+        (["--from-crd", "crd.yaml", "--kind", "A"], 2, "leave out --group and --kind"),
+    ],
+)
+def test_a_mistake_writes_nothing(run, tmp_path, args, status, message):
+    done = run("init", tmp_path / "new", *args)
+    assert (done.exit_code, list(tmp_path.iterdir())) == (status, [])
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("version", ["Zoë", "/../../../v1", 'v1"'])
+def test_a_version_that_is_no_dns_label_writes_nothing(run, tmp_path, version):
+    (source := tmp_path / "crd.json").write_text(json.dumps(crd(**{version: {"size": int}})))
+    done = run("init", tmp_path / "new", "--from-crd", source)
+    assert (done.exit_code, list(tmp_path.iterdir())) == (1, [source])
+    assert f"{source}: Thing: " in done.stderr
+    assert repr(version) in done.stderr
+
+
+def test_an_adopted_crd_gets_draft_steps_that_work_at_once(run, tmp_path):
+    definition = crd(
+        v1={"replicas": int, "env": [{"name": str, "value": str}], "mode": enum("Fast"), "ttlSeconds": int},
+        v1alpha1={"replicaCount": int, "env": {str: str}, "mode": enum("fast"), "ttl": str, "debug": bool},
+        v1beta1={"replicaCount": int, "env": {str: str}, "mode": enum("fast"), "ttl": str, "zone": [str]},
+    )
+    (tmp_path / "crd.json").write_text(json.dumps(definition))
+    assert "has 7 guessed rules" in run("init", tmp_path / "p", "--from-crd", tmp_path / "crd.json").stderr
+    lines = [line.strip() for line in (tmp_path / "p/conversions/thing.py").read_text().splitlines()]
+    assert [rule for before, rule in pairwise(lines) if before.startswith("# REVIEW")] == [
+        'removed("spec.debug"),',
+        'added("spec.zone"),',
+        'map_to_list("spec.env", key="name", value="value"),',
+        'rename("spec.replicaCount", "spec.replicas"),',
+        'transform("spec.ttl", up=unwritten, down=unwritten, to="spec.ttlSeconds"),',
+        'removed("spec.zone"),',
+        'values("spec.mode", {"fast": "Fast"}),',
+    ]
+    assert "1 passed" in python("-m", "pytest", "-q", cwd=tmp_path / "p").stdout
+
+
+OFFLINE = """
+import sys
+sys.modules["hypothesis"] = sys.modules["pytest"] = None
+from crdhook.cli.main import main
+for args in ("init", "check --count=5", "validate conversions/samples", "convert conversions/samples --to=v1beta1"):
+    assert not main(args.split(), standalone_mode=False), args
+print("loaded:", sorted({"kubernetes", "aiohttp", "cryptography"} & sys.modules.keys()))
+"""
+
+
+def test_offline_commands_need_neither_the_kubernetes_client_nor_the_test_extra(tmp_path):
+    assert python("-c", OFFLINE, cwd=tmp_path).stdout.endswith("loaded: []\n")
+
+
+def test_the_plugin_is_light():
+    heavy = "{'hypothesis', 'pydantic', 'kubernetes', 'aiohttp', 'yaml'}"
+    assert python("-c", f"import sys, crdhook.testing.plugin; print({heavy} & sys.modules.keys())").stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("c", ["check", "convert"]), ("check --se", ["--seed"]), ("init --fr", ["--from-crd"])],
+)
+def test_bash_completes_commands_and_flags(words, expected):
+    script = f"""
+        eval "$(_CRDHOOK_COMPLETE=bash_source crdhook)"
+        COMP_WORDS=(crdhook {words}) COMP_CWORD={len(words.split())}
+        _crdhook_completion crdhook
+        echo "${{COMPREPLY[@]}}"
+    """
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    assert subprocess.check_output(["bash", "-c", script], env=os.environ | path, text=True).split() == expected

@@ -1,0 +1,218 @@
+"""`serve --service` on a real API server, under the shipped RBAC."""
+
+import base64
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import trustme
+
+from crdhook.certs import rotation, secret_format
+from crdhook.install.names import DETACHED
+from support.calls import convert
+from support.rig import CRD, MUTATOR, NAME, VALIDATOR, is_ready, job, jobs, kinds, logged
+
+WIPE = [{"op": "remove", "path": "/spec/conversion/webhook/clientConfig/caBundle"}]
+RESET = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
+
+
+def converts(rig):
+    rig.balancer.hang_up()
+    created = rig.cluster.request("POST", jobs("v1alpha1"), job("demo", "v1alpha1"), query={"dryRun": "All"}).body
+    return created["spec"]["workerCount"] == 5 and created["apiVersion"].endswith("v1alpha1")
+
+
+def after_a_pass(rig, replica):
+    """Cause two passes, so that one of them has run from start to end."""
+    for _ in range(2):
+        count = replica.metric("crdhook_wiring_reconciles_total")
+        rig.patch(f"{rig.service.collection('services')}/crdhook", {"metadata": {"labels": {"poke": str(count)}}})
+        rig.until(lambda count=count: replica.metric("crdhook_wiring_reconciles_total") > count, "a pass")
+
+
+def test_three_replicas_race_to_one_ca(rig):
+    rig.apply(*rig.server(without=("Binding",)), *rig.crds())
+    rig.kubeconfig()
+    with ThreadPoolExecutor() as pool:
+        replicas = list(pool.map(lambda _: rig.start(ready=False), range(3)))
+    rig.until(lambda: all("missing permission" in r.probe("/readyz")[1] for r in replicas), "a reason")
+    # Held until RBAC is in and their retries are due, so that all three go for the Secret together.
+    for replica in replicas:
+        replica.process.send_signal(signal.SIGSTOP)
+    rig.install()
+    for replica in replicas:
+        replica.process.send_signal(signal.SIGCONT)
+    rig.until(lambda: any(map(is_ready, replicas)), "a Ready replica")
+    assert rig.is_wired()
+    rig.until(lambda: all(map(is_ready, replicas)), "three Ready replicas")
+    rig.await_wired()
+    assert len(rig.trusted()) == 1
+    assert len({entry["serial"] for r in replicas for entry in logged(r, "serving a new certificate")}) == 1
+    assert sum(len(logged(replica, "updated the Secret")) for replica in replicas) == 1
+    assert sum(replica.metric("crdhook_wiring_repairs_total") for replica in replicas) == 3
+    assert all(converts(rig) for _ in replicas)
+
+    rig.cluster.request("POST", jobs("v1beta1"), job("scaled", psReplicas=3))
+    scale = rig.cluster.request("PATCH", jobs("v1beta1", "scaled/scale"), {"spec": {"replicas": 2}}, check=False)
+    assert scale.status == 422
+    assert "must not exceed" in json.dumps(scale.body)  # the shipped RBAC lets /scale read its object
+
+
+def test_repairs_touch_nothing_else_and_reapplying_changes_nothing(rig):
+    rig.install()
+    replica = rig.start()
+    rig.patch(VALIDATOR, [{"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": 3}], "json")
+    before = rig.get(CRD)["spec"], rig.get(VALIDATOR)["webhooks"]
+    for path, change, how in [
+        (CRD, WIPE, "json"),
+        (CRD, RESET, "merge"),
+        (CRD, [{"op": "replace", "path": "/spec/conversion/webhook/clientConfig/service/path", "value": "/x"}], "json"),
+        (VALIDATOR, [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}], "json"),
+        (
+            VALIDATOR,
+            [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"url": "https://localhost:1"}}],
+            "json",
+        ),
+    ]:
+        rig.patch(path, change, how)
+        rig.until(lambda: (rig.get(CRD)["spec"], rig.get(VALIDATOR)["webhooks"]) == before, f"a repair of {change}")
+    rig.install()
+    assert converts(rig)
+
+    def versions():
+        return [rig.get(path)["metadata"]["resourceVersion"] for path in (CRD, VALIDATOR, MUTATOR, rig.secret_path)]
+
+    settled = versions()
+    rig.apply(*rig.server(), *rig.crds())
+    after_a_pass(rig, replica)
+    assert versions() == settled
+    assert replica.metric("crdhook_schema_drift") == replica.metric("crdhook_wiring_errors_total") == 0
+    assert not logged(replica, "cannot watch")
+
+    priority = "/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/priority/maximum"
+    rig.patch(CRD, [{"op": "replace", "path": priority, "value": 5}], "json")
+    rig.until(lambda: logged(replica, "v1beta1.spec.priority differs"), "a report of drift")
+    unknown = {"name": "v9", "served": False, "storage": False, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    rig.patch(CRD, [{"op": "add", "path": "/spec/versions/-", "value": unknown}], "json")
+    rig.until(lambda: logged(replica, "v9 is in the CRD but not in the app"), "a report of drift")
+    assert is_ready(replica)
+    assert replica.metric("crdhook_schema_drift") == 1
+
+
+def test_a_fight_is_reported_and_a_detached_crd_is_left_alone(rig):
+    rig.install()
+    replica = rig.start()
+
+    def fight():
+        rig.cluster.request("PATCH", CRD, WIPE, patch="json", check=False)
+        return logged(replica, "another writer")
+
+    [report, *_] = rig.until(fight, "a report of the fight")
+    assert report["object"] == f"customresourcedefinition/{NAME}"
+    assert replica.metric("crdhook_wiring_conflicts_total", object=report["object"]) >= 1
+    assert replica.metric("crdhook_wiring_repairs_total", object=report["object"]) <= 6
+    rig.await_wired()  # it backs off, but does not give up
+
+    rig.patch(CRD, {"metadata": {"annotations": {DETACHED: "true"}}, **RESET})
+    rig.cluster.request("DELETE", VALIDATOR)
+    after_a_pass(rig, replica)
+    assert rig.get(CRD)["spec"]["conversion"] == {"strategy": "None"}
+    assert rig.get(VALIDATOR) is None
+
+
+def test_a_crd_is_switched_only_once_the_service_has_endpoints(rig):
+    metadata = {"name": "crdhook", "namespace": rig.service.namespace}
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None"}}
+    pods = [{"ip": "192.0.2.1"}]  # never called: there are no objects
+    endpoints = {"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata}
+    rig.apply(*rig.server(without=("WebhookConfiguration", "Service")), service, kinds()[0].definition.crd)
+    rig.apply(endpoints | {"subsets": [{"notReadyAddresses": pods}]})
+    replica = rig.start()
+    rig.until(lambda: logged(replica, "which is unready"), "the replica to wait")
+    after_a_pass(rig, replica)
+    assert rig.get(CRD)["spec"]["conversion"] == {"strategy": "None"}
+    rig.apply(endpoints | {"subsets": [{"addresses": pods}]})
+    rig.until(rig.is_wired, "the switch")
+
+
+def test_not_ready_until_the_ca_is_in_every_bundle(rig):
+    server = rig.server()
+    [role] = [obj for obj in server if obj["kind"] == "ClusterRole"]
+    role["rules"][1]["verbs"].remove("patch")
+    rig.apply(*server, *rig.crds())
+    replica = rig.start(ready=False)
+    rig.until(lambda: "cannot patch" in replica.probe("/readyz")[1], "a reason")
+    assert rig.bundles() == [rig.secret("ca.crt"), b"", b""]
+    assert replica.metric("crdhook_wiring_errors_total") >= 1
+    rig.install()
+    rig.until(lambda: is_ready(replica), "readiness")
+    assert rig.is_wired()
+
+
+def test_an_expired_or_corrupt_secret_heals_and_a_newer_one_is_only_used(rig):
+    def ring_made(ago):
+        then, lifetimes = datetime.now(UTC) - ago, rotation.Lifetimes()
+        return rotation.advance(rotation.start(then, lifetimes), [rig.service.host], then, lifetimes, published=True)
+
+    def encoded(text):
+        return base64.b64encode(text.encode()).decode()
+
+    rig.install()
+    expired = {"metadata": {"name": "crdhook-tls"}, "data": secret_format.write(ring_made(timedelta(days=4000)))}
+    rig.cluster.request("POST", rig.service.collection("secrets"), expired)
+    replica = rig.start()
+    rig.await_wired()
+    assert converts(rig)
+
+    for key in ("tls.key", "state.json", "ca.crt"):
+        rig.patch(rig.secret_path, {"data": {key: encoded("junk")}})
+        rig.until(lambda key=key: rig.secret(key) != b"junk", f"{key} to heal")
+    rig.await_wired()
+    assert converts(rig)
+
+    ring = ring_made(timedelta(days=29))  # due for renewal
+    data = secret_format.write(ring) | {"state.json": encoded('{"version": 2}')}
+    written = rig.patch(rig.secret_path, {"data": data})["metadata"]["resourceVersion"]
+    serial = f"{ring.leaf.certificate.serial_number:x}"
+    rig.until(lambda: logged(replica, "serving a new")[-1]["serial"] == serial, "the Secret's leaf")
+    rig.await_wired()
+    assert converts(rig)
+    assert rig.get(rig.secret_path)["metadata"]["resourceVersion"] == written
+
+
+def test_with_a_cert_dir_certificates_and_bundles_are_someone_elses(rig, tmp_path):
+    rig.install()
+    replica = rig.start(f"--cert-dir={tmp_path}", ready=False)
+    after_a_pass(rig, replica)
+    assert replica.probe("/readyz") == (503, f"cannot read {tmp_path / 'tls.crt'}: No such file or directory\n")
+    ca = trustme.CA()
+    leaf = ca.issue_cert(rig.service.host)
+    leaf.private_key_pem.write_to_path(tmp_path / "tls.key")
+    leaf.cert_chain_pems[0].write_to_path(tmp_path / "tls.crt")
+    rig.until(lambda: is_ready(replica), "readiness")
+    assert rig.bundles() == [b""] * 3
+    assert rig.get(rig.secret_path) is None
+
+    bundle = base64.b64encode(ca.cert_pem.bytes()).decode()
+    injected = {"caBundle": bundle, "service": {"path": "/wrong"}}
+    rig.patch(CRD, {"spec": {"conversion": {"webhook": {"clientConfig": injected}}}})
+    rig.until(lambda: '"/convert"' in json.dumps(rig.get(CRD)["spec"]["conversion"]), "the path's repair")
+    assert rig.bundles() == [ca.cert_pem.bytes(), b"", b""]
+
+
+def test_it_serves_while_the_api_server_is_away_and_repairs_afterwards(rig):
+    rig.install()
+    replica = rig.start()
+    ca_file = rig.folder / "ca.crt"
+    ca_file.write_bytes(rig.secret("ca.crt"))
+    rig.cluster._control.stop("kube-apiserver")
+    try:
+        rig.until(lambda: logged(replica, "cannot reach the cluster"), "the outage to be noticed")
+        assert is_ready(replica)
+        assert convert(replica, ca_file, rig.service.host)["spec"]["workerCount"] == 5
+    finally:
+        rig.cluster._start_api_server()
+    for _ in range(2):  # the first repair may come from a retry; the second needs a live watch
+        rig.patch(CRD, WIPE, "json")
+        rig.until(rig.is_wired, "a repair")

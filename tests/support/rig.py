@@ -1,0 +1,205 @@
+"""In-cluster mode without a kubelet: the shipped manifests, replicas under the shipped RBAC, and a stand-in Service."""
+
+import base64
+import itertools
+import json
+import select
+import socket
+import socketserver
+import threading
+from contextlib import suppress
+from functools import cache
+
+from crdhook.app import load_app
+from crdhook.certs.issue import read_certificates
+from crdhook.install import manifests
+from crdhook.install.names import CRDS, MUTATING, VALIDATING, Service
+from crdhook.install.webhooks import Policy
+from crdhook.jsontree.values import member
+from crdhook.testing.apiserver.control_plane import wait_for, write_kubeconfig
+from support import ROOT
+
+APP = ROOT / "conversions"
+NAME = "trainjobs.ml.example.com"
+CRD, VALIDATOR, MUTATOR = (f"{collection}/{NAME}" for collection in (CRDS, VALIDATING, MUTATING))
+_namespaces = (f"hooks-{n}" for n in itertools.count())
+
+
+def jobs(version, name=""):
+    return f"/apis/ml.example.com/{version}/namespaces/default/trainjobs/{name}".rstrip("/")
+
+
+def job(name, version="v1beta1", **spec):
+    workers = {"workerCount" if version == "v1alpha1" else "workerReplicas": 5}
+    spec = {"image": "example.com/train:1", **workers, **spec}
+    return {"apiVersion": f"ml.example.com/{version}", "kind": "TrainJob", "metadata": {"name": name}, "spec": spec}
+
+
+@cache
+def kinds(app=APP):
+    return load_app(app).kinds
+
+
+def is_ready(server):
+    with suppress(OSError):
+        return server.probe("/readyz")[0] == 200
+
+
+def logged(server, text):
+    return [entry for entry in server.logs() if text in entry["message"]]
+
+
+class Balancer(socketserver.ThreadingTCPServer):
+    """Like a Service: each new connection goes to the next Ready replica."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port = self.server_address[1]
+        self.replicas, self.open, self.turns = [], {}, itertools.count()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def finish_request(self, caller, _):
+        ready = list(filter(is_ready, self.replicas))
+        if not ready:
+            return
+        self.open[caller] = closed = threading.Event()
+        port = ready[next(self.turns) % len(ready)].port
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as replica:
+            other = {caller: replica, replica: caller}
+            for side in other:
+                side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := (side := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[side].sendall(data)
+        del self.open[caller]
+        closed.set()
+
+    def hang_up(self):
+        """Return once the API server has dropped its connections, so that its next call checks a certificate."""
+        for caller, closed in list(self.open.items()):
+            with suppress(OSError):
+                caller.shutdown(socket.SHUT_WR)
+            assert closed.wait(30)
+
+
+class Rig:
+    def __init__(self, cluster, folder):
+        self.cluster, self.folder = cluster, folder
+        self.balancer = Balancer()
+        self.service = Service(next(_namespaces), "crdhook", self.balancer.port)
+        self.secret_path = f"{self.service.collection('secrets')}/crdhook-tls"
+        self.token_file = folder / "token"
+
+    def get(self, path):
+        response = self.cluster.request("GET", path, check=False)
+        return response.body if response.status == 200 else None
+
+    def patch(self, path, body, how="merge"):
+        return self.cluster.request("PATCH", path, body, patch=how).body
+
+    def apply(self, *objects):
+        self.cluster.kubectl("apply", "-f-", stdin={"apiVersion": "v1", "kind": "List", "items": objects})
+
+    def crds(self, app=APP):
+        return manifests.crds(kinds(app), self.service)
+
+    def server(self, app=APP, without=()):
+        objects = manifests.server(kinds(app), self.service, "unused", Policy(), None)
+        objects = [self.external_name() if obj["kind"] == "Service" else obj for obj in objects]
+        return [obj for obj in objects if not obj["kind"].endswith(without)]
+
+    def external_name(self):
+        metadata = {"name": "crdhook", "namespace": self.service.namespace}
+        spec = {"type": "ExternalName", "externalName": "localhost"}
+        return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+    def install(self):
+        self.apply(*self.server(), *self.crds())
+        self.cluster.settle(NAME)
+
+    def kubeconfig(self):
+        path = self.folder / "kubeconfig"
+        if not path.exists():
+            account = f"{self.service.collection('serviceaccounts')}/crdhook/token"
+            self.token_file.write_text(self.cluster.request("POST", account, {"spec": {}}).body["status"]["token"])
+            admin = json.loads(self.cluster.kubeconfig.read_text())["clusters"][0]["cluster"]
+            write_kubeconfig(path, admin["server"], admin["certificate-authority"], {"tokenFile": str(self.token_file)})
+        return path
+
+    def start(self, *flags, app=APP, ready=True):
+        service = f"--service={self.service}:{self.service.port}"
+        replica = self.cluster.serve(app, service, f"--kubeconfig={self.kubeconfig()}", *flags)
+        self.balancer.replicas.append(replica)
+        if ready:
+            self.until(lambda: is_ready(replica), "the replica to be Ready")
+        return replica
+
+    def until(self, condition, what):
+        try:
+            return wait_for(condition, what)
+        except TimeoutError as error:
+            for replica in self.balancer.replicas:
+                error.add_note("\n".join(map(json.dumps, replica.logs()[-15:])))
+            raise
+
+    def secret(self, key):
+        return base64.b64decode(member(self.get(self.secret_path), "data", key) or "")
+
+    def trusted(self):
+        return read_certificates(self.secret("ca.crt"))
+
+    def bundles(self):
+        hooks = [member(self.get(CRD), "spec", "conversion", "webhook")]
+        hooks += [(member(self.get(path), "webhooks") or [None])[0] for path in (VALIDATOR, MUTATOR)]
+        return [base64.b64decode(member(hook, "clientConfig", "caBundle") or "") for hook in hooks]
+
+    def is_wired(self):
+        bundle = self.secret("ca.crt")
+        return bundle and self.bundles() == [bundle] * 3
+
+    def await_wired(self):
+        self.until(self.is_wired, "the Secret's CAs to be in every caBundle")
+        self.cluster.settle(NAME)
+
+
+class Traffic:
+    """Reads and writes through both versions, each round on fresh connections. Leaving the block asserts no failure."""
+
+    def __init__(self, rig, versions=("v1alpha1", "v1beta1")):
+        self.rig, self.versions = rig, versions
+        self.rounds, self.failures, self.done = 0, [], threading.Event()
+        self.thread = threading.Thread(target=self._run)
+
+    def __enter__(self):
+        self.rig.cluster.request("POST", jobs("v1beta1"), job("busy", priority=7))
+        self.thread.start()
+        return self
+
+    def __exit__(self, error, *_):
+        try:
+            if not error:
+                self.flow()
+        finally:
+            self.done.set()
+            self.thread.join()
+        assert self.failures == []
+        assert self.rig.get(jobs("v1beta1", "busy"))["spec"]["priority"] == 7
+
+    def flow(self):
+        goal = self.rounds + 5
+        wait_for(lambda: self.rounds >= goal, "calls to be made")
+
+    def _run(self):
+        request = self.rig.cluster.request
+        while not self.done.wait(0.02):
+            try:
+                self.rig.balancer.hang_up()
+                for version in self.versions:
+                    change = {"spec": {"image": f"example.com/{version}:{self.rounds}"}}
+                    request("PATCH", jobs(version, "busy"), change)
+                    spec = request("GET", jobs(version, "busy")).body["spec"]
+                    assert spec["workerCount" if version == "v1alpha1" else "workerReplicas"] == 5
+            except Exception as error:
+                self.failures.append(repr(error))
+            self.rounds += 1

@@ -1,0 +1,1 @@
+"""Excusing the violations that the stored object has already."""

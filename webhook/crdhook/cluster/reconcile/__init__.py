@@ -1,0 +1,1 @@
+"""What each replica keeps right in the background: the Secret, the CRDs and the webhook configurations."""

@@ -1,0 +1,60 @@
+"""Differences between the app and the live objects that a replica reports but must not repair."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from crdhook.cluster.wiring import Link
+from crdhook.install.names import CRDS, Service
+from crdhook.install.webhooks import Address, Policy, configuration
+from crdhook.jsontree.values import Object, member, same
+from crdhook.resource import Kind
+
+_WORDING = ("description", "title", "example", "externalDocs")
+_SHOWN = 10
+
+
+def drift(kind: Kind, crd: Object, links: list[Link], service: Service) -> list[str]:
+    ours, live = (
+        {version["name"]: member(version, "schema", "openAPIV3Schema") for version in source["spec"]["versions"]}
+        for source in (kind.definition.crd, crd)
+    )
+    found = [f"{name} is in the CRD but not in the app" for name in live if name not in ours]
+    found += [f"{name} is in the app but not in the CRD" for name in ours if name not in live]
+    for name in (name for name in ours if name in live):
+        found += (f"{path} differs" for path in islice(_differences(ours[name], live[name], name), _SHOWN))
+    for link in links:
+        if link.collection != CRDS and link.webhook:
+            wanted = configuration(kind, link.collection, Address(service), Policy())
+            if wanted and _calls(wanted["webhooks"][0]) - _calls(link.webhook):
+                found.append(f"{link.label} lacks rules that the app needs")
+    return found
+
+
+def _calls(webhook: Object) -> set[tuple[str, str, str]]:
+    rules = webhook.get("rules") or ()
+    return {
+        (v, r, o) for rule in rules for v in rule["apiVersions"] for r in rule["resources"] for o in rule["operations"]
+    }
+
+
+def _differences(ours: Any, live: Any, path: str) -> Iterator[str]:
+    if type(ours) is not dict or type(live) is not dict:
+        if not same(ours, live):
+            yield path
+        return
+    below = ("properties", "items", "additionalProperties")
+    keywords = (ours.keys() | live.keys()) - {*below, *_WORDING}
+    if any(not same(_stored(ours, key), _stored(live, key)) for key in keywords):
+        yield path
+    yield from _differences(ours.get("items"), live.get("items"), f"{path}[*]")
+    yield from _differences(ours.get("additionalProperties"), live.get("additionalProperties"), f"{path}.*")
+    left, right = ours.get("properties") or {}, live.get("properties") or {}
+    for name in sorted(left.keys() | right.keys()):
+        yield from _differences(left.get(name), right.get(name), f"{path}.{name}")
+
+
+def _stored(schema: Object, keyword: str) -> Any:
+    """The API server drops keywords that are empty or false."""
+    value = schema.get(keyword)
+    return None if keyword != "default" and (value is False or value in ("", [])) else value

@@ -1,0 +1,112 @@
+"""One replica's hold on the shared Secret: read it, move it on by compare-and-swap, and serve its leaf."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from cryptography import x509
+
+from crdhook.certs import rotation, secret_format
+from crdhook.certs.issue import read_certificates
+from crdhook.certs.rotation import Keyring, Lifetimes
+from crdhook.certs.tls import report
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.reconcile.backoff import Backoff
+from crdhook.errors import CrdhookError
+from crdhook.install.names import Service
+from crdhook.jsontree.values import Object
+
+_log = logging.getLogger(__name__)
+_SETTLE_SECONDS = 1  # for the API server to act on a caBundle that it has stored
+
+
+class SharedCertificates:
+    def __init__(
+        self, client: ApiClient, service: Service, lifetimes: Lifetimes, use: Callable[[bytes, bytes], None]
+    ) -> None:
+        """`use` takes a PEM certificate and key, and returns once they are served."""
+        self._client = client
+        self._lifetimes = lifetimes
+        self._use = use
+        self._hosts = [service.host, f"{service.host}.cluster.local"]
+        self._name = service.secret
+        self._path = f"{service.collection('secrets')}/{service.secret}"
+        self._backoff = Backoff(f"secret/{service.secret}")
+        self._data: dict[str, str] = {}
+        self._ring: Keyring | None = None
+        self._trusted_since: dict[x509.Certificate, float] = {}
+        self.serving: x509.Certificate | None = None
+
+    @property
+    def bundle(self) -> bytes:
+        return secret_format.file(self._data, "ca.crt")
+
+    def refresh(self, bundles: list[bytes]) -> float:
+        """Bring the Secret up to date, given the caBundles in use. Returns the seconds until that is next needed."""
+        live = self._client.find(self._path) or self._create()
+        data = live.get("data") or {}
+        if secret_format.is_newer(data):
+            self._data, self._ring = data, None
+            return float("inf")
+        now = datetime.now(UTC).replace(microsecond=0)
+        ring = secret_format.read(data)
+        if lost := ring is None:
+            if seconds := self._backoff.wait(None, live):
+                return seconds
+            ring = self._replacement(now, bundles)
+        assert ring is not None
+        published = all(bundle == ring.bundle for bundle in bundles)
+        ring = rotation.advance(ring, self._hosts, now, self._lifetimes, published=published)
+        changes = {name: value for name, value in secret_format.write(ring).items() if value != data.get(name)}
+        if changes:
+            precondition = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            data = self._client.patch(self._path, {"metadata": precondition, "data": changes})["data"]
+            _log.info("updated the Secret", extra={"fields": {"secret": self._name, "changed": sorted(changes)}})
+            if lost:
+                self._backoff.wrote()
+        self._data, self._ring = data, ring
+        report("ca", ring.ca.certificate)
+        return math.ceil(min(deadline for deadline in ring.deadlines if deadline > now).timestamp()) - time.time()
+
+    def serve(self, bundles: list[bytes]) -> float:
+        """Switch to the Secret's leaf, unless that would fail calls that now succeed. Returns seconds, as above."""
+        chain = secret_format.file(self._data, "tls.crt")
+        leaf = next(iter(read_certificates(chain)), None)
+        if leaf is None:
+            raise CrdhookError(f"the Secret {self._name} has no usable certificate; delete it to get a new one")
+        now = time.monotonic()
+        everywhere = set(read_certificates(self.bundle)).intersection(*map(read_certificates, bundles))
+        self._trusted_since = {ca: self._trusted_since.get(ca, now) for ca in everywhere}
+        if leaf == self.serving:
+            return float("inf")
+        old = self.serving
+        if old and old.issuer != leaf.issuer and old.not_valid_after_utc > datetime.now(UTC) and self.trusted(bundles):
+            since = min((t for ca, t in self._trusted_since.items() if rotation.issued_by(leaf, ca)), default=now)
+            if now < since + _SETTLE_SECONDS:
+                return since + _SETTLE_SECONDS - now
+        self._use(chain, secret_format.file(self._data, "tls.key"))
+        self.serving = leaf
+        fields = {"serial": f"{leaf.serial_number:x}", "expires": leaf.not_valid_after_utc.isoformat()}
+        _log.info("serving a new certificate", extra={"fields": fields})
+        return float("inf")
+
+    def trusted(self, bundles: list[bytes]) -> bool:
+        """Whether each of these bundles accepts the leaf being served."""
+        leaf = self.serving
+        return leaf is not None and all(
+            any(rotation.issued_by(leaf, ca) for ca in read_certificates(bundle)) for bundle in bundles
+        )
+
+    def _create(self) -> Object:
+        """An empty Secret, which racing replicas can all apply. A POST could not be limited by resourceNames."""
+        metadata = {"name": self._name, "labels": {"app.kubernetes.io/managed-by": "crdhook"}}
+        return self._client.patch(self._path, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}, "apply")
+
+    def _replacement(self, now: datetime, bundles: list[bytes]) -> Keyring:
+        if self._ring:
+            # Restoring fails no call. Whoever deleted the Secret probably wanted new keys, so those follow in stages.
+            _log.warning("the Secret is gone or corrupt; restoring it, then rotating the CA")
+            return rotation.begin_rotation(self._ring, now, self._lifetimes)
+        return rotation.start(now, self._lifetimes, (ca for bundle in bundles for ca in read_certificates(bundle)))

@@ -1,0 +1,215 @@
+"""The stash annotation's format. docs/stash.md is its specification."""
+
+import base64
+import zlib
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, Struct
+from msgspec.structs import asdict, replace
+
+from crdhook.conversion.events import Event
+from crdhook.errors import DefinitionError
+from crdhook.jsontree.nesting import is_too_deep
+from crdhook.jsontree.paths import Path, parse, under
+
+FORMAT = 1
+ANNOTATION_LIMIT = 262_144
+"""The API server's limit on the bytes of all annotation keys and values together."""
+COMPRESS_FROM = 4096
+EXPANDED_LIMIT = 4 << 20
+"""Bounds what a forged stash can expand to. etcd takes objects of up to 1.5 MiB."""
+
+Keys = Annotated[tuple[str | Annotated[int, Meta(ge=0)], ...], Meta(min_length=1, max_length=256)]
+
+
+class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    path: Keys
+    value: Any = UNSET
+    was: str = ""
+    """The fingerprint of what came back at the path; empty if nothing did."""
+    op: Literal["set", "delete", "insert", "order", "move", "copy"] = "set"
+    source: Keys | None = msgspec.field(default=None, name="from")
+
+
+class Table(Struct, omit_defaults=True):
+    """Identifies the items of one list, in the order that entries' indexes refer to."""
+
+    path: Keys
+    ids: list[str | None]
+    keys: tuple[str, ...] = ()
+    inferred: bool = False
+    """Whether the keys are only a guess, from the names of the items' fields."""
+    traits: list[str] = []
+    """For each item that declared keys do not identify, short fingerprints of its values."""
+
+
+class Anchor(Struct):
+    """Ties the entries at or below `path` to what the other version held, `at` its path, when they were saved."""
+
+    path: str
+    at: str
+    was: list[str]
+    """For each distinct entry, one fingerprint of its value and of that one."""
+
+
+class Record(Struct, omit_defaults=True):
+    # Release 0.1.0 refuses a new field in an entry and ignores one in a record, so what is new about entries is here.
+    version: str
+    entries: list[Entry]
+    lists: list[Table] = []
+    to: str = ""
+    """The version that the step led to. Empty in a record of release 0.1.0, which has none of the fields below."""
+    hid: dict[str, int] = {}
+    """The paths that `added` or `removed` hid, each with how many of its segments the other version did show."""
+    anchors: list[Anchor] = []
+    seen: bool = False
+    """Whether the step had a `function`, which sees hidden fields."""
+    state: Literal["", "waiting", "spare"] = ""
+    """`waiting` for an app that knows the fields; or `spare`, a copy of values that only a rollback would need."""
+
+    def part(self, entries: list[Entry]) -> "list[Record]":
+        """The record with only these of its entries and what describes them; none if there are no entries."""
+        if len(entries) == len(self.entries) or not entries:
+            return [self] if entries else []
+        used = {entry.path[:depth] for entry in entries for depth in range(len(entry.path) + 1)}
+        lists = [table for table in self.lists if table.path in used]
+        anchors = [anchor for anchor in self.anchors if any(is_below(e.path, anchor.path) for e in entries)]
+        hid = {text: depth for text, depth in self.hid.items() if any(is_below(e.path, text) for e in entries)}
+        return [replace(self, entries=entries, lists=lists, anchors=anchors, hid=hid)]
+
+
+def is_below(path: Path, pattern: str) -> bool:
+    return under(path, parse_pattern(pattern))
+
+
+@lru_cache(1024)
+def parse_pattern(pattern: str) -> Path:
+    try:
+        return parse(pattern)
+    except DefinitionError:  # forged; nothing is below this
+        return (-1,)
+
+
+class Loss(Struct):
+    """An entry that a conversion dropped in doubt. Conversion cannot warn, so the next write does."""
+
+    version: str
+    path: Keys
+    reason: str
+
+
+def losses(events: list[Event]) -> list[Loss]:
+    dropped: list[Any] = [event for event in events if event.kind == "dropped"]
+    return [Loss(event.version, event.path, event.reason) for event in dropped]
+
+
+class Stash(Struct, omit_defaults=True):
+    v: int
+    records: list[Record] = []
+    zlib: str = ""
+    later: str = ""
+    """A stash in a later format, carried along whole."""
+    lost: list[Loss] = []
+
+
+class _Header(Struct):
+    v: int
+
+
+class _LooseRecord(Record):
+    entries: list[msgspec.Raw]  # type: ignore[assignment]
+
+
+class _Loose(Struct):
+    v: int
+    records: list[msgspec.Raw] = []
+    later: str = ""
+
+
+_decode = msgspec.json.Decoder(Stash).decode
+_encode = msgspec.json.Encoder(order="deterministic").encode
+_UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError, zlib.error)
+
+
+def read(text: Any, version: str, events: list[Event]) -> Stash:
+    """Whatever is readable in an annotation. Junk never raises."""
+    try:
+        stash = _read(text, version, events)
+        # The server looks for this word, spelled plainly, to keep the work off its event loop.
+        if stash.zlib and "zlib" in text:
+            inflater = zlib.decompressobj()
+            expanded = inflater.decompress(base64.b64decode(stash.zlib, validate=True), EXPANDED_LIMIT)
+            if not inflater.eof:
+                raise ValueError(f"is cut short or expands past {EXPANDED_LIMIT} bytes")
+            stash = _read(expanded.decode(), version, events)
+        return Stash(FORMAT, stash.records, later=stash.later, lost=stash.lost)
+    except _UNREADABLE as error:
+        if isinstance(error, RecursionError) and not is_too_deep(text.encode()):
+            raise  # real data that is too deep for this Python. The server names the object, and drops nothing
+        events.append(Event("corrupt", version, reason=type(error).__name__))
+        return Stash(FORMAT)
+
+
+def _read(text: str, version: str, events: list[Event]) -> Stash:
+    try:
+        if (stash := _decode(text)).v == FORMAT:
+            return stash
+    except msgspec.ValidationError:
+        pass
+    found = msgspec.json.decode(text, type=_Header).v
+    if found > FORMAT:
+        return Stash(FORMAT, later=text)
+    if found < FORMAT:
+        raise ValueError("no such format")
+
+    def readable(parts: list[msgspec.Raw], kind: Any) -> list[Any]:
+        kept = []
+        for part in parts:
+            try:
+                kept.append(msgspec.json.decode(part, type=kind))
+            except msgspec.ValidationError:
+                events.append(Event("corrupt", version, reason="malformed entry"))
+        return kept
+
+    loose = msgspec.json.decode(text, type=_Loose)
+    records = []
+    for record in readable(loose.records, _LooseRecord):
+        fields: dict[str, Any] = asdict(record) | {"entries": readable(record.entries, Entry)}
+        records.append(Record(**fields))
+    return Stash(FORMAT, [record for record in records if record.entries], later=loose.later)
+
+
+def write(records: list[Record], later: str = "", lost: list[Loss] | None = None) -> str:
+    """The annotation's value; empty if there is nothing to keep."""
+    if not records and not lost:
+        return later
+    if len(records) > 1:
+        records = sorted(records, key=lambda record: record.version)
+    text = _encode(Stash(FORMAT, records, later=later, lost=lost or []))
+    # Past the bound it stays plain: too large to store, which is reported, rather than stored and unreadable.
+    if COMPRESS_FROM <= len(text) < EXPANDED_LIMIT:
+        text = min(text, _encode(Stash(FORMAT, zlib=base64.b64encode(zlib.compress(text)).decode())), key=len)
+    return text.decode()
+
+
+def without_list_aids(record: Record) -> Record:
+    """Smaller, at the price of matching items without declared keys by their exact content alone."""
+    lists = [
+        Table(table.path, [text and text[text.index(".") :] for text in table.ids])
+        if table.inferred
+        else replace(table, traits=[])
+        for table in record.lists
+    ]
+    return replace(record, lists=lists)
+
+
+def without_provenance(record: Record) -> Record:
+    """Smaller, at the price of not outliving a change of the rules."""
+    return Record(record.version, record.entries, record.lists)
+
+
+def section(records: list[Record], *, status: bool) -> list[Record]:
+    """The entries for status, or all the others. A write changes one of the two."""
+    return [part for r in records for part in r.part([e for e in r.entries if (e.path[0] == "status") is status])]

@@ -1,0 +1,192 @@
+"""Following a record's paths through the lists as they are now, and applying its entries there."""
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from crdhook.conversion.stash.format import Entry, Record, Table
+from crdhook.conversion.stash.list_identity import Alignment, align, visible_items
+from crdhook.conversion.stash.provenance import hidden_depth, shown_depth
+from crdhook.conversion.stash.save import respell
+from crdhook.conversion.step.compile import Direction
+from crdhook.jsontree.edit import Draft
+from crdhook.jsontree.fingerprints import fingerprint, key_of
+from crdhook.jsontree.paths import Path, get
+from crdhook.jsontree.values import MISSING, Object
+from crdhook.schema.structural import ANY
+
+
+class Located(NamedTuple):
+    """An entry, with its paths brought up to date with the edits made to lists."""
+
+    entry: Entry
+    path: Path
+    """For `insert` and `order`, the list's."""
+    source: Path = ()
+    pairs: dict[int, int] | None = None
+
+
+class Locator:
+    def __init__(
+        self,
+        record: Record,
+        direction: Direction,
+        obj: Object,
+        seen: Object,
+        unedited: Callable[[Path], object] = lambda _: False,
+    ) -> None:
+        """`direction` starts at the record's version, which `obj` is in. `seen` has the other version's defaults.
+
+        `unedited` tells whether the other version holds a list as it did when the record was saved.
+        """
+        self._record, self._direction, self._unedited = record, direction, unedited
+        self._tables: dict[Path, Table] = {table.path: table for table in record.lists}
+        self._obj, self._seen = obj, seen
+        self._deleted: dict[Path, set[str]] = {}
+        self._shown: dict[tuple[int, Path], set[str]] = {}
+        self._aligned: dict[Path, Alignment | None] = {}
+
+    def locate(self, entry: Entry) -> Located | None:
+        """None if the entry's list item is gone, or something is in its way."""
+        if entry.op in ("insert", "order"):
+            stored = entry.path[:-1] if entry.op == "insert" else entry.path
+            path = self._follow(stored)
+            alignment = None if path is None else self._alignment(stored, path)
+            return None if path is None or alignment is None else Located(entry, path, pairs=alignment.pairs)
+        path = self._follow(entry.path)
+        if path is None or not self._reachable(path):
+            return None
+        if entry.op in ("move", "copy"):
+            source = self._follow(entry.source or ())
+            return Located(entry, path, source) if source else None
+        return Located(entry, path)
+
+    def is_current(self, change: Located) -> bool:
+        """Whether the rules give, where the entry goes, what they gave when it was saved."""
+        entry, path = change.entry, change.path
+        if entry.op == "insert":
+            return not self._lost_its_twin(entry, path)
+        if entry.op == "order":
+            return not entry.was or entry.was == fingerprint(self._items(path))
+        if entry.op in ("move", "copy"):
+            return get(self._obj, path) is MISSING and get(self._obj, change.source) is not MISSING
+        return fingerprint(get(self._seen, path)) == entry.was
+
+    def has_parents(self, change: Located) -> bool:
+        """Whether all that held a hidden field, as far as clients of the other version could see, is still there."""
+        shown = hidden_depth(self._record, change.entry.path)
+        return shown_depth(self._obj, change.path) >= (len(change.path) - 1 if shown is None else shown)
+
+    def is_in_doubt(self, entry: Entry) -> bool:
+        """For an entry that was not located: whether it could belong to an item that is in the list now."""
+        if entry.op not in ("set", "insert"):
+            return False
+        for depth, segment in enumerate(entry.path):
+            if type(segment) is not int:
+                continue
+            path = self._follow(entry.path[:depth])
+            alignment = None if path is None else self._alignment(entry.path[:depth], path)
+            if path is None or alignment is None:
+                return False
+            if segment not in alignment.pairs:
+                return self._would_fit(entry, path, alignment.suspects.get(segment, ()), entry.path[depth + 1 :])
+        return False
+
+    def _would_fit(self, entry: Entry, path: Path, suspects: tuple[int, ...], rest: Path) -> bool:
+        """If the edit changed the entry's own value, it does not matter which item that was."""
+        if not suspects or any(type(segment) is int for segment in rest):
+            return bool(suspects)
+        key = id(suspects), rest  # many items share one tuple of suspects
+        if key not in self._shown:
+            items = self._items(path)
+            self._shown[key] = {fingerprint(get(items[place], rest)) for place in suspects}
+        return entry.was in self._shown[key]
+
+    def _items(self, path: Path) -> list[Any]:
+        return visible_items(get(self._obj, path), get(self._seen, path))
+
+    def _lost_its_twin(self, entry: Entry, path: Path) -> bool:
+        """An item hidden behind another with its key goes when that key does. Trials would find only a few of many."""
+        table = self._tables[entry.path[:-1]]
+        if table.inferred:
+            return False
+        if table.path not in self._deleted:
+            before = {text.partition(".")[0] for text in table.ids if text}
+            self._deleted[table.path] = before - {key_of(item, table.keys) for item in self._items(path)} - {""}
+        return key_of(entry.value, table.keys) in self._deleted[table.path]
+
+    def _reachable(self, path: Path) -> bool:
+        node: Any = self._obj
+        for depth, segment in enumerate(path):
+            if type(node) is not (list if type(segment) is int else dict):
+                return node is MISSING or self._was_emptied(path[:depth])
+            node = get(node, (segment,))
+        return True
+
+    def _was_emptied(self, path: Path) -> bool:
+        """Server-side apply leaves null where it takes the last field or item out. A client's null needs `nullable`."""
+        if get(self._obj, path) is not None:
+            return False
+        there = self._direction.translate(path)
+        return there is not None and not (self._direction.target.schema.at(there) or ANY).nullable
+
+    def _follow(self, stored: Path) -> Path | None:
+        path = list(stored)
+        for depth, segment in enumerate(stored):
+            if type(segment) is int:
+                alignment = self._alignment(stored[:depth], tuple(path[:depth]))
+                if alignment is None or segment not in alignment.pairs:
+                    return None
+                path[depth] = alignment.pairs[segment]
+        return tuple(path)
+
+    def _alignment(self, stored: Path, path: Path) -> Alignment | None:
+        if stored not in self._aligned:
+            table = self._tables.get(stored)
+            is_list = type(get(self._obj, path)) is list or self._was_emptied(path)
+            self._aligned[stored] = self._align(table, path) if table and is_list else None
+        return self._aligned[stored]
+
+    def _align(self, table: Table, path: Path) -> Alignment:
+        items = self._items(path)
+        alignment = align(table, items, self._direction.list_shape(path))
+        in_place = all(index == place for index, place in alignment.pairs.items())
+        if alignment.suspects and in_place and len(items) == len(table.ids) and self._unedited(table.path):
+            # Nobody touched the list, so it is the rules that show its items differently.
+            return Alignment({index: index for index, text in enumerate(table.ids) if text is not None})
+        return alignment
+
+
+def applied(obj: Object, changes: list[Located]) -> Object:
+    draft = Draft(obj)
+    lists = defaultdict(list)
+    for change in changes:
+        op = change.entry.op
+        if op in ("insert", "order"):
+            lists[change.path].append(change)
+        elif op in ("move", "copy"):
+            respell(draft, op, change.source, change.path)
+        else:
+            draft.set(change.path, change.entry.value if op == "set" else MISSING)
+    # Inner lists first, while the indexes that lead to them still hold.
+    for path in sorted(lists, key=len, reverse=True):
+        items, pairs = get(draft.root, path), lists[path][0].pairs or {}
+        items = [] if items is None else items
+        if type(items) is list and all(place < len(items) for place in pairs.values()):
+            draft.set(path, _reshaped(items, pairs, [change.entry for change in lists[path]]))
+    return draft.root
+
+
+def _reshaped(items: list[Any], pairs: dict[int, int], entries: list[Entry]) -> list[Any]:
+    survivors = sorted(pairs)
+    order = list(range(len(items)))
+    if any(entry.op == "order" for entry in entries):
+        for slot, index in zip(sorted(pairs.values()), survivors, strict=True):
+            order[slot] = pairs[index]
+    # A hidden item goes before the next one that followed it and is still there.
+    before: dict[int | None, list[Any]] = defaultdict(list)
+    for index, value in sorted(((int(e.path[-1]), e.value) for e in entries if e.op == "insert"), key=lambda e: e[0]):
+        following = bisect(survivors, index)
+        before[pairs[survivors[following]] if following < len(survivors) else None].append(value)
+    return [item for place in order for item in (*before.get(place, ()), items[place])] + before[None]

@@ -1,0 +1,211 @@
+"""What a record remembers of how it was saved, so that a change of the app is not mistaken for a client's edit.
+
+An entry that today's rules contradict was either overtaken by an edit or saved under other rules. It is the second if
+the entry's field was hidden then and is not now, or if the fields that it was saved beside are as they were.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from crdhook.conversion.stash.contradictions import contradictions
+from crdhook.conversion.stash.format import Anchor, Entry, Record, Table, is_below, parse_pattern
+from crdhook.conversion.step.compile import Direction
+from crdhook.jsontree.fingerprints import fingerprint
+from crdhook.jsontree.paths import Path, Wildcard, get, overlap, rebase, show, under
+from crdhook.jsontree.values import MISSING, Object, clone
+from crdhook.schema.definition import VersionInfo
+from crdhook.schema.structural import ANY
+
+Views = Mapping[str, tuple[VersionInfo, Object]]
+"""The object in each version that it has been through on this conversion."""
+
+
+class _Origin(NamedTuple):
+    """Why entries at one path exist: a rule `hid` it, or the other version holds something else `at` its own path."""
+
+    hid: str = ""
+    path: str = ""
+    at: str = ""
+
+
+class Saved(NamedTuple):
+    entry: Entry
+    path: Path
+    """The entry's path, with the indexes that its items have in the object that came back."""
+
+
+def stamped(
+    direction: Direction, saved: list[Saved], tables: list[Table], converted: Object, returned: Object
+) -> Record:
+    hid: dict[str, int] = {}
+    prints: dict[_Origin, set[str]] = {}
+    carrier = _Carrier(direction.target, converted)
+    for entry, path in saved:
+        origin = _origin(direction, _pattern(direction, entry))
+        if origin.hid:
+            depth = shown_depth(returned, path[: len(parse_pattern(origin.hid))])
+            hid[origin.hid] = min(depth, hid.get(origin.hid, depth))
+        elif origin.at:
+            prints.setdefault(origin, set()).add(carrier.beside(origin.path, origin.at, entry, path))
+    for table in tables:
+        # Rules shape the content that identifies such items, so the list as the other version holds it is needed too.
+        if (
+            table.traits
+            and not table.keys
+            and (origin := _origin(direction, _plain(direction.source.schema.pattern(table.path)))).at
+        ):
+            prints.setdefault(origin, set()).add(carrier.fingerprint(parse_pattern(origin.at)))
+    anchors = [Anchor(origin.path, origin.at, sorted(found)) for origin, found in prints.items()]
+    entries = [entry for entry, _ in saved]
+    return Record(
+        direction.source.name, entries, tables, direction.target.name, hid, anchors, seen=direction.has_function
+    )
+
+
+def _pattern(direction: Direction, entry: Entry) -> Path:
+    """An item that the other version lacks, and an order, go with the whole of their list."""
+    pattern = direction.source.schema.pattern(entry.path)
+    return _plain(pattern) if entry.op in ("insert", "order") else pattern
+
+
+def with_sound_anchors(
+    record: Record, direction: Direction, plain: Object, converted: Object, returned: Object
+) -> Record:
+    """Without the anchors at values that came from the stash and that these very rules would contradict.
+
+    Otherwise the contradiction would later pass for a change of the app. `plain` is `converted` by the rules alone.
+    """
+    if not record.anchors:
+        return record
+    defaulted = direction.target.schema.defaulted
+    found = contradictions(direction.back, defaulted(plain), defaulted(converted), defaulted(direction.apply(returned)))
+    sound = [each for each in record.anchors if not any(overlap(path, parse_pattern(each.at)) for path in found)]
+    return replace(record, anchors=sound)
+
+
+def shown_depth(obj: Object, path: Path) -> int:
+    """How many of the path's parents the object has."""
+    node: Any = obj
+    for depth, segment in enumerate(path[:-1]):
+        if (node := get(node, (segment,))) is MISSING:
+            return depth
+    return len(path) - 1
+
+
+@lru_cache(4096)
+def _origin(direction: Direction, pattern: Path) -> _Origin:
+    for hidden in direction.hidden:
+        if under(pattern, hidden):
+            return _Origin(hid=show(hidden))
+    changed = [path for path in direction.changed if under(pattern, path)]
+    if direction.has_function and (not changed or any(overlap(pattern, cover) for cover in direction.context.covers)):
+        # A function may have read any of spec, or of status.
+        section = show(_plain(pattern[:1]))
+        return _Origin(path=section, at=section)
+    path = min(changed, key=len, default=None)
+    if path and (at := direction.translate(path)):
+        return _Origin(path=show(path), at=show(at))
+    path = _plain(pattern)
+    while path and not (at := _plain(direction.translate(path) or ())):
+        path = path[:-1]
+    return _Origin(path=show(path), at=show(at or ())) if path else _Origin()
+
+
+def _plain(path: Path) -> Path:
+    """The path up to its first wildcard."""
+    return path[: next((depth for depth, segment in enumerate(path) if isinstance(segment, Wildcard)), None)]
+
+
+class _Carrier:
+    """The object in the version that a record was saved for."""
+
+    def __init__(self, version: VersionInfo, obj: Object) -> None:
+        self._schema, self._obj = version.schema, obj
+        self._prints: dict[Path, str] = {}
+
+    def beside(self, pattern: str, at: str, entry: Entry, path: Path) -> str:
+        """The entry, which is at `path` now, together with the value that its anchor points at."""
+        below = entry.path[len(parse_pattern(pattern)) :]
+        value = None if entry.value is UNSET else entry.value
+        return fingerprint([self.fingerprint(_bound(pattern, at, path)), below, entry.op, value])
+
+    def fingerprint(self, at: Path) -> str:
+        """Defaults are left out, as the API server adds them, and a later release may add more."""
+        if at not in self._prints:
+            value = get(self._obj, at)
+            if value is not MISSING:
+                value = (self._schema.at(at) or ANY).undefaulted(clone(value))  # the clone decodes raw JSON
+            # Removing the parent of an absent value is an edit too.
+            self._prints[at] = str(shown_depth(self._obj, at)) if value is MISSING else fingerprint(value)
+        return self._prints[at]
+
+
+def _bound(pattern: str, at: str, path: Path) -> Path:
+    """`at`, in the same list items and map entries as `path`, which `pattern` matches."""
+    source = parse_pattern(pattern)
+    return rebase(path[: len(source)], source, parse_pattern(at))
+
+
+def hidden_depth(record: Record, path: Path) -> int | None:
+    """For a path that a rule hid, how many of its parents the other version showed. None for any other."""
+    return next((depth for pattern, depth in record.hid.items() if is_below(path, pattern)), None)
+
+
+def is_outdated(record: Record, direction: Direction) -> bool:
+    """Whether the record was evidently saved by other rules than those of `direction`, which starts at its version."""
+    if record.to and record.to != direction.target.name:
+        return True
+    return not all(_still_hidden(direction, pattern) for pattern in record.hid)
+
+
+@lru_cache(4096)
+def _still_hidden(direction: Direction, pattern: str) -> bool:
+    return direction.hides(parse_pattern(pattern))
+
+
+class Provenance:
+    """Judges one record's entries, by the rules that lead from its version today."""
+
+    def __init__(self, record: Record, direction: Direction, views: Views) -> None:
+        self._record, self._direction = record, direction
+        self._outdated = is_outdated(record, direction)
+        view = views.get(record.to) if record.anchors else None
+        self._carrier = _Carrier(*view) if view else None
+
+    def is_gained(self, entry: Entry) -> bool:
+        """Whether the entry's field was hidden, and the other version has a place for it now."""
+        return self._outdated and self._was_hidden(entry) and not self._direction.hides(entry.path)
+
+    def is_hidden_otherwise(self, entry: Entry) -> bool:
+        """Whether the entry's field was plainly hidden, and now has a parent that shows or a function that sees it."""
+        is_newly_read = self._direction.has_function and not self._record.seen
+        return (self._outdated or is_newly_read) and self._was_hidden(entry)
+
+    def _was_hidden(self, entry: Entry) -> bool:
+        return entry.op == "set" and hidden_depth(self._record, entry.path) is not None
+
+    def unedited_anchor(self, entry: Entry, path: Path) -> Path | None:
+        """If nobody has edited what the entry, now at `path`, was saved beside: today's name for that value."""
+        for anchor, prints in self._anchors:
+            if not self._carrier or not is_below(entry.path, anchor.path):
+                continue
+            if self._carrier.beside(anchor.path, anchor.at, entry, path) not in prints:
+                continue
+            if self._record.to == self._direction.target.name:
+                return _bound(anchor.path, anchor.at, path)
+            return self._direction.translate(path[: len(parse_pattern(anchor.path))])
+        return None
+
+    def is_unedited_list(self, path: Path) -> bool:
+        anchors = (
+            (parse_pattern(anchor.at), prints) for anchor, prints in self._anchors if is_below(path, anchor.path)
+        )
+        return any(self._carrier and self._carrier.fingerprint(at) in prints for at, prints in anchors)
+
+    @cached_property
+    def _anchors(self) -> list[tuple[Anchor, set[str]]]:
+        return [(anchor, set(anchor.was)) for anchor in self._record.anchors]

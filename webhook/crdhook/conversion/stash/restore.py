@@ -1,0 +1,219 @@
+"""Restoring: put stashed entries back, except where that would undo or contradict an edit."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from crdhook.conversion.events import Event, EventKind
+from crdhook.conversion.stash.contradictions import amended, contradictions, is_as_written, is_hollow
+from crdhook.conversion.stash.format import Entry, Record
+from crdhook.conversion.stash.locate import Located, Locator, applied
+from crdhook.conversion.stash.provenance import Provenance
+from crdhook.conversion.stash.way import Way
+from crdhook.conversion.step.compile import Direction
+from crdhook.jsontree.bisect import sift
+from crdhook.jsontree.paths import Path, get
+from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.schema.structural import ENVELOPE, Schema, locate
+
+UNMATCHED_ITEM = "its list item cannot be told from the others after this edit; give the list keys, or use keyed_by()"
+_OTHER_VALUE = "another version has gained this field, and holds a different value"
+_UNEXPLAINED = "crdhook 0.1.0 saved it under other rules, or before an edit that the guard did not see"
+_UNFIT = "today's rules cannot convert it together with the rest of the object"
+_TOO_MANY = "too many entries contradicted this edit to try each of them"
+
+
+class Restorer:
+    """Takes the records of one step's target version, in order."""
+
+    def __init__(self, direction: Direction, written: Object, converted: Object, way: Way, events: list[Event]) -> None:
+        self._direction, self._way, self._events = direction, way, events
+        self.plain = converted
+        """`written` converted by the rules alone."""
+        self._seen = direction.as_stored(written, converted)
+        self._last: tuple[Object, Object] | None = None
+        self.written = written
+        """The step's source. It changes only where an entry of an earlier release now shows in it."""
+        self.result = converted
+
+    def restore(self, record: Record) -> list[Record]:
+        """Take the entries, all for paths that the target version has, that still apply. Returns the spares to keep."""
+        provenance = Provenance(record, self._direction.back, self._way.views)
+        finder = Locator(record, self._direction.back, self.result, self._seen, provenance.is_unedited_list)
+        current: list[Located] = []
+        overtaken: list[Located] = []
+        gained: list[Located] = []
+        spares: list[Entry] = []
+        for entry in record.entries:
+            if not is_well_formed(entry, self._direction.target.schema):
+                self._note("corrupt", entry, "it is not of the field's type")
+                continue
+            change, is_gained = finder.locate(entry), provenance.is_gained(entry)
+            is_copy = record.state == "spare" and is_gained
+            if change is None and finder.is_in_doubt(entry) and not is_copy:
+                self._note("dropped", entry, UNMATCHED_ITEM)
+            elif change is None:
+                self._note("replaced", entry)
+            elif (is_gained or record.state == "spare") and same(get(self.result, change.path), entry.value):
+                spares.append(entry)
+            elif not is_gained:
+                (current if finder.is_current(change) else overtaken).append(change)
+            elif is_copy or not finder.has_parents(change):
+                self._note("replaced", entry)
+            elif self._is_vacant(change.path):
+                gained.append(change)
+                if self._is_from_the_stash(change.path):
+                    # As after a rollback and a second release. The app that saved this entry knew nothing of the other.
+                    there = self._direction.back.translate(change.path) or change.path
+                    self._events.append(Event("dropped", self._direction.source.name, there, reason=_OTHER_VALUE))
+            else:
+                self._note("dropped", entry, _OTHER_VALUE)
+
+        start = self.result
+        kept, undecided = self._take(start, [], current, self._contradictions)
+        self._note_all("restored", kept)
+        if len(kept) < len(current) or overtaken or gained:
+            contradicted = _without(current, kept)
+            moved = self._take_from_earlier_release(start, kept, gained, contradicted, overtaken, finder, provenance)
+            kept += moved
+            self._note_all("moved", moved)
+            self._note_all("dropped", _without(gained, moved), _UNFIT)
+            self._note_all("dropped", _without(undecided, moved), _TOO_MANY)
+            for change in _without(contradicted + overtaken, moved + undecided):
+                if not record.to and _is_spec_value(change.entry) and finder.has_parents(change):
+                    self._note("dropped", change.entry, _UNEXPLAINED)
+                else:
+                    self._note("replaced", change.entry)
+            spares += [change.entry for change in moved if provenance.is_gained(change.entry)]
+        self._seen = self.result if self._seen is start else applied(self._seen, kept)
+        return spares_of(record, spares)
+
+    def returned(self, obj: Object) -> Object:
+        """The object converted back by the rules alone."""
+        if self._last is None or self._last[0] is not obj:
+            self._last = obj, self._direction.back.apply(obj)
+        return self._last[1]
+
+    def _take(
+        self, start: Object, taken: list[Located], changes: list[Located], harm: Callable[[Object], list[Path]]
+    ) -> tuple[list[Located], list[Located]]:
+        """Apply to `start`, beside the changes `taken` already, those that do no harm. Returns as `sift` does."""
+
+        def clashes(trial: list[Located]) -> set[Path]:
+            candidate = applied(start, taken + trial)
+            harmed = {locate(self._direction.source.schema, path)[1] for path in harm(candidate)}
+            if not harmed:
+                self.result = candidate
+            return harmed
+
+        # A function may need a field back before it can do without another.
+        changes = sorted(changes, key=lambda change: change.entry.op == "delete")
+        return sift(changes, clashes, lambda change: locate(self._direction.target.schema, change.path))
+
+    def _take_from_earlier_release(
+        self,
+        start: Object,
+        kept: list[Located],
+        gained: list[Located],
+        contradicted: list[Located],
+        overtaken: list[Located],
+        finder: Locator,
+        provenance: Provenance,
+    ) -> list[Located]:
+        """Take the entries that no client has overtaken, although today's rules disagree with the source."""
+        hidden = gained + [c for c in contradicted if provenance.is_hidden_otherwise(c.entry) and finder.has_parents(c)]
+        others = _without(contradicted, hidden) + overtaken
+        anchored = [(change, at) for change in others if (at := provenance.unedited_anchor(change.entry, change.path))]
+        if not hidden and not anchored:
+            return []
+        unedited = {at for _, at in anchored}
+        before = self.returned(self.result)
+
+        def harm(candidate: Object) -> list[Path]:
+            got = self.returned(candidate)
+            return [
+                path
+                for path in self._contradictions(candidate)
+                if unedited.isdisjoint(path[:depth] for depth in range(1, len(path) + 1))
+                and not _is_addition(get(before, path), get(got, path), may_overwrite=bool(hidden))
+            ]
+
+        moved, _ = self._take(start, kept, hidden + [change for change, _ in anchored], harm)
+        if moved:
+            self.written = amended(self._direction, self.written, before, self.returned(self.result))
+            self.plain = self._direction.apply(self.written)
+            self.__dict__.pop("_baseline", None)
+        return moved
+
+    def _is_vacant(self, path: Path) -> bool:
+        """Whether nobody has set the field. The API server fills in a default as soon as a release declares one."""
+        value = get(self.result, path)
+        return value is MISSING or value is None or (same(value, get(self.plain, path)) and self._is_unchosen(path))
+
+    def _is_unchosen(self, path: Path) -> bool:
+        """Whether the object that set out holds no value for the field, other than a default."""
+        return get(self._by_rules[0], path) is MISSING
+
+    def _is_from_the_stash(self, path: Path) -> bool:
+        return get(self.result, path) is not MISSING and get(self._by_rules[1], path) is MISSING
+
+    @cached_property
+    def _by_rules(self) -> tuple[Object, Object]:
+        return self._way.by_rules(defaults=False), self._way.by_rules(defaults=True)
+
+    def _contradictions(self, candidate: Object) -> list[Path]:
+        defaulted = self._direction.source.schema.defaulted
+        got, written = defaulted(self.returned(candidate)), defaulted(self.written)
+        return [] if is_as_written(got, written) else contradictions(self._direction, got, written, self._baseline)
+
+    @cached_property
+    def _baseline(self) -> Any:
+        return self._direction.source.schema.defaulted(self._direction.back.apply(self.plain))
+
+    def _note(self, kind: EventKind, entry: Entry, reason: str = "") -> None:
+        self._events.append(Event(kind, self._direction.target.name, entry.path, reason=reason))
+
+    def _note_all(self, kind: EventKind, changes: list[Located], reason: str = "") -> None:
+        for change in changes:
+            self._note(kind, change.entry, reason)
+
+
+def _without(changes: list[Located], others: list[Located]) -> list[Located]:
+    left_out = set(map(id, others))
+    return [change for change in changes if id(change) not in left_out]
+
+
+def _is_spec_value(entry: Entry) -> bool:
+    """Release 0.1.0 refreshed these on every write. Status entries it left behind after an edit."""
+    return entry.op == "set" and entry.path[0] != "status"
+
+
+def _is_addition(before: Any, after: Any, *, may_overwrite: bool) -> bool:
+    """A field that was hidden may join a value, as a port joins a host. A bare parent is one that a client removed."""
+    if after is MISSING:  # if it was absent before too, this is a default under a parent that has come back
+        return may_overwrite and before is MISSING
+    return may_overwrite or (before is MISSING and not is_hollow(after))
+
+
+def spares_of(record: Record, entries: list[Entry]) -> list[Record]:
+    """Copies of entries whose values have moved into the object, where a rollback would not find them."""
+    if not entries:
+        return []
+    chosen = set(map(id, entries))
+    in_order = [entry for entry in record.entries if id(entry) in chosen]
+    return [replace(part, state="spare") for part in record.part(in_order)]
+
+
+def is_well_formed(entry: Entry, schema: Schema) -> bool:
+    node = schema.at(entry.path)
+    if node is None or entry.path[0] in ENVELOPE:
+        return False
+    if entry.op in ("move", "copy"):
+        other = schema.at(entry.source) if entry.source and entry.source[0] not in ENVELOPE else None
+        return other is not None and other.type == node.type
+    if entry.op == "insert" and type(entry.path[-1]) is not int:
+        return False
+    return entry.op in ("delete", "order") or (entry.value is not UNSET and node.well_typed(entry.value))

@@ -1,0 +1,27 @@
+"""The way that an object has come on one conversion."""
+
+from crdhook.conversion.step.compile import Direction
+from crdhook.jsontree.values import Object
+from crdhook.schema.definition import VersionInfo
+
+
+class Way:
+    __slots__ = ("_directions", "views")
+
+    def __init__(self) -> None:
+        self._directions: list[Direction] = []
+        self.views: dict[str, tuple[VersionInfo, Object]] = {}
+        """The object in each version that it has left."""
+
+    def go(self, direction: Direction, obj: Object) -> None:
+        self.views[direction.source.name] = direction.source, obj
+        turns_back = bool(self._directions) and self._directions[-1] is direction.back
+        self._directions = [direction] if turns_back else [*self._directions, direction]
+
+    def by_rules(self, *, defaults: bool) -> Object:
+        """What the rules alone make of the object that set out, with or without the defaults that it held."""
+        version, obj = self.views[self._directions[0].source.name]
+        obj = obj if defaults else version.schema.undefaulted(obj)
+        for direction in self._directions:
+            obj = direction.apply(obj)
+        return obj

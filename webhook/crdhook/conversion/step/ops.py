@@ -1,0 +1,225 @@
+"""What a rule does in one direction: to the schema, to objects, and to paths."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from crdhook.conversion.events import Event
+from crdhook.conversion.step import flow
+from crdhook.conversion.step.calling import as_json, call_rule, is_failure
+from crdhook.conversion.step.run import Edit, Run, within
+from crdhook.errors import Unconvertible
+from crdhook.jsontree.edit import put, without
+from crdhook.jsontree.paths import Path, bind, common, get, overlap, rebase, under
+from crdhook.jsontree.values import MISSING, sorted_clone
+from crdhook.schema.structural import ANY, Schema
+
+
+@dataclass
+class CompileContext:
+    """What an op learns about its step while that is compiled."""
+
+    source: str
+    target: str
+    up: bool
+    origin: Callable[[Path], Path]
+    """Turns a path as this op sees it into the source version's."""
+    destination: Callable[[Path], Schema | None]
+    """The target version's schema for a path as this op leaves it."""
+    unknown: list[tuple[str, Path, Schema]] = field(default_factory=list)
+    """Rules that name a path which does not exist, with the schema that they looked in."""
+    faults: list[str] = field(default_factory=list)
+    lost: list[tuple[Path, Schema]] = field(default_factory=list)
+    """Fields that an op would overwrite or leave behind."""
+    aliases: list[tuple[Path, Path]] = field(default_factory=list)
+    """Pairs of names that the source version has for one value: the one that comes back, and the other."""
+
+    covers: list[Path] = field(default_factory=list)
+    """The source's paths that hand-written functions account for."""
+
+    def failure(self, rule: str, path: Path, value: Any, error: BaseException) -> Event:
+        if isinstance(error, Unconvertible):
+            return Event("declined", self.source, path, value, str(error), rule, self.up, error)
+        return Event("raised", self.source, path, value, f"{type(error).__name__}: {error}", rule, self.up, error)
+
+
+@dataclass
+class Op:
+    rule: str
+
+    def paths(self) -> tuple[Path, ...]:
+        """All that the op reads or writes."""
+        return ()
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        return schema
+
+    def compile(self, context: CompileContext) -> Edit | None:
+        return None
+
+    def translate(self, path: Path) -> list[Path]:
+        """Where a field may end up, likeliest first."""
+        return [path]
+
+    def untranslate(self, path: Path) -> Path:
+        return path
+
+    def carries(self, hidden: Path) -> Path | None:
+        """Where a hidden field is after this op, or None if it has to be gone before the op runs."""
+        return hidden
+
+    def tracks_loss(self, schema: Schema) -> bool:
+        """Whether the op is exactly reversible unless it sets `Run.lossy`."""
+        return False
+
+
+@dataclass
+class Hide(Op):
+    """Leave out a field that the target lacks."""
+
+    path: Path
+
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        if flow.at(schema, self.path) is None:
+            context.unknown.append((self.rule, self.path, schema))
+            return schema
+        return flow.replaced(schema, self.path, None) or schema
+
+    def compile(self, context: CompileContext) -> Edit:
+        def hide(_: Any, run: Run) -> Any:
+            run.lossy = True
+            return MISSING
+
+        return within(self.path, hide)
+
+    def translate(self, path: Path) -> list[Path]:
+        return [] if under(path, self.path) else [path]
+
+    def tracks_loss(self, schema: Schema) -> bool:
+        return True
+
+
+@dataclass
+class Expect(Op):
+    """The other direction of `Hide`: nothing to do, as long as the source really lacks the field."""
+
+    path: Path
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        if flow.declares(schema, self.path):
+            context.faults.append(f"{self.rule} names a field that {context.source} has too; take it out of the rule")
+        return schema
+
+    def tracks_loss(self, schema: Schema) -> bool:
+        return flow.at(schema, self.path) is None
+
+
+@dataclass
+class Move(Op):
+    """Move a value, or change it, or both."""
+
+    old: Path
+    new: Path
+    change: Callable[[Any], Any] | None = None
+    reshape: Callable[[Schema, Path, CompileContext], Schema] | None = None
+    """The schema of what `change` returns, where that is known."""
+
+    def paths(self) -> tuple[Path, ...]:
+        return self.old, self.new
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        node = flow.at(schema, self.old)
+        if node is None:
+            context.unknown.append((self.rule, self.old, schema))
+            return schema
+        if isinstance(node, flow.Opaque) or node is ANY or (self.change and not self.reshape):
+            node = replace(flow.opaque(self.rule), nullable=node.nullable)
+        elif self.reshape:
+            node = self.reshape(node, self.old, context)
+        if not overlap(self.old, self.new):
+            if not self.change and flow.at(schema, self.new):
+                context.aliases.append((context.origin(self.old), context.origin(self.new)))
+            schema = flow.renamed_key(schema, self.old, self.new)
+        schema = flow.replaced(schema, self.old, None) or schema
+        if len(self.new) < len(self.old) and under(self.old, self.new) and (rest := flow.at(schema, self.new)):
+            context.lost += flow.leftovers(rest, context.origin(self.new))
+        return flow.replaced(schema, self.new, node) or schema
+
+    def compile(self, context: CompileContext) -> Edit:
+        anchor = common(self.old, self.new)
+        old, new = self.old[len(anchor) :], self.new[len(anchor) :]
+        change = self._guarded(context)
+        up = context.up
+
+        def move(node: Any, run: Run) -> Any:
+            value = get(node, old)
+            if value is MISSING:
+                # A parent that is replaced by its own child has no place in the target.
+                return node if new or node is None else MISSING
+            present = get(node, new) if old and new else MISSING
+            rest = without(node, old) if new else MISSING
+            # Where both names are set, the newer one wins in either direction.
+            if present is not MISSING and (value is None or (up and present is not None)):
+                return rest
+            if change and value is not None and (value := change(value, run)) is MISSING:
+                return {} if rest is MISSING and old and new else rest
+            return put(rest, new, value)
+
+        first, second = (old[0], new[0]) if self._in_place() else (None, None)
+
+        def rename(node: Any, run: Run) -> Any:
+            if type(node) is not dict:
+                return node
+            if second in node:
+                run.lossy = True
+                return move(node, run)
+            if first in node:
+                node = node.copy()
+                node[second] = node.pop(first)
+            return node
+
+        return within(anchor, rename if self._in_place() else move)
+
+    def _in_place(self) -> bool:
+        return not self.change and self.old[:-1] == self.new[:-1] and self.old != self.new
+
+    def _guarded(self, context: CompileContext) -> Edit | None:
+        change, origin = self.change, context.origin(self.old)
+        if change is None:
+            return None
+        trusted = self.reshape is not None
+        destination = context.destination(self.new)
+        nothing = None if destination and destination.nullable else MISSING
+
+        def guarded(value: Any, run: Run) -> Any:
+            try:
+                # Users' code gets a copy, in one key order whoever calls, and what it returns must be JSON.
+                changed = change(value) if trusted else as_json(call_rule(self.rule, change, sorted_clone(value)))
+                return nothing if changed is None else changed
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
+                run.events.append(context.failure(self.rule, bind(origin, run.bound), value, error))
+                return MISSING
+
+        return guarded
+
+    def translate(self, path: Path) -> list[Path]:
+        if not under(path, self.old):
+            return [path]
+        whole = rebase(path[: len(self.old)], self.old, self.new)
+        return [rebase(path, self.old, self.new), *([whole] if self.change else [])]
+
+    def untranslate(self, path: Path) -> Path:
+        return rebase(path, self.new, self.old) if under(path, self.new) else path
+
+    def carries(self, hidden: Path) -> Path | None:
+        if under(hidden, self.old) and len(hidden) > len(self.old):
+            return None if self.change else rebase(hidden, self.old, self.new)
+        return None if overlap(hidden, self.new) or overlap(hidden, self.old) else hidden
+
+    def tracks_loss(self, schema: Schema) -> bool:
+        return self._in_place()

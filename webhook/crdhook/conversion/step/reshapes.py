@@ -1,0 +1,98 @@
+"""The declared changes of a value: a table of values, and maps as lists of keyed items."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from crdhook.conversion.step import flow
+from crdhook.conversion.step.ops import CompileContext, Move
+from crdhook.conversion.step.run import Edit
+from crdhook.errors import Unconvertible
+from crdhook.jsontree.paths import ITEMS, Path
+from crdhook.schema.structural import ANY, Schema
+
+
+def _scalar(value: Any) -> object:
+    """A dict key that keeps true apart from 1."""
+    return (type(value) is bool, value) if isinstance(value, str | int | float) else None
+
+
+@dataclass
+class Values(Move):
+    pairs: list[tuple[Any, Any]] = field(default_factory=list)
+    """Older and newer values."""
+
+    def _directed(self, context: CompileContext, staying: set[object]) -> Move:
+        pairs = self.pairs if context.up else [(new, old) for old, new in reversed(self.pairs)]
+        table = {_scalar(old): new for old, new in pairs if _scalar(old) not in staying}
+
+        def reshape(node: Schema, *_: object) -> Schema:
+            fits = all(map(node.admits, table.values()))
+            return node if fits else replace(flow.opaque(self.rule), nullable=node.nullable)
+
+        return Move(self.rule, self.old, self.new, lambda value: table.get(_scalar(value), value), reshape)
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        return self._directed(context, set()).flow(schema, context)
+
+    def compile(self, context: CompileContext) -> Edit:
+        older = None if context.up else context.destination(self.new)
+        listed = {_scalar(value) for value in older.openapi.get("enum", ())} if older else set()
+        # A value that means something else in the older version, as in a swap, cannot stay.
+        remapped = {_scalar(old) for old, new in self.pairs if _scalar(old) != _scalar(new)}
+        return self._directed(context, listed - remapped).compile(context)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    rule: str
+    key: str
+    value: str | None
+
+    def ops(self, path: Path) -> tuple[Move, Move]:
+        return (
+            Move(self.rule, path, path, self._to_list, self._list_schema),
+            Move(self.rule, path, path, self._to_map, self._map_schema),
+        )
+
+    # An entry or item that has no form on the other side is left out, and so goes to the stash.
+
+    def _to_list(self, entries: Any) -> list[Any]:
+        if type(entries) is not dict:
+            raise Unconvertible("must be a map")
+        if self.value is not None:
+            return [{self.key: key, self.value: entries[key]} for key in sorted(entries)]
+        return [entries[key] | {self.key: key} for key in sorted(entries) if type(entries[key]) is dict]
+
+    def _to_map(self, items: Any) -> dict[str, Any]:
+        if type(items) is not list:
+            raise Unconvertible("must be a list")
+        keyed = [item for item in items if type(item) is dict and type(item.get(self.key)) is str]
+        if self.value is not None:
+            return {item[self.key]: item[self.value] for item in keyed if self.value in item}
+        return {item[self.key]: {name: value for name, value in item.items() if name != self.key} for item in keyed}
+
+    def _list_schema(self, node: Schema, path: Path, context: CompileContext) -> Schema:
+        values = node.values or (ANY if node.preserve else None)
+        if values is None or (self.value is None and values.type not in ("object", "any")):
+            wanted = "a map" if self.value else "a map of objects"
+            context.faults.append(f"{self.rule} needs {wanted} in {context.source}; use transform() for other shapes")
+            return flow.opaque(self.rule)
+        item = values if self.value is None else Schema("object", {self.value: values})
+        item = replace(item, properties={**item.properties, self.key: Schema("string")})
+        return Schema("array", items=item, keys=(self.key,), nullable=node.nullable)
+
+    def _map_schema(self, node: Schema, path: Path, context: CompileContext) -> Schema:
+        item = node.items
+        needed = [name for name in (self.key, self.value) if name is not None]
+        if item is None or not all(map(item.child, needed)):
+            context.faults.append(
+                f"{self.rule} needs a list whose items have {' and '.join(needed)} in {context.source}; "
+                "name those fields with key= and value="
+            )
+            return flow.opaque(self.rule)
+        others = {name: child for name, child in item.properties.items() if name not in needed}
+        if self.value is None:
+            return Schema("object", values=replace(item, properties=others), nullable=node.nullable)
+        for name, child in others.items():
+            context.lost += flow.leftovers(child, context.origin((*path, ITEMS, name)))
+        return Schema("object", values=item.child(self.value), nullable=node.nullable)

@@ -1,0 +1,62 @@
+"""Names and paths that every command must agree on."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from crdhook.errors import CrdhookError
+from crdhook.jsontree.values import Object, member
+
+FIELD_MANAGER = "crdhook"
+DETACHED = "crdhook/detached"
+"""A CRD with this annotation set to "true" is left alone by replicas, and so are its webhook configurations."""
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+MUTATING = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+
+_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+def is_detached(crd: Object | None) -> bool:
+    return bool(member(crd, "metadata", "annotations", DETACHED) == "true")
+
+
+@dataclass(frozen=True)
+class Service:
+    namespace: str
+    name: str
+    port: int = 443
+
+    def __post_init__(self) -> None:
+        for label in (self.namespace, self.name):
+            if not _LABEL.fullmatch(label):
+                raise CrdhookError(f"{label!r} is not a valid name: use up to 63 lower-case letters, digits and '-'")
+        if not 0 < self.port < 65536:
+            raise CrdhookError(f"{self.port} is not a port: use 1 to 65535")
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"([^/]+)/([^:]+)(?::([0-9]{1,9}))?", text)
+        if not match:
+            raise CrdhookError(f"{text!r} is not NAMESPACE/NAME or NAMESPACE/NAME:PORT")
+        return cls(match[1], match[2], int(match[3] or 443))
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def host(self) -> str:
+        """The name that the API server looks for in the certificate."""
+        return f"{self.name}.{self.namespace}.svc"
+
+    @property
+    def secret(self) -> str:
+        return f"{self.name}-tls"
+
+    def collection(self, plural: str) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/{plural}"
+
+    def is_target_of(self, client_config: Object | None) -> bool:
+        reference = member(client_config, "service")
+        return (member(reference, "namespace"), member(reference, "name")) == (self.namespace, self.name)

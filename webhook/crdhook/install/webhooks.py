@@ -1,0 +1,113 @@
+"""The conversion stanza and the webhook configurations, the same for `register`, `manifests` and `serve`."""
+
+import base64
+from dataclasses import dataclass
+
+from crdhook.install.names import MUTATING, VALIDATING, Service
+from crdhook.install.selector import parse_selector
+from crdhook.jsontree.values import Object, clone
+from crdhook.resource import Kind
+
+ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
+"""The server's route for each collection of configurations."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How the API server calls the admission webhooks."""
+
+    failure: str = "Fail"
+    timeout: int = 10
+    namespace_selector: str = ""
+    """In kubectl's syntax."""
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where the API server finds the server: a Service or a base URL, and the CAs to trust there."""
+
+    target: Service | str
+    ca_bundle: bytes | None = None
+
+    def client_config(self, route: str) -> Object:
+        config: Object
+        if isinstance(to := self.target, Service):
+            config = {"service": {"namespace": to.namespace, "name": to.name, "path": f"/{route}", "port": to.port}}
+        else:
+            config = {"url": f"{to.rstrip('/')}/{route}"}
+        if self.ca_bundle:
+            config["caBundle"] = base64.b64encode(self.ca_bundle).decode()
+        return config
+
+    def client_config_patch(self, route: str) -> Object:
+        """A clientConfig may hold a url or a service, so a merge patch must clear the other."""
+        return {**self.client_config(route), "url" if isinstance(self.target, Service) else "service": None}
+
+
+def needs_conversion(kind: Kind) -> bool:
+    return len(kind.definition.versions) > 1
+
+
+def conversion(client_config: Object) -> Object:
+    return {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client_config}}
+
+
+def conversion_patch(address: Address) -> Object:
+    """The merge patch that points an existing CRD at the address."""
+    return {"spec": {"conversion": conversion(address.client_config_patch("convert"))}}
+
+
+def wired_crd(kind: Kind, address: Address) -> Object:
+    crd: Object = clone(kind.definition.crd)
+    crd.pop("status", None)
+    crd["spec"].pop("conversion", None)
+    if needs_conversion(kind):
+        crd["spec"]["conversion"] = conversion(address.client_config("convert"))
+    return crd
+
+
+def configuration(kind: Kind, collection: str, address: Address, policy: Policy) -> Object | None:
+    """The kind's configuration in MUTATING or VALIDATING, or None where it needs none."""
+    mutating = collection == MUTATING
+    rules = _rules(kind, kind.admission.mutates() if mutating else kind.admission.validates())
+    if not rules:
+        return None
+    # Defaults are spelled out, or kubectl and GitOps tools would see a difference on every apply.
+    webhook = {
+        "name": webhook_name(kind, collection),
+        "admissionReviewVersions": ["v1"],
+        "clientConfig": address.client_config(ROUTES[collection]),
+        "failurePolicy": policy.failure,
+        "matchPolicy": "Equivalent",
+        **({"namespaceSelector": parse_selector(policy.namespace_selector)} if policy.namespace_selector else {}),
+        **({"reinvocationPolicy": "IfNeeded"} if mutating else {}),
+        "rules": rules,
+        "sideEffects": "None",
+        "timeoutSeconds": policy.timeout,
+    }
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": f"{'Mutating' if mutating else 'Validating'}WebhookConfiguration",
+        "metadata": {"name": kind.definition.name},
+        "webhooks": [webhook],
+    }
+
+
+def webhook_name(kind: Kind, collection: str) -> str:
+    return f"{ROUTES[collection]}.{kind.definition.name}"
+
+
+def _rules(kind: Kind, operations: dict[str, list[str]]) -> list[Object]:
+    definition = kind.definition
+    served = [definition.versions[name] for name in definition.served]
+    rules = [
+        {
+            "apiGroups": [definition.group],
+            "apiVersions": [version.name for version in served if subresource != "scale" or version.replicas],
+            "operations": list(verbs),
+            "resources": [f"{definition.plural}/{subresource}".rstrip("/")],
+            "scope": "*",
+        }
+        for subresource, verbs in sorted(operations.items())
+    ]
+    return [rule for rule in rules if rule["apiVersions"] and rule["operations"]]

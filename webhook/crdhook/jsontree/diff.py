@@ -1,0 +1,29 @@
+"""Where JSON values differ."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from crdhook.jsontree.paths import Path, get
+from crdhook.jsontree.values import MISSING, same
+
+
+def unlike_both(got: Any, first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
+    """The paths at which `got` agrees with neither of the others."""
+    if same(got, first) or same(got, second):
+        return
+    alike = [other for other in (first, second) if type(other) is type(got)]
+    if type(got) is dict and alike:
+        keys: Any = {key: None for node in (got, *alike) for key in node}
+    elif type(got) is list and any(len(other) == len(got) for other in alike):
+        # A list of another length says nothing about any one item, but an absent list lacks all of their fields.
+        aligned = next(other for other in alike if len(other) == len(got))
+        first, second = (
+            other if other is MISSING or (type(other) is list and len(other) == len(got)) else aligned
+            for other in (first, second)
+        )
+        keys = range(len(got))
+    else:
+        yield path
+        return
+    for key in keys:
+        yield from unlike_both(get(got, (key,)), get(first, (key,)), get(second, (key,)), (*path, key))

@@ -1,0 +1,67 @@
+"""Copy-on-write edits of JSON. What an edit leaves alone is shared, so comparing results is cheap."""
+
+from typing import Any
+
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import MISSING, Object
+
+
+def without(node: Any, keys: Path) -> Any:
+    """Remove a value that is present, and the parents that this empties. MISSING if nothing is left."""
+    if not keys:
+        return MISSING
+    child = without(node[keys[0]], keys[1:])
+    if child is not MISSING:
+        return node | {keys[0]: child}
+    return {key: value for key, value in node.items() if key != keys[0]} or MISSING
+
+
+def put(node: Any, keys: Path, value: Any) -> Any:
+    """Set a value, making parents. Where a parent is not an object, the value is left out."""
+    if not keys:
+        return value
+    if node is MISSING or node is None:
+        node = {}
+    if type(node) is not dict:
+        return node
+    return node | {keys[0]: put(node.get(keys[0], MISSING), keys[1:], value)}
+
+
+class Draft:
+    """Many edits of one object, copying each container once."""
+
+    def __init__(self, obj: Object) -> None:
+        self.root = obj.copy()
+        # Holds the copies themselves, since the id of one that was freed would be used again.
+        self._own: dict[int, Any] = {}
+
+    def open(self, path: Path) -> Any:
+        """The container at the path, ours to change, with missing and null objects made. None if one is in the way."""
+        node: Any = self.root
+        for segment in path:
+            if type(node) is dict and type(segment) is str:
+                child = {} if node.get(segment) is None else node[segment]
+            elif type(node) is list and type(segment) is int and segment < len(node):
+                child = node[segment]
+            else:
+                return None
+            if type(child) is not dict and type(child) is not list:
+                return None
+            if id(child) not in self._own:
+                child = node[segment] = child.copy()
+                self._own[id(child)] = child
+            node = child
+        return node
+
+    def set(self, path: Path, value: Any) -> None:
+        """Set a value, or remove a field by setting it to MISSING."""
+        if id(value) in self._own:
+            self._own = {}  # it is about to be in two places, so a later edit must copy it again
+        parent, key = self.open(path[:-1]), path[-1]
+        if type(parent) is dict and type(key) is str:
+            if value is MISSING:
+                parent.pop(key, None)
+            else:
+                parent[key] = value
+        elif type(parent) is list and type(key) is int and key < len(parent) and value is not MISSING:
+            parent[key] = value

@@ -1,0 +1,126 @@
+"""Dotted paths: `a.b`, `a[*].b`, `a.*.b`, `a["x.y/z"]`, and `a[3].b` for one item."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from typing import Any, Final
+
+from crdhook.errors import DefinitionError
+from crdhook.jsontree.values import MISSING
+
+
+class Wildcard(Enum):
+    ITEMS = "[*]"
+    VALUES = "*"
+
+
+ITEMS: Final = Wildcard.ITEMS
+VALUES: Final = Wildcard.VALUES
+
+Segment = str | int | Wildcard
+Path = tuple[Segment, ...]
+
+_NAME = r'[^.\[\]"*\s]+'
+_SEGMENT = re.compile(rf'\.(?P<name>{_NAME})|\.\*|\[\*\]|\[(?P<index>[0-9]{{1,9}})\]|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]')
+_PLAIN = re.compile(_NAME)
+
+
+def parse(text: str) -> Path:
+    rest = text if text.startswith("[") else f".{text}"
+    segments: list[Segment] = []
+    position = 0
+    while position < len(rest):
+        found = _SEGMENT.match(rest, position)
+        segment = _segment(found) if found else None
+        if found is None or segment is None:
+            raise DefinitionError(f'{text!r} is not a path: write a.b, a[*].b, a.*.b or a["x.y/z"]')
+        segments.append(segment)
+        position = found.end()
+    return tuple(segments)
+
+
+def _segment(found: re.Match[str]) -> Segment | None:
+    if found["quoted"]:
+        try:
+            return str(json.loads(found["quoted"]))
+        except ValueError:
+            return None
+    if found["index"]:
+        return int(found["index"])
+    return found["name"] or (ITEMS if found[0] == "[*]" else VALUES)
+
+
+def show(path: Iterable[Segment]) -> str:
+    """The inverse of `parse`."""
+    text = ""
+    for segment in path:
+        if segment is ITEMS or segment is VALUES:
+            text += "[*]" if segment is ITEMS else ".*"
+        elif isinstance(segment, str) and _PLAIN.fullmatch(segment) and segment.isprintable():
+            text += f".{segment}"
+        else:
+            text += f"[{json.dumps(segment, ensure_ascii=not str(segment).isprintable())}]"
+    return text.removeprefix(".")
+
+
+def _meets(left: Segment, right: Segment) -> bool:
+    if left == right:
+        return True
+    if left is ITEMS or right is ITEMS:
+        return type(left) is int or type(right) is int
+    return (left is VALUES and type(right) is str) or (right is VALUES and type(left) is str)
+
+
+def overlap(left: Path, right: Path) -> bool:
+    """Whether one path is at or below the other. A wildcard matches any item or key."""
+    return all(map(_meets, left, right))
+
+
+def under(path: Path, prefix: Path) -> bool:
+    return len(path) >= len(prefix) and overlap(path, prefix)
+
+
+def common(left: Path, right: Path) -> Path:
+    length = 0
+    while length < min(len(left), len(right)) and left[length] == right[length]:
+        length += 1
+    return left[:length]
+
+
+def rebase(path: Path, old: Path, new: Path) -> Path:
+    """Replace the prefix `old` with `new`, keeping the items and keys that their wildcards stand for."""
+    bound = [actual for actual, segment in zip(path, old, strict=False) if isinstance(segment, Wildcard)]
+    return bind(new, bound) + path[len(old) :]
+
+
+def bind(pattern: Path, bound: Iterable[Segment]) -> Path:
+    """Fill the wildcards from left to right."""
+    values = iter(bound)
+    return tuple(next(values, segment) if isinstance(segment, Wildcard) else segment for segment in pattern)
+
+
+def get(node: Any, path: Iterable[Segment]) -> Any:
+    """The value at a path without wildcards, or MISSING."""
+    for segment in path:
+        if type(node) is dict:
+            node = node.get(segment, MISSING)
+        elif type(node) is list and type(segment) is int and 0 <= segment < len(node):
+            node = node[segment]
+        else:
+            return MISSING
+    return node
+
+
+def find(node: Any, pattern: Path, at: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every value that the pattern matches, with its own path."""
+    for depth, segment in enumerate(pattern):
+        if isinstance(segment, Wildcard):
+            if type(node) is (list if segment is ITEMS else dict):
+                for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+                    yield from find(child, pattern[depth + 1 :], (*at, *pattern[:depth], key))
+            return
+        node = get(node, (segment,))
+        if node is MISSING:
+            return
+    yield at + pattern, node

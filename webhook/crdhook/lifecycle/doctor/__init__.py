@@ -1,0 +1,1 @@
+"""`crdhook doctor`: why the API server cannot use the webhook."""

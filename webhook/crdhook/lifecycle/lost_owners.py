@@ -1,0 +1,61 @@
+"""When conversion fails during a patch's bookkeeping, the API server accepts the patch and erases managedFields."""
+
+from collections.abc import Callable
+
+from crdhook.cluster.client import ApiError
+from crdhook.errors import CrdhookError
+from crdhook.jsontree.values import Object, encode
+from crdhook.lifecycle.api import Api
+from crdhook.lifecycle.report import name_of
+from crdhook.schema import managed_fields
+
+
+class ConversionDown(CrdhookError):
+    """Ends the run, since every further write would do harm."""
+
+
+def require_conversion(api: Api, objects: list[Object], dry_run: Callable[[Object], Object]) -> None:
+    """Try the write on one object for each other version that these objects' managers use."""
+    samples = {entry["apiVersion"]: obj for obj in objects for entry in managed_fields.entries(obj)}
+    for api_version, obj in samples.items():
+        if api_version != obj["apiVersion"]:
+            try:
+                api.call(lambda: _kept(dry_run(obj)))  # noqa: B023
+            except _Erased:
+                raise ConversionDown(
+                    f"stopped: the API server cannot convert {name_of(obj)} to {api_version}, so a write would "
+                    "erase managedFields. See `crdhook doctor`, and run again"
+                ) from None
+            except ApiError:
+                continue  # that object's own trouble, which its turn will show
+
+
+def restore_owners(api: Api, path: str, entries: list[Object], written: Object) -> Object:
+    """Put back the entries that the write should have kept, if it lost them."""
+    if not entries or managed_fields.entries(written):
+        return written
+
+    def put_back() -> Object:
+        now = api.client.get(path)
+        if managed_fields.entries(now):
+            return now
+        metadata = {"resourceVersion": now["metadata"]["resourceVersion"], "managedFields": entries}
+        return _kept(api.patch(path, {"metadata": metadata}))
+
+    try:
+        return api.call(put_back)
+    except CrdhookError as error:
+        raise ConversionDown(
+            f"stopped: the API server erased the managedFields of {name_of(written)}, and they could not be put back "
+            f"({error}). See `crdhook doctor`. They were: {encode(entries).decode()}"
+        ) from error
+
+
+class _Erased(ApiError):
+    """Counts as a server error, so that it is retried."""
+
+
+def _kept(written: Object) -> Object:
+    if not managed_fields.entries(written):
+        raise _Erased(500, {"message": "conversion is failing"})
+    return written

@@ -1,0 +1,59 @@
+"""Waiting until no write can land in the old storage version any more."""
+
+import base64
+import hashlib
+import time
+from datetime import datetime
+from functools import partial
+
+from crdhook.errors import CrdhookError
+from crdhook.install.names import CRDS
+from crdhook.jsontree.values import Object, member
+from crdhook.lifecycle.api import Api, readable_version
+from crdhook.schema import managed_fields
+from crdhook.schema.definition import Definition
+
+REQUEST_SECONDS = 60
+"""The API server's limit on a request. One that began before the switch is stored in the old version until then."""
+_DISCOVERY_SECONDS = 30
+_CLOCK = "crdhook-clock"
+
+
+def await_discovery(api: Api, live: Definition) -> None:
+    """An API server that has not seen the switch yet would write the old version back."""
+    deadline = time.monotonic() + _DISCOVERY_SECONDS
+    digest = hashlib.sha256(f"{live.group}/{live.storage}/{live.kind}".encode()).digest()
+    wanted = base64.b64encode(digest[:8]).decode()
+    while True:
+        listed = api.call(partial(api.client.find, f"/apis/{live.group}/{readable_version(live)}")) or {}
+        found = (each for each in listed.get("resources", ()) if each["name"] == live.plural)
+        if any(each.get("storageVersionHash", wanted) == wanted for each in found):
+            return
+        if time.monotonic() > deadline:
+            raise CrdhookError(f"the API server does not store {live.name} as {live.storage} yet; try again")
+        time.sleep(0.2)
+
+
+def seconds_since_switch(api: Api, live: Definition) -> float:
+    """A lower bound on how long the CRD's versions have been as they are: 0 if its managedFields do not tell."""
+    owners = [e for e in managed_fields.entries(live.crd) if member(e, "fieldsV1", "f:spec", "f:versions") is not None]
+    if not owners or not all(entry.get("time") for entry in owners):
+        return 0
+    # This machine's clock may be off, so a dry run has the API server stamp an entry with its own.
+    body = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": live.name},
+    }
+    body["status"] = {"conditions": [{"type": "Clock", "status": "True"}]}  # an apply that changes nothing has no time
+    query = {"dryRun": "All", "fieldManager": _CLOCK, "force": "true"}
+    tried = api.call(partial(api.client.patch, f"{CRDS}/{live.name}/status", body, "apply", query))
+    now = [
+        _time(entry) for entry in managed_fields.entries(tried) if entry.get("manager") == _CLOCK and entry.get("time")
+    ]
+    # Both times are cut to whole seconds.
+    return max(0, now[0] - max(map(_time, owners)) - 1) if now else 0
+
+
+def _time(entry: Object) -> float:
+    return datetime.fromisoformat(entry["time"]).timestamp()

@@ -1,0 +1,1 @@
+"""From pydantic models to a CRD, and from JSON to model instances."""

@@ -1,0 +1,158 @@
+"""Model instances for checks and mutators, and their edits as JSON again.
+
+Nothing is validated: the schema is the API server's job, and a stored object may predate it. A required field that is
+absent is None, and a value of the wrong type is passed as it is.
+"""
+
+from collections import abc
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, TypeAdapter
+
+from crdhook.jsontree.values import MISSING, Object, clone
+from crdhook.models.translate import members_of, to_wire, wire_name
+
+Built = dict[int, tuple[Any, Any]]
+"""The instances made so far, by the id of their JSON, each with that JSON."""
+_Build = Callable[[Any, Built], Any]
+# BaseModel's slots, set directly: `model_construct` takes several times as long.
+_set_values, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)
+
+
+class Layout:
+    """How one model class maps to JSON."""
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        self.model = model
+        fields = model.model_fields
+        self.wire = {name: wire_name(name, field) for name, field in fields.items()}
+        self.fields: dict[str, tuple[str, _Build | None]]
+        self.fields = {self.wire[name]: (name, _builder(field.annotation)) for name, field in fields.items()}
+        self._open = model.model_config.get("extra") == "allow"
+        self._post_init = bool(model.__pydantic_post_init__)
+        self._blank: Object = dict.fromkeys(fields)
+        self._fresh: list[tuple[str, Callable[[], Any]]] = []
+        for name, field in fields.items():
+            if field.default_factory in (list, dict):
+                self._fresh.append((name, field.default_factory))
+            elif field.default is None or isinstance(field.default, str | int | float):
+                self._blank[name] = field.default
+            elif not field.is_required():
+                self._fresh.append((name, lambda name=name: self.default(name)))  # type: ignore[misc]
+
+    def default(self, name: str) -> Any:
+        field = self.model.model_fields[name]
+        return None if field.is_required() else field.get_default(call_default_factory=True, validated_data={})
+
+    def build(self, data: Any, built: Built) -> Any:
+        if type(data) is not dict:
+            return data
+        # Versions share most of their JSON and often their nested models.
+        if (known := built.get(id(data))) and type(known[0]) is self.model:
+            return known[0]
+        values, given, fields = self._blank.copy(), set(), self.fields
+        for key, value in data.items():
+            if key in fields and value is not None:
+                name, build = fields[key]
+                values[name] = value if build is None else build(value, built)
+                given.add(name)
+        for name, make in self._fresh:
+            if name not in given:
+                values[name] = make()
+        instance = object.__new__(self.model)
+        extra = clone({key: value for key, value in data.items() if key not in fields}) if self._open else None
+        _set_values(instance, values)
+        _set_given(instance, given)
+        _set_extra(instance, extra)
+        _set_private(instance, None)
+        if self._post_init:
+            instance.model_post_init(None)
+        built[id(data)] = instance, data
+        return instance
+
+
+layout_of: Callable[[Any], Layout] = cache(Layout)
+
+
+def _builder(annotation: Any) -> _Build | None:
+    """None where JSON is already the right Python value."""
+    members = [member for member in members_of(annotation)[0] if member is not NoneType]
+    if all(member in (str, int, float, bool) or get_origin(member) is Literal for member in members):
+        return None
+    origin, arguments = get_origin(members[0]) or members[0], get_args(members[0])
+    if len(members) > 1 or origin in (Any, object):
+        return lambda value, _: clone(value)
+    if issubclass(origin, BaseModel):
+        return layout_of(origin).build
+    if issubclass(origin, abc.Mapping):
+        return _mapping(_builder(arguments[1] if arguments else Any))
+    if issubclass(origin, abc.Collection) and not issubclass(origin, str):
+        container = origin if origin in (set, frozenset, tuple) else list
+        return _collection(container, _builder(arguments[0] if arguments else Any))
+    parse = TypeAdapter(origin).validator.validate_python
+
+    def scalar(value: Any, _: Built) -> Any:
+        try:
+            return parse(value)
+        except ValueError:
+            return value
+
+    return scalar
+
+
+def _mapping(build: _Build | None) -> _Build:
+    def mapping(value: Any, built: Built) -> Any:
+        if type(value) is not dict:
+            return value
+        return {key: build(child, built) for key, child in value.items()} if build else value.copy()
+
+    return mapping
+
+
+def _collection(container: Any, build: _Build | None) -> _Build:
+    def collection(value: Any, built: Built) -> Any:
+        if type(value) is not list:
+            return value
+        items = [build(item, built) for item in value] if build else value.copy()
+        if container is not list:
+            with suppress(TypeError):  # unhashable items stay in a list
+                return container(items)
+        return items
+
+    return collection
+
+
+def dump(value: Any, origins: dict[int, Object]) -> Any:
+    """JSON for an edited value. `origins` holds the JSON that each instance was built from, by the instance's id.
+
+    Fields that were not edited keep their JSON, so unknown ones survive and defaults are not written.
+    """
+    if isinstance(value, abc.Mapping):
+        return {to_wire(key): dump(child, origins) for key, child in value.items()}
+    if isinstance(value, list | tuple):
+        return [dump(item, origins) for item in value]
+    if not isinstance(value, BaseModel):
+        return to_wire(value)
+    layout, data = layout_of(type(value)), dict(origins.get(id(value), {}))
+    if value.model_extra is not None:
+        data = {key: child for key, child in data.items() if key in layout.fields} | dump(value.model_extra, origins)
+    for key, (name, build) in layout.fields.items():
+        now, raw = getattr(value, name), data.get(key)
+        if raw is None:
+            was = MISSING if name in value.model_fields_set and now is not None else layout.default(name)
+        else:
+            was = build(raw, {}) if build else raw
+        if now == was and isinstance(now, bool) == isinstance(was, bool):
+            continue
+        if now is None:
+            data.pop(key, None)
+        else:
+            data[key] = dump(now, origins)
+    return data

@@ -1,0 +1,253 @@
+"""From pydantic models to a structural OpenAPI schema.
+
+Pydantic's own JSON Schema uses Python's names and much that Kubernetes forbids, so the annotations are read directly.
+"""
+
+import inspect
+import logging
+from collections import abc
+from collections.abc import Iterable
+from datetime import date, datetime
+from enum import Enum
+from ipaddress import IPv4Address, IPv6Address
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from uuid import UUID
+
+from pydantic import BaseModel, JsonValue, PydanticUndefinedAnnotation, RootModel
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticSerializationError, PydanticUndefined, to_jsonable_python
+
+from crdhook.errors import DefinitionError
+from crdhook.jsontree.values import Object, clone
+from crdhook.models.keywords import Unsupported, annotate, verify
+from crdhook.models.markers import markers_of
+from crdhook.models.meta import ObjectMeta
+from crdhook.schema.structural import Schema
+
+_log = logging.getLogger(__name__)
+
+_PRESERVE = "x-kubernetes-preserve-unknown-fields"
+_SCALARS: dict[Any, Object] = {
+    str: {"type": "string"},
+    bool: {"type": "boolean"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    datetime: {"type": "string", "format": "date-time"},
+    date: {"type": "string", "format": "date"},
+    UUID: {"type": "string", "format": "uuid"},
+    IPv4Address: {"type": "string", "format": "ipv4"},
+    IPv6Address: {"type": "string", "format": "ipv6"},
+    Any: {_PRESERVE: True},
+    object: {_PRESERVE: True},
+}
+_INSTEAD = {
+    "bytes": 'Annotated[str, Format("byte")], which holds base64',
+    "timedelta": 'Annotated[str, Format("duration")], which holds text such as 1h30m',
+    "Decimal": "float, or crdhook.fields.Quantity",
+    "AnyUrl": 'Annotated[str, Format("uri")]',
+    "HttpUrl": 'Annotated[str, Format("uri")]',
+    "EmailStr": 'Annotated[str, Format("email")]',
+}
+
+
+def wire_name(name: str, field_info: FieldInfo) -> str:
+    """A field's name in JSON: its alias, else its Python name in camelCase. `from_` is `from`."""
+    for alias in (field_info.serialization_alias, field_info.alias, field_info.validation_alias):
+        if isinstance(alias, str):
+            return alias
+    first, *rest = name.split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in rest)
+
+
+def to_wire(value: Any) -> Any:
+    """A default or an enum member as JSON."""
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        given = {wire_name(n, f): getattr(value, n) for n, f in fields.items() if n in value.model_fields_set}
+        return to_wire({key: child for key, child in given.items() if child is not None} | (value.model_extra or {}))
+    if isinstance(value, abc.Mapping):
+        return {to_wire(key): to_wire(child) for key, child in value.items()}
+    if isinstance(value, abc.Set):
+        return sorted(map(to_wire, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [to_wire(item) for item in value]
+    try:
+        return to_jsonable_python(value)
+    except (PydanticSerializationError, ValueError):
+        raise Unsupported(f"{value!r} is not JSON; use a string, number, boolean, list, dict or model") from None
+
+
+def root_schema(model: type[BaseModel]) -> Object:
+    """The openAPIV3Schema of a version."""
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise DefinitionError(f"{model!r} is not a pydantic model; pass the class itself, or Version(TheClass, ...)")
+    try:
+        node = _node(model, (), ())
+    except Unsupported as error:
+        raise DefinitionError(f"{model.__name__}: {error}") from None
+    declared = node.get("properties", {})
+    if declared.get("status", {}).get("type", "object") != "object":
+        raise DefinitionError(f"{model.__name__}.status: must be a model, such as one with a phase and conditions")
+    given = declared.get("metadata", {})
+    if (
+        given.get("type", "object") != "object"
+        or "additionalProperties" in given
+        or given.get("properties", {}).keys() - {"name", "generateName"}
+    ):
+        raise DefinitionError(
+            f"{model.__name__}.metadata: a schema may constrain only name and generateName; "
+            "declare it as crdhook.fields.ObjectMeta, and test the rest in a check"
+        )
+    metadata = {"properties": given["properties"]} if "properties" in given else {}
+    envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"} | metadata}
+    node["properties"] = envelope | {name: child for name, child in declared.items() if name not in envelope}
+    if required := [name for name in node.pop("required", ()) if name not in (*envelope, "status")]:
+        node["required"] = required  # the API server drops status on create, so it cannot be required
+    return node
+
+
+def _node(annotation: Any, metadata: Iterable[Any], parents: tuple[type, ...], *, optional: bool = False) -> Object:
+    """The schema of a type. Where the value is `optional`, None stands for absent; elsewhere, for null."""
+    members, inner = members_of(annotation)
+    kinds = [member for member in members if member is not NoneType]
+    node = _type(kinds[0], parents) if len(kinds) == 1 else _union(kinds, parents)
+    if len(kinds) < len(members) and not optional:
+        node["nullable"] = True
+    annotate(node, [*inner, *metadata])
+    verify(node)
+    if "default" in node:  # the API server runs CEL rules on a default as it stands, without the defaults inside it
+        node["default"] = Schema.read(node).defaulted(node["default"])
+    return node
+
+
+def members_of(annotation: Any) -> tuple[list[Any], list[Any]]:
+    """The alternatives of a type and their metadata, with aliases resolved."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        members, metadata = members_of(arguments[0])
+        return members, [*metadata, *arguments[1:]]
+    if origin in (Union, UnionType):
+        parts = [members_of(argument) for argument in arguments]
+        return [m for members, _ in parts for m in members], [m for _, metadata in parts for m in metadata]
+    if origin is Literal and None in arguments:
+        return [*(Literal[value] for value in arguments if value is not None), NoneType], []
+    if annotation is JsonValue:
+        return [Any], []
+    if type(annotation).__name__ == "TypeAliasType":
+        return members_of(annotation.__value__)
+    if hasattr(annotation, "__supertype__"):
+        return members_of(annotation.__supertype__)
+    return [annotation], []
+
+
+def _union(members: list[Any], parents: tuple[type, ...]) -> Object:
+    if set(members) == {int, str}:
+        return {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
+    if set(members) == {int, float}:
+        return {"type": "number"}
+    nodes = [_type(member, parents) for member in members]
+    if nodes and all("enum" in node for node in nodes):
+        return _enum(value for node in nodes for value in node["enum"])
+    raise Unsupported(
+        "a field has one type, or is int | str; for a choice, use a model with one optional field for each "
+        "alternative and a Cel rule or a check, or use Any"
+    )
+
+
+def _enum(members: Iterable[Any]) -> Object:
+    values = [to_wire(member) for member in members]
+    types = set(map(type, values))
+    if types == {int, str}:
+        return _union([int, str], ()) | {"enum": values}
+    if types not in ({str}, {int}, {bool}, {float}, {int, float}):
+        raise Unsupported("the values of an enum must all be strings, all numbers or all booleans")
+    return _SCALARS[float if float in types else types.pop()] | {"enum": list(dict.fromkeys(values))}
+
+
+def _type(annotation: Any, parents: tuple[type, ...]) -> Object:
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in _SCALARS:
+        return dict(_SCALARS[origin])
+    if origin is Literal:
+        return _enum(arguments)
+    if origin in (dict, abc.Mapping, abc.MutableMapping):
+        key, value = arguments or (str, Any)
+        if _node(key, (), parents) not in (_SCALARS[str], _SCALARS[Any]):
+            raise Unsupported("the keys of a map are plain strings; use dict[str, ...], and a Cel rule to limit them")
+        values = _node(value, (), parents)
+        return {"type": "object"} | (values if values == _SCALARS[Any] else {"additionalProperties": values})
+    if origin in (list, abc.Sequence, abc.MutableSequence, set, frozenset, abc.Set, tuple):
+        return _array(origin, arguments, parents)
+    if isinstance(origin, type) and issubclass(origin, Enum):
+        return _enum(origin)
+    if isinstance(origin, type) and issubclass(origin, RootModel):
+        raise Unsupported(f"{origin.__name__} is a RootModel; use its type directly, or an Annotated alias of it")
+    if isinstance(origin, type) and issubclass(origin, BaseModel):
+        return _model(origin, parents)
+    name = getattr(origin, "__name__", repr(origin))
+    instead = _INSTEAD.get(name, "str, int, float, bool, datetime, an enum, a list, a dict or a pydantic model")
+    raise Unsupported(f"{name} has no form in a CRD; use {instead}")
+
+
+def _array(origin: type, arguments: tuple[Any, ...], parents: tuple[type, ...]) -> Object:
+    items = [_node(argument, (), parents) for argument in arguments or (Any,) if argument is not ...]
+    node: Object = {"type": "array", "items": items[0]}
+    if origin is tuple and arguments and arguments[-1] is not ...:
+        if any(item != items[0] for item in items):
+            raise Unsupported("the items of a list share one type; use a model with a field for each position")
+        node |= {"minItems": len(items), "maxItems": len(items)}
+    if origin in (set, frozenset, abc.Set):
+        node["x-kubernetes-list-type"] = "set"
+    return node
+
+
+def _model(model: type[BaseModel], parents: tuple[type, ...]) -> Object:
+    if model in parents:
+        raise Unsupported(f"{model.__name__} contains itself, which a CRD cannot express; use dict[str, Any] here")
+    if model is ObjectMeta:
+        return _metadata(root=len(parents) == 1)
+    if not model.__pydantic_fields_complete__:
+        try:
+            model.model_rebuild()
+        except PydanticUndefinedAnnotation as error:
+            raise Unsupported(f"{model.__name__} uses {error.name}, which is not defined; define it first") from None
+    validators = model.__pydantic_decorators__
+    for name in (*validators.field_validators, *validators.model_validators):
+        _log.warning("%s.%s is a pydantic validator, which never runs; make it a check", model.__name__, name)
+    node: Object = {"type": "object"}
+    if model.__doc__:
+        node["description"] = inspect.cleandoc(model.__doc__)
+    for name, field in model.model_fields.items():
+        wire = wire_name(name, field)
+        try:
+            if wire in node.setdefault("properties", {}):
+                raise Unsupported(f"another field is also named {wire!r} on the wire; give one an alias")
+            node["properties"][wire] = _field(field, (*parents, model))
+        except Unsupported as error:
+            raise DefinitionError(f"{model.__name__}.{name}: {error}") from None
+        except RecursionError:
+            raise DefinitionError(f"{model.__name__}.{name}: its type alias contains itself; use Any there") from None
+        if field.is_required():
+            node.setdefault("required", []).append(wire)
+    if model.model_config.get("extra") == "allow":
+        node[_PRESERVE] = True
+    extra = model.model_config.get("json_schema_extra")
+    annotate(node, [*markers_of(model), FieldInfo(json_schema_extra=extra)])  # type: ignore[arg-type]
+    return node
+
+
+def _field(field: FieldInfo, parents: tuple[type, ...]) -> Object:
+    metadata: list[Any] = [field]
+    if field.default is not PydanticUndefined and field.default is not None:
+        metadata.append(FieldInfo(json_schema_extra={"default": to_wire(field.default)}))
+    return _node(field.annotation, metadata, parents, optional=not field.is_required())
+
+
+def _metadata(*, root: bool) -> Object:
+    """Below the root, as in a pod template, the API server prunes whatever the schema does not list."""
+    if root:
+        return {"type": "object"}
+    text, texts = _SCALARS[str], {"type": "object", "additionalProperties": _SCALARS[str]}
+    properties = {"name": text, "namespace": text, "labels": texts, "annotations": texts}
+    return {"type": "object", "properties": clone(properties | {"finalizers": {"type": "array", "items": text}})}

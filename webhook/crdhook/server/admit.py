@@ -1,0 +1,258 @@
+"""Answering an AdmissionReview."""
+
+import base64
+import logging
+from collections.abc import Callable
+from functools import cache
+from time import monotonic
+from typing import Literal
+
+from crdhook import metrics
+from crdhook.admission.lossless import losses
+from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.app import App
+from crdhook.conversion.step.calling import is_failure
+from crdhook.errors import CrdhookError
+from crdhook.jsontree import nesting
+from crdhook.jsontree.edit import put
+from crdhook.jsontree.patch import json_patch
+from crdhook.jsontree.values import Object, describe, encode, member
+from crdhook.resource import Kind
+from crdhook.schema.definition import Definition
+from crdhook.server import envelopes
+from crdhook.server.envelopes import Body, Rejected
+from crdhook.server.faults import report, report_always
+from crdhook.server.stuck.naming import Lane, Stuck
+
+ReadObject = Callable[[Definition, str, str, str], Object]
+"""Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
+Webhook = Literal["validate", "mutate"]
+
+_HEAD = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":'
+_MOST_CAUSES = 100
+
+
+class AdmissionCall:
+    """One review. `answer` may block on users' code, so the server runs it on a thread and may give up on it."""
+
+    def __init__(
+        self, app: App, read_object: ReadObject | None, webhook: Webhook, body: Body, timeout: float | None
+    ) -> None:
+        self._began = monotonic()
+        self._app, self._read_object, self._webhook = app, read_object, webhook
+        envelopes.require_few_values((body,))
+        self._body, self._outlined = body, False
+        try:
+            self._request = request = self._decode(body)
+        except envelopes.UNREADABLE as error:
+            raise envelopes.rejection(error, "AdmissionReview") from None
+        obj = request.old_object if request.operation == "DELETE" else request.object
+        if obj is None or (request.operation == "UPDATE" and request.old_object is None):
+            raise Rejected(400, f"the body is not a v1 AdmissionReview: its {request.operation} lacks an object")
+        self._kind = app.find(request.kind.group, request.kind.kind) or app.by_name.get(
+            f"{request.resource.resource}.{request.resource.group}"
+        )
+        self._write = Write(
+            obj,
+            None if request.operation == "CREATE" else request.old_object,
+            request.operation,
+            request.sub_resource,
+            request.user_info.username,
+            request.user_info.groups or (),
+            bool(request.dry_run),
+            request.options.field_manager if request.options else "",
+            request.request_resource.version if request.request_resource else "",
+            None if timeout is None else self._began + timeout,
+        )
+
+    def _decode(self, body: Body) -> envelopes.AdmissionRequest[Object]:
+        try:
+            return envelopes.admission_review(body).request
+        except RecursionError:
+            # It gets a denial, since under failurePolicy Ignore an HTTP error would let the write through.
+            self._outlined = True
+            return envelopes.admission_review(envelopes.outline(body)).request
+
+    @property
+    def uid(self) -> str:
+        return self._request.uid
+
+    @property
+    def object(self) -> Object:
+        return self._write.object
+
+    @property
+    def running(self) -> str:
+        return self._write.running
+
+    @property
+    def lane(self) -> Lane:
+        write = self._write
+        event = f"/{write.subresource}" if write.subresource in ("status", "scale") else write.operation
+        return Lane(self._kind.definition.name if self._kind else metrics.UNKNOWN, f"{self._webhook} {event}")
+
+    def answer(self) -> Verdict:
+        write, kind = self._write, self._kind
+        try:
+            if self._outlined or self._deepens():
+                return self._refuse_deep()
+            if kind is None:
+                known = f"this webhook knows {self._app.summary()}"
+                what = f"{describe(write.object)} of {write.object.get('apiVersion')}"
+                return _refusal("unknown-kind", f"{what} is of an unknown kind; {known}")
+            if self._webhook == "mutate":
+                return Verdict() if write.subresource == "scale" else kind.admission.mutate(write)
+            if write.subresource == "scale" and not kind.admission.checks_updates():
+                before, after = (member(scale, "spec", "replicas") or 0 for scale in (write.old, write.object))
+                return kind.admission.validate_scale(self._request.resource.version, before, after)
+            if write.subresource == "scale" and not self._look_behind_scale(kind):
+                return Verdict()
+            return kind.admission.validate(write)
+        except CrdhookError as error:
+            return _refusal("scale" if write.subresource == "scale" else "unknown-version", str(error))
+        except RecursionError:
+            return self._refuse_deep()
+        except BaseException as error:  # a model's own code may exit too
+            if not is_failure(error):
+                raise
+            return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
+
+    def _deepens(self) -> bool:
+        """Whether the write makes an object that the API server can store, but cannot have converted."""
+        if len(self._body) <= 2 * nesting.MOST_LEVELS:
+            return False
+        return nesting.is_too_deep(encode(self._write.object)) and not nesting.is_too_deep(encode(self._write.old))
+
+    def _refuse_deep(self) -> Verdict:
+        request = envelopes.admission_review(envelopes.outline(self._body)).request
+        obj = nesting.deepest(filter(None, (request.object, request.old_object)))
+        report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
+        return _refusal("nesting", nesting.explain(obj))
+
+    def may_block(self) -> bool:
+        if self._kind is None:
+            return False
+        hooks = self._kind.admission.checks if self._webhook == "validate" else self._kind.admission.mutators
+        return self._write.subresource == "scale" or not all(hook.quick for hook in hooks)
+
+    @staticmethod
+    def give_up(stuck: Stuck) -> Verdict:
+        """A denial, which ratcheting never excuses."""
+        role, _, name = stuck.culprit.partition(" ")
+        source = name if role in ("check", "mutator") else "timeout"
+        return _refusal(source, f"{stuck}; try again, or make it faster")
+
+    def _look_behind_scale(self, kind: Kind) -> bool:
+        """Swap the Scale for the object that it would give. False if it changes nothing."""
+        write, request = self._write, self._request
+        replicas = member(write.object, "spec", "replicas") or 0
+        if replicas == (member(write.old, "spec", "replicas") or 0):
+            return False
+        version = kind.definition.version(request.resource.version)
+        write.running = "reading the object for /scale"
+        try:
+            if version.replicas is None:
+                raise CrdhookError(f"the app's {version.name} has no scale subresource")
+            if self._read_object is None:
+                raise CrdhookError("it has no access to a cluster")
+            write.old = self._read_object(kind.definition, version.name, request.namespace, request.name)
+        except CrdhookError as error:
+            raise CrdhookError(
+                f"a Scale holds only a number, so the webhook must read {kind.definition.kind} {request.name} "
+                f"to check it, and could not: {error}. Fix that, or change the object itself"
+            ) from error
+        write.object = put(write.old, version.replicas, replicas)
+        return True
+
+    def reply(self, verdict: Verdict) -> bytes:
+        try:
+            return self._reply(verdict)
+        except RecursionError:  # from making the patch
+            return self._reply(self._refuse_deep())
+
+    def _reply(self, verdict: Verdict) -> bytes:
+        response: Object = {"uid": self._request.uid, "allowed": not verdict.denials}
+        if verdict.denials:
+            response["status"] = self._status(verdict.denials)
+        elif verdict.object is not None:
+            patch = encode(list(json_patch(self._write.object, verdict.object)))
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
+        if verdict.warnings:
+            # The API server drops a warning that holds a line break or another control character.
+            response["warnings"] = [_printable(str(finding)) for finding in verdict.warnings[:_MOST_CAUSES]]
+        self._record(verdict)
+        return b"%b%b}" % (_HEAD, encode(response))
+
+    def _status(self, denials: list[Cause]) -> Object:
+        """kubectl prints the causes and hides the message; other clients do the reverse."""
+        shown = denials[:_MOST_CAUSES]
+        if len(denials) > len(shown):
+            shown.append(Cause("", f"and {len(denials) - len(shown)} more problems", ""))
+        request = self._request
+        kind = self._kind.definition.kind if self._kind else request.kind.kind
+        causes = [
+            {"reason": "FieldValueInvalid", "field": _printable(f.field) or kind, "message": _printable(f.message)}
+            for f in shown
+        ]
+        name = request.name or str(member(self._write.object, "metadata", "name") or "")
+        return {
+            "status": "Failure",
+            "code": 422,
+            "reason": "Invalid",
+            "message": "; ".join(_printable(str(finding)) for finding in shown),
+            "details": {"group": request.resource.group, "kind": kind, "name": name, "causes": causes},
+        }
+
+    def _record(self, verdict: Verdict) -> None:
+        write, kind, uid = self._write, self._kind, self._request.uid
+        resource = kind.definition.name if kind else metrics.UNKNOWN
+        count, observe = _instruments(write.operation, resource, self._webhook)
+        observe(monotonic() - self._began)
+        # A write that passes both webhooks counts once.
+        if self._webhook == "validate" or verdict.denials or not (kind and kind.admission.sees(write)):
+            count()
+        for event in verdict.events:
+            if event.kind in (
+                "moved",
+                "replaced",
+                "dropped",
+                "corrupt",
+            ):  # the conversion that follows will not meet these
+                metrics.STASH_EVENTS.labels(resource, event.kind).inc()
+        if not (verdict.denials or verdict.warnings or verdict.excused):
+            return
+        name, checks = describe(write.object), sorted({finding.source for finding in verdict.denials})
+        for check in checks:
+            metrics.DENIALS.labels(resource, check).inc()
+        for check in {finding.source for finding in verdict.excused}:
+            metrics.EXCUSED.labels(resource, check).inc()
+        if checks:
+            report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
+        lost = [finding.field for finding in verdict.warnings if finding.source == losses.SOURCE]
+        if lost and not (checks or write.dry_run):
+            report_always(
+                logging.WARNING, "a write dropped hidden data", uid, name, field=", ".join(lost[:_MOST_CAUSES])
+            )
+        for finding in (*verdict.denials, *verdict.warnings, *verdict.excused):
+            if finding.error:
+                report(logging.ERROR, "a check or mutator raised", uid, name, finding.error, check=finding.source)
+
+
+@cache
+def _instruments(operation: str, resource: str, webhook: str) -> tuple[Callable[[], None], Callable[[float], None]]:
+    labels = operation.lower(), resource
+    return metrics.OPERATIONS.labels(*labels).inc, metrics.OPERATION_LATENCY.labels(*labels, webhook).observe
+
+
+def _refusal(source: str, message: str, error: BaseException | None = None) -> Verdict:
+    return Verdict([Cause("", message, source, error)])
+
+
+def _printable(text: str) -> str:
+    """One line that cannot drive the terminal that kubectl prints it to."""
+    text = text if len(text) <= 2048 else f"{text[:2045]}..."
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+    )

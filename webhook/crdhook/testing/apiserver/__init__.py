@@ -1,0 +1,1 @@
+"""A real API server on loopback, for tests."""

@@ -1,0 +1,175 @@
+"""A real etcd and kube-apiserver on loopback, with apps served and registered behind it."""
+
+import base64
+import http.client
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from crdhook.cluster.client import PATCH_TYPES, ApiClient, ApiError, PatchType
+from crdhook.errors import CrdhookError
+from crdhook.install.names import CRDS, MUTATING, VALIDATING
+from crdhook.jsontree.values import Object
+from crdhook.testing.apiserver.control_plane import ControlPlane, wait_for, write_kubeconfig
+from crdhook.testing.apiserver.server import CRDHOOK, Server
+from crdhook.testing.apiserver.sync import await_admission, await_served
+
+
+class Response(NamedTuple):
+    status: int
+    body: Object
+
+
+class Cluster:
+    """Starts in `with Cluster() as cluster`, and leaves no process or file behind."""
+
+    kubeconfig: Path
+    """An administrator's kubeconfig."""
+    etcd: str
+    """etcd's client URL."""
+
+    def __enter__(self) -> Self:
+        self._folder = Path(tempfile.mkdtemp(prefix="crdhook-cluster-"))
+        self._servers: list[Server] = []
+        try:
+            self._control = control = ControlPlane(self._folder)
+            self.etcd = control.etcd
+            user = {"token": control.token}
+            self.kubeconfig = write_kubeconfig(self._folder / "kubeconfig", control.url, control.ca_file, user)
+            self._client = ApiClient(str(self.kubeconfig))
+            control.start_etcd()
+            self._start_api_server()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for server in self._servers:
+            server.stop()
+        if hasattr(self, "_control"):
+            self._control.stop()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def kubectl(self, *args: str, stdin: Any = None, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Run kubectl. `stdin` is text, or an object to send as JSON. With `check`, a failure raises its stderr."""
+        text = stdin if stdin is None or isinstance(stdin, str) else json.dumps(stdin)
+        return self._run([self._control.programs["kubectl"], *args], text, check)
+
+    def crdhook(self, *args: str, stdin: str | None = None, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Run a crdhook command against this cluster."""
+        return self._run([*CRDHOOK, *args], stdin, check)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        patch: PatchType = "merge",
+        query: Mapping[str, str | int | None] | None = None,
+        check: bool = True,
+    ) -> Response:
+        """One JSON request, much faster than kubectl. Writes belong to the field manager `test` unless told."""
+        query = {"fieldManager": None if method in ("GET", "DELETE") else "test", **(query or {})}
+        try:
+            headers = {"Content-Type": PATCH_TYPES[patch]} if method == "PATCH" else None
+            return Response(*self._client.exchange(method, path, body, query, headers))
+        except ApiError as error:
+            if check:
+                raise
+            return Response(error.status, error.body)
+
+    def serve(self, app: str | os.PathLike[str] = "conversions", *args: str) -> Server:
+        """Start `crdhook serve`, with more flags if given, and register nothing."""
+        folder = Path(tempfile.mkdtemp(prefix="serve-", dir=self._folder))
+        self._servers.append(server := Server(app, folder, [f"--kubeconfig={self.kubeconfig}", *args]))
+        return server
+
+    def install(self, app: str | os.PathLike[str] = "conversions", *args: str, upgrade: bool = False) -> Server:
+        """Serve and register an app, and return once conversion and admission are in effect.
+
+        CRDs of the same names are removed first, objects and all. With `upgrade` they stay, and get the app's versions.
+        """
+        server = self.serve(app, *args)
+        if not upgrade:
+            self.remove(*server.crds)
+        self.crdhook("register", f"--app={server.app}", f"--url={server.url}", f"--ca-file={server.ca_file}")
+        if upgrade:
+            printed = json.loads(self.crdhook("manifests", f"--app={server.app}", "--only=crds", "-ojson").stdout)
+            for crd in printed.get("items", [printed]):
+                self._client.patch(f"{CRDS}/{crd['metadata']['name']}", {"spec": {"versions": crd["spec"]["versions"]}})
+        self.settle(*server.crds)
+        return server
+
+    @contextmanager
+    def installed(self, app: str | os.PathLike[str] = "conversions", *args: str) -> Iterator[Server]:
+        """`install` for the length of a `with` block."""
+        with self.install(app, *args) as server:
+            try:
+                yield server
+            finally:
+                self.remove(*server.crds)
+
+    def settle(self, *crds: str) -> None:
+        """Wait until the API server acts on these CRDs, and on all webhook configurations, as they are now."""
+        for name in crds:
+            await_served(self._client, name)
+        for collection in (MUTATING, VALIDATING):
+            await_admission(self._client, collection)
+        shutil.rmtree(self._folder / "cache", ignore_errors=True)
+
+    def clear(self, *crds: str) -> None:
+        """Delete these CRDs' objects straight from etcd, so that no finalizer or webhook can object."""
+        for name in crds:
+            plural, _, group = name.partition(".")
+            prefix = f"/registry/{group}/{plural}".encode()
+            keys = {"key": prefix + b"/", "range_end": prefix + b"0"}  # "0" follows "/"
+            body = json.dumps({field: base64.b64encode(key).decode() for field, key in keys.items()})
+            with closing(http.client.HTTPConnection(self.etcd.removeprefix("http://"), timeout=30)) as etcd:
+                etcd.request("POST", "/v3/kv/deleterange", body)
+                if (response := etcd.getresponse()).status != 200:
+                    raise CrdhookError(f"etcd did not delete the objects of {name}: {response.read()!r}")
+
+    def remove(self, *crds: str) -> None:
+        """Delete these CRDs with their objects and webhook configurations, whatever state they are in."""
+        found = False
+        for name in crds:
+            for collection in (MUTATING, VALIDATING):
+                found |= self.request("DELETE", f"{collection}/{name}", check=False).status == 200
+            self.clear(name)
+            if self.request("DELETE", path := f"{CRDS}/{name}", check=False).status == 200:
+                found = True
+                wait_for(partial(self._finalize, path), f"the CRD {name} to go")
+        if found:
+            self.settle()
+
+    def reset(self) -> None:
+        """Stop every server, and remove every CRD and webhook configuration."""
+        while self._servers:
+            self._servers.pop().stop()
+        lists = (self._client.get(collection)["items"] for collection in (CRDS, MUTATING, VALIDATING))
+        self.remove(*{item["metadata"]["name"] for items in lists for item in items})
+
+    def _finalize(self, path: str) -> bool:
+        """The objects are gone, so the CRD need not wait for a clean-up that a dead webhook could block."""
+        return self.request("PATCH", path, {"metadata": {"finalizers": None}}, check=False).status == 404
+
+    def _start_api_server(self) -> None:
+        self._control.start_api_server()
+        wait_for(self._control.is_ready, "kube-apiserver", 180)
+        wait_for(lambda: self._client.find("/api/v1/namespaces/default"), "the default namespace")
+
+    def _run(self, command: list[str], stdin: str | None, check: bool) -> subprocess.CompletedProcess[str]:
+        environment = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(self._folder / "cache")}
+        done = subprocess.run(command, input=stdin or "", env=environment, capture_output=True, text=True, timeout=300)
+        if check and done.returncode:
+            raise CrdhookError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
+        return done

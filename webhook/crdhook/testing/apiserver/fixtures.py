@@ -1,0 +1,80 @@
+"""pytest fixtures for tests against a real API server. Nothing heavy is imported until a test asks for one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from crdhook.testing.apiserver.cluster import Cluster
+    from crdhook.testing.apiserver.server import Server
+
+__all__ = ["_crdhook_installs", "api_server", "cluster", "cluster_app", "cluster_server", "empty_cluster"]
+
+
+@pytest.fixture(scope="session")
+def api_server() -> Iterator[Cluster]:
+    """One etcd and kube-apiserver for the whole run, holding whatever earlier tests left."""
+    from crdhook.testing.apiserver.cluster import Cluster
+    from crdhook.testing.apiserver.control_plane import MissingPrograms, find_programs
+
+    try:
+        find_programs()
+    except MissingPrograms as error:
+        if os.environ.get("CI"):
+            pytest.fail(str(error), pytrace=False)
+        pytest.skip(str(error))
+    with Cluster() as started:
+        yield started
+
+
+@pytest.fixture
+def empty_cluster(api_server: Cluster) -> Iterator[Cluster]:
+    """The API server with no CRDs, webhook configurations or servers, before the test and after it."""
+    api_server.reset()
+    yield api_server
+    api_server.reset()
+
+
+@pytest.fixture
+def cluster_app(request: pytest.FixtureRequest) -> str | os.PathLike[str]:
+    """The app that `cluster` serves: `conversions` in pytest's root folder. Override this to name another."""
+    folder = request.config.rootpath / "conversions"
+    return folder if folder.exists() else "conversions"
+
+
+@pytest.fixture(scope="session")
+def _crdhook_installs() -> dict[str, tuple[Server, list[Any]]]:
+    return {}
+
+
+@pytest.fixture
+def cluster_server(
+    api_server: Cluster, cluster_app: str | os.PathLike[str], _crdhook_installs: dict[str, tuple[Server, list[Any]]]
+) -> Iterator[Server]:
+    """The `crdhook serve` process behind `cluster`. Tests share it until one stops it or changes its registration."""
+    key = os.fspath(cluster_app)
+    server, registration = _crdhook_installs.get(key, (None, None))
+    if server is None or server.process.poll() is not None or registration != _registration(api_server, server):
+        if server:
+            server.stop()
+        server = api_server.install(cluster_app)
+        _crdhook_installs[key] = server, _registration(api_server, server)
+    yield server
+    api_server.clear(*server.crds)
+
+
+@pytest.fixture
+def cluster(api_server: Cluster, cluster_server: Server) -> Cluster:
+    """A real API server with the app served and registered. Its objects are deleted after each test."""
+    return api_server
+
+
+def _registration(cluster: Cluster, server: Server) -> list[Any]:
+    from crdhook.install.names import CRDS, MUTATING, VALIDATING
+
+    paths = [f"{collection}/{name}" for name in server.crds for collection in (CRDS, MUTATING, VALIDATING)]
+    return [cluster.request("GET", path, check=False).body["metadata"].get("resourceVersion") for path in paths]

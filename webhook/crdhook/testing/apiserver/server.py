@@ -1,0 +1,85 @@
+"""`crdhook serve` as a child process."""
+
+import http.client
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from crdhook.errors import CrdhookError
+from crdhook.jsontree.values import Object
+from crdhook.testing.apiserver.control_plane import wait_for
+
+CRDHOOK = (sys.executable, "-m", "crdhook")
+
+
+class Server:
+    """Listens on free loopback ports and keeps its files in `folder`. Stops at the end of a `with` block."""
+
+    def __init__(self, app: str | os.PathLike[str], folder: Path, arguments: Sequence[str] = ()) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.app = os.fspath(app)
+        self.ca_file = folder / "certs" / "ca.crt"
+        self._log = folder / "serve.log"
+        command = [*CRDHOOK, "serve", f"--app={self.app}", "--port=0", "--probe-port=0"]
+        if not any(argument.startswith("--service") for argument in arguments):
+            command.append(f"--cert-dir={self.ca_file.parent}")
+        # Without --kubeconfig it must find no cluster, rather than the one that the developer works with.
+        environment = {**os.environ, "KUBECONFIG": str(folder / "no-kubeconfig")}
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*command, *arguments], env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log
+            )
+        try:
+            started = wait_for(self._started, "crdhook serve to listen")
+        except BaseException:
+            self.stop()
+            raise
+        self.port: int = started["port"]
+        self.probe_port: int = started["probePort"]
+        self.crds: list[str] = started["resources"]
+        self.url = f"https://127.0.0.1:{self.port}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def logs(self) -> list[Object]:
+        lines = self._log.read_text(errors="replace").split("\n")[:-1]
+        return [json.loads(line) for line in lines if line.startswith('{"time"')]
+
+    def probe(self, path: str) -> tuple[int, str]:
+        """The status and text of `/healthz`, `/readyz` or `/metrics`."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.probe_port, timeout=30)
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples that have this name and at least these labels."""
+        from prometheus_client.parser import text_string_to_metric_families
+
+        samples = (s for family in text_string_to_metric_families(self.probe("/metrics")[1]) for s in family.samples)
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+    def stop(self) -> None:
+        self.process.send_signal(signal.SIGINT)
+        try:
+            self.process.wait(10)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+    def _started(self) -> Object | None:
+        if self.process.poll() is not None:
+            raise CrdhookError(f"crdhook serve exited with {self.process.returncode}:\n{self._log.read_text()}")
+        return next((entry for entry in self.logs() if entry["message"] == "listening"), None)

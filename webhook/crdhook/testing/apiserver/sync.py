@@ -1,0 +1,78 @@
+"""The API server acts on CRDs and webhook configurations a moment after it stores them. These wait for that."""
+
+import secrets
+from contextlib import suppress
+from functools import partial
+
+from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.install.names import CRDS
+from crdhook.jsontree.values import Object, member
+from crdhook.testing.apiserver.control_plane import wait_for
+
+_DISCOVERY = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+
+
+def await_served(client: ApiClient, name: str) -> None:
+    crd = wait_for(partial(_established, client, name), f"the CRD {name} to be Established")
+    group, plural = crd["spec"]["group"], crd["spec"]["names"]["plural"]
+    served = {version["name"] for version in crd["spec"]["versions"] if version["served"]}
+
+    def discovered() -> bool:
+        groups = client.request("GET", "/apis", headers=_DISCOVERY)["items"]
+        versions = (v for g in groups if g["metadata"]["name"] == group for v in g["versions"])
+        return served == {
+            v["version"] for v in versions if any(r["resource"] == plural for r in v.get("resources", ()))
+        }
+
+    def cached(version: str) -> bool:
+        with suppress(ApiError):  # 429 until the version's watch cache has started
+            return bool(client.get(f"/apis/{group}/{version}/{plural}", {"resourceVersion": "0"}))
+        return False
+
+    wait_for(discovered, f"{name} to appear in discovery")
+    for version in served:
+        wait_for(partial(cached, version), f"{name} to be served as {version}")
+
+
+def _established(client: ApiClient, name: str) -> Object | None:
+    crd = client.get(f"{CRDS}/{name}")
+    for index, condition in enumerate(member(crd, "status", "conditions") or ()):
+        if (condition["type"], condition["status"]) == ("Established", "True"):
+            # The API server holds every create for 2 s while a CRD has been Established for less than 5 s.
+            path = f"/status/conditions/{index}"
+            backdate = [
+                {"op": "test", "path": f"{path}/type", "value": "Established"},
+                {"op": "replace", "path": f"{path}/lastTransitionTime", "value": "2020-01-01T00:00:00Z"},
+            ]
+            return client.patch(f"{CRDS}/{name}/status", backdate, "json", {"fieldManager": "test"})
+    return None
+
+
+def await_admission(client: ApiClient, collection: str) -> None:
+    """Configurations take effect in order: once a new one refuses a marked dry run, all earlier changes are in."""
+    token = secrets.token_hex(8)
+    marked = {"metadata": {"name": "crdhook-marker", "labels": {"crdhook-marker": token}}}
+    webhook = {
+        "name": f"{token}.marker.invalid",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": "default", "name": "crdhook-marker"}},
+        "objectSelector": {"matchLabels": {"crdhook-marker": token}},
+        "matchConditions": [{"name": "refuse-without-a-call", "expression": "object.missing == 1"}],
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}],
+    }
+
+    def refused() -> bool:
+        try:
+            client.create("/api/v1/namespaces/default/configmaps", marked, {"dryRun": "All"})
+        except ApiError as error:
+            if "object.missing" not in str(error):
+                raise
+            return True
+        return False
+
+    client.create(collection, {"metadata": {"name": f"marker-{token}"}, "webhooks": [webhook]})
+    try:
+        wait_for(refused, "webhook configurations to take effect")
+    finally:
+        client.delete(f"{collection}/marker-{token}")
