@@ -15,9 +15,8 @@ from support.shapes import Raw, crd, keyed
 @pytest.fixture
 def check(run, tmp_path):
     def check(expression, *args):
-        imports = (
-            "from crdhook import *\nfrom laws import broken\nfrom laws.shapes import *\nfrom laws.declared import *\n"
-        )
+        imports = "from crdhook import *\nfrom support.apps import broken\n"
+        imports += "from support.shapes import *\nfrom support.apps.declared import *\n"
         (tmp_path / "app.py").write_text(f"{imports}made = {expression}\n")
         return run("check", "--app", tmp_path / "app.py", "--count", 150, *args)
 
@@ -46,7 +45,7 @@ def test_trainjob_passes_with_notes(run):
     assert done.exit_code == 0
     assert "need the stash\n  spec.workerCount in v1alpha1\n  spec.workerReplicas in v1alpha1\n" in done.stdout
     assert "  spec.elastic in v1beta1\n  spec.priority in v1beta1\n  status.epoch in v1beta1\n" in done.stdout
-    assert "writes to /status cannot refresh it" in done.stdout
+    assert "a stale export that holds it can conflict" in done.stdout
     assert "trainjobs.ml.example.com: ok (2 versions, 202 objects" in done.stdout
 
 

@@ -47,7 +47,7 @@ def test_generated_objects_survive_a_write_in_every_served_version(served, kind)
             path
             for direction in converter.directions
             if direction.source.name == version
-            for _, path in direction.named()
+            for _, _, path in direction.fields
         ]
         generator.focus(definition.versions[version].schema, [generator.pick(named) for _ in named[:4]])
         obj = generator.object(definition, version) | {"metadata": {"name": f"generated-{number}"}}

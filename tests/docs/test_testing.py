@@ -8,6 +8,6 @@ exec("\n".join(re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILI
 
 
 def test_the_error_shown_is_the_one_printed(run, tmp_path):
-    (tmp_path / "app.py").write_text("from laws.broken import crashes\nmade = crashes()")
+    (tmp_path / "app.py").write_text("from support.apps.broken import crashes\nmade = crashes()")
     shown = re.search(r"^error: .*?(?=^```)", PAGE, re.DOTALL | re.MULTILINE)[0]
     assert shown in run("check", "--app", tmp_path / "app.py").stdout

@@ -1,11 +1,11 @@
 import json
 import re
 
-import crdhook.server.process  # noqa: F401  (registers every metric)
 import pytest
 import yaml
 from click.testing import CliRunner
 
+import crdhook.server.process  # noqa: F401  (registers every metric)
 from crdhook.cli.main import main
 from crdhook.metrics import REGISTRY
 from support.rig import APP, CRD, NAME, ROOT, kinds

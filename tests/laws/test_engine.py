@@ -5,7 +5,7 @@ import os
 import pytest
 
 from crdhook import added, function, removed, rename, transform
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.values import MISSING
 from crdhook.testing import assert_laws

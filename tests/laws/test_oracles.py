@@ -6,9 +6,9 @@ import pytest
 
 from crdhook.conversion import trip
 from crdhook.conversion.stash import format as stash_format
-from crdhook.conversion.stash import locate, restore
+from crdhook.conversion.stash import list_identity, locate, restore, save
 from crdhook.conversion.stash.list_identity import Alignment, ListShape
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.laws.search import search
 from crdhook.resource import kind_of
 from support.apps.synthetic import APIS
@@ -66,14 +66,17 @@ BREAKS = {
     "defaulting counts as an edit": (
         "defaults",
         "round-trip",
-        [(Direction, "as_stored", lambda _, obj, plain: plain), (locate, "align", by_content_alone)],
+        [
+            *((module, "as_stored", lambda _, obj, plain: plain) for module in (save, restore)),
+            (locate, "align", by_content_alone),
+        ],
     ),
     "items match by position": ("hidden_in_lists_and_maps", "edits-win", [(locate, "align", by_position)]),
     "moved items lose their data": ("key_renamed", "edits-win", [(locate, "align", only_unedited_lists)]),
     "list keys are ignored": (
         "key_renamed",
         "edits-win",
-        [(Direction, "list_shape", lambda *_: ListShape(natural=()))],
+        [(list_identity, "_shape", lambda *_: ListShape(natural=()))],
     ),
     "an unrelated item inherits": ("hub", "edits-win", [(locate, "align", without_traits)]),
     "an edit loses unrelated data": (

@@ -6,5 +6,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a file or its name, made safe for one line of a terminal."""
+    """Users' text, made safe for one line of a terminal: control characters are shown as escapes."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

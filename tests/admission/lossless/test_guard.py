@@ -10,7 +10,7 @@ from crdhook.resource import kind_of
 from support.apps.rigs import GROUP, stored_as_v1
 
 KIND = kind_of(stored_as_v1)
-STASH, FORGET = KIND.converter.stash_key, KIND.converter.forget_key
+STASH, FORGET = KIND.converter.stash.key, KIND.converter.stash.forget_key
 
 
 def rig(version, spec, status=None, *, annotations=None, managers=None):

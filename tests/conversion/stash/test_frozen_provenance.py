@@ -28,7 +28,7 @@ def test_it_opens_whole(sample):
 
 
 def test_a_loss_is_still_told():
-    [loss] = kind_of(APPS["hidden in lists"]).converter.read_stash(FROZEN["lost"]).lost
+    [loss] = kind_of(APPS["hidden in lists"]).converter.stash.read(FROZEN["lost"]).lost
     assert (loss.version, loss.path) == ("v2", ("spec", "l", 0, "h"))
 
 

@@ -14,7 +14,8 @@ from crdhook.admission.ratchet.traces import path_of
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
-from crdhook.conversion.converter import Converter, annotated
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, describe, member, same
@@ -120,13 +121,16 @@ class Admission:
     def _forgets_and_edits(self, write: Write, guarded: Object) -> bool:
         """Checks would judge the edit without the forgotten fields, which may be the very limit that it breaks."""
         converter = self._converter
-        if not converter.can_stash or member(write.object, "metadata", "annotations", converter.forget_key) is None:
+        if (
+            not converter.can_stash
+            or member(write.object, "metadata", "annotations", converter.stash.forget_key) is None
+        ):
             return False
         update = self._update(replace(write, object=guarded))
         if update is None or not self.checks_updates():
             return False
-        remembering = replace(write, object=annotated(write.object, converter.forget_key, ""))
-        if converter.read_stash(guarded) == converter.read_stash(guard(converter, remembering, Verdict())):
+        remembering = replace(write, object=annotated(write.object, converter.stash.forget_key, ""))
+        if converter.stash.read(guarded) == converter.stash.read(guard(converter, remembering, Verdict())):
             return False  # there was nothing to forget
         return not update.changes_nothing_in(converter.version_of(guarded))
 
@@ -164,7 +168,7 @@ class Admission:
 
 
 def _forget_alone(converter: Converter, obj: Object) -> Cause:
-    field = show(("metadata", "annotations", converter.forget_key))
+    field = show(("metadata", "annotations", converter.stash.forget_key))
     reason = f"drops hidden fields of {describe(obj)}, so it cannot come with other changes"
     return Cause(field, f"{reason}; set it in an update of its own, and then make the others", "forget")
 

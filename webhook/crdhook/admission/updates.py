@@ -4,7 +4,8 @@ from functools import cached_property
 
 from crdhook.admission.request import Write
 from crdhook.admission.views import Views
-from crdhook.conversion.converter import Converter, annotated
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.values import Object, member, same
 from crdhook.schema.definition import VersionInfo
 
@@ -50,7 +51,7 @@ class Update:
         return same(self._metadata(self._write.object), self._metadata(self._old))
 
     def _metadata(self, obj: Object) -> Object:
-        for key in (self._converter.stash_key, self._converter.forget_key):
+        for key in (self._converter.stash.key, self._converter.stash.forget_key):
             obj = annotated(obj, key, "")
         metadata = obj.get("metadata")
         entries = metadata.items() if type(metadata) is dict else ()

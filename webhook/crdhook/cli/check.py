@@ -78,11 +78,9 @@ def _notes(kind: Kind, report: SearchResult) -> dict[str, list[str]]:
         for (found, version, field), finding in sorted(report.notes.items()):
             if found == name:
                 notes[heading].append(f"{field} in {version}" + (f": {finding.message}" if finding.message else ""))
-    if stashed := [field for name, _, field in report.notes if name == "stashed"]:
+    if any(name == "stashed" for name, _, _ in report.notes):
         cases = notes["Limits of the stash"]
         cases.append("a stale export that holds it can conflict in server-side apply, so leave it out of exports")
-        if any(field.startswith("status") for field in stashed):
-            cases.append("writes to /status cannot refresh it, so its dead entries stay until the next update")
     for heading, case in limits(kind.converter):
         notes[heading].append(case)
     if report.skipped:

@@ -115,7 +115,7 @@ class _Conversion:
         for path, message in _notes(kind, obj, converted, events, stash=self._stash):
             _warn(manifest, path, message)
         if not self._stash:
-            converted = kind.converter.with_stash(converted, "")
+            converted = kind.converter.stash.put(converted, "")
         if same(converted, obj):
             return obj
         self.count += 1
@@ -137,7 +137,7 @@ def _notes(
             path = converter.translate(event.path, event.version, source.name) or ()
             yield path, f"{event.rule} {event.kind}: {event.reason}"
         elif event.kind == "corrupt":
-            yield ("metadata", "annotations", converter.stash_key), "is damaged; what could not be read was ignored"
+            yield ("metadata", "annotations", converter.stash.key), "is damaged; what could not be read was ignored"
     if source is target:
         return
     for path in prune(source.schema, obj)[1]:
@@ -145,10 +145,10 @@ def _notes(
     for path, schema, value in walk(source.schema, obj):
         if not schema.admits(value):
             yield path, f"should be of type {schema.type} in {source.name}, not {shown(value)}"
-    if member(converted, "metadata", "annotations", converter.stash_key) is not None:
-        records = converter.read_stash(converted).records
+    if member(converted, "metadata", "annotations", converter.stash.key) is not None:
+        records = converter.stash.read(converted).records
         fields = ", ".join(dict.fromkeys(show(entry.path) for record in records for entry in record.entries))
-        fate = f"the annotation {converter.stash_key} keeps it (--no-stash leaves it out)" if stash else "it is lost"
+        fate = f"the annotation {converter.stash.key} keeps it (--no-stash leaves it out)" if stash else "it is lost"
         yield (), f"{target.name} cannot express {fields or 'all of this'} as written, so {fate}"
     stored, applied = source.schema.defaulted(obj), target.schema.defaulted(converted)
     if stored is not obj:

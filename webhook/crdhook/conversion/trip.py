@@ -10,7 +10,7 @@ from crdhook.conversion.stash.provenance import with_sound_anchors
 from crdhook.conversion.stash.restore import Restorer, is_well_formed, spares_of
 from crdhook.conversion.stash.save import save
 from crdhook.conversion.stash.way import Way
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import get
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.definition import VersionInfo

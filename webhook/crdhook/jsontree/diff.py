@@ -27,3 +27,22 @@ def unlike_both(got: Any, first: Any, second: Any, path: Path = ()) -> Iterator[
         return
     for key in keys:
         yield from unlike_both(get(got, (key,)), get(first, (key,)), get(second, (key,)), (*path, key))
+
+
+def differing_paths(left: Any, right: Any, path: Path = ()) -> Iterator[Path]:
+    """The deepest paths at which two values differ. An absent object counts as an empty one, if that tells more.
+
+    {a: {b: 1, c: [1]}} and {a: {b: 2, c: [1, 2]}} differ at a.b and a.c: lists of unlike lengths differ as a whole.
+    """
+    if same(left, right):
+        return
+    present = [side for side in (left, right) if side is not MISSING]
+    if all(type(side) is dict for side in present) and any(present):
+        keys: Any = sorted({key for side in present for key in side})
+    elif type(left) is type(right) is list and len(left) == len(right):
+        keys = range(len(left))
+    else:
+        yield path
+        return
+    for key in keys:
+        yield from differing_paths(get(left, (key,)), get(right, (key,)), (*path, key))

@@ -7,10 +7,12 @@ All four objects are in the source version. `full` is the original and `before` 
 from collections.abc import Iterator
 from typing import Any
 
+from crdhook.conversion.stash.list_identity import list_shape
+from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, find, get, under
 from crdhook.jsontree.values import MISSING, Object, member, same
 from crdhook.laws.client_edits import ClientEdit
-from crdhook.laws.round_trip import RoundTrip, differences
+from crdhook.laws.round_trip import RoundTrip
 from crdhook.schema.structural import ANY, ENVELOPE
 from crdhook.schema.validation import shown
 
@@ -58,7 +60,7 @@ class Merge:
 
     def _respelled(self, path: Path) -> bool:
         """A version with both names of a rename keeps the name, and an edited value is judged where it lands."""
-        for usual, other in (pair for direction in self._trip.directions for pair in direction.context.aliases):
+        for usual, other in (pair for direction in self._trip.directions for pair in direction.aliases):
             if under(path, usual) or under(path, other):
                 return [*find(self._before, usual)] != [*find(self._after, usual)]
         return False
@@ -71,7 +73,7 @@ class Merge:
             if place is None:
                 continue
             if was is MISSING and not same(item, result[place]):
-                extra = (*path, place, *next(differences(item, result[place])))
+                extra = (*path, place, *next(differing_paths(item, result[place])))
                 yield extra, f"is {text(get(self._result, extra))}, which a new item took over from another"
             elif was in originals:
                 yield from self.faults(full[originals[was]], before[was], item, result[place], (*path, place))
@@ -105,7 +107,7 @@ class Merge:
     def _origin(self, before: list[Any], after: list[Any], index: int, keys: _Keys, path: Path) -> Any:
         """An item's index before the edit: MISSING if it is certainly new, None if the law leaves that open."""
         item, direct = after[index], len(self._trip.directions) == 1
-        if direct and not keys and (natural := self._trip.directions[0].list_shape(path).keys_of(before)):
+        if direct and not keys and (natural := list_shape(self._trip.directions[0], path).keys_of(before)):
             keys = [natural]
         keyed = [place for place, other in enumerate(before) if any(_agree(item, other, key) for key in keys)]
         has_keys = bool(keys) and all(any(member(item, name) is not None for name in key) for key in keys)

@@ -6,12 +6,13 @@ from typing import Any
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.step.run import Run, within
+from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, find, get, show, under
 from crdhook.jsontree.values import MISSING, Object, clone, encode, same
 from crdhook.laws.client_edits import ClientEdit, stored
 from crdhook.laws.edits_win import Merge, text
 from crdhook.laws.generate import places
-from crdhook.laws.round_trip import RoundTrip, differences
+from crdhook.laws.round_trip import RoundTrip
 from crdhook.schema.structural import ANY, ENVELOPE
 from crdhook.schema.validation import prune, validate
 
@@ -82,14 +83,14 @@ def _direct(trip: RoundTrip, obj: Object) -> Iterator[Observation]:
         yield _fault(trip, "deterministic", (), "conversion changed its input")
     for again in (trip.there(obj), trip.there(_reversed(obj))):
         # The stash differs whenever a field does, and says less.
-        for path in [*differences(trip.bare(first), trip.bare(again)), *differences(first, again)][:1]:
+        for path in [*differing_paths(trip.bare(first), trip.bare(again)), *differing_paths(first, again)][:1]:
             message = f"is {text(get(first, path))} one time and {text(get(again, path))} the next"
             yield _fault(trip, "deterministic", path, message, there=True)
             return
     if encode(trip.there(obj)) != encode(first):
         yield _fault(trip, "deterministic", (), "the order of the keys changes from one time to the next")
     returned = trip.back(first)
-    for path in differences(obj, returned):
+    for path in differing_paths(obj, returned):
         if not _mistyped(trip, obj, path):
             message = f"went in as {text(get(obj, path))} and came back as {text(get(returned, path))}"
             yield _fault(trip, "round-trip", path, message)
@@ -113,9 +114,9 @@ def _mistyped(trip: RoundTrip, obj: Object, path: Path) -> bool:
     if any(value is not MISSING and not node.admits(value) for node, value in nodes):
         return True
     # Without what it read, users' code cannot give back what it wrote: its own value, or for a function, any.
-    for rule, field in trip.named:
+    for _, kind, field in trip.named:
         for at, value in find(obj, field):
-            wrote = rule.startswith("function(") or (rule.startswith("transform(") and under(path, at))
+            wrote = kind == "function" or (kind == "transform" and under(path, at))
             if wrote and not (schema.at(at) or ANY).well_typed(value):
                 return True
     # A value that the other version cannot see at all is kept, or refused, as a whole.
@@ -132,7 +133,7 @@ def _absent(trip: RoundTrip, obj: Object) -> Iterator[Observation]:
     """With every value taken out, and every field that a rule reads, no value may come out."""
     hollow = {key: value if key in ENVELOPE else _hollow(value) for key, value in trip.bare(obj).items()}
     hollow = {key: value for key, value in hollow.items() if key in ENVELOPE or type(value) in (dict, list)}
-    for _, path in trip.named:
+    for _, _, path in trip.named:
         hollow = within(path, lambda *_: MISSING)(hollow, Run(hollow, []))
     for path, value in places(trip.there(hollow)):
         if type(value) not in (dict, list):
@@ -152,7 +153,7 @@ def _beneath(trip: RoundTrip, obj: Object, converted: Object, events: list[Event
     whole = stored(source, obj)
     if validate(source, whole) or any(value is None and get(whole, at) is not None for at, value in places(obj)):
         for event in events:
-            if event.kind == "raised" and event.rule.startswith("function(") and _only_partial(trip, obj):
+            if event.kind == "raised" and event.rule in trip.functions and _only_partial(trip, obj):
                 yield Observation("partial", event.version, event.path, event.reason, event.rule)
         return
     if whole != obj:
@@ -163,7 +164,7 @@ def _beneath(trip: RoundTrip, obj: Object, converted: Object, events: list[Event
             message = f"{event.reason} (the value is {text(event.value)})"
             yield Observation(event.kind, event.version, event.path, message, event.rule)
         elif event.kind == "saved":
-            depth = min((len(field) for _, field in trip.named if under(event.path, field)), default=None)
+            depth = min((len(each.path) for each in trip.named if under(event.path, each.path)), default=None)
             yield Observation("stashed", event.version, event.path[:depth], "")
     for path in prune(target, converted)[1]:
         yield _fault(trip, "pruned", path, f"{trip.target.name} has no such field", there=True)
@@ -186,7 +187,7 @@ def _through_the_server(trip: RoundTrip, obj: Object, edits: tuple[ClientEdit, .
     read = stored(target, clone(trip.there(obj)))
     full, before = trip.back(read), trip.plain_back(read)
     kept = stored(source, trip.bare(full))
-    for path in differences(trip.bare(obj), kept):
+    for path in differing_paths(trip.bare(obj), kept):
         # A default that only the other version has does come along.
         if get(obj, path) is not MISSING or not _defaulted(trip, obj, read, path, get(kept, path)):
             message = f"went in as {text(get(obj, path))} and, once stored, came back as {text(get(kept, path))}"
@@ -202,7 +203,7 @@ def _through_the_server(trip: RoundTrip, obj: Object, edits: tuple[ClientEdit, .
     reread = stored(target, trip.there(stored(source, result)))
     after = trip.plain_back(written)
     defaults = trip.plain_there(stored(source, after))
-    for path in differences(trip.bare(written), trip.bare(reread)):
+    for path in differing_paths(trip.bare(written), trip.bare(reread)):
         # Again, a default that only the source has does come along.
         defaulted = get(written, path) is MISSING and get(trip.plain_there(after), path) is MISSING
         if not (defaulted and same(get(reread, path), get(defaults, path))):
@@ -221,7 +222,7 @@ def _defaulted(trip: RoundTrip, obj: Object, read: Object, path: Path, value: An
 def _visible(trip: RoundTrip, written: Object, result: Object) -> Iterator[Observation]:
     """An edit must reach the source's own fields, wherever the rules can take it there, and not just its stash."""
     seen, expressible = trip.plain_there(result), trip.plain_there(trip.plain_back(written))
-    for path in differences(seen, written):
+    for path in differing_paths(seen, written):
         value = get(written, path)
         # A move drops the parent that it empties, so only the stash can hold that one.
         emptied = get(seen, path) is MISSING and type(value) is dict and same(value, _hollow(value))

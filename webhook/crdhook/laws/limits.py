@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.step import flow
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import MISSING, same
 from crdhook.schema.structural import Schema

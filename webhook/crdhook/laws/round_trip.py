@@ -1,14 +1,12 @@
 """One route between two versions, with and without the stash, and how to compare what comes of it."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
+from crdhook.conversion.routes import Route
 from crdhook.conversion.step import flow
-from crdhook.conversion.step.compile import Direction
-from crdhook.jsontree.paths import ITEMS, Path, get, overlap
-from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.conversion.step.direction import RuleField
+from crdhook.jsontree.paths import ITEMS, Path, overlap
+from crdhook.jsontree.values import Object
 
 
 class RoundTrip:
@@ -19,13 +17,15 @@ class RoundTrip:
         self.named = self._named(self.directions)
         """Each rule with a field that it reads, by the source's name for it."""
         self.named_there = self._named(self.back_directions)
+        self.functions = [rule for each in self.directions for rule, kind in each.rules.items() if kind == "function"]
 
     @staticmethod
-    def _named(directions: tuple[Direction, ...]) -> list[tuple[str, Path]]:
-        found: list[tuple[str, Path | None]] = []
-        for direction in reversed(directions):
-            found = [*direction.named(), *((rule, path and direction.back.translate(path)) for rule, path in found)]
-        return [(rule, path) for rule, path in found if path]
+    def _named(route: Route) -> list[RuleField]:
+        found: list[RuleField] = []
+        for direction in reversed(route):
+            later = [each._replace(path=direction.back.translate(each.path) or ()) for each in found]
+            found = [*direction.fields, *(each for each in later if each.path)]
+        return found
 
     def there(self, obj: Object, events: list[Event] | None = None) -> Object:
         return self.converter.convert(obj, self.target.name, events)
@@ -35,7 +35,7 @@ class RoundTrip:
 
     def bare(self, obj: Object) -> Object:
         """Without the stash."""
-        return self.converter.with_stash(obj, "")
+        return self.converter.stash.put(obj, "")
 
     def plain_there(self, obj: Object) -> Object:
         """By the rules alone, as the target's clients would see it."""
@@ -45,7 +45,7 @@ class RoundTrip:
     def plain_back(self, obj: Object) -> Object:
         return self._plain(self.back_directions, obj)
 
-    def _plain(self, directions: tuple[Direction, ...], obj: Object) -> Object:
+    def _plain(self, directions: Route, obj: Object) -> Object:
         obj = self.bare(obj)
         for direction in directions:
             obj = direction.apply(obj)
@@ -53,9 +53,9 @@ class RoundTrip:
 
     def keys(self, path: Path) -> list[tuple[str, ...]]:
         """The keys that the versions on the way give a list, by the source's names."""
-        schemas = self.source.schema.at(path), flow.at(self.directions[0].back.outcome, path)
+        schemas = self.source.schema.at(path), flow.at(self.directions[0].target_schema_by_source_names, path)
         found = [schema.keys for schema in schemas if schema and schema.keys]
-        declared = self.directions[0].declared_keys.get(self.source.schema.pattern(path))
+        declared = self.directions[0].declared_keys(self.source.schema.pattern(path))
         found += [declared] if declared and not found else []
         item = self.source.schema.at((*path, ITEMS))
         for direction in self.directions[1:] if item else ():
@@ -70,27 +70,5 @@ class RoundTrip:
     def blame(self, path: Path, *, there: bool = False) -> str:
         """The rules that name a path, or else the functions, which may touch any."""
         named = self.named_there if there else self.named
-        rules = [rule for rule, field in named if path and overlap(path, field)]
-        functions = [
-            repr(rule)
-            for direction in self.directions
-            for rule in direction.rules
-            if repr(rule).startswith("function(")
-        ]
-        return " or ".join(dict.fromkeys(rules or functions))
-
-
-def differences(left: Any, right: Any, path: Path = ()) -> Iterator[Path]:
-    """The deepest paths at which two values differ. A missing object counts as an empty one, if that tells more."""
-    if same(left, right):
-        return
-    kinds = {type(left), type(right)}
-    if kinds == {dict} or (kinds == {dict, type(MISSING)} and left and right):
-        keys: Any = {key: None for side in (left, right) if type(side) is dict for key in side}
-    elif kinds == {list} and len(left) == len(right):
-        keys = range(len(left))
-    else:
-        yield path
-        return
-    for key in keys:
-        yield from differences(get(left, (key,)), get(right, (key,)), (*path, key))
+        rules = [each.rule for each in named if path and overlap(path, each.path)]
+        return " or ".join(dict.fromkeys(rules or self.functions))

@@ -100,7 +100,7 @@ def _case(generator: Generator, trip: RoundTrip, samples: Sequence[Object]) -> C
 def _focus(generator: Generator, trip: RoundTrip) -> tuple[list[Path], list[Path]]:
     """A few of the fields that rules name, in each version, so that objects are small and still meet the rules."""
     here, there = (
-        [generator.pick(named)[1] for _ in range(generator.pick((1, 3, 6)))] if named else []
+        [generator.pick(named).path for _ in range(generator.pick((1, 3, 6)))] if named else []
         for named in (trip.named, trip.named_there)
     )
     return here + _nearest(trip, there, back=True), there + _nearest(trip, here)

@@ -182,7 +182,7 @@ def _release(kind: Kind, live: Definition, views: dict[str, Object], allowed: Se
         else:
             yield "info", "allowed", message, ""
     stored = views[next(iter(stored_candidates(live, views) or views))]
-    if not kind.converter.can_stash or not kind.converter.read_stash(stored).records:
+    if not kind.converter.can_stash or not kind.converter.stash.read(stored).records:
         return
     schema, events = kind.converter.version_of(stored).schema, list[Event]()
     kind.converter.refreshed(schema.defaulted(prune(schema, stored)[0]), events)
@@ -205,7 +205,7 @@ def _value(value: Any) -> str:
 def _stash(kind: Kind, obj: Object) -> Iterator[_Fault]:
     """The stash that the object has, and the one that it gets on being stored as this app would store it."""
     converter, events = kind.converter, list[Event]()
-    converter.read_stash(obj, events)
+    converter.stash.read(obj, events)
     if events:
         yield "warning", "stash", "has a stash that is unreadable, at least in part", "the next update drops that part"
     for view in (obj, converter.convert(obj, kind.definition.storage, storable=False)):

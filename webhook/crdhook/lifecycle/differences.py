@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from crdhook.conversion.converter import Converter
 from crdhook.errors import ConversionError
+from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.jsontree.values import Object, same
 from crdhook.lifecycle.api import stored_versions
 from crdhook.schema.definition import Definition
 from crdhook.schema.validation import prune
@@ -45,25 +46,9 @@ def differences(converter: Converter, live: Definition, views: dict[str, Object]
             expected = prune(live.versions[name].schema, prune(app.versions[name].schema, converted)[0])[0]
             if name == source:
                 today = stored  # as for the fields that the app prunes, the audit names those by itself
-            today, expected = (converter.with_stash(each, "") for each in (today, expected))
-            for path in _differing(today, expected, ()):
+            today, expected = (converter.stash.put(each, "") for each in (today, expected))
+            for path in differing_paths(today, expected):
                 if (name, path) not in reported:
                     reported.add((name, path))
                     assumed = source if len(candidates) > 1 else ""
                     yield Difference(name, path, get(today, path), get(expected, path), assumed)
-
-
-def _differing(left: Any, right: Any, path: Path) -> Iterator[Path]:
-    """The deepest paths that differ, so that each can be accepted by itself."""
-    if same(left, right):
-        return
-    sides = [side for side in (left, right) if side is not MISSING]
-    if all(type(side) is dict for side in sides) and any(sides):
-        keys: Any = sorted({key for side in sides for key in side})
-    elif type(left) is type(right) is list and len(left) == len(right):
-        keys = range(len(left))
-    else:
-        yield path
-        return
-    for key in keys:
-        yield from _differing(get(left, (key,)), get(right, (key,)), (*path, key))

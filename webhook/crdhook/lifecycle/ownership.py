@@ -45,11 +45,11 @@ class _Mover:
         self._whole, self._failures = self._converted(self._view)
         route = converter.route(version, self._target.name)
         self._touched = {path for direction in route for path in direction.footprint}
-        self._aliases = route[0].context.aliases
+        self._aliases = route[0].aliases
         # What the old version cannot see goes with the item or value that holds it, but was never its manager's.
         hidden = (
             converter.translate(entry.path, record.version, self._target.name)
-            for record in converter.read_stash(self._view).records
+            for record in converter.stash.read(self._view).records
             for entry in record.entries
             if record.version in converter.definition.versions and entry.op in ("set", "insert") and not entry.was
         )
@@ -58,7 +58,7 @@ class _Mover:
     def move(self, fields: FieldSet) -> FieldSet:
         owned = list(self._walk(fields, self._view, self._source.schema, (), ()))
         owned += _members(fields.get("f:metadata", {}), ("f:metadata",))
-        return _tree([keys for keys in owned if keys[-1] != f"f:{self._converter.stash_key}"])
+        return _tree([keys for keys in owned if keys[-1] != f"f:{self._converter.stash.key}"])
 
     def _walk(self, fields: FieldSet, node: Any, schema: Schema, path: Path, keys: _Keys) -> Iterator[_Keys]:
         for key, segment, _ in managed_fields.children(fields, node):
@@ -66,7 +66,7 @@ class _Mover:
             value = get(self._view, at)
             if self._is_untouched(at):
                 yield from _members({key: below}, keys)
-            elif value is MISSING or segment == self._converter.stash_key:
+            elif value is MISSING or segment == self._converter.stash.key:
                 continue
             elif at[0] == "metadata" and at[1:2] not in ((), ("labels",), ("annotations",)):
                 continue  # no rule can change these
@@ -114,7 +114,7 @@ class _Mover:
     def _converted(self, view: Object) -> tuple[Object, int]:
         events: list[Event] = []
         converted = self._converter.convert(view, self._target.name, events, storable=False)
-        return self._converter.with_stash(converted, ""), sum(e.kind in ("declined", "raised") for e in events)
+        return self._converter.stash.put(converted, ""), sum(e.kind in ("declined", "raised") for e in events)
 
     def _changed(self, other: Object, *, shells: bool = False) -> Iterator[_Keys]:
         """What the whole object has and `other` lacks. With `shells`, only the outermost maps and items that do."""

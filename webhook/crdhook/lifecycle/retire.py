@@ -117,7 +117,7 @@ class Retirement:
         written = restore_owners(
             self._api, path, managed_fields.entries({"metadata": obj["metadata"] | changes}), written
         )
-        key = self._converter.forget_key
+        key = self._converter.stash.forget_key
         if member(written, "metadata", "annotations", key) is not None:  # no guard took it
             return self._api.patch(path, {"metadata": {"annotations": {key: None}}})
         return written
@@ -130,11 +130,13 @@ class Retirement:
             changes["managedFields"] = moved_entries(converter, obj, self._version) or [{}]
         if self._version in stashed_versions(converter, obj):
             # The guard heeds only the request to forget; where it is not called, only the stash itself counts.
-            rest = converter.keeping(obj, lambda version, _: version != self._version)
-            stash = member(rest, "metadata", "annotations", converter.stash_key)
-            changes["annotations"] = {converter.stash_key: stash, converter.forget_key: self._version}
-        elif member(obj, "metadata", "annotations", converter.forget_key) is not None:  # from a run that was killed
-            changes["annotations"] = {converter.forget_key: None}
+            rest = converter.stash.keeping(obj, lambda version, _: version != self._version)
+            stash = member(rest, "metadata", "annotations", converter.stash.key)
+            changes["annotations"] = {converter.stash.key: stash, converter.stash.forget_key: self._version}
+        elif (
+            member(obj, "metadata", "annotations", converter.stash.forget_key) is not None
+        ):  # from a run that was killed
+            changes["annotations"] = {converter.stash.forget_key: None}
         return changes
 
     def _managers(self, obj: Object) -> set[str]:
@@ -142,7 +144,7 @@ class Retirement:
 
     def _data(self, obj: Object) -> list[str]:
         """Whole values, so that the report is a record of what was dropped."""
-        if self._converter.read_stash(obj).later:
+        if self._converter.stash.read(obj).later:
             raise CrdhookError(f"the stash of {name_of(obj)} is in a later format; use the crdhook that is deployed")
         found = real_data(self._converter, obj, self._version)
         return [f"{show(path)} {'is absent' if v is MISSING else f'= {encode(v).decode()}'}" for path, v in found]

@@ -12,12 +12,12 @@ from crdhook.jsontree.values import MISSING, Object, same
 
 
 def stashed_versions(converter: Converter, obj: Object) -> set[str]:
-    return {record.version for record in converter.read_stash(obj).records}
+    return {record.version for record in converter.stash.read(obj).records}
 
 
 def real_data(converter: Converter, obj: Object, version: str) -> list[tuple[Path, Any]]:
     """The values that `version` would no longer show if its entries were dropped. What is in doubt counts."""
-    entries = [e for record in converter.read_stash(obj).records if record.version == version for e in record.entries]
+    entries = [e for record in converter.stash.read(obj).records if record.version == version for e in record.entries]
     entries = [entry for entry in entries if entry.op not in ("move", "copy")]
     if not entries:
         return []
@@ -27,7 +27,7 @@ def real_data(converter: Converter, obj: Object, version: str) -> list[tuple[Pat
     found = [(entry.path, entry.value if entry.op in ("set", "insert") else MISSING) for entry in unknown]
     if known is None:
         return list(found)
-    bare = converter.keeping(obj, lambda name, entry: name != version or entry.op in ("move", "copy"))
+    bare = converter.stash.keeping(obj, lambda name, entry: name != version or entry.op in ("move", "copy"))
     full, without = (converter.convert(each, version, storable=False) | {"metadata": None} for each in (obj, bare))
     return [*found, *_lost(full, without, ())]
 

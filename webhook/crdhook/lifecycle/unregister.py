@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from crdhook.cluster.wiring import Link
-from crdhook.conversion.rules import ops_of
-from crdhook.conversion.step.ops import Expect, Hide
 from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
 from crdhook.install.webhooks import webhook_name
 from crdhook.jsontree.values import Object
@@ -28,9 +26,9 @@ def needs_webhook(kind: Kind, live: Definition, version: str) -> str | None:
             return f"{change.subject} is not the same in {target}"
     if {version, live.storage} <= kind.definition.versions.keys():
         for direction in kind.converter.route(version, live.storage):
-            for op in ops_of(direction.rules, up=direction.up):
-                if not isinstance(op, Hide | Expect):  # the schemas have answered for those
-                    return f"{version} needs {op.rule}"
+            for rule, rule_kind in direction.rules.items():
+                if rule_kind != "note":  # the schemas have answered for those
+                    return f"{version} needs {rule}"
     return None
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import re
 from collections.abc import Callable
 from functools import cache
 from time import monotonic
@@ -23,6 +24,7 @@ from crdhook.server import envelopes
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report, report_always
 from crdhook.server.stuck.naming import Lane, Stuck
+from crdhook.text import printable
 
 ReadObject = Callable[[Definition, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
@@ -30,6 +32,7 @@ Webhook = Literal["validate", "mutate"]
 
 _HEAD = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":'
 _MOST_CAUSES = 100
+_LONGEST_MESSAGE = 2048
 
 
 class AdmissionCall:
@@ -179,7 +182,7 @@ class AdmissionCall:
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
         if verdict.warnings:
             # The API server drops a warning that holds a line break or another control character.
-            response["warnings"] = [_printable(str(finding)) for finding in verdict.warnings[:_MOST_CAUSES]]
+            response["warnings"] = [_one_line(str(finding)) for finding in verdict.warnings[:_MOST_CAUSES]]
         self._record(verdict)
         return b"%b%b}" % (_HEAD, encode(response))
 
@@ -191,7 +194,7 @@ class AdmissionCall:
         request = self._request
         kind = self._kind.definition.kind if self._kind else request.kind.kind
         causes = [
-            {"reason": "FieldValueInvalid", "field": _printable(f.field) or kind, "message": _printable(f.message)}
+            {"reason": "FieldValueInvalid", "field": _one_line(f.field) or kind, "message": _one_line(f.message)}
             for f in shown
         ]
         name = request.name or str(member(self._write.object, "metadata", "name") or "")
@@ -199,7 +202,7 @@ class AdmissionCall:
             "status": "Failure",
             "code": 422,
             "reason": "Invalid",
-            "message": "; ".join(_printable(str(finding)) for finding in shown),
+            "message": "; ".join(_one_line(str(finding)) for finding in shown),
             "details": {"group": request.resource.group, "kind": kind, "name": name, "causes": causes},
         }
 
@@ -248,11 +251,8 @@ def _refusal(source: str, message: str, error: BaseException | None = None) -> V
     return Verdict([Cause("", message, source, error)])
 
 
-def _printable(text: str) -> str:
+def _one_line(text: str) -> str:
     """One line that cannot drive the terminal that kubectl prints it to."""
-    text = text if len(text) <= 2048 else f"{text[:2045]}..."
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
-    )
+    if len(text) > _LONGEST_MESSAGE:
+        text = f"{text[: _LONGEST_MESSAGE - 3]}..."
+    return printable(re.sub(r"\s", " ", text))

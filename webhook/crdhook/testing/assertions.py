@@ -52,9 +52,9 @@ def assert_converts(resource: Resource, obj: Mapping[str, Any], expected: Mappin
     """`obj` converts to `expected`, and that converts back. The stash is compared only if `expected` has one."""
     converter, wanted = kind_of(resource).converter, dict(expected)
     converted = resource.convert(obj, converter.version_of(wanted).name)
-    has_stash = member(wanted, "metadata", "annotations", converter.stash_key) is not None
+    has_stash = member(wanted, "metadata", "annotations", converter.stash.key) is not None
     title = f"{describe(dict(obj))}, converted to {wanted['apiVersion']},"
-    _compare(wanted, converted if has_stash else converter.with_stash(converted, ""), f"{title} is not as expected")
+    _compare(wanted, converted if has_stash else converter.stash.put(converted, ""), f"{title} is not as expected")
     given, returned = clone(dict(obj)), resource.convert(converted, obj["apiVersion"])
     if member(given, "metadata", "annotations") == {} and "annotations" not in returned["metadata"]:
         del given["metadata"]["annotations"]

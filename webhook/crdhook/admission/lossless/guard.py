@@ -6,10 +6,11 @@ from crdhook.admission.lossless.apply_removals import finish_removals
 from crdhook.admission.lossless.inheritance import inherit, refresh
 from crdhook.admission.lossless.losses import warnings
 from crdhook.admission.request import Verdict, Write
-from crdhook.conversion.converter import Converter, annotated
+from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash import status_note
+from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.values import MISSING, Object, member
 
 _STATUS_ON_CREATE = "a create cannot set status; to restore it, write the same export, annotations included, to /status"
@@ -29,9 +30,9 @@ def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Ob
     if has_status:
         # The status in the request will be discarded, so it must not count as an edit.
         obj = _with_status(obj, write.old or {})
-    forget = member(obj, "metadata", "annotations", converter.forget_key)
+    forget = member(obj, "metadata", "annotations", converter.stash.forget_key)
     forgotten = set() if forget is None else {name.strip() for name in str(forget).split(",")}
-    obj = annotated(obj, converter.forget_key, "")
+    obj = annotated(obj, converter.stash.forget_key, "")
 
     if write.old is None:
         obj = _created(converter, obj, forgotten, events)
@@ -50,14 +51,14 @@ def _as_with_one_version(converter: Converter, obj: Object, write: Write) -> Obj
 
 def _created(converter: Converter, obj: Object, forgotten: set[str], events: list[Event]) -> Object:
     """A create brings its own stash, as a restored backup does. The validator holds its values to their schemas."""
-    if member(obj, "metadata", "annotations", converter.stash_key) is None:
+    if member(obj, "metadata", "annotations", converter.stash.key) is None:
         return obj
-    obj = converter.keeping(obj, lambda version, _: version not in forgotten, events)
+    obj = converter.stash.keeping(obj, lambda version, _: version not in forgotten, events)
     if converter.version_of(obj).has_status:
-        for record in stash_format.section(converter.read_stash(obj).records, status=True):
+        for record in stash_format.section(converter.stash.read(obj).records, status=True):
             values = (entry for entry in record.entries if entry.op in ("set", "insert") and record.state != "spare")
             events += (Event("dropped", record.version, entry.path, reason=_STATUS_ON_CREATE) for entry in values)
-        obj = converter.keeping(obj, lambda _, entry: entry.path[0] != "status")
+        obj = converter.stash.keeping(obj, lambda _, entry: entry.path[0] != "status")
     return refresh(converter, obj, events)
 
 
@@ -74,7 +75,7 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
 
     note = None
     if _stored_status(converter, obj) != _stored_status(converter, _with_status(unguarded, obj)):
-        note = status_note.note(old, converter.stash_key, _status_entries(converter, obj))
+        note = status_note.note(old, converter.stash.key, _status_entries(converter, obj))
     obj = ownership.with_note(ownership.without_stash(converter, obj), note)
     metadata = sent["metadata"] | {"managedFields": obj["metadata"]["managedFields"]}
     if not metadata["managedFields"] and "managedFields" not in sent["metadata"]:
@@ -90,20 +91,20 @@ def is_first_status(converter: Converter, old: Object) -> bool:
 
 def _with_restored_status(converter: Converter, obj: Object, sent: Object, events: list[Event]) -> Object:
     """Whoever may write /status may bring hidden status with the first such write, which is how a restore ends."""
-    key = converter.stash_key
+    key = converter.stash.key
     brought = stash_format.section(
         stash_format.read(member(sent, "metadata", "annotations", key), "", []).records, status=True
     )
     if not brought:
         return obj
-    kept = converter.read_stash(obj)
+    kept = converter.stash.read(obj)
     return refresh(
         converter, annotated(obj, key, stash_format.write(kept.records + brought, kept.later)), events, status=True
     )
 
 
 def _status_entries(converter: Converter, obj: Object) -> str:
-    return stash_format.write(stash_format.section(converter.read_stash(obj).records, status=True))
+    return stash_format.write(stash_format.section(converter.stash.read(obj).records, status=True))
 
 
 def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]:

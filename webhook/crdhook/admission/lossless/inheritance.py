@@ -21,28 +21,28 @@ def inherit(
     The stored object is brought up to today's rules first, and the edit comes second. So what a release changed and
     what the client changed are never taken for each other.
     """
-    found = converter.read_stash(old, events)
+    found = converter.stash.read(old, events)
     events += (Event("dropped", loss.version, loss.path, reason=loss.reason) for loss in found.lost if not status)
     records = [record for record in found.records if record.version not in forgotten]
-    bare = converter.with_stash(ownership.with_note(old, None), "")
+    bare = converter.stash.put(ownership.with_note(old, None), "")
     text = stash_format.write([part for record in records for part in _needed(converter, record, bare)], found.later)
     if not text:
-        return converter.with_stash(new, "")
+        return converter.stash.put(new, "")
 
     met: list[Event] = []
-    current = refresh(converter, converter.with_stash(bare, text), met, status=status)
+    current = refresh(converter, converter.stash.put(bare, text), met, status=status)
     merged = _with_moved_values(new, bare, current)
     if merged is None:
-        return refresh(converter, converter.with_stash(new, text), events, status=status)
+        return refresh(converter, converter.stash.put(new, text), events, status=status)
     events += met
-    merged = converter.with_stash(merged, member(current, "metadata", "annotations", converter.stash_key) or "")
+    merged = converter.stash.put(merged, member(current, "metadata", "annotations", converter.stash.key) or "")
     return merged if _same_content(merged, current) else refresh(converter, merged, events, status=status)
 
 
 def settled(converter: Converter, old: Object, guarded: Object, *, status: bool) -> Object:
     """The stored object with the values that the guard moves out of its stash, which are not the client's edit."""
-    found = converter.read_stash(old)
-    if not found.records or found == converter.read_stash(guarded):
+    found = converter.stash.read(old)
+    if not found.records or found == converter.stash.read(guarded):
         return old
     result = refresh(converter, old, [], status=status)
     return old if _same_content(result, old) else ownership.with_note(result, None)
@@ -60,11 +60,11 @@ def refresh(converter: Converter, obj: Object, events: list[Event], *, status: b
         events += (event for event in met if not status or event.path[:1] == ("status",))
         return result
     # A value cannot move into the part that the API server discards, so that part's entries wait for a write to it.
-    found = converter.read_stash(obj)
-    writable = converter.with_stash(obj, stash_format.write(stash_format.section(found.records, status=status)))
+    found = converter.stash.read(obj)
+    writable = converter.stash.put(obj, stash_format.write(stash_format.section(found.records, status=status)))
     result = converter.refreshed(writable, events)
-    records = converter.read_stash(result).records + stash_format.section(found.records, status=not status)
-    return converter.with_stash(result, stash_format.write(records, found.later))
+    records = converter.stash.read(result).records + stash_format.section(found.records, status=not status)
+    return converter.stash.put(result, stash_format.write(records, found.later))
 
 
 def _section(obj: Object, *, status: bool) -> Object:

@@ -22,7 +22,7 @@ def warnings(converter: Converter, caller: str, events: list[Event]) -> list[Cau
     for (name, field, reason), each in paths.items():
         if not field:
             message = f"is unreadable, at least in part ({reason}), and that part was dropped"
-            found.append(Cause(show(("metadata", "annotations", converter.stash_key)), message, SOURCE))
+            found.append(Cause(show(("metadata", "annotations", converter.stash.key)), message, SOURCE))
             continue
         shown = show(next(iter(each)) if len(each) == 1 else field)
         values = "a hidden value was" if len(each) == 1 else f"{len(each)} hidden values were"

@@ -40,7 +40,7 @@ def given_back(converter: Converter, obj: Object, write: Write) -> Object:
 
 
 def _same_for_managers(converter: Converter, sent: Object, final: Object) -> bool:
-    stashes = (member(each, "metadata", "annotations", converter.stash_key) for each in (sent, final))
+    stashes = (member(each, "metadata", "annotations", converter.stash.key) for each in (sent, final))
     return same(*stashes) and same(sent | {"metadata": None}, final | {"metadata": None})
 
 
@@ -88,7 +88,7 @@ def without_stash(converter: Converter, obj: Object) -> Object:
     entries = member(obj, "metadata", "managedFields")
     if type(entries) is not list:
         return obj
-    keys = {f"f:{converter.stash_key}", f"f:{converter.forget_key}"}
+    keys = {f"f:{converter.stash.key}", f"f:{converter.stash.forget_key}"}
     kept = [rest for entry in entries if (rest := _without_annotations(entry, keys)) is not None]
     return obj if kept == entries else _with_entries(obj, kept)
 

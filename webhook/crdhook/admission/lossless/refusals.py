@@ -12,6 +12,7 @@ from crdhook.admission.request import Write
 from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
+from crdhook.conversion.stash.annotation import annotation_bytes
 from crdhook.conversion.stash.status_note import noted_text
 from crdhook.errors import ConversionError
 from crdhook.jsontree.paths import Path, overlap, show
@@ -36,11 +37,11 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
         if version == new.version:
             continue
         converted = new.json(version)
-        if converter.stash_key in (member(converted, "metadata", "annotations") or ()):
+        if converter.stash.key in (member(converted, "metadata", "annotations") or ()):
             found += _no_room(converter, version, new, old)
         if new.events[version]:
             found += _unconvertible(converter, version, new, old)
-    if converter.stash_key in (member(write.object, "metadata", "annotations") or ()):
+    if converter.stash.key in (member(write.object, "metadata", "annotations") or ()):
         found += _no_room(converter, new.version, new, old)
     if _brings_a_stash(converter, write):
         found += _invalid_restored(converter, write.object, new, old)
@@ -54,8 +55,8 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
 
 def _brings_a_stash(converter: Converter, write: Write) -> bool:
     if write.old is None:
-        return converter.stash_key in (member(write.object, "metadata", "annotations") or ())
-    has_note = write.subresource == "status" and noted_text(write.object, converter.stash_key) is not None
+        return converter.stash.key in (member(write.object, "metadata", "annotations") or ())
+    has_note = write.subresource == "status" and noted_text(write.object, converter.stash.key) is not None
     return has_note and is_first_status(converter, write.old)
 
 
@@ -83,10 +84,10 @@ def unfit_for_storage(converter: Converter, new: Views, old: Views | None) -> It
 
 def _no_room(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Refusal]:
     try:
-        converter.require_room(new.json(version), new.version)
+        converter.stash.require_room(new.json(version), new.version)
     except ConversionError as error:
         # An object that is over already may be written, as long as that brings it no further from repair.
-        if old is None or converter.annotation_bytes(new.json(version)) > converter.annotation_bytes(old.json(version)):
+        if old is None or annotation_bytes(new.json(version)) > annotation_bytes(old.json(version)):
             yield Refusal("stash-room", new.version, ("metadata", "annotations"), str(error))
 
 
@@ -110,14 +111,14 @@ def _unconvertible(converter: Converter, version: str, new: Views, old: Views | 
 
 def _invalid_restored(converter: Converter, obj: Object, new: Views, old: Views | None) -> Iterator[Refusal]:
     """A client's stash is taken only on CREATE and with the first status, and no schema has seen its values."""
-    bare = Views(converter, converter.with_stash(with_note(obj, None), ""))
+    bare = Views(converter, converter.stash.put(with_note(obj, None), ""))
     told: set[tuple[Path, str]] = set()
     for version in converter.definition.versions.values():
         known = {each for views in (bare, old) if views for each in validate(version.schema, views.defaulted(version))}
         for violation in validate(version.schema, new.defaulted(version)):
             if violation not in known and (violation.path, violation.message) not in told:
                 told.add((violation.path, violation.message))  # several versions may have the field
-                message = f"{violation.message} (from the annotation {converter.stash_key}; fix or remove it)"
+                message = f"{violation.message} (from the annotation {converter.stash.key}; fix or remove it)"
                 yield Refusal("stash-values", version.name, violation.path, message)
 
 
@@ -136,9 +137,7 @@ def _fragile(converter: Converter, version: str) -> list[Path]:
             if (there := direction.translate(hidden[:depth]))
             and (direction.target.schema.at(there) or Schema()).nullable
         ]
-        found += [
-            converter.translate(path, direction.source.name, version) for path in (*direction.context.covers, *parents)
-        ]
+        found += [converter.translate(path, direction.source.name, version) for path in (*direction.covers, *parents)]
     return [path for path in found if path]
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from crdhook.conversion import rules
 from crdhook.conversion.step import flow
-from crdhook.conversion.step.compile import Direction, compile_step, pair
+from crdhook.conversion.step.compile import Analysis, compile_step
 from crdhook.conversion.step.coverage import Gaps, likely_moves, shape
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, overlap, show
@@ -72,7 +72,7 @@ def _guesses(older: VersionInfo, newer: VersionInfo, *, moves: bool) -> list[_Gu
     """In rounds, since a move can uncover differences inside what it moved."""
     guesses: list[_Guess] = []
     for remaining in reversed(range(_ROUNDS)):
-        up, _ = pair(older, newer, [guess.rule for guess in guesses])
+        up = Analysis(older, newer, [guess.rule for guess in guesses], up=True)
         lacking = Gaps()
         lacking.compare(newer.schema, up.outcome)
         found = [_retyped(*change) for change in up.gaps.retyped]
@@ -107,7 +107,7 @@ def _transform(path: Path, older: Schema, newer: Schema, **to: str) -> _Guess:
     return _guess(rules.transform, doubt, show(path), up=str, down=str, **to)
 
 
-def _moves(up: Direction, lacking: Gaps) -> Iterator[_Guess]:
+def _moves(up: Analysis, lacking: Gaps) -> Iterator[_Guess]:
     taken: list[Path] = []
     nodes = dict(up.gaps.only_here)
     for old, (new, _) in likely_moves(up.gaps.only_here, lacking.only_here).items():

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from crdhook.conversion.stash.list_identity import places_of
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.stash.list_identity import list_shape, places_of
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.diff import unlike_both
 from crdhook.jsontree.fingerprints import key_of
 from crdhook.jsontree.paths import Path, get
@@ -49,7 +49,7 @@ def _lined_up(direction: Direction, written: Any, got: Any, baseline: Any, path:
         }
     if type(written) is not list or type(baseline) is not list or len(baseline) != len(got):
         return written
-    shape = direction.list_shape(path)
+    shape = list_shape(direction, path)
     in_one_order = all(key_of(a, shape.keys) == key_of(b, shape.keys) for a, b in zip(got, baseline, strict=True))
     if not in_one_order or (places := places_of(written, baseline, shape)) is None:
         return written
@@ -72,7 +72,7 @@ def amended(direction: Direction, written: Any, before: Any, after: Any, path: P
         }
         return {key: child for key, child in children.items() if child is not MISSING}
     comparable = type(written) is type(before) is type(after) is list and len(before) == len(after)
-    if comparable and (places := places_of(written, before, direction.list_shape(path))):
+    if comparable and (places := places_of(written, before, list_shape(direction, path))):
         return [
             item if place is None else amended(direction, item, before[place], after[place], (*path, place))
             for item, place in zip(written, places, strict=True)

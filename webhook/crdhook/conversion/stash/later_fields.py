@@ -9,7 +9,7 @@ from msgspec import UNSET
 from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.locate import Located, Locator, applied
 from crdhook.conversion.stash.save import tables_for
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ENVELOPE

@@ -3,11 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from crdhook.conversion.stash.format import Table
 from crdhook.conversion.stash.likeness import Likeness, packed, traits_of
+from crdhook.conversion.step import flow
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.fingerprints import fingerprint, key_of
+from crdhook.jsontree.paths import ITEMS, Path
 from crdhook.jsontree.values import MISSING, member, same
 from crdhook.schema.structural import Schema
 
@@ -52,6 +56,26 @@ class ListShape:
             "." in str(text) and type(item) in (dict, list) for text, item in zip(ids, items, strict=True)
         )
         return Table(path, ids, keys, inferred=keys != self.keys, traits=traits if needs_traits else [])
+
+
+def list_shape(direction: Direction, path: Path) -> ListShape:
+    """The shape of the list at a path of the direction's source."""
+    return _shape(direction, direction.source.schema.pattern(path))
+
+
+@lru_cache(4096)
+def _shape(direction: Direction, path: Path) -> ListShape:
+    # Edits happen in the target version, so its keys come first.
+    sides = flow.at(direction.target_schema_by_source_names, path), direction.source.schema.at(path)
+    lists = [schema for schema in sides if schema]
+    keys = next((schema.keys for schema in lists if schema.keys), direction.declared_keys(path))
+    items = [schema.items for schema in lists if schema.items]
+    names = sorted({name for item in items for name in item.properties})
+    names_there = {name: (direction.translate((*path, ITEMS, name)) or ())[-2:] for name in names}
+    natural = []
+    for key in NATURAL_KEYS:
+        natural += [key, *(name for name in names if names_there[name] == (ITEMS, key))]
+    return ListShape(keys, tuple(dict.fromkeys(natural)), items)
 
 
 @dataclass

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from crdhook.conversion.stash.format import Entry, Record, Table
-from crdhook.conversion.stash.list_identity import Alignment, align, visible_items
+from crdhook.conversion.stash.list_identity import Alignment, align, list_shape, visible_items
 from crdhook.conversion.stash.provenance import hidden_depth, shown_depth
 from crdhook.conversion.stash.save import respell
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.fingerprints import fingerprint, key_of
 from crdhook.jsontree.paths import Path, get
@@ -150,7 +150,7 @@ class Locator:
 
     def _align(self, table: Table, path: Path) -> Alignment:
         items = self._items(path)
-        alignment = align(table, items, self._direction.list_shape(path))
+        alignment = align(table, items, list_shape(self._direction, path))
         in_place = all(index == place for index, place in alignment.pairs.items())
         if alignment.suspects and in_place and len(items) == len(table.ids) and self._unedited(table.path):
             # Nobody touched the list, so it is the rules that show its items differently.

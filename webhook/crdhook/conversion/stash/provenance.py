@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from crdhook.conversion.stash.contradictions import contradictions
 from crdhook.conversion.stash.format import Anchor, Entry, Record, Table, is_below, parse_pattern
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.fingerprints import fingerprint
 from crdhook.jsontree.paths import Path, Wildcard, get, overlap, rebase, show, under
 from crdhook.jsontree.values import MISSING, Object, clone
@@ -102,7 +102,7 @@ def _origin(direction: Direction, pattern: Path) -> _Origin:
         if under(pattern, hidden):
             return _Origin(hid=show(hidden))
     changed = [path for path in direction.changed if under(pattern, path)]
-    if direction.has_function and (not changed or any(overlap(pattern, cover) for cover in direction.context.covers)):
+    if direction.has_function and (not changed or any(overlap(pattern, cover) for cover in direction.covers)):
         # A function may have read any of spec, or of status.
         section = show(_plain(pattern[:1]))
         return _Origin(path=section, at=section)

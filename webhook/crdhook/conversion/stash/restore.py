@@ -12,8 +12,9 @@ from crdhook.conversion.stash.contradictions import amended, contradictions, is_
 from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.locate import Located, Locator, applied
 from crdhook.conversion.stash.provenance import Provenance
+from crdhook.conversion.stash.save import as_stored
 from crdhook.conversion.stash.way import Way
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.bisect import sift
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, same
@@ -33,7 +34,7 @@ class Restorer:
         self._direction, self._way, self._events = direction, way, events
         self.plain = converted
         """`written` converted by the rules alone."""
-        self._seen = direction.as_stored(written, converted)
+        self._seen = as_stored(direction, written, converted)
         self._last: tuple[Object, Object] | None = None
         self.written = written
         """The step's source. It changes only where an entry of an earlier release now shows in it."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.format import Entry, Record, Table
-from crdhook.conversion.stash.list_identity import places_of, visible_items
+from crdhook.conversion.stash.list_identity import list_shape, places_of, visible_items
 from crdhook.conversion.stash.provenance import Saved, stamped
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.fingerprints import fingerprint
 from crdhook.jsontree.paths import find, get, rebase
@@ -21,9 +21,9 @@ _SPLIT_DEPTH = 32
 
 def save(direction: Direction, original: Object, converted: Object, returned: Object) -> list[Record]:
     """The records that turn `returned`, which is `converted` sent back through the rules, into `original`."""
-    seen = direction.back.as_stored(converted, returned)
+    seen = as_stored(direction.back, converted, returned)
     records = []
-    if direction.context.aliases and (spellings := _spellings(direction, original, returned, seen)):
+    if direction.aliases and (spellings := _spellings(direction, original, returned, seen)):
         records.append(spellings)
         respelled = _respell(returned, spellings.entries)
         returned, seen = respelled, respelled if seen is returned else _respell(seen, spellings.entries)
@@ -34,10 +34,16 @@ def save(direction: Direction, original: Object, converted: Object, returned: Ob
     return records
 
 
+def as_stored(direction: Direction, obj: Object, converted: Object) -> Object:
+    """What `converted` would be had the API server defaulted `obj` first."""
+    defaulted = direction.source.schema.defaulted(obj)
+    return converted if defaulted is obj else direction.apply(defaulted)
+
+
 def _spellings(direction: Direction, original: Object, returned: Object, seen: Object) -> Record | None:
     """Which of a rename's two names were used. The value is not kept, so the spelling outlives edits."""
     entries = []
-    for usual, other in direction.context.aliases:
+    for usual, other in direction.aliases:
         for found, _ in find(original, other):
             path: _Keys = found
             source: _Keys = rebase(path, other, usual)
@@ -54,7 +60,7 @@ def _spellings(direction: Direction, original: Object, returned: Object, seen: O
 def tables_for(direction: Direction, entries: list[Entry], obj: Object, seen: Object) -> list[Table]:
     """A table for each list of `obj` that the entries' paths go through."""
     lists = {e.path[:depth]: None for e in entries for depth, segment in enumerate(e.path) if type(segment) is int}
-    return [direction.list_shape(path).table(path, visible_items(get(obj, path), get(seen, path))) for path in lists]
+    return [list_shape(direction, path).table(path, visible_items(get(obj, path), get(seen, path))) for path in lists]
 
 
 def _respell(obj: Object, entries: list[Entry]) -> Object:
@@ -112,7 +118,7 @@ class _Difference:
             self._add(Entry(path, original, fingerprint(seen)))
 
     def _lists(self, original: list[Any], returned: list[Any], seen: Any, path: _Keys) -> bool:
-        shape = self._direction.list_shape(path)
+        shape = list_shape(self._direction, path)
         places = places_of(original, returned, shape)
         if places is None and (places := self._around_failures(len(original), len(returned), path)) is None:
             return False

@@ -1,6 +1,6 @@
 """The way that an object has come on one conversion."""
 
-from crdhook.conversion.step.compile import Direction
+from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.values import Object
 from crdhook.schema.definition import VersionInfo
 

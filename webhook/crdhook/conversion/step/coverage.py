@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher, get_close_matches
 
 from crdhook.conversion.step import flow
-from crdhook.conversion.step.functions import Conform, HideNull
+from crdhook.conversion.step.conform import Conform, HideNull
 from crdhook.conversion.step.ops import CompileContext, Hide, Op
 from crdhook.jsontree.paths import Path, Wildcard, common, show
 from crdhook.schema.structural import ANY, Schema
@@ -50,13 +50,13 @@ def shape(schema: Schema, other: Schema | None = None) -> str:
 def explain(up: CompileContext, rising: Gaps, down: CompileContext, falling: Gaps) -> list[str]:
     """One line for each fault of a step, with the likely fix."""
     lines = up.faults + down.faults
-    for context, other in ((up, down), (down, up)):
+    for context in (up, down):
         for rule, path, schema in context.unknown:
-            # A function's covers need exist on one side only.
-            if not rule.startswith("function("):
-                lines.append(f"{rule}: {show(path)} does not exist in {context.source}{_hint(path, schema)}")
-            elif context is up and any((rule, path) == found[:2] for found in other.unknown):
-                lines.append(f"{rule}: {show(path)} exists in neither version{_hint(path, schema)}")
+            lines.append(f"{rule}: {show(path)} does not exist in {context.source}{_hint(path, schema)}")
+    absent_in_newer = [(rule, path) for rule, path, _ in down.unknown_covers]
+    for rule, path, schema in up.unknown_covers:
+        if (rule, path) in absent_in_newer:
+            lines.append(f"{rule}: {show(path)} exists in neither version{_hint(path, schema)}")
     for path, ours, theirs in rising.retyped:
         change = f"{show(path)} changes from {shape(ours)} to {shape(theirs)}"
         lines.append(f"{change}; likely {retype_rule(path, ours, theirs)}")

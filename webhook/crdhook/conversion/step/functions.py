@@ -1,15 +1,14 @@
-"""Hand-written converters, and holding the output of users' code to the target schema."""
+"""`function`: a hand-written converter, which edits a copy of the object."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from crdhook.conversion.events import Event
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.calling import as_json, call_rule, is_failure
-from crdhook.conversion.step.ops import CompileContext, Op
+from crdhook.conversion.step.ops import CompileContext, Op, RuleKind
 from crdhook.conversion.step.run import Edit, Run, within
-from crdhook.jsontree.paths import Path, bind, find, get, under
+from crdhook.jsontree.paths import Path, bind, find, under
 from crdhook.jsontree.values import MISSING, Object, member, sorted_clone
 from crdhook.schema.objectmeta import is_qualified, is_word
 from crdhook.schema.structural import Schema
@@ -23,12 +22,18 @@ class FunctionCall(Op):
     def paths(self) -> tuple[Path, ...]:
         return ((),)
 
+    @property
+    def kind(self) -> RuleKind:
+        return "function"
+
+    def fields(self) -> tuple[Path, ...]:
+        return self.covers
+
     def flow(self, schema: Schema, context: CompileContext) -> Schema:
         before = schema
         for path in self.covers:
             if flow.at(before, path) is None:
-                context.unknown.append((self.rule, path, before))
-            context.covers.append(context.origin(path))
+                context.unknown_covers.append((self.rule, path, before))
             schema = flow.replaced(schema, path, flow.opaque(self.rule)) or schema
         return schema
 
@@ -80,57 +85,3 @@ def _with_identity(edited: Object, original: Object) -> Object:
         metadata = kept | {name: new} if new else kept
     fixed = {"apiVersion": original["apiVersion"], "kind": original.get("kind", MISSING), "metadata": metadata}
     return {key: value for key, value in (edited | fixed).items() if value is not MISSING}
-
-
-@dataclass
-class Conform(Op):
-    """Leave out what the API server would prune, or store with the wrong type, so that the stash sees the loss."""
-
-    path: Path
-    schema: Schema
-    changes_only: bool = False
-    """Let through what the source object had already."""
-
-    def paths(self) -> tuple[Path, ...]:
-        return (self.path,)
-
-    def compile(self, context: CompileContext) -> Edit:
-        def conform(value: Any, schema: Schema | None, before: Any, path: Path, run: Run) -> Any:
-            if self.changes_only and value == before:
-                return value
-            if schema is None or not schema.admits(value):
-                if self.rule and value != before:
-                    reason = f"{context.target} has no such field" if schema is None else f"is not {schema.type}"
-                    run.events.append(Event("pruned", context.target, path, value, reason, self.rule, context.up))
-                return MISSING
-            # The API server would prune this null. One that the source could not have stored either is passed on.
-            passed_on = self.rule and (before is None or len(path) == len(self.path))
-            if value is None and not schema.nullable and not passed_on:
-                return MISSING
-            if (type(value) is not dict and type(value) is not list) or (schema.preserve and not schema.properties):
-                return value
-            children = [
-                (key, conform(child, schema.child(key), get(before, (key,)), (*path, key), run))
-                for key, child in (value.items() if type(value) is dict else enumerate(value))
-            ]
-            kept = {key: child for key, child in children if child is not MISSING}
-            return kept if type(value) is dict else list(kept.values())
-
-        def start(value: Any, run: Run) -> Any:
-            path = bind(self.path, run.bound)
-            return conform(value, self.schema, get(run.source, path), path, run)
-
-        return within(self.path, start)
-
-
-@dataclass
-class HideNull(Op):
-    """The source allows null here and the target does not, so the API server would prune it."""
-
-    path: Path
-
-    def paths(self) -> tuple[Path, ...]:
-        return (self.path,)
-
-    def compile(self, context: CompileContext) -> Edit:
-        return within(self.path, lambda value, _: MISSING if value is None else value)

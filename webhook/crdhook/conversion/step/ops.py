@@ -1,8 +1,8 @@
 """What a rule does in one direction: to the schema, to objects, and to paths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.step import flow
@@ -13,6 +13,14 @@ from crdhook.jsontree.edit import put, without
 from crdhook.jsontree.paths import Path, bind, common, get, overlap, rebase, under
 from crdhook.jsontree.values import MISSING, sorted_clone
 from crdhook.schema.structural import ANY, Schema
+
+RuleKind = Literal[
+    "note",  # `added`, `removed` and `keyed_by`: they move no value and change none
+    "rename",
+    "reshape",  # `values`, `map_to_list` and `list_to_map`
+    "transform",
+    "function",
+]
 
 
 @dataclass
@@ -28,14 +36,13 @@ class CompileContext:
     """The target version's schema for a path as this op leaves it."""
     unknown: list[tuple[str, Path, Schema]] = field(default_factory=list)
     """Rules that name a path which does not exist, with the schema that they looked in."""
+    unknown_covers: list[tuple[str, Path, Schema]] = field(default_factory=list)
+    """The same for a function's covers, which need exist in one version only."""
     faults: list[str] = field(default_factory=list)
     lost: list[tuple[Path, Schema]] = field(default_factory=list)
     """Fields that an op would overwrite or leave behind."""
     aliases: list[tuple[Path, Path]] = field(default_factory=list)
     """Pairs of names that the source version has for one value: the one that comes back, and the other."""
-
-    covers: list[Path] = field(default_factory=list)
-    """The source's paths that hand-written functions account for."""
 
     def failure(self, rule: str, path: Path, value: Any, error: BaseException) -> Event:
         if isinstance(error, Unconvertible):
@@ -45,16 +52,29 @@ class CompileContext:
 
 @dataclass
 class Op:
+    """One direction of one rule. This base does nothing; each method says what a subclass may do instead."""
+
     rule: str
+    """The rule as the user wrote it. Empty for an op that crdhook adds."""
+
+    @property
+    def kind(self) -> RuleKind:
+        return "note"
+
+    def fields(self) -> tuple[Path, ...]:
+        """The fields that the op accounts for, as it finds them."""
+        return self.paths()[:1]
 
     def paths(self) -> tuple[Path, ...]:
         """All that the op reads or writes."""
         return ()
 
     def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        """The schema of objects after the op. Faults go into the context."""
         return schema
 
     def compile(self, context: CompileContext) -> Edit | None:
+        """What the op does to each object, if anything."""
         return None
 
     def translate(self, path: Path) -> list[Path]:
@@ -62,6 +82,7 @@ class Op:
         return [path]
 
     def untranslate(self, path: Path) -> Path:
+        """Where a field was before the op."""
         return path
 
     def carries(self, hidden: Path) -> Path | None:
@@ -71,6 +92,14 @@ class Op:
     def tracks_loss(self, schema: Schema) -> bool:
         """Whether the op is exactly reversible unless it sets `Run.lossy`."""
         return False
+
+
+def translations(ops: Sequence[Op], path: Path) -> list[Path]:
+    """Where a field may be after all of these ops, likeliest first."""
+    candidates = [path]
+    for op in ops:
+        candidates = list(dict.fromkeys(new for old in candidates for new in op.translate(old)))
+    return candidates
 
 
 @dataclass
@@ -126,6 +155,12 @@ class Move(Op):
     change: Callable[[Any], Any] | None = None
     reshape: Callable[[Schema, Path, CompileContext], Schema] | None = None
     """The schema of what `change` returns, where that is known."""
+
+    @property
+    def kind(self) -> RuleKind:
+        if self.reshape:
+            return "reshape"
+        return "transform" if self.change else "rename"
 
     def paths(self) -> tuple[Path, ...]:
         return self.old, self.new

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from crdhook.conversion.step import flow
-from crdhook.conversion.step.ops import CompileContext, Move
+from crdhook.conversion.step.ops import CompileContext, Move, RuleKind
 from crdhook.conversion.step.run import Edit
 from crdhook.errors import Unconvertible
 from crdhook.jsontree.paths import ITEMS, Path
@@ -20,6 +20,10 @@ def _scalar(value: Any) -> object:
 class Values(Move):
     pairs: list[tuple[Any, Any]] = field(default_factory=list)
     """Older and newer values."""
+
+    @property
+    def kind(self) -> RuleKind:
+        return "reshape"
 
     def _directed(self, context: CompileContext, staying: set[object]) -> Move:
         pairs = self.pairs if context.up else [(new, old) for old, new in reversed(self.pairs)]

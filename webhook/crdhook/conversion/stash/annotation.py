@@ -1,0 +1,111 @@
+"""The stash as an annotation of an object: reading it, putting it there, and the room that it has."""
+
+from collections.abc import Callable
+
+from crdhook.conversion.events import Event
+from crdhook.conversion.stash import format as stash_format
+from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Entry, Record, Stash, section
+from crdhook.conversion.stash.status_note import noted_text
+from crdhook.errors import ConversionError
+from crdhook.jsontree.paths import show
+from crdhook.jsontree.values import Object, describe, member
+from crdhook.schema.definition import Definition
+
+_FIELDS_NAMED = 5
+
+
+class StashAnnotation:
+    """One kind's annotation. No method changes the object that it is given."""
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self.key = f"{definition.name}/stash"
+        self.forget_key = f"{definition.name}/forget"
+
+    def read(self, obj: Object, events: list[Event] | None = None) -> Stash:
+        """What the annotation holds, with the status entries of the status note if there is one."""
+        events = [] if events is None else events
+        text = member(obj, "metadata", "annotations", self.key)
+        found = Stash(stash_format.FORMAT) if text is None else stash_format.read(text, "", events)
+        noted = noted_text(obj, self.key)
+        if noted is not None:
+            status = section(stash_format.read(noted, "", events).records, status=True)
+            found.records = section(found.records, status=False) + status
+        return found
+
+    def put(self, obj: Object, text: str) -> Object:
+        """The object with this text as its stash, or with none if the text is empty."""
+        return annotated(obj, self.key, text)
+
+    def keeping(self, obj: Object, wanted: Callable[[str, Entry], bool], events: list[Event] | None = None) -> Object:
+        """The object with only those stash entries that `wanted(version, entry)` accepts."""
+        found = self.read(obj, events)
+        records: list[Record] = []
+        for record in found.records:
+            records += record.part([entry for entry in record.entries if wanted(record.version, entry)])
+        return self.put(obj, stash_format.write(records, found.later))
+
+    def fitting_text(self, obj: Object, records: list[Record], later: str) -> str:
+        """The stash's text. Where room is short, what only helps to restore entries makes way for the entries."""
+        room = ANNOTATION_LIMIT - annotation_bytes(self.put(obj, "")) - len(self.key)
+        text = stash_format.write(records, later)
+        if len(text.encode()) > room:
+            records = [stash_format.without_list_aids(record) for record in records if record.state != "spare"]
+            text = stash_format.write(records, later)
+        if len(text.encode()) > room and is_from_cluster(obj):
+            # It may have fitted under release 0.1.0, and must stay readable.
+            text = stash_format.write([stash_format.without_provenance(record) for record in records], later)
+        return text
+
+    def require_room(self, obj: Object, source: str) -> None:
+        """Raises ConversionError if the object, which came from the version `source`, has too large a stash."""
+        size = annotation_bytes(obj)
+        if size <= ANNOTATION_LIMIT:
+            return
+        definition = self._definition
+        version = str(obj["apiVersion"]).rpartition("/")[2]
+        others = annotation_bytes(self.put(obj, ""))
+        fields = dict.fromkeys(show(entry.path[:2]) for record in self.read(obj).records for entry in record.entries)
+        raise ConversionError(
+            f"{describe(obj)} has no room for its stash in {version}: what {version} cannot express "
+            f"({', '.join(list(fields)[:_FIELDS_NAMED])}) needs {size - others} bytes of annotations, the others take "
+            f"{others}, and Kubernetes allows {ANNOTATION_LIMIT}. Nothing is lost. To repair it, "
+            f"shrink those fields or remove a large annotation through {source}: "
+            f"kubectl edit {definition.plural}.{source}.{definition.group} {member(obj, 'metadata', 'name') or 'NAME'}"
+        )
+
+
+def annotation_bytes(obj: Object) -> int:
+    """The size of all annotations, as the API server counts it."""
+    annotations = member(obj, "metadata", "annotations")
+    size = 0
+    if type(annotations) is dict:
+        for key, value in annotations.items():
+            size += len(f"{key}{value}".encode())
+    return size
+
+
+def annotated(obj: Object, key: str, text: str) -> Object:
+    """The object with an annotation set, or removed if `text` is empty."""
+    metadata = obj.get("metadata")
+    if type(metadata) is not dict:
+        metadata = {}
+    annotations = metadata.get("annotations")
+    if type(annotations) is not dict:
+        annotations = {}
+    if text:
+        annotations = annotations | {key: text}
+    elif key in annotations:
+        annotations = annotations.copy()
+        del annotations[key]
+    else:
+        return obj
+    metadata = metadata | {"annotations": annotations}
+    if not annotations:
+        del metadata["annotations"]
+    return obj | {"metadata": metadata}
+
+
+def is_from_cluster(obj: Object) -> bool:
+    """Whether an API server has had the object, as opposed to a manifest."""
+    return member(obj, "metadata", "uid") is not None

@@ -1,0 +1,156 @@
+"""`Direction`: all that the rest of crdhook may know of a compiled step."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from crdhook.conversion.events import Event
+from crdhook.conversion.step.ops import Op, RuleKind, translations
+from crdhook.conversion.step.run import Edit, Run
+from crdhook.jsontree.paths import Path, under
+from crdhook.jsontree.values import Object
+from crdhook.schema.definition import VersionInfo
+from crdhook.schema.structural import Schema
+
+
+class RuleField(NamedTuple):
+    """A field that a rule names."""
+
+    rule: str
+    """The rule as the user wrote it, for messages."""
+    kind: RuleKind
+    path: Path
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """What compiling one direction's rules leaves. Paths go by the source's names, except in `footprint`."""
+
+    ops: tuple[Op, ...]
+    edits: tuple[Edit, ...]
+    fields: tuple[RuleField, ...]
+    footprint: frozenset[Path]
+    hidden: tuple[Path, ...]
+    changed: tuple[Path, ...]
+    aliases: tuple[tuple[Path, Path], ...]
+    key_fields: tuple[tuple[Path, ...], ...]
+    """For each `keyed_by`, the paths of its keys."""
+    reshaped_source: Schema
+    """The source's schema, in the shape that the rules give its objects."""
+    tracks_loss: bool
+    """Whether the edits are exactly reversible unless they set `Run.lossy`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Two versions, and the programs between them."""
+
+    older: VersionInfo
+    newer: VersionInfo
+    upward: Program
+    downward: Program
+    keys: dict[tuple[str, Path], tuple[str, ...]] = field(default_factory=dict)
+    """The keys of lists, by version and path, from `keyed_by` in any step of the kind."""
+
+    @cached_property
+    def up(self) -> "Direction":
+        return Direction(self.older, self.newer, True, self, self.upward)
+
+    @cached_property
+    def down(self) -> "Direction":
+        return Direction(self.newer, self.older, False, self, self.downward)
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A step's rules, from `source` to `target`. It knows nothing of the stash.
+
+    With rename("spec.size", "spec.replicas") and added("spec.priority"), going down, `apply` turns
+    {replicas: 3, priority: 7} into {size: 3}, `translate` turns spec.replicas into spec.size, and spec.priority is
+    `hidden`. Paths go by the source's names unless said otherwise.
+    """
+
+    source: VersionInfo
+    target: VersionInfo
+    up: bool
+    """Whether the source is the older version."""
+    _step: Step
+    _program: Program
+
+    @cached_property
+    def back(self) -> "Direction":
+        return self._step.down if self.up else self._step.up
+
+    def run(self, obj: Object, events: list[Event]) -> tuple[Object, bool]:
+        """The object after the rules, and whether converting back might not give `obj` again."""
+        run = Run(obj, events)
+        result = obj
+        for edit in self._program.edits:
+            result = edit(result, run)
+        if result is obj:
+            result = obj.copy()
+        result["apiVersion"] = self.target.api_version
+        return result, run.lossy or not self._tracks_loss
+
+    def apply(self, obj: Object) -> Object:
+        return self.run(obj, [])[0]
+
+    def translate(self, path: Path) -> Path | None:
+        """The target's name for a field, or None if it has none."""
+        candidates = translations(self._program.ops, path)
+        return next((found for found in candidates if self.target.schema.at(found)), None)
+
+    def hides(self, path: Path) -> bool:
+        return any(under(path, hidden) for hidden in self.hidden)
+
+    def declared_keys(self, path: Path) -> tuple[str, ...]:
+        """What `keyed_by` says of the list at this pattern, if anything."""
+        return self._step.keys.get((self.source.name, path), ())
+
+    @property
+    def fields(self) -> tuple[RuleField, ...]:
+        """Each rule with the fields that it accounts for."""
+        return self._program.fields
+
+    @property
+    def footprint(self) -> frozenset[Path]:
+        """All that the rules read or write, by either version's names. The empty path is the whole object."""
+        return self._program.footprint
+
+    @property
+    def hidden(self) -> tuple[Path, ...]:
+        """What `added` or `removed` keeps from the target."""
+        return self._program.hidden
+
+    @property
+    def changed(self) -> tuple[Path, ...]:
+        """The fields whose values a rule changes, rather than only moves."""
+        return self._program.changed
+
+    @property
+    def aliases(self) -> tuple[tuple[Path, Path], ...]:
+        """Pairs of names that the source has for one value: the one that comes back, and the other."""
+        return self._program.aliases
+
+    @cached_property
+    def covers(self) -> tuple[Path, ...]:
+        """The fields that `function` rules account for."""
+        return tuple(each.path for each in self.fields if each.kind == "function")
+
+    @cached_property
+    def rules(self) -> dict[str, RuleKind]:
+        """The kind of each rule, by its text."""
+        return {op.rule: op.kind for op in self._program.ops}
+
+    @cached_property
+    def has_function(self) -> bool:
+        return "function" in self.rules.values()
+
+    @property
+    def target_schema_by_source_names(self) -> Schema:
+        """It knows the list keys by which the target's clients edit."""
+        return self.back._program.reshaped_source
+
+    @cached_property
+    def _tracks_loss(self) -> bool:
+        return self._program.tracks_loss and self.back._program.tracks_loss
