@@ -11,9 +11,9 @@ from crdhook.cli.inputs import Inputs
 from crdhook.cli.options import app_option
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
-from crdhook.laws.judge import NOTES
 from crdhook.laws.limits import limits
 from crdhook.laws.lint import lint
+from crdhook.laws.observations import NOTES
 from crdhook.laws.search import SearchResult, search
 from crdhook.resource import Kind
 from crdhook.text import counted, printable

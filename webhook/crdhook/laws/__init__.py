@@ -1,1 +1,17 @@
-"""The search for objects on which an app breaks the laws of conversion."""
+"""The search for objects on which an app breaks the laws of conversion: the engine of `crdhook check`.
+
+Start at `search.search`. It makes cases, has each one judged, and shrinks those that break a law.
+
+| Module | Job |
+|---|---|
+| `generate`, `texts` | Valid objects and strings for a schema |
+| `client_edits` | What clients do to objects: edits, and partial or wrongly typed objects |
+| `round_trip` | One pair of versions, converted with and without the stash |
+| `cases` | One object, one pair of versions, and edits to make in between |
+| `judge` | The five laws, for one case. It calls `rule_faults`, `stored_trip` and `edits_win` |
+| `observations` | What judging gives back |
+| `shrink` | A failing case, cut down to a few lines |
+| `lint`, `limits` | What the CRD and the steps show without any object |
+
+Throughout, the *source* is the version that the object starts in, and the *target* is the one that it visits.
+"""

@@ -15,38 +15,56 @@ _SPLIT = "One field in one version and several in the other; in server-side appl
 
 
 def limits(converter: Converter) -> Iterator[tuple[str, str]]:
-    """A heading, and one case of it."""
+    """Each case of a limit, after its heading: `("A default in only one version; ...", "spec.size in v1")`."""
     definition = converter.definition
     if definition.storage not in definition.served:
         yield "The storage version is not served, so no client sees objects as they are stored", definition.storage
     for name in definition.versions:
-        if (
-            name not in definition.served
-            and sum(direction.source.name == name for direction in converter.directions) > 1
-        ):
+        neighbours = sum(direction.source.name == name for direction in converter.directions)
+        if name not in definition.served and neighbours > 1:
             yield "Not served, but between other versions; only one at an end of the steps can be deleted", name
     for direction in converter.directions:
         if direction.source.served and direction.target.served:
-            yield from _fields(direction, direction.source.schema, ())
+            yield from _field_limits(direction, direction.source.schema, ())
 
 
-def _fields(direction: Direction, parent: Schema, at: Path) -> Iterator[tuple[str, str]]:
-    for step, node in flow.children(parent):
+def _field_limits(direction: Direction, parent: Schema, at: Path) -> Iterator[tuple[str, str]]:
+    """Compare each field below `at` with its counterpart in the target version, if it has one."""
+    target = direction.target.schema
+    for step, field in flow.children(parent):
         path = at + step
-        there = direction.translate(path)
-        other = direction.target.schema.at(there) if there else None
-        holder = direction.target.schema.at(there[:-1]) if there else None
+        target_path = direction.translate(path)
+        counterpart = target.at(target_path) if target_path else None
         case = f"{show(path)} in {direction.source.name}"
-        if node.default is not MISSING:
-            if other is None or other.default is MISSING or (there == path and not same(node.default, other.default)):
+
+        if field.default is not MISSING:
+            if not _defaults_alike(field, counterpart, moved=target_path != path):
                 yield _DEFAULT, case
-        elif _requires(parent, path) and not (other and (_requires(holder, there) or other.default is not MISSING)):
+        elif _requires(parent, path) and not _is_always_set(target, target_path):
             yield _REQUIRED, case
-        if other and node.type == "string" and other.properties:
+
+        if counterpart is None:
+            continue
+        if field.type == "string" and counterpart.properties:
             yield _SPLIT, case
-        if other and other.type == node.type:
-            yield from _fields(direction, node, path)
+        if counterpart.type == field.type:
+            yield from _field_limits(direction, field, path)
 
 
-def _requires(holder: Schema | None, path: Path | None) -> bool:
-    return bool(holder and path and path[-1] in (holder.openapi.get("required") or ()))
+def _defaults_alike(field: Schema, counterpart: Schema | None, *, moved: bool) -> bool:
+    """A rule that moves a field may also transform it, so then any default will do."""
+    if counterpart is None or counterpart.default is MISSING:
+        return False
+    return moved or same(field.default, counterpart.default)
+
+
+def _is_always_set(root: Schema, path: Path | None) -> bool:
+    """Whether the field exists, and is required or has a default."""
+    if not path:
+        return False
+    field = root.at(path)
+    return field is not None and (_requires(root.at(path[:-1]), path) or field.default is not MISSING)
+
+
+def _requires(parent: Schema | None, path: Path) -> bool:
+    return parent is not None and path[-1] in (parent.openapi.get("required") or ())
