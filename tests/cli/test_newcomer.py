@@ -8,12 +8,17 @@ import ssl
 import subprocess
 import sys
 import zipfile
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
 
 import pytest
 
+from crdhook.testing.apiserver.control_plane import find_programs, wait_for
 from crdhook.testing.apiserver.server import Server
 from support import ROOT
+
+OFFLINE, _, WITH_A_CLUSTER = (ROOT / "docs/tutorial.md").read_text().partition("## Start an API server")
+SHOWN_URL = "https://127.0.0.1:9443"
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +41,13 @@ def pip(programs, *args, cwd=None):
     subprocess.run([*command, *args], check=True, cwd=cwd)
 
 
-def shell(programs, folder, command, status=0):
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHON", "PYTEST"))}
-    environment["PATH"] = str(programs)
-    done = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, text=True)
+def environment(path):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHON", "PYTEST"))}
+    return inherited | {"PATH": str(path)}
+
+
+def shell(path, folder, command, status=0):
+    done = subprocess.run(command, shell=True, cwd=folder, env=environment(path), capture_output=True, text=True)
     assert done.returncode == status, f"{command}\n{done.stdout}{done.stderr}"
     return done.stdout + done.stderr
 
@@ -82,17 +90,75 @@ def patched(text, hunk):
     return text.replace(old, new)
 
 
-def test_the_tutorial(programs, tmp_path):
-    """A diff goes to the file last named with `In`. Each line of output shown must be part of what is printed."""
-    page, commands = (ROOT / "docs/tutorial.md").read_text(), 0
-    for block in re.finditer(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
+def blocks(text):
+    return re.finditer(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def commands(text):
+    """Each command after a `$`, with the lines of output that are shown for it."""
+    found = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).+\n)*)", text, re.MULTILINE)
+    return [(command, shown.splitlines()) for command, shown in found]
+
+
+def perform(path, folder, command, shown):
+    """Each line of output shown must be part of what is printed."""
+    output = shell(path, folder, command, int(command.endswith("# exits with 1")))
+    assert [line for line in shown if line not in output] == [], output
+
+
+@pytest.fixture(scope="module")
+def project(programs, tmp_path_factory):
+    """The tutorial's folder when it first needs a cluster. A diff goes to the file last named with `In`."""
+    folder, performed = tmp_path_factory.mktemp("tutorial"), 0
+    for block in blocks(OFFLINE):
         if block[1] == "diff":
-            path = tmp_path / re.findall(r"In `(\S+)`:", page[: block.start()])[-1]
+            path = folder / re.findall(r"In `(\S+)`:", OFFLINE[: block.start()])[-1]
             for hunk in block[2].split("@@\n"):
                 path.write_text(patched(path.read_text(), hunk))
-            continue
-        for command, *expected in map(str.splitlines, re.split(r"^\$ ", block[2], flags=re.MULTILINE)[1:]):
-            output = shell(programs, tmp_path, command, int(command.endswith("# exits with 1")))
-            assert [line for line in expected if line not in output] == [], output
-            commands += 1
-    assert commands == page.count("\n$ ")
+        for command, shown in commands(block[2]):
+            perform(programs, folder, command, shown)
+            performed += 1
+    assert performed == OFFLINE.count("\n$ ")
+    return folder
+
+
+def test_the_tutorial_adds_a_third_version(programs, project):
+    assert "name: v1\n" in shell(programs, project, "crdhook manifests --only crds")
+
+
+@contextmanager
+def second_terminal(path, folder, command):
+    """Run the tutorial's `crdhook serve`, but on free ports, and give what it prints at start."""
+    screen = folder / "serve.txt"
+    with screen.open("w") as output:
+        arguments = [*command.split(), "--port=0", "--probe-port=0"]
+        server = subprocess.Popen(arguments, cwd=folder, env=environment(path), stdout=output, stderr=output)
+    try:
+        wait_for(lambda: "Ctrl-C" in screen.read_text() or server.poll() is not None, "crdhook serve to listen")
+        assert server.poll() is None, screen.read_text()
+        yield screen.read_text()
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_the_tutorial_reads_one_object_in_every_version(programs, project, empty_cluster, monkeypatch, tmp_path):
+    # playground.py gets the API server that is running already. The line that it prints is pasted, as a reader would.
+    monkeypatch.setattr("crdhook.testing.Cluster", lambda: nullcontext(empty_cluster))
+    [playground] = [block[2] for block in blocks(WITH_A_CLUSTER) if block[1] == "python"]
+    exports = []
+    exec(playground, {"print": exports.append, "input": str})
+    [export] = exports
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
+    monkeypatch.setenv("KUBECACHEDIR", str(tmp_path / "cache"))
+    path = f"{programs}{os.pathsep}{Path(find_programs()['kubectl']).parent}"
+
+    (serve, [serving]), *steps = commands(WITH_A_CLUSTER)
+    assert 1 + len(steps) == WITH_A_CLUSTER.count("\n$ ")
+    with second_terminal(path, project, serve) as screen:
+        url = re.search(r"https://127\.0\.0\.1:\d+", screen)[0]
+        assert serving.replace(SHOWN_URL, url) in screen
+        for command, shown in steps:
+            perform(path, project, f"{export}; {command.replace(SHOWN_URL, url)}", shown)
+            if command.startswith("crdhook register"):
+                empty_cluster.settle("widgets.example.com")  # a reader types more slowly than this takes
