@@ -3,7 +3,7 @@ BIN := .venv/bin
 VENV := .venv/installed
 KUBERNETES := scripts/with-tools kubernetes
 
-.PHONY: run test lint test-pods test-twin test-releases bench bench-all
+.PHONY: run test lint reference test-pods test-twin test-releases bench bench-all
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -18,6 +18,9 @@ lint: $(VENV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(VENV)
+	$(BIN)/python scripts/reference.py
 
 test-pods: $(VENV)
 	$(KUBERNETES) tests/pods/run $(ARGS)
