@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("[a-z]*/README.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("[a-z]*/README.md"))]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/conversion.md", "docs/stash.md", "docs/admission.md"])
@@ -38,3 +38,13 @@ def test_links(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_contributing_names_files_and_targets_that_exist():
+    page = (ROOT / "CONTRIBUTING.md").read_text()
+    paths = re.findall(r"`(\w+/[a-z0-9_/.-]*)`", page)
+    targets = re.findall(r"(?:`|^)make ([a-z-]+)", page, re.MULTILINE)
+    assert paths and targets
+    for path in paths:
+        assert (ROOT / path).exists() or (ROOT / "webhook/crdhook" / path).exists(), path
+    assert [target for target in targets if f"\n{target}:" not in (ROOT / "Makefile").read_text()] == []
