@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.immutable_fields import immutable_check
+from crdhook.admission.lossless.target import LosslessTarget
 from crdhook.admission.pipeline import Admission
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.rules import Rule
@@ -30,7 +31,7 @@ class Kind:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.converter = Converter(definition)
-        self.admission = Admission(self.converter)
+        self.admission = Admission(LosslessTarget(self.converter))
 
 
 class Resource:

@@ -111,7 +111,7 @@ def _unconvertible(converter: Converter, version: str, new: Views, old: Views | 
 
 def _invalid_restored(converter: Converter, obj: Object, new: Views, old: Views | None) -> Iterator[Refusal]:
     """A client's stash is taken only on CREATE and with the first status, and no schema has seen its values."""
-    bare = Views(converter, converter.stash.put(with_note(obj, None), ""))
+    bare = Views(new.target, converter.stash.put(with_note(obj, None), ""))
     told: set[tuple[Path, str]] = set()
     for version in converter.definition.versions.values():
         known = {each for views in (bare, old) if views for each in validate(version.schema, views.defaulted(version))}

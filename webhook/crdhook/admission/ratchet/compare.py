@@ -28,6 +28,8 @@ def run_check(check: Check, write: Write, new: Views, old: Views | None, update:
     problems: list[Problem] = []
     stored = old.subject(check.version) if old and check.wants_old else None
     error = check.call(new.subject(check.version), stored, write, lambda item: problems.append(require_problem(item)))
+    if not problems and error is None:
+        return []
     outcomes = [CheckResult(problem) for problem in problems]
     if error is not None:
         outcomes.append(CheckResult(Problem("", f"{check.label} raised {type(error).__name__}: {error}"), error))

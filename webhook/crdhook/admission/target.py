@@ -1,0 +1,69 @@
+"""What admission needs to know about the kind that it admits."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
+
+from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.conversion.events import Event
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import Object
+from crdhook.schema.definition import VersionInfo
+
+if TYPE_CHECKING:
+    from crdhook.admission.views import Views
+
+
+class Target(Protocol):
+    """A kind that checks and mutators can be declared on.
+
+    A subclass supplies the versions and the first three methods. The rest is for a kind that has admission rules of
+    its own, and by default does nothing. `lossless.target.LosslessTarget`, for a CRD that crdhook converts, uses it.
+    """
+
+    versions: Mapping[str, VersionInfo]
+    """By name, such as `v1`."""
+    storage: str
+    """The name of the storage version."""
+    own_annotations: tuple[str, ...] = ()
+    """The annotations that `guard` maintains. A change to them is not a change to the object's metadata."""
+
+    def version_of(self, obj: Object) -> VersionInfo:
+        """The version that the object is in. Raises a CrdhookError if it is not of this kind, or of a known version."""
+
+    def convert(self, obj: Object, version: str, events: list[Event]) -> Object:
+        """The object in `version`, given as `v1` or `group/v1`. The result may share parts with `obj`, or be `obj`."""
+
+    def translate(self, path: Path, source: str, target: str) -> Path | None:
+        """Where version `target` has the field that version `source` has at `path`. None if it has no such field."""
+
+    def guards_writes(self) -> bool:
+        """Whether `guard` and `validate` must see every create and update, even with no checks or mutators."""
+        return False
+
+    def validates_scale(self) -> bool:
+        """Whether `scale_warnings` could have anything to say."""
+        return False
+
+    def guard(self, write: Write, verdict: Verdict) -> Object:
+        """The built-in mutator, which runs before the users'. Returns the object to go on with."""
+        return write.object
+
+    def settle_old(self, write: Write, guarded: Object) -> None:
+        """Give `write.old` the guard's own edits too, so that checks do not take them for the client's."""
+        return
+
+    def refuse_unchecked_edit(self, write: Write, guarded: Object) -> Cause | None:
+        """The denial for an update whose edit the UPDATE checks could not judge, because of what the guard did."""
+        return None
+
+    def validate(self, write: Write, new: "Views", old: "Views | None", caller: str, verdict: Verdict) -> None:
+        """The built-in checks, which run before the users'. Adds to the verdict, naming fields as `caller` does."""
+        return
+
+    def scale_warnings(self, version: str, before: int, after: int) -> list[Cause]:
+        """The built-in checks for a write to /scale, which go by the number of replicas alone."""
+        return []
+
+    def loss_warnings(self, caller: str, events: list[Event]) -> list[Cause]:
+        """Warnings about any data that was dropped in the conversions that had these events."""
+        return []
