@@ -53,7 +53,7 @@ class Writers:
     def note(self, obj: Object) -> None:
         times: dict[tuple[str, str], str] = {}
         for entry in filterfalse(is_note, managed_fields.entries(obj)):
-            key = entry.get("apiVersion", "").rpartition("/")[2], entry.get("manager", "")
+            key = managed_fields.version_name(entry), entry.get("manager", "")
             times[key] = max(times.get(key, ""), entry.get("time", ""))
         for key, time in times.items():
             writer = self._found.setdefault(key, _Writer())

@@ -147,7 +147,7 @@ class Migration:
         return obj
 
     def _orphaned(self, obj: Object) -> str | None:
-        versions = (entry.get("apiVersion", "").rpartition("/")[2] for entry in managed_fields.entries(obj))
+        versions = map(managed_fields.version_name, managed_fields.entries(obj))
         return next((version for version in versions if version not in self.live.versions), None)
 
     def _is_gone(self, obj: Object, error: CrdhookError) -> bool:

@@ -11,13 +11,10 @@ from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.paths import Path, get, overlap, rebase, under
-from crdhook.jsontree.values import MISSING, Object, encode_sorted, member, same
+from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema import managed_fields
-from crdhook.schema.managed_fields import FieldSet
+from crdhook.schema.managed_fields import FieldSet, Member, field_key
 from crdhook.schema.structural import ANY, Schema
-
-_Keys = tuple[str, ...]
-"""A path in a field set's own notation."""
 
 
 def moved_entries(converter: Converter, obj: Object, version: str) -> list[Object]:
@@ -29,9 +26,9 @@ def moved_entries(converter: Converter, obj: Object, version: str) -> list[Objec
         if entry.get("apiVersion") == old:
             entry = entry | {"apiVersion": obj["apiVersion"], "fieldsV1": mover.move(entry["fieldsV1"])}
         # A manager has one Update entry for each version, and those become one.
-        identity = tuple(entry.get(key) for key in ("manager", "operation", "subresource", "apiVersion"))
+        identity = managed_fields.identity(entry)
         if other := merged.get(identity):
-            fields = _tree([*_members(other["fieldsV1"]), *_members(entry["fieldsV1"])])
+            fields = managed_fields.union([other["fieldsV1"], entry["fieldsV1"]])
             entry = max(entry, other, key=lambda each: each.get("time", "")) | {"fieldsV1": fields}
         merged[identity] = entry
     return [entry for entry in merged.values() if entry["fieldsV1"]]
@@ -57,24 +54,24 @@ class _Mover:
 
     def move(self, fields: FieldSet) -> FieldSet:
         owned = list(self._walk(fields, self._view, self._source.schema, (), ()))
-        owned += _members(fields.get("f:metadata", {}), ("f:metadata",))
-        return _tree([keys for keys in owned if keys[-1] != f"f:{self._converter.stash.key}"])
+        owned += managed_fields.members(managed_fields.below(fields, "metadata") or {}, (field_key("metadata"),))
+        return managed_fields.from_members(keys for keys in owned if keys[-1] != field_key(self._converter.stash.key))
 
-    def _walk(self, fields: FieldSet, node: Any, schema: Schema, path: Path, keys: _Keys) -> Iterator[_Keys]:
+    def _walk(self, fields: FieldSet, node: Any, schema: Schema, path: Path, keys: Member) -> Iterator[Member]:
         for key, segment, _ in managed_fields.children(fields, node):
             at, child, below = self._respelled((*path, segment)), schema.child(segment) or ANY, fields[key]
             value = get(self._view, at)
             if self._is_untouched(at):
-                yield from _members({key: below}, keys)
+                yield from managed_fields.members({key: below}, keys)
             elif value is MISSING or segment == self._converter.stash.key:
                 continue
             elif at[0] == "metadata" and at[1:2] not in ((), ("labels",), ("annotations",)):
                 continue  # no rule can change these
-            elif not _parts(value, child):
+            elif not managed_fields.parts(value, child):
                 yield from self._by_value(at, value)
             else:
-                names = [f"f:{name}" for name in schema.keys]
-                if "." in below or not below or any(name in below for name in names):
+                names = [field_key(name) for name in schema.keys]
+                if managed_fields.owns_itself(below) or any(name in below for name in names):
                     # An item that is nothing but its keys is a value, whatever shape the other version gives it.
                     bare = bool(names) and value.keys() <= set(schema.keys)
                     yield from self._changed(self._converted(_with(self._view, at, MISSING))[0], shells=not bare)
@@ -87,7 +84,7 @@ class _Mover:
         before, after = self._source.schema.at(path), self._target.schema.at(path)
         return before is not None and after is not None and before.openapi == after.openapi
 
-    def _by_value(self, path: Path, value: Any) -> list[_Keys]:
+    def _by_value(self, path: Path, value: Any) -> list[Member]:
         without, failures = self._converted(_with(self._view, path, MISSING))
         if failures > self._failures and type(value) in (str, int, float, bool):
             # A function that needs this field gave up on all of its own. Another value shows what really depends on it.
@@ -97,7 +94,7 @@ class _Mover:
                 return found
         return list(self._changed(without)) or list(self._by_name(path, value))
 
-    def _by_name(self, path: Path, value: Any) -> Iterator[_Keys]:
+    def _by_name(self, path: Path, value: Any) -> Iterator[Member]:
         """For a value that is there under two names, or that a rule fills in: taking it away changes nothing."""
         name = self._converter.translate(path, self._source.name, self._target.name)
         if name and same(get(self._whole, name), value):
@@ -116,24 +113,24 @@ class _Mover:
         converted = self._converter.convert(view, self._target.name, events, storable=False)
         return self._converter.stash.put(converted, ""), sum(e.kind in ("declined", "raised") for e in events)
 
-    def _changed(self, other: Object, *, shells: bool = False) -> Iterator[_Keys]:
+    def _changed(self, other: Object, *, shells: bool = False) -> Iterator[Member]:
         """What the whole object has and `other` lacks. With `shells`, only the outermost maps and items that do."""
 
-        def compare(node: Any, rest: Any, schema: Schema, path: Path, keys: _Keys) -> Iterator[_Keys]:
-            others = {key: value for key, _, value in _parts(rest, schema)}
-            for key, segment, value in _parts(node, schema):
+        def compare(node: Any, rest: Any, schema: Schema, path: Path, keys: Member) -> Iterator[Member]:
+            others = {key: value for key, _, value in managed_fields.parts(rest, schema)}
+            for key, segment, value in managed_fields.parts(node, schema):
                 at, here, child = (*path, segment), (*keys, key), schema.child(segment) or ANY
                 left = others.get(key, MISSING)
                 if same(value, left) or any(under(at, hidden) for hidden in self._hidden):
                     continue
-                if not _parts(value, child):
+                if not managed_fields.parts(value, child):
                     yield from () if shells else [here]
                     continue
                 if left is MISSING and (
-                    shells or key[0] == "k" or (schema.values and segment not in schema.properties)
+                    shells or managed_fields.is_keyed_item(key) or (schema.values and segment not in schema.properties)
                 ):
                     yield here
-                    yield from ((*here, f"f:{name}") for name in schema.keys if name in value)
+                    yield from ((*here, field_key(name)) for name in schema.keys if name in value)
                 if left is not MISSING or not shells:
                     yield from compare(value, left, child, at, here)
 
@@ -147,37 +144,3 @@ def _with(obj: Object, path: Path, value: Any) -> Object:
     else:
         draft.set(path, value)
     return draft.root
-
-
-def _parts(value: Any, schema: Schema) -> list[tuple[str, Any, Any]]:
-    """The key, path segment and value of each part that can have an owner of its own."""
-    if type(value) is dict and schema.openapi.get("x-kubernetes-map-type") != "atomic":
-        return [(f"f:{name}", name, child) for name, child in value.items()]
-    merging = schema.openapi.get("x-kubernetes-list-type")
-    if type(value) is not list or merging not in ("map", "set"):
-        return []
-
-    def key(item: Any) -> str:
-        if merging == "set":
-            return f"v:{encode_sorted(item).decode()}"
-        item = (schema.items or ANY).defaulted(item)
-        return f"k:{encode_sorted({name: member(item, name) for name in schema.keys}).decode()}"
-
-    return [(key(item), index, item) for index, item in enumerate(value)]
-
-
-def _members(fields: FieldSet, keys: _Keys = ()) -> Iterator[_Keys]:
-    for key, child in fields.items():
-        if key == ".":
-            yield keys
-        else:
-            yield from _members(child, (*keys, key)) if child else [(*keys, key)]
-
-
-def _tree(members: list[_Keys]) -> FieldSet:
-    below: dict[str, list[_Keys]] = {}
-    for keys in members:
-        below.setdefault(keys[0] if keys else ".", []).append(keys[1:])
-    if below.keys() <= {"."}:
-        return {}
-    return {key: _tree(rest) for key, rest in sorted(below.items())}

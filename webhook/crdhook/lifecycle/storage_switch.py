@@ -8,7 +8,7 @@ from functools import partial
 
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
-from crdhook.jsontree.values import Object, member
+from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import Api, readable_version
 from crdhook.schema import managed_fields
 from crdhook.schema.definition import Definition
@@ -36,7 +36,11 @@ def await_discovery(api: Api, live: Definition) -> None:
 
 def seconds_since_switch(api: Api, live: Definition) -> float:
     """A lower bound on how long the CRD's versions have been as they are: 0 if its managedFields do not tell."""
-    owners = [e for e in managed_fields.entries(live.crd) if member(e, "fieldsV1", "f:spec", "f:versions") is not None]
+    owners = [
+        e
+        for e in managed_fields.entries(live.crd)
+        if managed_fields.below(e["fieldsV1"], "spec", "versions") is not None
+    ]
     if not owners or not all(entry.get("time") for entry in owners):
         return 0
     # This machine's clock may be off, so a dry run has the API server stamp an entry with its own.

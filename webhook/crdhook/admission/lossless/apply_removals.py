@@ -53,15 +53,13 @@ def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
 
 
 def _content(fields: FieldSet) -> FieldSet:
-    return {key: child for key, child in fields.items() if key != "f:metadata"}
+    return managed_fields.without_fields(fields, ["metadata"])
 
 
 def _is_kept(schema: Schema, old: Any, new: Any) -> bool:
     """To own an object or a keyed list is to own that it exists. Its parts have owners of their own."""
-    if type(old) is dict and schema.openapi.get("x-kubernetes-map-type") != "atomic":
-        return type(new) is dict
-    if type(old) is list and schema.openapi.get("x-kubernetes-list-type") in ("map", "set"):
-        return type(new) is list
+    if managed_fields.is_granular(old, schema):
+        return type(new) is type(old)
     return same(old, new)
 
 
@@ -79,8 +77,7 @@ def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Pat
             yield from _released(before[key], now[key], value, was[key], (*path, segment))
         else:
             # An item's keys go only with the item.
-            names = managed_fields.selector(key) if key.startswith("k:") else ()
-            fields = {name: child for name, child in before[key].items() if name[2:] not in names}
+            fields = managed_fields.without_item_keys(key, before[key])
             yield _Released((*path, segment), fields, value, was[key])
 
 

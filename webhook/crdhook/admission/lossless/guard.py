@@ -38,14 +38,14 @@ def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Ob
         obj = _created(converter, obj, forgotten, events)
     else:
         obj = _as_with_one_version(converter, inherit(converter, write.old, obj, forgotten, events), write)
-    obj = ownership.without_stash(converter, obj)
+    obj = ownership.with_stash_unowned(converter, obj)
     return _with_status(obj, write.object) if has_status else obj
 
 
 def _as_with_one_version(converter: Converter, obj: Object, write: Write) -> Object:
     """Mend what field management gets wrong because it sees the stash as one annotation."""
     obj = without_emptied_nulls(converter, obj, write)
-    obj = ownership.given_back(converter, obj, write)
+    obj = ownership.restore_owners_of_kept_fields(converter, obj, write)
     return finish_removals(converter, obj, write)
 
 
@@ -76,7 +76,7 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     note = None
     if _stored_status(converter, obj) != _stored_status(converter, _with_status(unguarded, obj)):
         note = status_note.note(old, converter.stash.key, _status_entries(converter, obj))
-    obj = ownership.with_note(ownership.without_stash(converter, obj), note)
+    obj = ownership.with_note(ownership.with_stash_unowned(converter, obj), note)
     metadata = sent["metadata"] | {"managedFields": obj["metadata"]["managedFields"]}
     if not metadata["managedFields"] and "managedFields" not in sent["metadata"]:
         del metadata["managedFields"]

@@ -3,6 +3,8 @@
 The API server discards every change of metadata on /status, except to managedFields. So the guard puts the entries in a
 field set there, which owns no real field. The note overrides the annotation that it was written beside and no other,
 and the next write to the object itself folds it into the annotation.
+
+    fieldsV1: {"f:<annotation's key>": {"f:<fingerprint of its text>": {"f:<the status entries>": {}}}}
 """
 
 from typing import Any
@@ -11,20 +13,22 @@ from msgspec import Raw
 
 from crdhook.jsontree.fingerprints import fingerprint
 from crdhook.jsontree.values import Object, decode, member
+from crdhook.schema.managed_fields import below, field_key, field_name, from_members
 
 MANAGER = "crdhook-stash"
-_NOTHING = '{"v":1}'
+_EMPTY_STASH = '{"v":1}'
 
 
 def note(obj: Object, key: str, text: str) -> Object:
     """The managedFields entry which says that `text` has the status entries of this object's annotation `key`."""
+    names = key, _annotation_fingerprint(obj, key), text or _EMPTY_STASH
     return {
         "manager": MANAGER,
         "operation": "Apply",  # the API server merges old Update entries
         "subresource": "status",
         "apiVersion": obj["apiVersion"],
         "fieldsType": "FieldsV1",
-        "fieldsV1": {f"f:{key}": {_beside(obj, key): {f"f:{text or _NOTHING}": {}}}},
+        "fieldsV1": from_members([tuple(map(field_key, names))]),
     }
 
 
@@ -32,12 +36,18 @@ def noted_text(obj: Object, key: str) -> str | None:
     """The text of the note that is in force, if there is one."""
     entries: Any = member(obj, "metadata", "managedFields")
     if type(entries) is Raw:
-        entries = decode(entries) if MANAGER.encode() in bytes(entries) else None
-    for entry in entries if type(entries) is list else ():
-        if is_note(entry) and entry.get("apiVersion") == obj["apiVersion"]:
-            found = member(entry, "fieldsV1", f"f:{key}", _beside(obj, key))
-            if found and type(found) is dict:
-                return str(next(iter(found))).removeprefix("f:")
+        # Conversion leaves managedFields undecoded, and few objects have a note.
+        if MANAGER.encode() not in bytes(entries):
+            return None
+        entries = decode(entries)
+    if type(entries) is not list:
+        return None
+    for entry in entries:
+        if not is_note(entry) or entry.get("apiVersion") != obj["apiVersion"]:
+            continue
+        found = below(entry.get("fieldsV1"), key, _annotation_fingerprint(obj, key))
+        if found and type(found) is dict:
+            return field_name(next(iter(found)))
     return None
 
 
@@ -45,5 +55,5 @@ def is_note(entry: Any) -> bool:
     return type(entry) is dict and entry.get("manager") == MANAGER
 
 
-def _beside(obj: Object, key: str) -> str:
-    return f"f:{fingerprint(member(obj, 'metadata', 'annotations', key))}"
+def _annotation_fingerprint(obj: Object, key: str) -> str:
+    return fingerprint(member(obj, "metadata", "annotations", key))
