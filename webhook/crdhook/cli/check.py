@@ -35,54 +35,76 @@ def command(kinds: tuple[str, ...], app_location: str, count: int, seed: int, ve
     """
     app = load_app(app_location)
     chosen = [app.named(name) for name in kinds] or app.kinds
-    samples, failed = _samples(app, Path(app_location)), False
-    for kind in chosen:
-        errors = lint(kind.definition)
-        # Objects cannot be generated from a schema that the API server would refuse.
-        report = SearchResult() if errors else search(kind.converter, count, seed, samples[kind])
-        errors += [f"{fault}\n  again with: --seed {seed} --count {count}" for fault in report.faults]
-        for error in errors:
-            _say(f"error: {kind.definition.kind}: {error}\n")
-        for heading, cases in _notes(kind, report).items():
-            more = [] if verbose or len(cases) <= _SHOWN else [f"and {len(cases) - _SHOWN} more; see --verbose"]
-            listed = "\n".join(cases[:_SHOWN] + more if more else cases)
-            _say(f"note: {kind.definition.kind}: {heading}\n{indent(listed, '  ')}\n")
-        tried = f"{counted(report.objects, 'object')}, {report.edited} edited on the way, seed {seed}"
-        versions = counted(len(kind.definition.versions), "version")
-        verdict = counted(len(errors), "error") if errors else "ok"
-        _say(f"{kind.definition.name}: {verdict} ({versions}{f', {tried}' if report.objects else ''})")
-        failed |= bool(errors)
-    if failed:
+    samples = _samples(app, Path(app_location))
+    passed = [_check(kind, samples[kind], count, seed, verbose=verbose) for kind in chosen]
+    if not all(passed):
         raise click.exceptions.Exit(1)
 
 
-def _say(text: str) -> None:
+def _check(kind: Kind, samples: list[Object], count: int, seed: int, *, verbose: bool) -> bool:
+    """Print one kind's errors, notes and summary. Returns whether it has no error."""
+    errors = lint(kind.definition)
+    result = SearchResult()
+    if not errors:  # objects cannot be generated from a schema that the API server would refuse
+        result = search(kind.converter, count, seed, samples)
+    errors += [f"{fault}\n  again with: --seed {seed} --count {count}" for fault in result.faults]
+    for error in errors:
+        _print(f"error: {kind.definition.kind}: {error}\n")
+    for heading, lines in _notes(kind, result).items():
+        if len(lines) > _SHOWN and not verbose:
+            lines = [*lines[:_SHOWN], f"and {len(lines) - _SHOWN} more; see --verbose"]
+        listed = indent("\n".join(lines), "  ")
+        _print(f"note: {kind.definition.kind}: {heading}\n{listed}\n")
+    _print(_summary(kind, len(errors), result, seed))
+    return not errors
+
+
+def _summary(kind: Kind, errors: int, result: SearchResult, seed: int) -> str:
+    """Such as `lamps.example.com: ok (2 versions, 1,000 objects, 480 edited on the way, seed 0)`."""
+    verdict = counted(errors, "error") if errors else "ok"
+    details = counted(len(kind.definition.versions), "version")
+    if result.objects:
+        details += f", {counted(result.objects, 'object')}, {result.edited} edited on the way, seed {seed}"
+    return f"{kind.definition.name}: {verdict} ({details})"
+
+
+def _print(text: str) -> None:
+    """Keep the line breaks, and escape every other control character."""
     click.echo("\n".join(map(printable, text.split("\n"))))
 
 
 def _samples(app: App, location: Path) -> dict[Kind, list[Object]]:
-    folder, inputs = (location.parent if location.is_file() else location) / "samples", Inputs(app)
+    """The objects in the `samples` folder, which is inside the app's folder or beside its file."""
+    app_folder = location.parent if location.is_file() else location
+    folder = app_folder / "samples"
     found: dict[Kind, list[Object]] = defaultdict(list)
-    for _, manifests in inputs.documents([str(folder)] if folder.is_dir() else [], may_be_empty=True):
-        for manifest in manifests:
-            if manifest.kind:
-                found[manifest.kind].append(manifest.value)
+    if not folder.is_dir():
+        return found
+    inputs = Inputs(app)
+    for manifest in inputs.manifests([str(folder)], may_be_empty=True):
+        if manifest.kind:
+            found[manifest.kind].append(manifest.value)
     if inputs.errors:
         raise CrdhookError(f"mend the samples in {folder}, and run the check again")
     return found
 
 
-def _notes(kind: Kind, report: SearchResult) -> dict[str, list[str]]:
+def _notes(kind: Kind, result: SearchResult) -> dict[str, list[str]]:
+    """What is worth knowing but is no error: the lines to print under each heading."""
     notes = defaultdict(list)
-    for name, heading in NOTES.items():
-        for (found, version, field), finding in sorted(report.notes.items()):
-            if found == name:
-                notes[heading].append(f"{field} in {version}" + (f": {finding.message}" if finding.message else ""))
-    if any(name == "stashed" for name, _, _ in report.notes):
-        cases = notes["Limits of the stash"]
-        cases.append("a stale export that holds it can conflict in server-side apply, so leave it out of exports")
-    for heading, case in limits(kind.converter):
-        notes[heading].append(case)
-    if report.skipped:
-        notes["Some objects could not be generated, so these fields are untested"] = list(report.skipped)
+    for topic, heading in NOTES.items():
+        for (noted_topic, version, field), observation in sorted(result.notes.items()):
+            if noted_topic != topic:
+                continue
+            line = f"{field} in {version}"
+            if observation.message:
+                line += f": {observation.message}"
+            notes[heading].append(line)
+    if any(topic == "stashed" for topic, _, _ in result.notes):
+        line = "a stale export that holds it can conflict in server-side apply, so leave it out of exports"
+        notes["Limits of the stash"].append(line)
+    for heading, line in limits(kind.converter):
+        notes[heading].append(line)
+    if result.skipped:
+        notes["Some objects could not be generated, so these fields are untested"] = list(result.skipped)
     return notes

@@ -1,20 +1,21 @@
-"""The app's objects among the files that `convert` and `validate` are given."""
+"""Find the app's objects in the files that a command is given, and report faults with their file and line."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from crdhook.app import App
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import Document, read_documents
-from crdhook.files.sources import FileError, find_files, read_source
+from crdhook.files.sources import STDIN, FileError, find_files, read_source
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import describe, member
 from crdhook.resource import Kind
+from crdhook.schema.definition import Definition
 from crdhook.schema.validation import shown
 from crdhook.text import printable
 
@@ -27,18 +28,29 @@ class Manifest:
 
     document: Document
     at: Path
+    """Its place in the document: empty, or such as `items[2]` in a List."""
     value: Any
     kind: Kind | None = None
     """None if it is not the app's."""
     faulty: bool = False
     """Whether its apiVersion or kind was reported as an error."""
 
-    def say(self, path: Path, message: str, *, label: str = "") -> str:
-        """`file:line: field: message (object)`."""
+    def line_of(self, path: Path) -> int:
+        """The line of a field or, if it is absent, of its nearest parent."""
         line, _ = self.document.locate(self.at + path)
-        parts = (f"{self.document.source.name}:{line}", label, show(path), message)
-        name = f" ({describe(self.value)})" if self.kind else ""
-        return printable(": ".join(filter(None, parts)) + name)
+        return line
+
+    def say(self, path: Path, message: str, *, label: str = "") -> str:
+        """A message about a field, ready to print: `file:line: label: field: message (object)`."""
+        parts = (f"{self.document.source.name}:{self.line_of(path)}", label, show(path), message)
+        text = ": ".join(filter(None, parts))
+        if self.kind:
+            text += f" ({describe(self.value)})"
+        return printable(text)
+
+    def warn(self, path: Path, message: str) -> None:
+        """Print a warning about a field, on stderr."""
+        click.echo(self.say(path, message, label="warning"), err=True)
 
 
 class Inputs:
@@ -47,17 +59,28 @@ class Inputs:
     def __init__(self, app: App, *, as_results: bool = False) -> None:
         self._app = app
         self._as_results = as_results
-        self.errors = self.unreadable = 0
+        self.errors = 0
+        """How many errors have been printed, the command's own included."""
+        self.unreadable = 0
+        """How many files could not be parsed, plus how many objects have a faulty apiVersion or kind."""
 
     def error(self, line: str) -> None:
+        """Print an error, and count it."""
         self.errors += 1
         click.echo(line, err=not self._as_results)
+
+    def manifests(self, paths: Iterable[str], *, may_be_empty: bool = False) -> Iterator[Manifest]:
+        """Each manifest in these files and folders, of any kind."""
+        for _, manifests in self.documents(paths, may_be_empty=may_be_empty):
+            yield from manifests
 
     def documents(
         self, paths: Iterable[str], *, may_be_empty: bool = False
     ) -> Iterator[tuple[Document, list[Manifest]]]:
-        """Each document with its manifests."""
-        paths, errors, empty = list(paths), self.errors, not may_be_empty
+        """Each document with its manifests. Unless `may_be_empty`, finding no document at all is an error."""
+        paths = list(paths)
+        errors_before = self.errors
+        found_any = False
         for name, named in find_files(paths):
             try:
                 documents = read_documents(read_source(name))
@@ -66,32 +89,32 @@ class Inputs:
                 self.unreadable += 1
                 continue
             for document in documents:
-                empty = False
-                yield document, [self._manifest(Manifest(document, *found), named) for found in document.objects()]
-        if empty and self.errors == errors:
-            where = ", ".join("standard input" if path == "-" else path for path in paths)
+                found_any = True
+                manifests = [Manifest(document, at, value) for at, value in document.objects()]
+                yield document, [self._with_kind(manifest, named) for manifest in manifests]
+        if not found_any and not may_be_empty and self.errors == errors_before:
+            where = ", ".join("standard input" if path == STDIN else path for path in paths)
             raise CrdhookError(printable(f"no objects in {where}; give YAML or JSON manifests, or folders of them"))
 
-    def _manifest(self, manifest: Manifest, named: bool) -> Manifest:
-        errors = self.errors
+    def _with_kind(self, manifest: Manifest, named: bool) -> Manifest:
+        errors_before = self.errors
         kind = self._identify(manifest, named)
-        self.unreadable += self.errors > errors
-        return replace(manifest, kind=kind, faulty=self.errors > errors)
+        faulty = self.errors > errors_before
+        if faulty:
+            self.unreadable += 1
+        return replace(manifest, kind=kind, faulty=faulty)
 
     def _identify(self, manifest: Manifest, named: bool) -> Kind | None:
+        """The manifest's kind, if it is the app's. `named` says that the user gave the file, and not its folder."""
         api_version, name = member(manifest.value, "apiVersion"), member(manifest.value, "kind")
-        if not (type(api_version) is str and api_version and type(name) is str and name):
-            ours = any(
-                name == kind.definition.kind or str(api_version).startswith(f"{kind.definition.group}/")
-                for kind in self._app.kinds
-            )
-            if named or ours:  # folders also hold files that are not manifests
-                self._incomplete(manifest, "kind" if api_version and type(api_version) is str else "apiVersion")
+        if not _is_text(api_version) or not _is_text(name):
+            if named or self._looks_like_ours(api_version, name):  # folders also hold files that are not manifests
+                self._report_missing(manifest, "kind" if _is_text(api_version) else "apiVersion")
             return None
         group, _, version = api_version.rpartition("/")
         kind = self._app.find(group, name)
         if kind is None:
-            self._near_miss(manifest, group, version, name)
+            self._report_misspelling(manifest, group, version, name)
             return None
         if version not in kind.definition.versions:
             known = ", ".join(kind.definition.versions)
@@ -99,7 +122,13 @@ class Inputs:
             return None
         return kind
 
-    def _incomplete(self, manifest: Manifest, field: str) -> None:
+    def _looks_like_ours(self, api_version: Any, name: Any) -> bool:
+        return any(
+            name == kind.definition.kind or str(api_version).startswith(f"{kind.definition.group}/")
+            for kind in self._app.kinds
+        )
+
+    def _report_missing(self, manifest: Manifest, field: str) -> None:
         if type(manifest.value) is not dict:
             self.error(manifest.say((), "this is not a Kubernetes object; separate objects with ---, or use a List"))
         elif close := get_close_matches(field, [key for key in manifest.value if key != field], 1, 0.7):
@@ -107,25 +136,50 @@ class Inputs:
         else:
             self.error(manifest.say((field,), "is required, as a string"))
 
-    def _near_miss(self, manifest: Manifest, group: str, version: str, name: str) -> None:
-        """Other kinds pass, but a slip in one of ours must not pass for one."""
-        best = None
-        for definition in (kind.definition for kind in self._app.kinds):
+    def _report_misspelling(self, manifest: Manifest, group: str, version: str, name: str) -> None:
+        """Other kinds are skipped in silence, so a misspelling of one of ours must not be taken for one.
+
+        `kind: trainjobs` in our group can mean nothing else, and is an error. `kind: TrainJub` gets a warning.
+        """
+        likely = None
+        for kind in self._app.kinds:
+            definition = kind.definition
             same_kind = _folded(name) in (definition.kind.lower(), definition.plural)
             same_group = definition.group == (group or version).strip().lower()
-            right = f"{definition.group}/{version if version in definition.versions else definition.storage}"
-            fix = (("kind",), definition.kind) if group == definition.group else (("apiVersion",), right)
-            if same_kind and (same_group or (not group and version != "v1")):
-                self.error(manifest.say(fix[0], f"must be {shown(fix[1])}, not {shown(manifest.value[fix[0][0]])}"))
+            group_left_out = not group and version != "v1"  # "v1" alone is the core API
+            fix = _correction(definition, group, version)
+            if same_kind and (same_group or group_left_out):
+                written = manifest.value[fix.field]
+                self.error(manifest.say((fix.field,), f"must be {shown(fix.value)}, not {shown(written)}"))
                 return
-            if (same_kind and get_close_matches(group, [definition.group], 1, 0.85)) or (
-                same_group and get_close_matches(name, [definition.kind], 1, 0.85)
-            ):
-                best = fix
-        if best:
-            message = f"is not in this app, so it is skipped; did you mean {shown(best[1])}?"
-            click.echo(manifest.say(best[0], message, label="warning"), err=True)
+            if (same_kind and _is_close(group, definition.group)) or (same_group and _is_close(name, definition.kind)):
+                likely = fix
+        if likely:
+            manifest.warn((likely.field,), f"is not in this app, so it is skipped; did you mean {shown(likely.value)}?")
+
+
+class _Correction(NamedTuple):
+    field: str
+    value: str
+
+
+def _correction(definition: Definition, group: str, version: str) -> _Correction:
+    """The change to `kind` or `apiVersion` that would make a manifest one of this CRD's."""
+    if group == definition.group:
+        return _Correction("kind", definition.kind)
+    if version not in definition.versions:
+        version = definition.storage
+    return _Correction("apiVersion", f"{definition.group}/{version}")
+
+
+def _is_text(value: Any) -> bool:
+    return type(value) is str and value != ""
+
+
+def _is_close(written: str, right: str) -> bool:
+    return bool(get_close_matches(written, [right], 1, 0.85))
 
 
 def _folded(kind: str) -> str:
+    """Only its letters and digits, in lower case: `Train-Job` gives `trainjob`."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()

@@ -1,10 +1,12 @@
 """`crdhook validate`: the API server's verdict on manifests, offline."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import click
 
-from crdhook.admission.simulate import submit
+from crdhook.admission.simulate import SimulatedWrite, submit
 from crdhook.app import load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option
@@ -14,10 +16,37 @@ from crdhook.files.sources import STDIN
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
 from crdhook.schema.objectmeta import METADATA
+from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, shown
 from crdhook.text import counted
 
-_Identity = tuple[str, str, str]
+
+class _ObjectKey(NamedTuple):
+    """What makes two manifests the same object, whatever their versions."""
+
+    crd: str
+    namespace: str
+    name: str
+
+
+@dataclass
+class _Tally:
+    """The numbers in the last line of the output."""
+
+    valid: int = 0
+    invalid: int = 0
+    updates: int = 0
+    other_kinds: int = 0
+
+    def summary(self, unreadable: int, *, show_updates: bool) -> str:
+        parts = [f"{self.valid} valid", f"{self.invalid} invalid"]
+        if show_updates:
+            parts.append(counted(self.updates, "update"))
+        if self.other_kinds:
+            parts.append(f"{self.other_kinds} of other kinds skipped")
+        if unreadable:
+            parts.append(f"{unreadable} unreadable")
+        return ", ".join(parts)
 
 
 @click.command("validate")
@@ -41,57 +70,74 @@ def command(paths: tuple[str, ...], old_paths: tuple[str, ...], app_location: st
         raise click.UsageError("standard input can be read only once; give PATH or --old as a file")
     app = load_app(app_location)
     inputs = Inputs(app, as_results=True)
-    stored = _stored(inputs, old_paths)
-    valid = invalid = others = updates = 0
+    old_objects = _old_objects(inputs, old_paths)
+    tally = _Tally()
     with_rules: dict[str, None] = {}
-    for manifest in (manifest for _, manifests in inputs.documents(paths) for manifest in manifests):
-        if (kind := manifest.kind) is None:
-            others += not manifest.faulty
+    for manifest in inputs.manifests(paths):
+        kind = manifest.kind
+        if kind is None:
+            if not manifest.faulty:
+                tally.other_kinds += 1
             continue
-        old = stored.get(_identity(kind, manifest.value))
+        old = old_objects.get(_key(kind, manifest.value))
+        if old is not None:
+            tally.updates += 1
         outcome = submit(kind.converter, kind.admission, manifest.value, old)
-        for warning in outcome.warnings:
-            click.echo(manifest.say(warning.path, warning.message, label="warning"), err=True)
-        for error in sorted(outcome.errors, key=lambda error: manifest.document.locate(manifest.at + error.path)[0]):
-            inputs.error(manifest.say(error.path, error.message + _hint(kind, manifest, error)))
-        valid, invalid = valid + (not outcome.errors), invalid + bool(outcome.errors)
-        updates += old is not None
+        _print_outcome(inputs, kind, manifest, outcome)
+        if outcome.errors:
+            tally.invalid += 1
+        else:
+            tally.valid += 1
         if outcome.skipped_rules:
             with_rules[kind.definition.name] = None
     for name in with_rules:
         note = f"note: the CEL rules of {name} were not evaluated; `kubectl apply --dry-run=server` evaluates them"
         click.echo(note, err=True)
-    if old_paths and not updates:
+    if old_paths and not tally.updates:
         click.echo("warning: no object in --old has the kind, namespace and name of one validated", err=True)
-    summary = [f"{valid} valid", f"{invalid} invalid"]
-    summary += [counted(updates, "update")] if old_paths else []
-    summary += [f"{others} of other kinds skipped"] if others else []
-    summary += [f"{inputs.unreadable} unreadable"] if inputs.unreadable else []
-    click.echo(", ".join(summary), err=True)
+    click.echo(tally.summary(inputs.unreadable, show_updates=bool(old_paths)), err=True)
     if inputs.errors:
         raise click.exceptions.Exit(1)
 
 
-def _identity(kind: Kind, obj: Object) -> _Identity:
-    namespace = (member(obj, "metadata", "namespace") or "default") if kind.definition.namespaced else ""
-    return kind.definition.name, str(namespace), str(member(obj, "metadata", "name") or "")
+def _print_outcome(inputs: Inputs, kind: Kind, manifest: Manifest, outcome: SimulatedWrite) -> None:
+    """The warnings, and then the errors in the order of their lines."""
+    for warning in outcome.warnings:
+        manifest.warn(warning.path, warning.message)
+    for error in sorted(outcome.errors, key=lambda error: manifest.line_of(error.path)):
+        inputs.error(manifest.say(error.path, error.message + _yaml_hint(kind, manifest, error)))
 
 
-def _stored(inputs: Inputs, paths: Iterable[str]) -> dict[_Identity, Object]:
-    stored: dict[_Identity, Manifest] = {}
-    for _, manifests in inputs.documents(paths, may_be_empty=True):
-        for manifest in manifests:
-            if manifest.kind and (identity := _identity(manifest.kind, manifest.value))[2]:
-                first = stored.setdefault(identity, manifest)
-                if first.value != manifest.value:
-                    inputs.error(manifest.say((), f"--old has this object twice; also in {first.document.source.name}"))
+def _key(kind: Kind, obj: Object) -> _ObjectKey:
+    namespace = ""
+    if kind.definition.namespaced:
+        namespace = member(obj, "metadata", "namespace") or "default"
+    name = member(obj, "metadata", "name") or ""
+    return _ObjectKey(kind.definition.name, str(namespace), str(name))
+
+
+def _old_objects(inputs: Inputs, paths: Iterable[str]) -> dict[_ObjectKey, Object]:
+    """The app's objects in `--old`. One may be given twice only if both copies are equal."""
+    found: dict[_ObjectKey, Manifest] = {}
+    for manifest in inputs.manifests(paths, may_be_empty=True):
+        if manifest.kind is None:
+            continue
+        key = _key(manifest.kind, manifest.value)
+        if not key.name:  # it has only a generateName, so nothing can update it
+            continue
+        first = found.setdefault(key, manifest)
+        if first.value != manifest.value:
+            inputs.error(manifest.say((), f"--old has this object twice; also in {first.document.source.name}"))
     if inputs.errors:
         raise CrdhookError("--old could not be read, so nothing was validated")
-    return {identity: manifest.value for identity, manifest in stored.items()}
+    return {key: manifest.value for key, manifest in found.items()}
 
 
-def _hint(kind: Kind, manifest: Manifest, error: Violation) -> str:
-    """Where YAML, not the author, chose the value's type."""
+def _yaml_hint(kind: Kind, manifest: Manifest, error: Violation) -> str:
+    """Advice to add to an error that comes of how the value is spelt, or "".
+
+    `tag: 1.10` is a number in YAML, so for a string field the result is `; quote it: "1.10"`.
+    """
     _, node = manifest.document.locate(manifest.at + error.path)
     if node is None or error.reason == "UnknownField":
         return ""
@@ -99,14 +145,19 @@ def _hint(kind: Kind, manifest: Manifest, error: Violation) -> str:
         return "; render the template first"
     if error.reason == "FieldValueRequired" and node.value is None:
         return "; it has no value here"
-    in_metadata = error.path[:1] == ("metadata",)
-    wanted = (
-        METADATA.at(error.path[1:]) if in_metadata else kind.converter.version_of(manifest.value).schema.at(error.path)
-    )
+    wanted = _schema_of_field(kind, manifest.value, error)
     if wanted is None or wanted.admits(node.value):
         return ""
     if node.bare and wanted.type in ("string", "int-or-string"):
         return f"; quote it: {shown(node.bare)}"
-    if type(node.value) is str and node.value and (bare := resolve(node.value)) is not None and wanted.admits(bare):
-        return "; remove the quotes"
+    if type(node.value) is str and node.value:
+        unquoted = resolve(node.value)
+        if unquoted is not None and wanted.admits(unquoted):
+            return "; remove the quotes"
     return ""
+
+
+def _schema_of_field(kind: Kind, obj: Object, error: Violation) -> Schema | None:
+    if error.path[:1] == ("metadata",):  # a CRD's schema does not describe metadata
+        return METADATA.at(error.path[1:])
+    return kind.converter.version_of(obj).schema.at(error.path)

@@ -1,4 +1,11 @@
-"""Test support. Each name is imported on first use, because pytest loads this package in every project."""
+"""Support for the tests of an app, from the quickest to the most real:
+
+- assertions.py and strategies.py try conversion, on given objects and on generated ones;
+- client.py stands in for the API server, so that checks and mutators run in the test's own process;
+- apiserver/ starts a real API server, and plugin.py offers it to pytest as fixtures.
+
+Each name is imported on first use, because pytest loads this package in every project where crdhook is installed.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -35,4 +42,5 @@ if not TYPE_CHECKING:  # or a misspelt name would pass a type check
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'assertions')}"), name)
+        module = _MODULES.get(name, "assertions")
+        return getattr(import_module(f"{__name__}.{module}"), name)

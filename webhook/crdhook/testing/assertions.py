@@ -28,7 +28,9 @@ _UPDATE = "CRDHOOK_UPDATE_GOLDEN"
 def load(path: str | os.PathLike[str]) -> Object:
     """The one object in a YAML or JSON file, read as kubectl reads it."""
     name = os.fspath(path)
-    found = [value for document in read_documents(read_source(name)) for _, value in document.objects()]
+    found = []
+    for document in read_documents(read_source(name)):
+        found += [value for _, value in document.objects()]
     if len(found) != 1 or type(found[0]) is not dict:
         raise FileError(name, None, "must hold exactly one object")
     return found[0]
@@ -50,12 +52,17 @@ def assert_laws(
 
 def assert_converts(resource: Resource, obj: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
     """`obj` converts to `expected`, and that converts back. The stash is compared only if `expected` has one."""
-    converter, wanted = kind_of(resource).converter, dict(expected)
+    converter = kind_of(resource).converter
+    wanted = dict(expected)
     converted = resource.convert(obj, converter.version_of(wanted).name)
-    has_stash = member(wanted, "metadata", "annotations", converter.stash.key) is not None
+    compared = converted
+    if member(wanted, "metadata", "annotations", converter.stash.key) is None:
+        compared = converter.stash.put(converted, "")
     title = f"{describe(dict(obj))}, converted to {wanted['apiVersion']},"
-    _compare(wanted, converted if has_stash else converter.stash.put(converted, ""), f"{title} is not as expected")
-    given, returned = clone(dict(obj)), resource.convert(converted, obj["apiVersion"])
+    _compare(wanted, compared, f"{title} is not as expected")
+    given = clone(dict(obj))
+    returned = resource.convert(converted, obj["apiVersion"])
+    # Taking the stash out takes an empty `annotations` with it, and the API server does not tell the two apart.
     if member(given, "metadata", "annotations") == {} and "annotations" not in returned["metadata"]:
         del given["metadata"]["annotations"]
     _compare(given, returned, f"{title} does not come back")
@@ -73,25 +80,37 @@ def assert_golden(obj: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
 
 
 def assert_allowed(reply: Reply) -> None:
+    """The write was allowed, with or without warnings."""
     if not reply.allowed:
         raise AssertionError(f"{describe(reply.object)} was denied:{_listed(reply.problems)}")
 
 
 def assert_denied(reply: Reply, path: str, message: str = "") -> None:
     """The write was denied with a problem at `path` whose message contains `message`."""
-    if not any(problem.path == path and message in problem.message for problem in reply.problems):
-        wanted = f"expected a denial at {path or 'the object'}" + (f" that says {message!r}" if message else "")
-        outcome = "was allowed" if reply.allowed else "was denied for other reasons:"
-        raise AssertionError(
-            f"{wanted}, but {describe(reply.object)} {outcome}{_listed(reply.problems + reply.warnings)}"
-        )
+    if any(problem.path == path and message in problem.message for problem in reply.problems):
+        return
+    wanted = f"expected a denial at {path or 'the object'}"
+    if message:
+        wanted += f" that says {message!r}"
+    outcome = "was allowed" if reply.allowed else "was denied for other reasons:"
+    raise AssertionError(f"{wanted}, but {describe(reply.object)} {outcome}{_listed(reply.problems + reply.warnings)}")
 
 
 def _listed(problems: list[Problem]) -> str:
-    return "".join(f"\n  {'warning: ' * p.warning}{p.path}{': ' * bool(p.path)}{p.message}" for p in problems)
+    """Each problem on a new, indented line."""
+    text = ""
+    for problem in problems:
+        text += "\n  "
+        if problem.warning:
+            text += "warning: "
+        if problem.path:
+            text += f"{problem.path}: "
+        text += problem.message
+    return text
 
 
 def _yaml(obj: Object) -> str:
+    """With sorted keys, so that a diff shows only what differs."""
     return dump(decode(encode_sorted(obj)))
 
 

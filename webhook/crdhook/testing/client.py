@@ -14,7 +14,7 @@ from crdhook.admission.simulate import submit
 from crdhook.app import App, load_app
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.jsontree.edit import put
-from crdhook.jsontree.paths import get, show
+from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode, member
 from crdhook.laws.client_edits import stored
 from crdhook.resource import Kind, Resource
@@ -33,11 +33,19 @@ class Reply:
 
     @property
     def allowed(self) -> bool:
+        """Whether the API server would accept the write. Warnings do not count against it."""
         return not self.problems
 
 
 class Client:
-    """Prunes, defaults, mutates, applies the schema and validates, in that order. It stores nothing."""
+    """Answers a write as the API server and the app's webhooks would, with no cluster.
+
+        reply = Client(resource).create(obj)
+        assert_denied(reply, "spec.size", "at most 100")
+
+    It prunes, defaults, mutates, applies the schema and runs the checks, in that order. It stores nothing, so each
+    call is given the object as it is now. Checks and mutators see `user` and `groups` as the caller.
+    """
 
     def __init__(
         self, app: Resource | str | os.PathLike[str] = "conversions", *, user: str = "test", groups: Sequence[str] = ()
@@ -56,6 +64,7 @@ class Client:
         return dict(response["convertedObjects"][0])
 
     def create(self, obj: Mapping[str, Any]) -> Reply:
+        """Create `obj`, in the version that it is written in."""
         return self._submit(obj, None)
 
     def update(self, obj: Mapping[str, Any], *, old: Mapping[str, Any]) -> Reply:
@@ -63,19 +72,25 @@ class Client:
         return self._submit(obj, self._existing(old, old["apiVersion"]))
 
     def update_status(self, obj: Mapping[str, Any], *, old: Mapping[str, Any]) -> Reply:
-        kind, before = self._kind(obj), self._existing(old, obj["apiVersion"])
-        version, webhooks = kind.converter.version_of(before), self._webhooks(kind)
+        """Write to the status subresource: `status` comes from `obj`, and all the rest from `old`."""
+        kind = self._kind(obj)
+        before = self._existing(old, obj["apiVersion"])
+        version = kind.converter.version_of(before)
         if not version.has_status:
             raise CrdhookError(f"{describe(before)} has no status subresource in {version.name}; use update()")
-        rest = {key: value for key, value in before.items() if key != "status"}
-        status = {"status": clone(obj["status"])} if "status" in obj else {}
-        write = Write(stored(version.schema, rest | status), before, "UPDATE", "status")
+        after = {key: value for key, value in before.items() if key != "status"}
+        if "status" in obj:
+            after["status"] = clone(obj["status"])
+        write = Write(stored(version.schema, after), before, "UPDATE", "status")
+        webhooks = self._webhooks(kind)
         mutated = webhooks.mutate(write)
         write.object = mutated.object or write.object
         return self._finish(kind, write, mutated, webhooks)
 
     def scale(self, obj: Mapping[str, Any], replicas: int) -> Reply:
-        kind, before = self._kind(obj), self._existing(obj, obj["apiVersion"])
+        """Set the replicas of `obj` through the scale subresource, as `kubectl scale` does."""
+        kind = self._kind(obj)
+        before = self._existing(obj, obj["apiVersion"])
         version = kind.converter.version_of(before)
         if version.replicas is None:
             raise CrdhookError(f"{describe(before)} has no scale subresource in {version.name}")
@@ -83,34 +98,41 @@ class Client:
         return self._finish(kind, write, Verdict(), self._webhooks(kind, before))
 
     def delete(self, obj: Mapping[str, Any]) -> Reply:
-        kind, before = self._kind(obj), self._existing(obj, obj["apiVersion"])
+        """Delete `obj`."""
+        kind = self._kind(obj)
+        before = self._existing(obj, obj["apiVersion"])
         return self._finish(kind, Write(before, before, "DELETE"), Verdict(), self._webhooks(kind))
 
     def _kind(self, obj: Mapping[str, Any]) -> Kind:
         api_version = str(obj.get("apiVersion"))
-        if kind := self._app.find(api_version.rpartition("/")[0], str(obj.get("kind"))):
+        group, _, _ = api_version.rpartition("/")
+        if kind := self._app.find(group, str(obj.get("kind"))):
             return kind
         raise ConversionError(f"{describe(dict(obj))} of {api_version} is not one of: {self._app.summary()}")
 
     def _existing(self, obj: Mapping[str, Any], version: str) -> Object:
+        """The object as the API server would read it in this version: converted, defaulted, and with a uid."""
         found = self.convert(obj, version)
         found = put(found, ("metadata", "uid"), member(found, "metadata", "uid") or "test")
         return stored(self._kind(found).converter.version_of(found).schema, found)
 
     def _webhooks(self, kind: Kind, behind_scale: Object | None = None) -> "_Webhooks":
+        """`behind_scale` is the object that the server would fetch from the cluster on getting a Scale."""
         return _Webhooks(kind, Reviews(self._app, lambda *_: behind_scale or {}), self._user)
 
     def _submit(self, obj: Mapping[str, Any], old: Object | None) -> Reply:
+        """A create or an update of the object itself."""
         kind = self._kind(obj)
         outcome = submit(kind.converter, self._webhooks(kind), clone(dict(obj)), old)
         return Reply(clone(outcome.object), _problems(outcome.errors), _problems(outcome.warnings, warning=True))
 
     def _finish(self, kind: Kind, write: Write, mutated: Verdict, webhooks: "_Webhooks") -> Reply:
+        """What follows mutation in a write to a subresource, or in a delete: the schema, then the checks."""
         if faults := validate(kind.converter.version_of(write.object).schema, write.object, write.old):
             return Reply(clone(write.object), _problems(faults))
         verdict = mutated if mutated.denials else webhooks.validate(write)
-        problems = [Problem(finding.field, finding.message) for finding in verdict.denials]
-        warnings = [Problem(finding.field, finding.message, warning=True) for finding in verdict.warnings]
+        problems = [Problem(cause.field, cause.message) for cause in verdict.denials]
+        warnings = [Problem(cause.field, cause.message, warning=True) for cause in verdict.warnings]
         return Reply(clone(write.object), problems, warnings)
 
 
@@ -131,32 +153,41 @@ class _Webhooks(Admission):
         return self._review(write, self._kind.admission.validates(), self._reviews.validate)
 
     def _review(self, write: Write, rules: dict[str, list[str]], answer: Callable[[bytes], bytes]) -> Verdict:
+        """Send the write to `answer`, if `rules`, the operations for each subresource, select it."""
         if write.operation not in rules.get(write.subresource, ()):
             return Verdict()
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": self._request(write)}
         response = decode(answer(encode(review)))["response"]
-        causes = member(response, "status", "details", "causes") or ()
-        whole = self._kind.definition.kind
-        denials = [Cause("" if cause["field"] == whole else cause["field"], cause["message"], "") for cause in causes]
-        verdict = Verdict(denials, [_warning(text) for text in response.get("warnings", ())])
+        verdict = Verdict(self._denials(response), [_warning(text) for text in response.get("warnings", ())])
         if "patch" in response:
             verdict.object = jsonpatch.apply_patch(write.object, decode(base64.b64decode(response["patch"])))
         return verdict
 
+    def _denials(self, response: Object) -> list[Cause]:
+        denials = []
+        for cause in member(response, "status", "details", "causes") or ():
+            path = cause["field"]
+            if path == self._kind.definition.kind:  # how the wire names the whole object
+                path = ""
+            denials.append(Cause(path, cause["message"], ""))
+        return denials
+
     def _request(self, write: Write) -> Object:
-        definition, version = self._kind.definition, self._kind.converter.version_of(write.object)
-        named = {"group": definition.group, "version": version.name}
-        kind = named | {"kind": definition.kind}
+        """The AdmissionReview's `request`, as the API server would fill it in."""
+        definition = self._kind.definition
+        version = self._kind.converter.version_of(write.object)
+        group_version = {"group": definition.group, "version": version.name}
+        kind = group_version | {"kind": definition.kind}
         if write.subresource == "scale":
             kind = {"group": "autoscaling", "version": "v1", "kind": "Scale"}
-            counts = (get(obj, version.replicas or ()) for obj in (write.object, write.old))
-            new, old = ({"spec": {} if count is MISSING else {"replicas": count}} for count in counts)
-            write = replace(write, object=new | {"metadata": write.object["metadata"]}, old=old)
+            path = version.replicas or ()
+            scale = _scale(write.object, path) | {"metadata": write.object["metadata"]}
+            write = replace(write, object=scale, old=_scale(write.old, path))
         return {
             "uid": "test",
             "operation": write.operation,
             "kind": kind,
-            "resource": named | {"resource": definition.plural},
+            "resource": group_version | {"resource": definition.plural},
             "subResource": write.subresource,
             "name": member(write.object, "metadata", "name") or "",
             "namespace": member(write.object, "metadata", "namespace") or "",
@@ -167,7 +198,17 @@ class _Webhooks(Admission):
         }
 
 
+def _scale(obj: Object | None, replicas_path: Path) -> Object:
+    """What the scale subresource shows of an object."""
+    replicas = get(obj, replicas_path)
+    if replicas is MISSING:
+        return {"spec": {}}
+    return {"spec": {"replicas": replicas}}
+
+
 def _warning(text: str) -> Cause:
     """A warning is one string on the wire, with its field in front if it has one."""
     path, colon, message = text.partition(": ")
-    return Cause(path, message, "") if colon and " " not in path else Cause("", text, "")
+    if colon and " " not in path:
+        return Cause(path, message, "")
+    return Cause("", text, "")

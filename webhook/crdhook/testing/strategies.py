@@ -24,17 +24,29 @@ def objects(resource: Resource, version: str, *, partial: bool = False, nulls: b
     except ImportError:
         raise CrdhookError("objects() needs Hypothesis; install crdhook[test]") from None
     definition = kind_of(resource).definition
-    definition.version(version)
-    replacements: list[Any] = [MISSING] * partial + [None] * nulls
+    definition.version(version)  # refuses an unknown version now, and not at the first draw
+    replacements: list[Any] = []
+    if partial:
+        replacements.append(MISSING)
+    if nulls:
+        replacements.append(None)
 
     @strategies.composite
     def generated(draw: strategies.DrawFn) -> Object:
-        generator = Generator(lambda count: draw(strategies.integers(0, count - 1)) if count > 1 else 0)
+        def choose(count: int) -> int:
+            """Hypothesis makes every choice, so it can shrink the object."""
+            if count <= 1:
+                return 0
+            return draw(strategies.integers(0, count - 1))
+
+        generator = Generator(choose)
         try:
             obj = generator.object(definition, version)
         except Unsatisfiable as error:
             event(str(error))
             reject()
-        return damaged(generator, obj, replacements) if replacements else obj
+        if replacements:
+            return damaged(generator, obj, replacements)
+        return obj
 
     return generated()

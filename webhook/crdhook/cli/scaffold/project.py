@@ -1,4 +1,4 @@
-"""A new project's files, by path. A kind's own files start with its module."""
+"""A new project's files: those of a kind, which is `fresh` or `adopted`, and those that all kinds share."""
 
 import keyword
 import re
@@ -11,11 +11,13 @@ from crdhook.cli.scaffold import drafts, vendoring
 from crdhook.errors import DefinitionError
 from crdhook.files.crd import read_crd
 from crdhook.files.emit import dump
+from crdhook.jsontree.values import Object
 from crdhook.laws.generate import Generator, Unsatisfiable
 from crdhook.models.crd import dns_labels
 from crdhook.schema.definition import Definition
 
 Files = dict[str, bytes]
+"""Contents by path within the project. Among a kind's files, its Python module comes first."""
 
 
 def _render(template: str, **fields: str) -> bytes:
@@ -24,12 +26,15 @@ def _render(template: str, **fields: str) -> bytes:
 
 
 def _module(kind: str) -> str:
+    """The name of the kind's module: one that can be imported, and that `load_app` does not skip."""
     name = kind.lower().replace("-", "_")
-    # An app's loader passes over the modules that are not part of one.
-    return f"{name}_api" if keyword.iskeyword(name) or name in ("conftest", "tests", "setup") else name
+    if keyword.iskeyword(name) or name in ("conftest", "tests", "setup"):
+        return f"{name}_api"
+    return name
 
 
 def _require_names(group: str, kind: str) -> None:
+    """Refuse a group or a kind that `Resource` would refuse, before a project is written with it."""
     from pydantic import BaseModel, create_model
 
     from crdhook.resource import Resource
@@ -41,6 +46,7 @@ def _require_names(group: str, kind: str) -> None:
 
 
 def fresh(group: str, kind: str) -> Files:
+    """An example kind with two versions: its module, a sample in each version, and its tests."""
     _require_names(group, kind)
     module = _module(kind)
     specs = {"v1alpha1": {"size": 3}, "v1beta1": {"replicas": 3, "paused": True}}
@@ -53,6 +59,7 @@ def fresh(group: str, kind: str) -> Files:
 
 
 def adopted(path: Path) -> Files:
+    """The kind of a CRD file: a module with drafted steps, a copy of the CRD, a test, and samples."""
     definition = Definition(read_crd(path))
     _require_names(definition.group, definition.kind)
     dns_labels(f"{path}: {definition.kind}", "versions", definition.versions)  # they become file names and code
@@ -65,18 +72,26 @@ def adopted(path: Path) -> Files:
         f"conversions/{module}.crd.yaml": path.read_bytes(),
         f"tests/test_{module}.py": _render("test_adopted.py", module=module),
     }
-    simplest = Generator(lambda _: 0)
     for version in definition.served:
         try:
-            sample, spec = simplest.object(definition, version), definition.versions[version].schema.child("spec")
-            sample |= {"spec": simplest.value(spec, name="spec")} if spec else {}
+            sample = _simplest_object(definition, version)
         except Unsatisfiable:
             continue
         made[f"conversions/samples/{module}-{version}.yaml"] = dump(sample).encode()
     return made
 
 
+def _simplest_object(definition: Definition, version: str) -> Object:
+    """An object with only what the schema requires, and with a `spec` even where that is optional."""
+    generator = Generator(lambda _: 0)  # the first of each choice is the simplest
+    sample = generator.object(definition, version)
+    if spec := definition.versions[version].schema.child("spec"):
+        sample["spec"] = generator.value(spec, name="spec")
+    return sample
+
+
 def shared() -> Files:
+    """The files that a project has once, however many kinds it holds."""
     name, wheel = vendoring.wheel()
     return {
         "README.md": _render("README.md"),

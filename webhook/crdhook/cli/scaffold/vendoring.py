@@ -25,16 +25,21 @@ def wheel() -> tuple[str, bytes]:
     record = f"{stem}.dist-info/RECORD"
     rows = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in members.items()]
     members[record] = "".join([*rows, f"{record},,\n"]).encode()
+    return f"{stem}-py3-none-any.whl", _zipped(members)
+
+
+def _zipped(members: dict[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
         for name, content in members.items():
-            entry = ZipInfo(name)
-            entry.external_attr = 0o100644 << 16
+            entry = ZipInfo(name)  # has a fixed date
+            entry.external_attr = 0o100644 << 16  # a regular file, rw-r--r--
             archive.writestr(entry, content, ZIP_DEFLATED)
-    return f"{stem}-py3-none-any.whl", buffer.getvalue()
+    return buffer.getvalue()
 
 
 def _digest(content: bytes) -> str:
+    """A hash as a wheel's RECORD spells it."""
     return urlsafe_b64encode(sha256(content).digest()).decode().rstrip("=")
 
 
@@ -44,9 +49,17 @@ def constraints() -> str:
     waiting = list(metadata.requires("crdhook") or ())
     while waiting:
         requirement = waiting.pop()
-        name = re.sub(r"[-_.]+", "-", re.split(r"[^-\w.]", requirement)[0]).lower()
-        if name not in pins and not re.search(r"\bextra\s*==", requirement):
-            with suppress(metadata.PackageNotFoundError):  # for another platform
-                pins[name] = metadata.version(name)
-                waiting += metadata.requires(name) or ()
+        name = _package_name(requirement)
+        only_for_an_extra = re.search(r"\bextra\s*==", requirement)
+        if name in pins or only_for_an_extra:
+            continue
+        with suppress(metadata.PackageNotFoundError):  # for another platform
+            pins[name] = metadata.version(name)
+            waiting += metadata.requires(name) or ()
     return "".join(f"{name}=={version}\n" for name, version in sorted(pins.items()))
+
+
+def _package_name(requirement: str) -> str:
+    """The normalised name: `Typing_Extensions>=4` gives `typing-extensions`."""
+    name = re.split(r"[^-\w.]", requirement)[0]
+    return re.sub(r"[-_.]+", "-", name).lower()

@@ -23,12 +23,14 @@ from crdhook.testing.apiserver.sync import await_admission, await_served
 
 
 class Response(NamedTuple):
+    """The API server's answer to `Cluster.request`. The body of a refusal is a Status."""
+
     status: int
     body: Object
 
 
 class Cluster:
-    """Starts in `with Cluster() as cluster`, and leaves no process or file behind."""
+    """An API server of the test's own. Starts in `with Cluster() as cluster`, and leaves no process or file behind."""
 
     kubeconfig: Path
     """An administrator's kubeconfig."""
@@ -39,7 +41,8 @@ class Cluster:
         self._folder = Path(tempfile.mkdtemp(prefix="crdhook-cluster-"))
         self._servers: list[Server] = []
         try:
-            self._control = control = ControlPlane(self._folder)
+            control = ControlPlane(self._folder)
+            self._control = control
             self.etcd = control.etcd
             user = {"token": control.token}
             self.kubeconfig = write_kubeconfig(self._folder / "kubeconfig", control.url, control.ca_file, user)
@@ -60,8 +63,9 @@ class Cluster:
 
     def kubectl(self, *args: str, stdin: Any = None, check: bool = True) -> subprocess.CompletedProcess[str]:
         """Run kubectl. `stdin` is text, or an object to send as JSON. With `check`, a failure raises its stderr."""
-        text = stdin if stdin is None or isinstance(stdin, str) else json.dumps(stdin)
-        return self._run([self._control.programs["kubectl"], *args], text, check)
+        if stdin is not None and not isinstance(stdin, str):
+            stdin = json.dumps(stdin)
+        return self._run([self._control.programs["kubectl"], *args], stdin, check)
 
     def crdhook(self, *args: str, stdin: str | None = None, check: bool = True) -> subprocess.CompletedProcess[str]:
         """Run a crdhook command against this cluster."""
@@ -77,10 +81,16 @@ class Cluster:
         query: Mapping[str, str | int | None] | None = None,
         check: bool = True,
     ) -> Response:
-        """One JSON request, much faster than kubectl. Writes belong to the field manager `test` unless told."""
-        query = {"fieldManager": None if method in ("GET", "DELETE") else "test", **(query or {})}
+        """One JSON request, much faster than kubectl. With `check`, a refusal raises `ApiError`.
+
+        Writes belong to the field manager `test`, unless `query` names another.
+        """
+        manager = None if method in ("GET", "DELETE") else "test"
+        query = {"fieldManager": manager, **(query or {})}
+        headers = {}
+        if method == "PATCH":
+            headers["Content-Type"] = PATCH_TYPES[patch]
         try:
-            headers = {"Content-Type": PATCH_TYPES[patch]} if method == "PATCH" else None
             return Response(*self._client.exchange(method, path, body, query, headers))
         except ApiError as error:
             if check:
@@ -90,7 +100,8 @@ class Cluster:
     def serve(self, app: str | os.PathLike[str] = "conversions", *args: str) -> Server:
         """Start `crdhook serve`, with more flags if given, and register nothing."""
         folder = Path(tempfile.mkdtemp(prefix="serve-", dir=self._folder))
-        self._servers.append(server := Server(app, folder, [f"--kubeconfig={self.kubeconfig}", *args]))
+        server = Server(app, folder, [f"--kubeconfig={self.kubeconfig}", *args])
+        self._servers.append(server)
         return server
 
     def install(self, app: str | os.PathLike[str] = "conversions", *args: str, upgrade: bool = False) -> Server:
@@ -103,9 +114,7 @@ class Cluster:
             self.remove(*server.crds)
         self.crdhook("register", f"--app={server.app}", f"--url={server.url}", f"--ca-file={server.ca_file}")
         if upgrade:
-            printed = json.loads(self.crdhook("manifests", f"--app={server.app}", "--only=crds", "-ojson").stdout)
-            for crd in printed.get("items", [printed]):
-                self._client.patch(f"{CRDS}/{crd['metadata']['name']}", {"spec": {"versions": crd["spec"]["versions"]}})
+            self._update_versions(server.app)
         self.settle(*server.crds)
         return server
 
@@ -124,7 +133,7 @@ class Cluster:
             await_served(self._client, name)
         for collection in (MUTATING, VALIDATING):
             await_admission(self._client, collection)
-        shutil.rmtree(self._folder / "cache", ignore_errors=True)
+        shutil.rmtree(self._folder / "cache", ignore_errors=True)  # kubectl's copy of discovery
 
     def clear(self, *crds: str) -> None:
         """Delete these CRDs' objects straight from etcd, so that no finalizer or webhook can object."""
@@ -135,31 +144,48 @@ class Cluster:
             body = json.dumps({field: base64.b64encode(key).decode() for field, key in keys.items()})
             with closing(http.client.HTTPConnection(self.etcd.removeprefix("http://"), timeout=30)) as etcd:
                 etcd.request("POST", "/v3/kv/deleterange", body)
-                if (response := etcd.getresponse()).status != 200:
+                response = etcd.getresponse()
+                if response.status != 200:
                     raise CrdhookError(f"etcd did not delete the objects of {name}: {response.read()!r}")
 
     def remove(self, *crds: str) -> None:
         """Delete these CRDs with their objects and webhook configurations, whatever state they are in."""
-        found = False
+        deleted_any = False
         for name in crds:
             for collection in (MUTATING, VALIDATING):
-                found |= self.request("DELETE", f"{collection}/{name}", check=False).status == 200
+                deleted_any |= self._delete(f"{collection}/{name}")
             self.clear(name)
-            if self.request("DELETE", path := f"{CRDS}/{name}", check=False).status == 200:
-                found = True
-                wait_for(partial(self._finalize, path), f"the CRD {name} to go")
-        if found:
+            path = f"{CRDS}/{name}"
+            if self._delete(path):
+                deleted_any = True
+                wait_for(partial(self._drop_finalizers, path), f"the CRD {name} to go")
+        if deleted_any:
             self.settle()
 
     def reset(self) -> None:
         """Stop every server, and remove every CRD and webhook configuration."""
         while self._servers:
             self._servers.pop().stop()
-        lists = (self._client.get(collection)["items"] for collection in (CRDS, MUTATING, VALIDATING))
-        self.remove(*{item["metadata"]["name"] for items in lists for item in items})
+        names: set[str] = set()
+        for collection in (CRDS, MUTATING, VALIDATING):
+            names.update(item["metadata"]["name"] for item in self._client.get(collection)["items"])
+        self.remove(*names)
 
-    def _finalize(self, path: str) -> bool:
-        """The objects are gone, so the CRD need not wait for a clean-up that a dead webhook could block."""
+    def _update_versions(self, app: str) -> None:
+        """Give the live CRDs the app's versions, which `crdhook register` leaves alone."""
+        printed = json.loads(self.crdhook("manifests", f"--app={app}", "--only=crds", "-ojson").stdout)
+        for crd in printed.get("items", [printed]):  # one CRD is printed without a List
+            self._client.patch(f"{CRDS}/{crd['metadata']['name']}", {"spec": {"versions": crd["spec"]["versions"]}})
+
+    def _delete(self, path: str) -> bool:
+        """Returns whether there was something to delete."""
+        return self.request("DELETE", path, check=False).status == 200
+
+    def _drop_finalizers(self, path: str) -> bool:
+        """Let a deleted CRD go, and return whether it has gone.
+
+        Its objects are gone, so it need not wait for a clean-up that a dead webhook could block.
+        """
         return self.request("PATCH", path, {"metadata": {"finalizers": None}}, check=False).status == 404
 
     def _start_api_server(self) -> None:

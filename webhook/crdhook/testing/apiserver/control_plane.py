@@ -25,8 +25,12 @@ class MissingPrograms(CrdhookError):
 
 
 def find_programs() -> dict[str, str]:
+    """The paths of etcd, kube-apiserver and kubectl, by name. KUBEBUILDER_ASSETS is searched before PATH."""
     search = os.pathsep.join(filter(None, (os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"))))
-    found = {name: os.path.abspath(path) for name in _PROGRAMS if (path := shutil.which(name, path=search))}
+    found = {}
+    for name in _PROGRAMS:
+        if path := shutil.which(name, path=search):
+            found[name] = os.path.abspath(path)
     if missing := [name for name in _PROGRAMS if name not in found]:
         raise MissingPrograms(
             f"{', '.join(missing)} not found in KUBEBUILDER_ASSETS or on PATH; get them with setup-envtest, or with "
@@ -42,16 +46,20 @@ def wait_for(condition: Callable[[], _T | None], what: str, seconds: float = 60)
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds:g} s for {what}")
-        time.sleep(pause := min(pause * 1.5, 0.2))
+        pause = min(pause * 1.5, 0.2)
+        time.sleep(pause)
     return result
 
 
 def free_ports(count: int) -> list[int]:
+    """Loopback ports that nothing listens on. All are held until the last is found, so that they differ."""
     with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
 
 
 def write_kubeconfig(path: Path, url: str, ca_file: Path, user: dict[str, str]) -> Path:
+    """Write a kubeconfig with one context, and return its path. `user` holds credentials: `{"token": ...}`."""
     config = {
         "apiVersion": "v1",
         "kind": "Config",
@@ -65,6 +73,8 @@ def write_kubeconfig(path: Path, url: str, ca_file: Path, user: dict[str, str]) 
 
 
 class ControlPlane:
+    """The two processes, with their data and logs in `folder`. Each can be stopped, and started on the same port."""
+
     def __init__(self, folder: Path) -> None:
         self.programs = find_programs()
         self.folder = folder
@@ -76,6 +86,7 @@ class ControlPlane:
         self._running: dict[str, subprocess.Popen[bytes]] = {}
 
     def start_etcd(self) -> None:
+        """Returns at once; the API server waits for it."""
         peer = f"http://127.0.0.1:{self._peer_port}"
         self._start(
             "etcd",
@@ -89,6 +100,7 @@ class ControlPlane:
         )
 
     def start_api_server(self) -> None:
+        """Returns at once; poll `is_ready`. After a restart, the tokens that it issued are still valid."""
         key, tokens = self.folder / "sa.key", self.folder / "tokens.csv"
         if not key.exists():
             from crdhook.certs.issue import key_pem, new_key
@@ -112,6 +124,7 @@ class ControlPlane:
         )
 
     def is_ready(self) -> bool:
+        """Whether `/readyz` passes. If a process has exited, this raises with the end of its log."""
         for name, process in self._running.items():
             if process.poll() is not None:
                 log = (self.folder / f"{name}.log").read_text(errors="replace")
@@ -126,6 +139,7 @@ class ControlPlane:
             return False
 
     def stop(self, *names: str) -> None:
+        """Kill "etcd", "kube-apiserver" or, with no names, all that is running."""
         for name in names or list(reversed(self._running)):
             process = self._running.pop(name)
             process.kill()  # nothing here is worth a graceful shutdown, which waits for open watches

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from crdhook.testing.apiserver.server import Server
 
 __all__ = ["_crdhook_installs", "api_server", "cluster", "cluster_app", "cluster_server", "empty_cluster"]
+
+
+class _Install(NamedTuple):
+    """A server that tests share, and the state in which its registration left the cluster."""
+
+    server: Server
+    resource_versions: list[str | None]
 
 
 @pytest.fixture(scope="session")
@@ -47,24 +54,26 @@ def cluster_app(request: pytest.FixtureRequest) -> str | os.PathLike[str]:
 
 
 @pytest.fixture(scope="session")
-def _crdhook_installs() -> dict[str, tuple[Server, list[Any]]]:
+def _crdhook_installs() -> dict[str, _Install]:
+    """The latest install of each app, by its path."""
     return {}
 
 
 @pytest.fixture
 def cluster_server(
-    api_server: Cluster, cluster_app: str | os.PathLike[str], _crdhook_installs: dict[str, tuple[Server, list[Any]]]
+    api_server: Cluster, cluster_app: str | os.PathLike[str], _crdhook_installs: dict[str, _Install]
 ) -> Iterator[Server]:
     """The `crdhook serve` process behind `cluster`. Tests share it until one stops it or changes its registration."""
     key = os.fspath(cluster_app)
-    server, registration = _crdhook_installs.get(key, (None, None))
-    if server is None or server.process.poll() is not None or registration != _registration(api_server, server):
-        if server:
-            server.stop()
+    install = _crdhook_installs.get(key)
+    if install is None or not _is_intact(api_server, install):
+        if install:
+            install.server.stop()
         server = api_server.install(cluster_app)
-        _crdhook_installs[key] = server, _registration(api_server, server)
-    yield server
-    api_server.clear(*server.crds)
+        install = _Install(server, _resource_versions(api_server, server))
+        _crdhook_installs[key] = install
+    yield install.server
+    api_server.clear(*install.server.crds)
 
 
 @pytest.fixture
@@ -73,8 +82,18 @@ def cluster(api_server: Cluster, cluster_server: Server) -> Cluster:
     return api_server
 
 
-def _registration(cluster: Cluster, server: Server) -> list[Any]:
+def _is_intact(cluster: Cluster, install: _Install) -> bool:
+    running = install.server.process.poll() is None
+    return running and install.resource_versions == _resource_versions(cluster, install.server)
+
+
+def _resource_versions(cluster: Cluster, server: Server) -> list[str | None]:
+    """Those of the server's CRDs and webhook configurations, with None for each that does not exist."""
     from crdhook.install.names import CRDS, MUTATING, VALIDATING
 
-    paths = [f"{collection}/{name}" for name in server.crds for collection in (CRDS, MUTATING, VALIDATING)]
-    return [cluster.request("GET", path, check=False).body["metadata"].get("resourceVersion") for path in paths]
+    versions = []
+    for name in server.crds:
+        for collection in (CRDS, MUTATING, VALIDATING):
+            body = cluster.request("GET", f"{collection}/{name}", check=False).body
+            versions.append(body["metadata"].get("resourceVersion"))
+    return versions

@@ -18,7 +18,7 @@ CRDHOOK = (sys.executable, "-m", "crdhook")
 
 
 class Server:
-    """Listens on free loopback ports and keeps its files in `folder`. Stops at the end of a `with` block."""
+    """A running `crdhook serve`, on free loopback ports and with its files in `folder`. A `with` block stops it."""
 
     def __init__(self, app: str | os.PathLike[str], folder: Path, arguments: Sequence[str] = ()) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -42,6 +42,7 @@ class Server:
         self.port: int = started["port"]
         self.probe_port: int = started["probePort"]
         self.crds: list[str] = started["resources"]
+        """The names of the app's CRDs."""
         self.url = f"https://127.0.0.1:{self.port}"
 
     def __enter__(self) -> Self:
@@ -51,7 +52,8 @@ class Server:
         self.stop()
 
     def logs(self) -> list[Object]:
-        lines = self._log.read_text(errors="replace").split("\n")[:-1]
+        """The JSON records that it has logged so far."""
+        lines = self._log.read_text(errors="replace").split("\n")[:-1]  # the last may be half written
         return [json.loads(line) for line in lines if line.startswith('{"time"')]
 
     def probe(self, path: str) -> tuple[int, str]:
@@ -68,10 +70,16 @@ class Server:
         """The sum of the samples that have this name and at least these labels."""
         from prometheus_client.parser import text_string_to_metric_families
 
-        samples = (s for family in text_string_to_metric_families(self.probe("/metrics")[1]) for s in family.samples)
-        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+        _, text = self.probe("/metrics")
+        values = []
+        for family in text_string_to_metric_families(text):
+            for sample in family.samples:
+                if sample.name == name and labels.items() <= sample.labels.items():
+                    values.append(sample.value)
+        return sum(values)
 
     def stop(self) -> None:
+        """Stop it as Ctrl-C would, and kill it after 10 s. Safe to call again."""
         self.process.send_signal(signal.SIGINT)
         try:
             self.process.wait(10)
@@ -80,6 +88,7 @@ class Server:
             self.process.wait()
 
     def _started(self) -> Object | None:
+        """The log record that gives its ports, or None while it is starting."""
         if self.process.poll() is not None:
             raise CrdhookError(f"crdhook serve exited with {self.process.returncode}:\n{self._log.read_text()}")
         return next((entry for entry in self.logs() if entry["message"] == "listening"), None)

@@ -13,28 +13,35 @@ _DISCOVERY = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroup
 
 
 def await_served(client: ApiClient, name: str) -> None:
+    """Wait until discovery lists just the CRD's served versions, and each of them can be read."""
     crd = wait_for(partial(_established, client, name), f"the CRD {name} to be Established")
     group, plural = crd["spec"]["group"], crd["spec"]["names"]["plural"]
     served = {version["name"] for version in crd["spec"]["versions"] if version["served"]}
-
-    def discovered() -> bool:
-        groups = client.request("GET", "/apis", headers=_DISCOVERY)["items"]
-        versions = (v for g in groups if g["metadata"]["name"] == group for v in g["versions"])
-        return served == {
-            v["version"] for v in versions if any(r["resource"] == plural for r in v.get("resources", ()))
-        }
-
-    def cached(version: str) -> bool:
-        with suppress(ApiError):  # 429 until the version's watch cache has started
-            return bool(client.get(f"/apis/{group}/{version}/{plural}", {"resourceVersion": "0"}))
-        return False
-
-    wait_for(discovered, f"{name} to appear in discovery")
+    wait_for(lambda: _discovered_versions(client, group, plural) == served, f"{name} to appear in discovery")
     for version in served:
-        wait_for(partial(cached, version), f"{name} to be served as {version}")
+        collection = f"/apis/{group}/{version}/{plural}"
+        wait_for(partial(_is_cached, client, collection), f"{name} to be served as {version}")
+
+
+def _discovered_versions(client: ApiClient, group: str, plural: str) -> set[str]:
+    found = set()
+    for listed in client.request("GET", "/apis", headers=_DISCOVERY)["items"]:
+        if listed["metadata"]["name"] != group:
+            continue
+        for version in listed["versions"]:
+            if any(resource["resource"] == plural for resource in version.get("resources", ())):
+                found.add(version["version"])
+    return found
+
+
+def _is_cached(client: ApiClient, collection: str) -> bool:
+    with suppress(ApiError):  # 429 until the version's watch cache has started
+        return bool(client.get(collection, {"resourceVersion": "0"}))
+    return False
 
 
 def _established(client: ApiClient, name: str) -> Object | None:
+    """The CRD once it is Established, with that condition backdated. None until then."""
     crd = client.get(f"{CRDS}/{name}")
     for index, condition in enumerate(member(crd, "status", "conditions") or ()):
         if (condition["type"], condition["status"]) == ("Established", "True"):
@@ -49,7 +56,11 @@ def _established(client: ApiClient, name: str) -> Object | None:
 
 
 def await_admission(client: ApiClient, collection: str) -> None:
-    """Configurations take effect in order: once a new one refuses a marked dry run, all earlier changes are in."""
+    """Wait until the configurations in MUTATING or VALIDATING are in effect as they are now.
+
+    They take effect in order. So this adds one that refuses a dry run of a marked ConfigMap: once it does, all earlier
+    changes are in. It refuses by a match condition that cannot be evaluated, so no webhook is called.
+    """
     token = secrets.token_hex(8)
     marked = {"metadata": {"name": "crdhook-marker", "labels": {"crdhook-marker": token}}}
     webhook = {
