@@ -1,5 +1,6 @@
 """Offline verdicts are the real API server's, and so are the objects that it would store."""
 
+import platform
 import random
 
 import pytest
@@ -9,6 +10,7 @@ from crdhook.jsontree.values import encode
 from crdhook.schema.formats import FORMATS
 from support.agreement import STRICT, assert_agreement, disagreement, offline
 from support.apps.zoo import install, zoo
+from support.shapes import Raw, keyed
 
 ZOOS = "/apis/test.example.com/v1/namespaces/default/zoos"
 
@@ -48,8 +50,18 @@ METADATA = [
     *({"finalizers": names} for names in (["a/b"], ["a b"], ["orphan", "foregroundDeletion"], "a")),
     *({"ownerReferences": owners} for owners in ([OWNER], [OWNER, OWNER | {"uid": "2"}], [{"name": "p"}])),
     *({"creationTimestamp": time} for time in (None, "yesterday")),
+    *({"ownerReferences": [OWNER | {"apiVersion": version}]} for version in ("apps/", "a/b/c", "/v1")),
+    *({"ownerReferences": [OWNER | {"apiVersion": version, "kind": "Event"}]} for version in ("v1", "a/v1")),
+    {"generation": -1},
     {"lables": {}},
     {"labels": None},
+]
+MANAGERS = [
+    {},
+    {"operation": "Patch"},
+    {"fieldsType": "FieldsV2"},
+    *({"manager": name} for name in ("a b", "a\n", "a" * 128, "a" * 129)),
+    *({"subresource": "a" * size} for size in (256, 257)),
 ]
 SPECS = [
     *({"ratio": value} for value in (0, 1, 0.5, 0.6, 2, 2.5, 2.6, 3)),
@@ -78,6 +90,11 @@ SPECS = [
             {"metadata": {"name": "A:b"}},
             {"metadata": {"name": "a/b"}},
             {"metadata": {"x": 1}},
+            *({"metadata": {"generateName": prefix}} for prefix in ("a/b", "a%", "..", "A:")),
+            *({"metadata": {"generation": number}} for number in (-1, 0, 1.5)),
+            *({"metadata": {"namespace": name}} for name in ("a", "A")),
+            *({"metadata": {"ownerReferences": [OWNER | {"kind": kind}]}} for kind in ("Pod", "Event", "")),
+            *({"metadata": {"managedFields": [{"operation": "Apply"} | entry]}} for entry in MANAGERS),
             {"metadata": {"labels": {"a": "a b"}}},
         )
     ),
@@ -96,7 +113,7 @@ def manifest(spec, **metadata):
 
 
 def test_formats(served):
-    assert TEXTS.keys() == FORMATS.keys()
+    assert TEXTS.keys() == FORMATS.keys() - {"k8s-short-name", "k8s-long-name"}
     texts = [(name, text) for name, texts in TEXTS.items() for text in [*texts.split("|"), "", "x"]]
     assert_agreement(served, zoo, ZOOS, [manifest({"formats": {name: text}}) for name, text in texts])
 
@@ -114,6 +131,19 @@ def test_int32_is_held_to_its_range_as_from_kubernetes_1_36():
     assert [error.path for error in offline(zoo, manifest({"limits": {"a": 2**31}})).errors] == [
         ("spec", "limits", "a")
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "valid", "invalid"),
+    [
+        ("k8s-short-name", ["a", "0-a", "a" * 63], ["", "A", "a.b", "a-", "a\n", "a" * 64]),
+        ("k8s-long-name", ["a", "a.b-c", "a" * 253], ["", "A", "a..b", "a-.b", "a" * 254]),
+    ],
+)
+def test_names_are_held_to_their_formats_as_from_kubernetes_1_35(tmp_path, name, valid, invalid):
+    cage = adopted(tmp_path, {"a": {"type": "string", "format": name}})
+    refused = [text for text in valid + invalid if offline(cage, manifest({"a": text}) | {"kind": "Cage"}).errors]
+    assert refused == invalid
 
 
 def adopted(tmp_path, spec):
@@ -140,6 +170,40 @@ def test_keywords_that_models_do_not_make(api_server, tmp_path):
     install(api_server, (cage := adopted(tmp_path, spec)).crd())
     objects = [manifest({name: value}) | {"kind": "Cage"} for name in spec for value in values]
     assert_agreement(api_server, cage, ZOOS.replace("zoos", "cages"), objects)
+    api_server.remove("cages.test.example.com")
+
+
+def test_float_is_held_to_its_range_as_from_kubernetes_1_36(tmp_path):
+    cage = adopted(tmp_path, {"ratio": {"type": "number", "format": "float"}})
+    errors = [offline(cage, manifest({"ratio": ratio}) | {"kind": "Cage"}).errors for ratio in (3.4e38, -3.5e38)]
+    assert list(map(len, errors)) == [0, 1]
+
+
+def test_bounds_are_float64_and_sets_compare_numbers_as_go_does(api_server, tmp_path, run):
+    as_set = {"x-kubernetes-list-type": "set"}
+    point = Raw({"a": float}, **{"x-kubernetes-map-type": "atomic"})
+    fields = {
+        "rounded": (Raw(int, maximum=2**53 + 1), [2**53, 2**53 + 1]),
+        "negative": (Raw(int, multipleOf=-2), [4]),
+        "zero": (Raw(float, multipleOf=0), [1, 1.5]),
+        "numbers": (Raw([float], **as_set), [[1, 1.0], [1, 1], [0.0, -0.0], [1e20, 10**20], [1, 2]]),
+        "points": (Raw([point], **as_set), [[{"a": 1}, {"a": other}] for other in (1.0, 1.5)]),
+        "oneKey": (keyed({"a": float}, "a"), [[{"a": 1}, {"a": other}] for other in (1, 1.0)]),
+        "twoKeys": (keyed({"a": float, "b": int}, "a", "b"), [[{"a": 1, "b": 1}, {"a": 1.0, "b": 1}]]),
+    }
+    if platform.machine() == "x86_64":  # Go leaves the result of an overflow to the processor
+        fields["overflowing"] = Raw(int, maximum=2**63 - 1), [0, -1]
+        fields["huge"] = Raw(float, maximum=1e300), [1, 1.5]
+    cage = adopted(tmp_path, {name: shape.schema for name, (shape, _) in fields.items()})
+    install(api_server, cage.crd())
+    objects = [manifest({name: value}) | {"kind": "Cage"} for name, (_, values) in fields.items() for value in values]
+    assert_agreement(api_server, cage, ZOOS.replace("zoos", "cages"), objects)
+
+    # In a file, 1.0 is 1, because kubectl sends it so.
+    (file := tmp_path / "cage.json").write_bytes(encode(manifest({"numbers": [1, 1.0]}) | {"kind": "Cage"}))
+    (app := tmp_path / "app.py").write_text(f"import crdhook\nr = crdhook.Resource.from_crd('{tmp_path}/crd.json')")
+    assert "spec.numbers[1]: Duplicate" in api_server.kubectl("create", "-f", str(file), check=False).stderr
+    assert "spec.numbers[1]: repeats" in run("validate", "--app", app, file).stdout
     api_server.remove("cages.test.example.com")
 
 

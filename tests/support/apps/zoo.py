@@ -65,9 +65,10 @@ class Template(BaseModel):
     metadata: ObjectMeta | None = None
 
 
+ENFORCED = [name for name in FORMATS if not name.startswith("k8s-")]  # 1.34 warns of those two
 Formats = create_model(
     "Formats",
-    **{name.replace("-", "_"): (Annotated[str, Format(name)] | None, Field(None, alias=name)) for name in FORMATS},
+    **{name.replace("-", "_"): (Annotated[str, Format(name)] | None, Field(None, alias=name)) for name in ENFORCED},
 )
 
 

@@ -10,17 +10,24 @@ import re2
 
 _Test = Callable[[str], object]
 
-_QUIET = re2.Options()
-_QUIET.log_errors = False
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+_OPTIONS.max_mem = 256 << 20  # a limit, not an allocation. The default refuses \pL{1,500}, which Go compiles.
+_ESCAPE_OR_GROUP_NAME = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\(\?P?<\w+>", re.DOTALL)
 
 
 @cache
 def compile_pattern(pattern: str) -> _Test:
-    """The search function of an RE2 pattern. Raises ValueError if it is not one."""
+    """The search function of a pattern. Raises ValueError if it is not one in Go's dialect of RE2."""
+    for token in _ESCAPE_OR_GROUP_NAME.findall(pattern):
+        if token == r"\C" or (token.startswith("(") and not token.isascii()):
+            raise ValueError(f"the pattern {pattern!r} is not RE2 as Go reads it: {token} is not supported")
     try:
-        search: _Test = re2.compile(pattern, _QUIET).search
+        search: _Test = re2.compile(pattern, _OPTIONS).search
     except re2.error as error:
-        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        reason = error.args[0]
+        if isinstance(reason, bytes):
+            reason = reason.decode(errors="replace")
         raise ValueError(f"the pattern {pattern!r} is not RE2: {reason}") from None
     return search
 
@@ -156,6 +163,9 @@ FORMATS: dict[str, _Test] = {
     "ssn": _whole(r"\d{3}[- ]\d{2}[- ]\d{4}"),
     "hexcolor": _whole("#?([0-9a-fA-F]{3}){1,2}"),
     "rgbcolor": _whole(rf"rgb\({_OCTET},{_OCTET},{_OCTET}\)"),
+    # Enforced from Kubernetes 1.35.
+    "k8s-short-name": is_dns_label,
+    "k8s-long-name": is_dns_subdomain,
 }
 _UNDASHED = {name.replace("-", ""): test for name, test in FORMATS.items()}
 

@@ -1,10 +1,11 @@
 """The API server's rules for metadata, which no CRD's schema states."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from crdhook.jsontree.paths import Path
-from crdhook.jsontree.values import Object, member
+from crdhook.jsontree.values import Object
 from crdhook.schema.formats import compile_pattern, is_dns_label, is_dns_subdomain
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, prune, shown, validate, walk
@@ -51,50 +52,64 @@ _NAME = "lower-case letters, digits, '-' and '.', starting and ending with a let
 
 
 def is_word(text: str) -> bool:
+    """Whether the text can be a label's value, or the part of its key after the slash."""
     return bool(compile_pattern("^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")(text))
 
 
 def is_qualified(text: str) -> bool:
+    """Whether the text can be a label's key, such as `example.com/team`."""
     prefix, slash, name = text.rpartition("/")
     return is_word(name) and (not slash or bool(is_dns_subdomain(prefix)))
 
 
-def _resources(schema: Schema, obj: Object) -> Iterator[tuple[Path, Object]]:
-    """The object and those embedded in it."""
-    for path, node, value in walk(schema, obj):
-        if type(value) is dict and (not path or node.openapi.get("x-kubernetes-embedded-resource")):
-            yield path, value
+def _embedded(schema: Schema, value: Any) -> Iterator[tuple[Path, Object]]:
+    for path, node, child in walk(schema, value):
+        if type(child) is dict and node.openapi.get("x-kubernetes-embedded-resource"):
+            yield path, child
 
 
 def unknown_metadata(schema: Schema, obj: Object) -> list[Path]:
-    return [
-        (*path, "metadata", *unknown)
-        for path, resource in _resources(schema, obj)
-        for unknown in prune(METADATA, resource.get("metadata"))[1]
-    ]
+    """The fields that ObjectMeta does not have, in the metadata of an object and of those embedded in it."""
+    found: list[Path] = []
+    for path, resource in ({(): obj} | dict(_embedded(schema, obj))).items():
+        _, unknown = prune(METADATA, resource.get("metadata"))
+        found += [(*path, "metadata", *field) for field in unknown]
+    return found
 
 
 def validate_metadata(schema: Schema, obj: Object, *, namespaced: bool) -> list[Violation]:
     """The faults in the metadata of an object, and in the envelopes of those embedded in it."""
+    found = _metadata_faults(obj, _name, namespaced=namespaced)
+    return found + [fault for fault in validate_embedded(schema, obj) if fault not in found]
+
+
+def validate_embedded(schema: Schema, value: Any) -> list[Violation]:
+    """The faults in the apiVersion, kind and metadata of the objects that are embedded in a value."""
     found = []
-    for path, resource in _resources(schema, obj):
-        metadata, _ = prune(METADATA, {} if resource.get("metadata") is None else resource["metadata"])
-        faults = validate(METADATA, metadata)
-        if not faults:
-            faults = [*_common(metadata, namespaced or bool(path)), *(_embedded_name if path else _name)(metadata)]
-        found += [Violation((*path, "metadata", *fault.path), fault.message, fault.reason) for fault in faults]
-        found += [Violation((*path, name), message) for name, message in _envelope(resource) if path]
+    for path, resource in _embedded(schema, value):
+        faults = [*_metadata_faults(resource, _embedded_identity, namespaced=True), *_envelope(resource)]
+        found += [replace(fault, path=(*path, *fault.path)) for fault in faults]
     return found
 
 
-def _envelope(resource: Object) -> Iterator[tuple[str, str]]:
+def _metadata_faults(
+    resource: Object, identity: Callable[[Object], Iterator[Violation]], *, namespaced: bool
+) -> list[Violation]:
+    given = resource.get("metadata")
+    metadata, _ = prune(METADATA, {} if given is None else given)
+    # The rules below rely on the types.
+    faults = validate(METADATA, metadata) or [*_common(metadata, namespaced), *identity(metadata)]
+    return [replace(fault, path=("metadata", *fault.path)) for fault in faults]
+
+
+def _envelope(resource: Object) -> Iterator[Violation]:
     for name, pattern, example in (
         ("apiVersion", "^([^/]+|[^/]*/[^/]*)$", "apps/v1"),
         ("kind", "^[A-Za-z]([-A-Za-z0-9]{0,61}[A-Za-z0-9])?$", "Deployment"),
     ):
-        value: Any = member(resource, name)
+        value = resource.get(name)
         if type(value) is not str or not compile_pattern(pattern)(value):
-            yield name, f"is required in an embedded object, in the form of {example}"
+            yield Violation((name,), f"is required in an embedded object, in the form of {example}")
 
 
 def _name(metadata: Object) -> Iterator[Violation]:
@@ -103,16 +118,52 @@ def _name(metadata: Object) -> Iterator[Violation]:
         yield Violation(("name",), "is required, unless generateName is set", "FieldValueRequired")
     if name and not is_dns_subdomain(name):
         yield Violation(("name",), f"must be up to 253 {_NAME}, not {shown(name)}")
-    if prefix and not is_dns_subdomain(f"{prefix[:-1]}a" if prefix[1:].endswith("-") else prefix):
+    if prefix and not is_dns_subdomain(_without_last_dash(prefix)):
         yield Violation(("generateName",), f"must be up to 253 {_NAME}, not {shown(prefix)}")
 
 
-def _embedded_name(metadata: Object) -> Iterator[Violation]:
+def _without_last_dash(prefix: str) -> str:
+    """A prefix may end in a dash, since the generated part follows it."""
+    return f"{prefix[:-1]}a" if prefix[1:].endswith("-") else prefix
+
+
+def _embedded_identity(metadata: Object) -> Iterator[Violation]:
+    """An embedded object has laxer rules for names, and the API server does not fill in its bookkeeping."""
     if compile_pattern(r"^\.\.?$|[/%]")(metadata.get("name", "")):
         yield Violation(("name",), "must not be '.' or '..', or contain '/' or '%'")
+    if compile_pattern("[/%]")(metadata.get("generateName", "")):
+        yield Violation(("generateName",), "must not contain '/' or '%'")
+    if metadata.get("generation", 0) < 0:
+        yield Violation(("generation",), f"must be at least 0, not {metadata['generation']}")
+    for index, entry in enumerate(metadata.get("managedFields", ())):
+        for field, message in _manager_faults(entry):
+            yield Violation(("managedFields", index, field), message)
+
+
+def _manager_faults(entry: Object) -> Iterator[tuple[str, str]]:
+    if entry.get("operation") not in ("Apply", "Update"):
+        yield "operation", "must be Apply or Update"
+    if entry.get("fieldsType", "") not in ("", "FieldsV1"):
+        yield "fieldsType", "must be FieldsV1"
+    manager = entry.get("manager", "")
+    if len(manager.encode()) > 128 or not manager.isprintable():
+        yield "manager", "must be up to 128 bytes of printable characters"
+    if len(entry.get("subresource", "").encode()) > 256:
+        yield "subresource", "must be up to 256 bytes"
+
+
+def _owner_faults(owners: list[Object]) -> Iterator[str]:
+    if sum(bool(owner.get("controller")) for owner in owners) > 1:
+        yield "must have at most one controller"
+    for owner in owners:
+        if not compile_pattern("^([^/]*/)?[^/]+$")(owner["apiVersion"]):
+            yield f"must name a version, as in apps/v1, not {shown(owner['apiVersion'])}"
+        if owner["kind"] == "Event" and owner["apiVersion"] in ("v1", "/v1"):
+            yield "must not name an Event, which cannot own objects"
 
 
 def _common(metadata: Object, namespaced: bool) -> Iterator[Violation]:
+    """The rules that hold for embedded objects too."""
     if namespaced and metadata.get("namespace") and not is_dns_label(metadata["namespace"]):
         yield Violation(("namespace",), "must be up to 63 lower-case letters, digits and '-', with no '-' at an end")
     for key, value in metadata.get("labels", {}).items():
@@ -132,5 +183,5 @@ def _common(metadata: Object, namespaced: bool) -> Iterator[Violation]:
             yield Violation(("finalizers", index), f"{_QUALIFIED}, not {shown(finalizer)}")
     if "orphan" in finalizers and "foregroundDeletion" in finalizers:
         yield Violation(("finalizers",), "must not have both orphan and foregroundDeletion")
-    if sum(bool(owner.get("controller")) for owner in metadata.get("ownerReferences", ())) > 1:
-        yield Violation(("ownerReferences",), "must have at most one controller")
+    for message in _owner_faults(metadata.get("ownerReferences", [])):
+        yield Violation(("ownerReferences",), message)

@@ -4,7 +4,7 @@ Its validator is not quite JSON Schema (nulls, list types, formats, RE2), so thi
 """
 
 import json
-import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, encode_sorted, same
 from crdhook.schema.formats import compile_pattern, has_format
+from crdhook.schema.numbers import set_member, unmet_limits
 from crdhook.schema.structural import Schema
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
@@ -104,7 +105,7 @@ def _check(node: Object, value: Any, path: Path, old: Any = MISSING) -> Iterator
     if type(value) in _SIZES:
         yield from _size(node, value, path)
     if actual in ("integer", "number"):
-        yield from (Violation(path, f"must be {rule}, not {shown(value)}") for rule in _number(node, value))
+        yield from (Violation(path, f"must be {rule}, not {shown(value)}") for rule in unmet_limits(node, value))
     elif actual == "string":
         yield from _string(node, value, path)
     elif actual == "array":
@@ -121,30 +122,6 @@ def _size(node: Object, value: Any, path: Path) -> Iterator[Violation]:
     if (most := node.get(f"max{suffix}")) is not None and len(value) > most:
         reason = "FieldValueTooLong" if type(value) is str else "FieldValueTooMany"
         yield Violation(path, f"must have {most} or fewer {unit}, not {len(value)}", reason)
-
-
-def _number(node: Object, value: float) -> Iterator[str]:
-    # Against a whole number, the API server drops the fraction of a bound or a factor.
-    whole = _type_of(value) == "integer"
-    for keyword, sign, inclusive, strict in (
-        ("minimum", 1, "at least", "greater than"),
-        ("maximum", -1, "at most", "less than"),
-    ):
-        if node.get(keyword) is not None:
-            bound, exclusive = int(node[keyword]) if whole else node[keyword], node.get(f"exclusive{keyword.title()}")
-            if sign * value < sign * bound or (exclusive and value == bound):
-                yield f"{strict if exclusive else inclusive} {bound}"
-    if factor := node.get("multipleOf"):
-        if whole and not int(factor):
-            yield f"a fraction, since the API server refuses whole numbers where multipleOf is {factor}"
-        elif value % int(factor) if whole else not _nearly_whole(value / factor):
-            yield f"a multiple of {int(factor) if whole else factor}"
-    if node.get("format") == "int32" and node.get("type") == "integer" and not -(2**31) <= value < 2**31:
-        yield "within the range of int32"  # enforced from Kubernetes 1.36; before it, Go clients fail to decode
-
-
-def _nearly_whole(value: float) -> bool:
-    return abs(value) < 2**53 and math.isclose(value, round(value), rel_tol=1e-9)
 
 
 def _string(node: Object, value: str, path: Path) -> Iterator[Violation]:
@@ -181,12 +158,13 @@ def _object(node: Object, value: Object, path: Path, old: Any) -> Iterator[Viola
 def _duplicates(schema: Schema, value: Any, path: Path) -> Iterator[Violation]:
     for at, node, items in walk(schema, value, path):
         if type(items) is list and node.openapi.get("x-kubernetes-list-type") in ("set", "map"):
-            seen = set()
+            seen: Counter[object] = Counter()
             for index, item in enumerate(items):
                 identity = _identity(node.keys, item)
-                if (encoded := encode_sorted(identity)) in seen:
+                key = set_member(get(item, node.keys) if len(node.keys) == 1 else identity)
+                seen[key] += 1
+                if seen[key] == 2:  # the API server names a value once, however often it repeats
                     yield Violation((*at, index), f"repeats an earlier item: {shown(identity)}", "FieldValueDuplicate")
-                seen.add(encoded)
 
 
 def walk(schema: Schema, value: Any, path: Path = ()) -> Iterator[tuple[Path, Schema, Any]]:
