@@ -16,6 +16,8 @@ from crdhook.resource import Kind, Resource, kind_of
 
 
 class App:
+    """The kinds that one server answers for. Refuses a kind that is declared twice or lacks a step."""
+
     def __init__(self, resources: Iterable[Resource]) -> None:
         self.resources = list(dict.fromkeys(resources))
         self.kinds = sorted(map(kind_of, self.resources), key=lambda kind: kind.definition.name)
@@ -28,18 +30,21 @@ class App:
             kind.converter.require_complete()
 
     def find(self, group: str, kind: str) -> Kind | None:
+        """The kind that an object with this API group and `kind` belongs to, or None if it is not the app's."""
         return self._by_kind.get((group, kind))
 
     def named(self, name: str) -> Kind:
         """The kind that a user means by a kind, a plural or a CRD's name, in any case."""
+        wanted = name.lower()
         found = [
             kind
             for kind in self.kinds
-            if name.lower() in (kind.definition.kind.lower(), kind.definition.plural, kind.definition.name)
+            if wanted in (kind.definition.kind.lower(), kind.definition.plural, kind.definition.name)
         ]
-        if len(found) != 1:
-            names = ", ".join(kind.definition.name for kind in found or self.kinds)
-            raise CrdhookError(f"{name!r} is {'ambiguous' if found else 'not in this app'}; name one of: {names}")
+        if not found:
+            raise CrdhookError(f"{name!r} is not in this app; name one of: {_crd_names(self.kinds)}")
+        if len(found) > 1:
+            raise CrdhookError(f"{name!r} is ambiguous; name one of: {_crd_names(found)}")
         return found[0]
 
     def summary(self) -> str:
@@ -48,12 +53,19 @@ class App:
         return "; ".join(f"{d.kind}.{d.group} ({', '.join(d.versions)})" for d in definitions)
 
 
+def _crd_names(kinds: list[Kind]) -> str:
+    return ", ".join(kind.definition.name for kind in kinds)
+
+
 def load_app(location: str | Path) -> App:
+    """Import a file, a folder or a dotted module name, and collect its Resources. This is what `--app` takes."""
     try:
         modules = list(_modules(str(location)))
     except Exception as error:
         raise DefinitionError(f"cannot load the app {location}: {_explain(error)}") from error
-    resources = [value for module in modules for value in vars(module).values() if isinstance(value, Resource)]
+    resources: list[Resource] = []
+    for module in modules:
+        resources += [value for value in vars(module).values() if isinstance(value, Resource)]
     if not resources:
         raise DefinitionError(f"the app {location} has no Resource at the top level of a module; declare one there")
     return App(resources)
@@ -63,53 +75,74 @@ def _explain(error: Exception) -> str:
     """The error with the last line of the user's own code that led to it."""
     libraries = (str(Path(__file__).parent), sys.prefix, sys.base_prefix, "<")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
-    where = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
-    return where + (str(error) if isinstance(error, CrdhookError) else f"{type(error).__name__}: {error}")
+    message = str(error)
+    if not isinstance(error, CrdhookError):
+        message = f"{type(error).__name__}: {message}"
+    if not frames:
+        return message
+    return f"{frames[-1].filename}:{frames[-1].lineno}: {message}"
 
 
 def _modules(location: str) -> Iterator[ModuleType]:
+    """Import the app's modules. A file is imported as part of its folder, so that relative imports work in it."""
     path = Path(location).resolve()
     if path.is_dir():
         yield from _with_submodules(_package(path))
     elif path.is_file():
         if path.suffix != ".py":
             raise DefinitionError("an app is Python; load a CRD file from there with Resource.from_crd(path)")
-        _search(path.parent)
+        _add_to_import_path(path.parent)
         yield importlib.import_module(f"{_package(path.parent).__name__}.{path.stem}")
     else:
-        _search(Path.cwd())
+        _add_to_import_path(Path.cwd())
         parts = location.split(".")
         if not all(part.isidentifier() for part in parts) or importlib.util.find_spec(parts[0]) is None:
             raise DefinitionError("no such file, folder or module; pass --app, or start one with `crdhook init`")
         yield from _with_submodules(importlib.import_module(location))
 
 
-def _search(folder: Path) -> None:
+def _add_to_import_path(folder: Path) -> None:
     if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+        sys.path.append(str(folder))  # last, so that the app's files hide no installed module
 
 
 def _package(folder: Path) -> ModuleType:
     """Import a folder under its own name, so that its modules can import each other, unless that name is taken."""
-    _search(folder.parent)
+    _add_to_import_path(folder.parent)
     importlib.invalidate_caches()
-    name = folder.name
-    found = importlib.util.find_spec(name) if name.isidentifier() and name != "__main__" else None
-    if found and [Path(place).resolve() for place in found.submodule_search_locations or ()] == [folder]:
-        return importlib.import_module(name)
-    name = f"_crdhook_app_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
-    if name not in sys.modules:
-        init = folder / "__init__.py"
-        spec = importlib.util.spec_from_file_location(name, init) if init.exists() else None
-        spec = spec or importlib.machinery.ModuleSpec(name, None, is_package=True)
-        spec.submodule_search_locations = [str(folder)]
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        if spec.loader and init.exists():
-            spec.loader.exec_module(module)
-    return sys.modules[name]
+    if _importable_by_name(folder):
+        return importlib.import_module(folder.name)
+    alias = f"_crdhook_app_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
+    if alias not in sys.modules:
+        _import_as(alias, folder)
+    return sys.modules[alias]
+
+
+def _importable_by_name(folder: Path) -> bool:
+    """Whether `import <the folder's name>` would give this folder, and not some other module."""
+    if not folder.name.isidentifier() or folder.name == "__main__":
+        return False
+    spec = importlib.util.find_spec(folder.name)
+    if spec is None:
+        return False
+    return [Path(place).resolve() for place in spec.submodule_search_locations or ()] == [folder]
+
+
+def _import_as(name: str, folder: Path) -> None:
+    """Put the folder in `sys.modules` as a package of this name, and run its `__init__.py` if it has one."""
+    init = folder / "__init__.py"
+    spec = importlib.util.spec_from_file_location(name, init) if init.exists() else None
+    if spec is None:
+        spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+    spec.submodule_search_locations = [str(folder)]
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
+    if spec.loader and init.exists():
+        spec.loader.exec_module(module)
 
 
 def _with_submodules(module: ModuleType) -> Iterator[ModuleType]:
+    """The module and all below it, except for private modules, tests and `setup.py`."""
     yield module
     for found in pkgutil.iter_modules(getattr(module, "__path__", ())):
         if not found.name.startswith(("_", "test_")) and found.name not in ("conftest", "tests", "setup"):

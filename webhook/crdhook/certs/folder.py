@@ -14,6 +14,7 @@ from crdhook.metrics import REGISTRY
 
 _log = logging.getLogger(__name__)
 _LOCAL_LIFETIME = timedelta(days=825)  # the longest that macOS accepts
+_ALL_ADDRESSES = ("", "0.0.0.0", "::")  # these can be listened on, but no client dials them
 _ERRORS = Counter("crdhook_certificate_reload_errors", "Broken pairs found in --cert-dir.", registry=REGISTRY)
 
 
@@ -21,10 +22,12 @@ def make_local(folder: Path, host: str) -> None:
     """Write a pair for this machine, unless the folder has one. The CA's key is not kept: it signs nothing else."""
     if any(os.path.lexists(folder / name) for name in ("tls.crt", "tls.key")):
         return
-    hosts = dict.fromkeys(["localhost", "127.0.0.1", "::1", *([] if host in ("", "0.0.0.0", "::") else [host])])
+    hosts = ["localhost", "127.0.0.1", "::1"]
+    if host not in hosts and host not in _ALL_ADDRESSES:
+        hosts.append(host)
     now = datetime.now(UTC)
     ca = new_ca(now, _LOCAL_LIFETIME)
-    leaf = new_leaf(ca, list(hosts), now, _LOCAL_LIFETIME)
+    leaf = new_leaf(ca, hosts, now, _LOCAL_LIFETIME)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with open(os.open(folder / "tls.key", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -36,15 +39,20 @@ def make_local(folder: Path, host: str) -> None:
 
 
 class Folder:
-    """Compares contents, not times or inodes, so it follows any way of replacing the files."""
+    """Serves the tls.crt and tls.key in a folder.
+
+    It compares contents, not times or inodes, so it follows any way of replacing the files.
+    """
 
     def __init__(self, path: Path, tls: Tls) -> None:
         self._path = path
         self._tls = tls
         self._in_use: tuple[bytes, bytes] | None = None
         self.problem: str | None = None
+        """Why the last `reload` failed, or None if it did not."""
 
     def load(self) -> None:
+        """Serve the files if they have changed. Raises if they cannot be read, or are not a pair."""
         try:
             files = (self._path / "tls.crt").read_bytes(), (self._path / "tls.key").read_bytes()
         except OSError as error:
@@ -58,6 +66,7 @@ class Folder:
             _log.info("loaded the serving certificate", extra={"fields": {"folder": str(self._path)}})
 
     def reload(self) -> None:
+        """Like `load`, but a fault leaves the last good pair in use, and is logged and counted once."""
         try:
             self.load()
             self.problem = None

@@ -19,6 +19,8 @@ BACKDATE = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Pair:
+    """A certificate and its private key."""
+
     certificate: x509.Certificate
     key: Key = field(compare=False, repr=False)
 
@@ -28,8 +30,9 @@ class Pair:
 
     @property
     def renew_at(self) -> datetime:
-        """Two thirds through its own life, so that replicas with different flags agree."""
-        return self.expires - (self.expires - self.certificate.not_valid_before_utc - BACKDATE) / 3
+        """Two thirds through its life. Taken from the certificate, so that replicas with different flags agree."""
+        issued = self.certificate.not_valid_before_utc + BACKDATE
+        return self.expires - (self.expires - issued) / 3
 
     def valid_at(self, now: datetime) -> bool:
         return self.certificate.not_valid_before_utc <= now < self.expires
@@ -58,6 +61,7 @@ def read_certificates(data: bytes) -> list[x509.Certificate]:
 
 
 def new_ca(now: datetime, lifetime: timedelta) -> Pair:
+    """A self-signed CA that may sign leaves, but no other CA."""
     key = new_key()
     name = _name(f"crdhook CA {secrets.token_hex(4)}")  # distinct, since a bundle holds several
     builder = _builder(name, name, key, now, now + lifetime, ca=True)
@@ -65,6 +69,7 @@ def new_ca(now: datetime, lifetime: timedelta) -> Pair:
 
 
 def new_leaf(ca: Pair, hosts: Sequence[str], now: datetime, lifetime: timedelta) -> Pair:
+    """A serving certificate for these DNS names and IP addresses. It expires no later than its CA."""
     key = new_key()
     builder = (
         _builder(_name("crdhook"), ca.certificate.subject, key, now, min(now + lifetime, ca.expires), ca=False)
@@ -89,6 +94,7 @@ def _host(host: str) -> x509.GeneralName:
 def _builder(
     subject: x509.Name, issuer: x509.Name, key: Key, now: datetime, expires: datetime, *, ca: bool
 ) -> x509.CertificateBuilder:
+    """What CAs and leaves have in common, ready for more extensions and a signature."""
     usage = x509.KeyUsage(
         digital_signature=True,
         key_cert_sign=ca,

@@ -18,17 +18,19 @@ VERSION = 1
 
 
 class _State(msgspec.Struct, rename="camel"):
+    """The Secret's `state.json`: the dates that no certificate holds, in seconds since the epoch."""
+
     version: int = VERSION
     switch_at: int | None = None
     retired: dict[str, int] = {}
+    """By the SHA-256 fingerprint of the CA."""
 
 
 def write(ring: Keyring) -> dict[str, str | None]:
-    """As a merge patch: None removes a key."""
-    state = _State(
-        switch_at=int(ring.switch_at.timestamp()) if ring.switch_at else None,
-        retired={_fingerprint(certificate): int(until.timestamp()) for certificate, until in ring.retired},
-    )
+    """The Secret's `data` as a merge patch: the values are in base64, and None removes a key."""
+    state = _State(retired={_fingerprint(ca): int(until.timestamp()) for ca, until in ring.retired})
+    if ring.switch_at:
+        state.switch_at = int(ring.switch_at.timestamp())
     files = {
         "tls.crt": ring.leaf and pem(ring.leaf.certificate),
         "tls.key": ring.leaf and key_pem(ring.leaf.key),
@@ -49,29 +51,33 @@ def is_newer(data: Mapping[str, str]) -> bool:
 
 
 def read(data: Mapping[str, str]) -> Keyring | None:
-    """Whatever is usable, or None without a CA to sign with."""
+    """The keyring in a Secret's `data`, without the parts that are broken. None if there is no CA to sign with."""
     trusted = read_certificates(file(data, "ca.crt"))
     ca = _pair(trusted, file(data, "ca.key"))
     if ca is None:
         return None
     upcoming = _pair(trusted, file(data, "next-ca.key"))
     leaf = _pair(read_certificates(file(data, "tls.crt")), file(data, "tls.key"))
-    others = [c for c in trusted if c not in (ca.certificate, upcoming and upcoming.certificate)]
+    with_keys = [pair.certificate for pair in (ca, upcoming) if pair]
+    earlier_cas = [certificate for certificate in trusted if certificate not in with_keys]
     try:
         state = msgspec.json.decode(file(data, "state.json"), type=_State)
         switch_at = _time(state.switch_at) if state.switch_at and upcoming else None
-        retired = tuple((c, _time(state.retired.get(_fingerprint(c), 0))) for c in others)
+        retired = tuple((old, _time(state.retired.get(_fingerprint(old), 0))) for old in earlier_cas)
     except (ValueError, OverflowError, OSError, msgspec.DecodeError):
         # The dates are lost. No earlier leaf outlives the present one, so its end is a safe date for all.
-        switch_at, retired = None, tuple((c, (leaf or ca).expires) for c in others)
+        switch_at = None
+        retired = tuple((old, (leaf or ca).expires) for old in earlier_cas)
     return Keyring(ca, leaf, upcoming, switch_at, retired)
 
 
 def file(data: Mapping[str, str], name: str) -> bytes:
+    """One entry of a Secret's `data`, decoded. Empty if it is missing."""
     return base64.b64decode(data.get(name) or "")
 
 
 def _pair(certificates: list[x509.Certificate], key_data: bytes) -> Pair | None:
+    """The PEM key together with whichever certificate it belongs to. None if it is broken, or belongs to none."""
     try:
         key = load_pem_private_key(key_data, None)
         if isinstance(key, Key):

@@ -28,6 +28,7 @@ ISSUED = Gauge(
 
 
 def report(role: str, certificate: x509.Certificate) -> None:
+    """Publish a certificate's dates as metrics. `role` is "serving" or "ca"."""
     EXPIRY.labels(role).set(certificate.not_valid_after_utc.timestamp())
     ISSUED.labels(role).set(certificate.not_valid_before_utc.timestamp())
 
@@ -45,7 +46,10 @@ def check_pair(chain: bytes, key: bytes) -> x509.Certificate:
 
 
 class Tls:
-    """Use it from the event loop's thread only: OpenSSL does not lock a context that is being changed."""
+    """One SSLContext for the life of the server, whose certificate can be replaced.
+
+    Use it from the event loop's thread only: OpenSSL does not lock a context that is being changed.
+    """
 
     def __init__(self, client_ca_file: str | None = None) -> None:
         self.certificate: x509.Certificate | None = None
@@ -70,6 +74,7 @@ class Tls:
         report("serving", certificate)
 
     def unready(self) -> str | None:
+        """Why a handshake would fail now, or None if it would not."""
         if self.certificate is None:
             return "no serving certificate yet"
         if self.certificate.not_valid_after_utc <= datetime.now(UTC):
@@ -77,20 +82,27 @@ class Tls:
         return None
 
     def _withdraw(self, old: x509.Certificate) -> None:
-        """OpenSSL keeps one pair per key type, and would go on offering the old one. Python cannot remove it, but
-        loading a stranger's certificate of that type, without a key, makes OpenSSL discard the old key."""
-        public = old.public_key()
-        stranger: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
-        if isinstance(public, rsa.RSAPublicKey):
-            stranger = rsa.generate_private_key(65537, 2048)
-        else:
-            stranger = (
-                new_key() if isinstance(public, ec.EllipticCurvePublicKey) else ed25519.Ed25519PrivateKey.generate()
-            )
+        """Stop offering a certificate whose key is of another type than the next one's, such as RSA before ECDSA.
+
+        OpenSSL keeps one pair per key type, and would go on offering the old one. Python cannot remove it, but
+        loading an unrelated certificate of that type, without its key, makes OpenSSL discard the old key.
+        """
+        unrelated_key = _new_key_like(old).public_key()
         now = datetime.now(UTC)
-        builder = x509.CertificateBuilder(old.issuer, old.subject, stranger.public_key(), 1, now, now)
+        builder = x509.CertificateBuilder(old.issuer, old.subject, unrelated_key, 1, now, now)
         with suppress(ssl.SSLError):
             _load(self.context, pem(builder.sign(new_key(), hashes.SHA256())))
+
+
+def _new_key_like(
+    certificate: x509.Certificate,
+) -> rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey:
+    public = certificate.public_key()
+    if isinstance(public, rsa.RSAPublicKey):
+        return rsa.generate_private_key(65537, 2048)
+    if isinstance(public, ec.EllipticCurvePublicKey):
+        return new_key()
+    return ed25519.Ed25519PrivateKey.generate()
 
 
 def _load(context: ssl.SSLContext, data: bytes) -> None:
@@ -107,6 +119,7 @@ def _as_file(data: bytes) -> Iterator[str]:
             yield f"/proc/self/fd/{file.fileno()}"
     else:
         with tempfile.TemporaryDirectory() as folder:
-            with open(path := os.path.join(folder, "tls.pem"), "wb") as other:
-                other.write(data)
+            path = os.path.join(folder, "tls.pem")
+            with open(path, "wb") as on_disk:
+                on_disk.write(data)
             yield path

@@ -30,14 +30,22 @@ _WATCH_SECONDS = 60  # also bounds how long a silently dead connection goes unno
 
 
 def object_path(definition: Definition, version: str, namespace: str | None = None, name: str | None = None) -> str:
-    """The path of one object or, without a name, of the collection."""
-    scope = ["namespaces", namespace] if namespace and definition.namespaced else []
-    parts = ["apis", definition.group, version, *scope, definition.plural, *([name] if name else [])]
+    """The path of one object or, without a name, of the collection: `/apis/example.com/v1/namespaces/a/lamps/b`."""
+    parts = ["apis", definition.group, version]
+    if namespace and definition.namespaced:
+        parts += ["namespaces", namespace]
+    parts.append(definition.plural)
+    if name:
+        parts.append(name)
     return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
 class ApiClient:
-    """Connects on first use, and is safe to share between threads. Retries a 429 and a dead pooled connection."""
+    """One cluster, as one user. Connects on first use, and is safe to share between threads.
+
+    Each call returns the body of the answer. It raises `ApiError` for a refusal, and `Unreachable` for no answer, after
+    retrying a 429 or a dead pooled connection. Writes are by the field manager `crdhook`, unless `query` names one.
+    """
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None, *, timeout: float = 70) -> None:
         self._kubeconfig = kubeconfig
@@ -88,12 +96,13 @@ class ApiClient:
         query: Query | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Object:
+        """Any request. `body` is sent as JSON, and a `query` parameter that is None is left out."""
         return self.exchange(method, path, body, query, headers)[1]
 
     def exchange(
         self, method: str, path: str, body: Any, query: Query | None, headers: Mapping[str, str] | None
     ) -> tuple[int, Object]:
-        """Like `request`, with the status of the success."""
+        """Like `request`, but returns the HTTP status too, such as 201 for an object that was created."""
         return self._open().exchange(ApiRequest(method, path, body, query or {}, headers or {}), self._timeout)
 
     def watch(self, collection: str, query: Query | None = None, accept: str = "application/json") -> Iterator[Object]:

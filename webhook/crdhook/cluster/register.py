@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
-from crdhook.install.names import CRDS, DETACHED, is_detached
+from crdhook.install.names import CRDS, DETACHED, is_detached, resource_name
 from crdhook.install.webhooks import (
     ROUTES,
     Address,
@@ -36,38 +36,48 @@ def unknown_versions(kind: Kind, crd: Object | None) -> str | None:
 
 def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
     """Yield each object's `resource/name` and what became of it. Ends once every CRD is Established."""
-    live = [client.find(f"{CRDS}/{kind.definition.name}") for kind in kinds]
-    for kind, crd in zip(kinds, live, strict=True):
+    live_crds = [client.find(f"{CRDS}/{kind.definition.name}") for kind in kinds]
+    # Every kind is checked before any is written, so that a refusal leaves the cluster as it was.
+    for kind, crd in zip(kinds, live_crds, strict=True):
         if reason := unknown_versions(kind, crd):
             raise CrdhookError(reason)
         if member(crd, "metadata", "deletionTimestamp"):
             raise CrdhookError(f"the CRD {kind.definition.name} is being deleted; try again when it is gone")
-    for kind, crd in zip(kinds, live, strict=True):
+    for kind, crd in zip(kinds, live_crds, strict=True):
         name = kind.definition.name
         outcome = _outcome(crd, _write_crd(client, kind, crd, address))
         if is_detached(crd):
             outcome += f" (detached: replicas leave it alone until `kubectl annotate crd {name} {DETACHED}-`)"
-        yield f"customresourcedefinition/{name}", outcome
-        for collection in ROUTES:
-            path = f"{collection}/{name}"
-            label = f"{collection.rpartition('/')[2].removesuffix('s')}/{name}"
-            before = client.find(path)
-            if wanted := configuration(kind, collection, address, policy):
-                yield label, _outcome(before, _write_configuration(client, collection, before, wanted))
-            elif before and [hook["name"] for hook in before.get("webhooks", ())] == [webhook_name(kind, collection)]:
-                client.delete(path)
-                yield label, "deleted"
+        yield resource_name(CRDS, name), outcome
+        yield from _register_admission(client, kind, address, policy)
     for kind in kinds:
         _await_established(client, kind.definition.name)
 
 
+def _register_admission(client: ApiClient, kind: Kind, address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
+    """Write the configurations that the kind needs. One that it no longer needs goes, if it holds only our webhook."""
+    for collection in ROUTES:
+        path = f"{collection}/{kind.definition.name}"
+        label = resource_name(collection, kind.definition.name)
+        live = client.find(path)
+        if wanted := configuration(kind, collection, address, policy):
+            yield label, _outcome(live, _write_configuration(client, collection, live, wanted))
+        elif live and [hook["name"] for hook in live.get("webhooks", ())] == [webhook_name(kind, collection)]:
+            client.delete(path)
+            yield label, "deleted"
+
+
 def _outcome(before: Object | None, after: Object) -> str:
+    """What a write did, in the words of `kubectl apply`."""
     if before is None:
         return "created"
-    return "unchanged" if before["metadata"]["generation"] == after["metadata"]["generation"] else "configured"
+    if before["metadata"]["generation"] == after["metadata"]["generation"]:
+        return "unchanged"
+    return "configured"
 
 
 def _write_crd(client: ApiClient, kind: Kind, live: Object | None, address: Address) -> Object:
+    """Create the CRD or, if it exists, change only its `spec.conversion`. Returns it as it is stored."""
     path = f"{CRDS}/{kind.definition.name}"
     if live is None:
         try:
@@ -75,27 +85,38 @@ def _write_crd(client: ApiClient, kind: Kind, live: Object | None, address: Addr
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise
-    return client.patch(path, conversion_patch(address)) if needs_conversion(kind) else client.get(path)
+    if needs_conversion(kind):
+        return client.patch(path, conversion_patch(address))
+    return client.get(path)
 
 
 def _write_configuration(client: ApiClient, collection: str, live: Object | None, wanted: Object) -> Object:
+    """Put our webhook in the configuration, and keep any others. Returns it as it is stored."""
     path = f"{collection}/{wanted['metadata']['name']}"
     if live is None:
         return client.patch(path, wanted, "apply", {"force": "true"})
     # Replacing our entry whole clears a `service` that another manager set, which an apply would keep beside `url`.
     [ours] = wanted["webhooks"]
     hooks = [ours if hook["name"] == ours["name"] else hook for hook in live.get("webhooks", ())]
-    return client.patch(path, {"webhooks": hooks if ours in hooks else [*hooks, ours]})
+    if ours not in hooks:
+        hooks.append(ours)
+    return client.patch(path, {"webhooks": hooks})
 
 
 def _await_established(client: ApiClient, name: str) -> None:
     deadline = time.monotonic() + _ESTABLISH_SECONDS
     while True:
-        conditions = {c["type"]: c for c in member(client.get(f"{CRDS}/{name}"), "status", "conditions") or ()}
+        crd = client.get(f"{CRDS}/{name}")
+        conditions = {condition["type"]: condition for condition in member(crd, "status", "conditions") or ()}
         if member(conditions, "Established", "status") == "True":
             return
-        refused = member(conditions, "NamesAccepted", "status") == "False"
-        if refused or time.monotonic() > deadline:
-            reason = member(conditions, "NamesAccepted" if refused else "Established", "message") or "no reason given"
-            raise CrdhookError(f"the CRD {name} did not become Established: {reason}")
+        if member(conditions, "NamesAccepted", "status") == "False":  # another CRD has a name, so waiting is no use
+            raise _not_established(name, conditions["NamesAccepted"])
+        if time.monotonic() > deadline:
+            raise _not_established(name, conditions.get("Established"))
         time.sleep(0.05)
+
+
+def _not_established(name: str, condition: Object | None) -> CrdhookError:
+    reason = member(condition, "message") or "no reason given"
+    return CrdhookError(f"the CRD {name} did not become Established: {reason}")

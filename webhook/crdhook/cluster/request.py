@@ -12,6 +12,8 @@ Query = Mapping[str, str | int | None]
 
 @dataclass(frozen=True)
 class ApiRequest:
+    """All that is needed to send a request, and to send it again. `body` is not encoded yet."""
+
     method: str
     path: str
     body: Any

@@ -28,16 +28,19 @@ _LONGEST_PAUSE_SECONDS = 30
 
 
 class Transport:
+    """Sends requests to one cluster, and turns every failure into a CrdhookError that names the cause."""
+
     def __init__(self, target: Target) -> None:
         self.target = target
         self.session = Session(target)
 
     def exchange(self, request: ApiRequest, timeout: float) -> tuple[int, Object]:
+        """The status and the decoded body of a success."""
         with self._errors_named(request):
             response = self._send(request, timeout, stream=False)
             try:
                 return response.status, decode(response.data or b"{}")
-            except RecursionError:
+            except RecursionError:  # too deep to decode, so read just enough to name the object at fault
                 top = decode(nesting.outline(response.data) or b"{}")
                 raise CrdhookError(nesting.explain(nesting.deepest(top.get("items") or [top]))) from None
 
@@ -52,12 +55,16 @@ class Transport:
                 response.release_conn()
 
     def _send(self, request: ApiRequest, timeout: float, *, stream: bool) -> urllib3.BaseHTTPResponse:
-        """A timeout below the API server's own means that someone is waiting, so it covers every attempt together."""
+        """The successful response, after at most one new login, one new connection, and some waits for a 429.
+
+        A timeout below the API server's own means that someone is waiting, so it covers every attempt together.
+        """
         connection = self.session.connection()
         hurried = timeout < _API_SERVER_SECONDS
         deadline = time.monotonic() + timeout if hurried else math.inf
-        renewed = resent = False
-        throttled = 0
+        logged_in_again = False
+        resent = False
+        times_throttled = 0
         while True:
             seconds = max(min(timeout, deadline - time.monotonic()), 0.1)
             may_resend = connection.has_idle and request.repeatable and not resent
@@ -76,13 +83,13 @@ class Transport:
             refusal = _refusal(response)
             if refusal.status == 404 and resent and request.method == "DELETE":
                 return urllib3.HTTPResponse(status=200)  # the first attempt deleted it
-            if refusal.status == 401 and not renewed:
-                renewed = True
+            if refusal.status == 401 and not logged_in_again:
+                logged_in_again = True
                 self.session.refused(connection)
             elif refusal.status == 429:
-                throttled += 1
-                pause = _pause(refusal, throttled)
-                if throttled == _THROTTLED_ATTEMPTS or time.monotonic() + pause >= deadline:
+                times_throttled += 1
+                pause = _pause(refusal, times_throttled)
+                if times_throttled == _THROTTLED_ATTEMPTS or time.monotonic() + pause >= deadline:
                     raise refusal
                 time.sleep(pause)
             else:
@@ -91,12 +98,14 @@ class Transport:
 
     @contextmanager
     def _errors_named(self, request: ApiRequest) -> Iterator[None]:
+        """Raise `Unreachable`, with the server and any proxy, in place of the libraries' errors."""
         server = self.target.cluster.server
         try:
             yield
         except HTTPError as error:
-            proxy = proxy_for(self.target.cluster)
-            route = f"{server} through the proxy {proxy.url}" if proxy else server
+            route = server
+            if proxy := proxy_for(self.target.cluster):
+                route += f" through the proxy {proxy.url}"
             raise Unreachable(printable(f"cannot reach the cluster at {route}: {error.__cause__ or error}")) from error
         except msgspec.DecodeError as error:
             message = f"{server} did not answer {request.path} with JSON; is it an API server?"
@@ -104,11 +113,13 @@ class Transport:
 
 
 def _attempt(connection: Connection, request: ApiRequest, seconds: float, stream: bool) -> urllib3.BaseHTTPResponse:
-    parameters = urlencode({key: value for key, value in request.query.items() if value is not None})
+    target = request.path
+    if parameters := urlencode({key: value for key, value in request.query.items() if value is not None}):
+        target += f"?{parameters}"
     defaults = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "crdhook"}
     return connection.send(
         request.method,
-        f"{request.path}?{parameters}" if parameters else request.path,
+        target,
         {**defaults, **request.headers},
         body=None if request.body is None else encode(request.body),
         timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, total=seconds),
@@ -117,6 +128,7 @@ def _attempt(connection: Connection, request: ApiRequest, seconds: float, stream
 
 
 def _refusal(response: urllib3.BaseHTTPResponse) -> ApiError:
+    """The error for a failed response. A proxy or a load balancer may answer with text in place of a Status."""
     try:
         body = decode(response.data)
     except msgspec.DecodeError:
@@ -128,6 +140,7 @@ def _refusal(response: urllib3.BaseHTTPResponse) -> ApiError:
 
 
 def _pause(refusal: ApiError, attempt: int) -> float:
+    """Seconds to wait after a 429: what the server asks for, or else a doubling pause with jitter."""
     if refusal.retry_after is not None:
         return min(refusal.retry_after, _LONGEST_PAUSE_SECONDS)
     return min(0.1 * 2.0**attempt, 5) * random.uniform(0.5, 1)

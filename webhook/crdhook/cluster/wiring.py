@@ -6,7 +6,7 @@ from typing import Literal
 
 from crdhook.cluster.client import ApiClient
 from crdhook.install import webhooks
-from crdhook.install.names import CRDS, Service, is_detached
+from crdhook.install.names import CRDS, Service, is_detached, resource_name
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
@@ -14,18 +14,22 @@ from crdhook.resource import Kind
 
 @dataclass
 class Link:
-    """One such place, as it was last read."""
+    """One object that points, or should point, at the server: a kind's CRD or one of its webhook configurations."""
 
     kind: Kind
     collection: str
+    """CRDS, MUTATING or VALIDATING."""
     live: Object | None
+    """The object as it was last read or written. None if it does not exist."""
 
     @property
     def label(self) -> str:
-        return f"{self.collection.rpartition('/')[2].removesuffix('s')}/{self.kind.definition.name}"
+        """The object's name in logs and metrics."""
+        return resource_name(self.collection, self.kind.definition.name)
 
     @property
     def webhook(self) -> Object | None:
+        """The part that holds `clientConfig`: the CRD's `spec.conversion.webhook`, or our item of `webhooks`."""
         if self.collection == CRDS:
             stanza: Object | None = member(self.live, "spec", "conversion", "webhook")
             return stanza
@@ -34,20 +38,25 @@ class Link:
 
     @property
     def bundle(self) -> bytes:
+        """The CAs that the API server trusts for this webhook, in PEM. Empty if it has no caBundle."""
         return base64.b64decode(member(self.webhook, "clientConfig", "caBundle") or "")
 
     def points_at(self, service: Service) -> bool:
+        """Whether calls go to this Service. The path, the port and the caBundle may still be wrong."""
         return service.is_target_of(member(self.webhook, "clientConfig"))
 
     def matches(self, address: Address) -> bool:
-        """An address without a bundle leaves the bundle to someone else."""
+        """Whether there is nothing to repair. An address without a bundle leaves the bundle to someone else."""
         wanted = address.client_config(ROUTES.get(self.collection, "convert"))
         if self.collection == CRDS and member(self.webhook, "conversionReviewVersions") != ["v1"]:
             return False
         return all(member(self.webhook, "clientConfig", key) == value for key, value in wanted.items())
 
     def repair(self, client: ApiClient, address: Address, policy: Policy) -> None:
-        """Fails with 409 if the object has changed since it was read."""
+        """Point it at the address, and update `live`. Fails with 409 if the object has changed since it was read.
+
+        `policy` shapes only a webhook that has to be created. Of one that exists, only `clientConfig` changes.
+        """
         path = f"{self.collection}/{self.kind.definition.name}"
         if self.live is None:
             wanted = configuration(self.kind, self.collection, address, policy)
@@ -77,7 +86,7 @@ def read_links(client: ApiClient, kind: Kind, service: Service) -> tuple[Object 
 
     def needed(link: Link) -> bool:
         if link.collection == CRDS:
-            return crd is not None and webhooks.needs_conversion(kind)
+            return crd is not None and webhooks.needs_conversion(kind)  # deleting a CRD's objects converts them too
         return in_use and configuration(kind, link.collection, Address(service), Policy()) is not None
 
     # Conversion first: without it data is lost, and admission may depend on it.
@@ -85,11 +94,16 @@ def read_links(client: ApiClient, kind: Kind, service: Service) -> tuple[Object 
 
 
 def service_state(client: ApiClient, service: Service) -> Literal["absent", "external", "unready", "ready"]:
-    """Reads Endpoints, since RBAC can limit that to one name, and EndpointSlices have generated names."""
+    """Whether a call to the Service would be answered. "external" is an ExternalName, which has no pods.
+
+    Reads Endpoints, since RBAC can limit that to one name, and EndpointSlices have generated names.
+    """
     live = client.find(f"{service.collection('services')}/{service.name}")
     if live is None:
         return "absent"
     if member(live, "spec", "type") == "ExternalName":
         return "external"
     endpoints = client.find(f"{service.collection('endpoints')}/{service.name}")
-    return "ready" if any(subset.get("addresses") for subset in member(endpoints, "subsets") or ()) else "unready"
+    if any(subset.get("addresses") for subset in member(endpoints, "subsets") or ()):
+        return "ready"
+    return "unready"

@@ -19,11 +19,20 @@ _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def is_detached(crd: Object | None) -> bool:
+    """Whether `crdhook unregister` has marked the CRD, so that no replica wires it up again."""
     return bool(member(crd, "metadata", "annotations", DETACHED) == "true")
+
+
+def resource_name(collection: str, name: str) -> str:
+    """An object of CRDS, MUTATING or VALIDATING as kubectl names it: `customresourcedefinition/lamps.example.com`."""
+    plural = collection.rpartition("/")[2]
+    return f"{plural.removesuffix('s')}/{name}"
 
 
 @dataclass(frozen=True)
 class Service:
+    """The Service in front of the server. The other objects of an install take their names from it."""
+
     namespace: str
     name: str
     port: int = 443
@@ -37,6 +46,7 @@ class Service:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read the value of `--service`, such as `crdhook-system/crdhook:443`."""
         match = re.fullmatch(r"([^/]+)/([^:]+)(?::([0-9]{1,9}))?", text)
         if not match:
             raise CrdhookError(f"{text!r} is not NAMESPACE/NAME or NAMESPACE/NAME:PORT")
@@ -52,11 +62,14 @@ class Service:
 
     @property
     def secret(self) -> str:
+        """The name of the Secret in which the replicas share their certificates."""
         return f"{self.name}-tls"
 
     def collection(self, plural: str) -> str:
+        """The API path of a core resource in the Service's namespace, such as "secrets"."""
         return f"/api/v1/namespaces/{self.namespace}/{plural}"
 
     def is_target_of(self, client_config: Object | None) -> bool:
+        """Whether a webhook's `clientConfig` names this Service, whatever its port and path."""
         reference = member(client_config, "service")
         return (member(reference, "namespace"), member(reference, "name")) == (self.namespace, self.name)

@@ -13,22 +13,37 @@ _TERM = re.compile(
     rf"|\s+(?P<word>in|notin)\s*\(\s*(?P<values>{_NAME}(?:\s*,\s*{_NAME})*)\s*\))?",
     re.ASCII,
 )
+_COMMA_OUTSIDE_PARENTHESES = re.compile(r",(?![^(]*\))")
+_OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn"}
 
 
 def parse_selector(text: str) -> Object:
+    """A LabelSelector, without the parts that would be empty.
+
+    `team=ml,!legacy` gives {matchLabels: {team: ml}, matchExpressions: [{key: legacy, operator: DoesNotExist}]}.
+    """
+    if not text.strip():
+        return {}
     labels: dict[str, str] = {}
     expressions: list[Object] = []
-    for term in re.split(r",(?![^(]*\))", text) if text.strip() else ():
+    for term in _COMMA_OUTSIDE_PARENTHESES.split(text):
         match = _TERM.fullmatch(term.strip())
         if not match:
             raise CrdhookError(f"{term!r} is not a label selector such as team=ml, !legacy or env notin (dev,test)")
-        key = match["key"]
-        if match["sign"] in ("=", "==") and key not in labels:
-            labels[key] = match["value"]
-        elif match["sign"] or match["word"]:
-            operator = "NotIn" if match["sign"] == "!=" or match["word"] == "notin" else "In"
-            values = [value.strip() for value in (match["values"] or match["value"]).split(",")]
-            expressions.append({"key": key, "operator": operator, "values": values})
+        # A map holds a key once, so a second `=` for that key has to be an expression.
+        if match["sign"] in ("=", "==") and match["key"] not in labels:
+            labels[match["key"]] = match["value"]
         else:
-            expressions.append({"key": key or match["absent"], "operator": "Exists" if key else "DoesNotExist"})
-    return {name: part for name, part in (("matchLabels", labels), ("matchExpressions", expressions)) if part}
+            expressions.append(_expression(match))
+    parts = {"matchLabels": labels, "matchExpressions": expressions}
+    return {name: part for name, part in parts.items() if part}
+
+
+def _expression(term: re.Match[str]) -> Object:
+    if term["absent"]:
+        return {"key": term["absent"], "operator": "DoesNotExist"}
+    comparison = term["sign"] or term["word"]
+    if not comparison:
+        return {"key": term["key"], "operator": "Exists"}
+    values = [value.strip() for value in (term["values"] or term["value"]).split(",")]
+    return {"key": term["key"], "operator": _OPERATORS[comparison], "values": values}

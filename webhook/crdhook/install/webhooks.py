@@ -30,8 +30,10 @@ class Address:
     ca_bundle: bytes | None = None
 
     def client_config(self, route: str) -> Object:
+        """The `clientConfig` for one of the server's routes: "convert", "mutate" or "validate"."""
         config: Object
-        if isinstance(to := self.target, Service):
+        to = self.target
+        if isinstance(to, Service):
             config = {"service": {"namespace": to.namespace, "name": to.name, "path": f"/{route}", "port": to.port}}
         else:
             config = {"url": f"{to.rstrip('/')}/{route}"}
@@ -40,8 +42,9 @@ class Address:
         return config
 
     def client_config_patch(self, route: str) -> Object:
-        """A clientConfig may hold a url or a service, so a merge patch must clear the other."""
-        return {**self.client_config(route), "url" if isinstance(self.target, Service) else "service": None}
+        """`client_config` as a merge patch. It may hold a url or a service but not both, so this clears the other."""
+        unused = "url" if isinstance(self.target, Service) else "service"
+        return {**self.client_config(route), unused: None}
 
 
 def needs_conversion(kind: Kind) -> bool:
@@ -49,6 +52,7 @@ def needs_conversion(kind: Kind) -> bool:
 
 
 def conversion(client_config: Object) -> Object:
+    """A CRD's `spec.conversion`."""
     return {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client_config}}
 
 
@@ -58,6 +62,7 @@ def conversion_patch(address: Address) -> Object:
 
 
 def wired_crd(kind: Kind, address: Address) -> Object:
+    """A copy of the kind's CRD, ready to create, that sends conversions to the address if it has any."""
     crd: Object = clone(kind.definition.crd)
     crd.pop("status", None)
     crd["spec"].pop("conversion", None)
@@ -69,45 +74,56 @@ def wired_crd(kind: Kind, address: Address) -> Object:
 def configuration(kind: Kind, collection: str, address: Address, policy: Policy) -> Object | None:
     """The kind's configuration in MUTATING or VALIDATING, or None where it needs none."""
     mutating = collection == MUTATING
-    rules = _rules(kind, kind.admission.mutates() if mutating else kind.admission.validates())
+    if mutating:
+        configuration_kind, operations = "MutatingWebhookConfiguration", kind.admission.mutates()
+    else:
+        configuration_kind, operations = "ValidatingWebhookConfiguration", kind.admission.validates()
+    rules = _rules(kind, operations)
     if not rules:
         return None
     # Defaults are spelled out, or kubectl and GitOps tools would see a difference on every apply.
-    webhook = {
+    webhook: Object = {
         "name": webhook_name(kind, collection),
         "admissionReviewVersions": ["v1"],
         "clientConfig": address.client_config(ROUTES[collection]),
         "failurePolicy": policy.failure,
         "matchPolicy": "Equivalent",
-        **({"namespaceSelector": parse_selector(policy.namespace_selector)} if policy.namespace_selector else {}),
-        **({"reinvocationPolicy": "IfNeeded"} if mutating else {}),
-        "rules": rules,
-        "sideEffects": "None",
-        "timeoutSeconds": policy.timeout,
     }
+    if policy.namespace_selector:
+        webhook["namespaceSelector"] = parse_selector(policy.namespace_selector)
+    if mutating:
+        webhook["reinvocationPolicy"] = "IfNeeded"
+    webhook |= {"rules": rules, "sideEffects": "None", "timeoutSeconds": policy.timeout}
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": f"{'Mutating' if mutating else 'Validating'}WebhookConfiguration",
+        "kind": configuration_kind,
         "metadata": {"name": kind.definition.name},
         "webhooks": [webhook],
     }
 
 
 def webhook_name(kind: Kind, collection: str) -> str:
+    """The name of our entry in a configuration's `webhooks`, such as `validate.lamps.example.com`."""
     return f"{ROUTES[collection]}.{kind.definition.name}"
 
 
 def _rules(kind: Kind, operations: dict[str, list[str]]) -> list[Object]:
+    """A webhook's `rules`, from the operations wanted for each subresource. "" stands for the object itself."""
     definition = kind.definition
-    served = [definition.versions[name] for name in definition.served]
-    rules = [
-        {
-            "apiGroups": [definition.group],
-            "apiVersions": [version.name for version in served if subresource != "scale" or version.replicas],
-            "operations": list(verbs),
-            "resources": [f"{definition.plural}/{subresource}".rstrip("/")],
-            "scope": "*",
-        }
-        for subresource, verbs in sorted(operations.items())
-    ]
-    return [rule for rule in rules if rule["apiVersions"] and rule["operations"]]
+    rules = []
+    for subresource, verbs in sorted(operations.items()):
+        versions = [definition.versions[name] for name in definition.served]
+        if subresource == "scale":
+            versions = [version for version in versions if version.replicas]
+        if not versions or not verbs:
+            continue
+        rules.append(
+            {
+                "apiGroups": [definition.group],
+                "apiVersions": [version.name for version in versions],
+                "operations": list(verbs),
+                "resources": [f"{definition.plural}/{subresource}".rstrip("/")],
+                "scope": "*",
+            }
+        )
+    return rules

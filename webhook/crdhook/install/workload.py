@@ -6,11 +6,12 @@ from crdhook.jsontree.values import Object
 RESOURCES = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}
 """No CPU limit: throttling would add its pauses to every LIST."""
 
-_USER = 65532
+_USER = 65532  # the usual "nonroot"
 _GRACE_SECONDS = 60  # 5 s of delay, up to 15 s for traffic to move, and a conversion call's 30 s
 
 
 def workload(service: Service, image: str, flags: list[str]) -> list[Object]:
+    """The Service, the Deployment and the PodDisruptionBudget. `flags` are added to `crdhook serve`."""
     selector = {"app.kubernetes.io/name": service.name}
     metadata = {"name": service.name, "namespace": service.namespace}
     deployment = {
@@ -30,6 +31,7 @@ def workload(service: Service, image: str, flags: list[str]) -> list[Object]:
 
 
 def _pod(service: Service, image: str, flags: list[str], selector: dict[str, str]) -> Object:
+    """A pod spec that meets the `restricted` Pod Security Standard."""
     container = {
         "name": "crdhook",
         "image": image,

@@ -5,7 +5,7 @@ import ssl
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 from urllib.parse import quote
 
@@ -40,6 +40,7 @@ class Connection:
         config.connection_pool_maxsize = _MOST_IDLE
         config.keep_alive = True
         self.pool: urllib3.PoolManager = rest.RESTClientObject(config).pool_manager
+        # `tls` holds these already, and their temporary files are gone, so urllib3 must not load them again.
         files_loaded = dict.fromkeys(("ca_certs", "ca_cert_data", "cert_file", "key_file"))
         self.pool.connection_pool_kw.update(files_loaded, ssl_context=tls)
         self._identity = list(_identity_headers(config.api_key.get("BearerToken"), user))
@@ -47,6 +48,7 @@ class Connection:
         """Whether a request may get a socket that an earlier one left, which can have died since."""
 
     def send(self, method: str, target: str, headers: Mapping[str, str], **options: Any) -> urllib3.BaseHTTPResponse:
+        """One attempt, with no retry or redirect. `target` is a path with its query; `options` go to urllib3."""
         sent = urllib3.HTTPHeaderDict(self._identity)
         sent.update(headers)
         # A ProxyManager's own urlopen would join repeated headers, making one group of several.
@@ -57,11 +59,13 @@ class Connection:
         return response
 
     def drop_idle(self) -> None:
+        """Close the pooled sockets, so that the next request opens a new one."""
         self.pool.clear()
         self.has_idle = False
 
 
 def _load(cluster: ClusterEntry, user: User) -> tuple[Any, ssl.SSLContext]:
+    """The package's Configuration for this cluster and user, and a TLS context with their certificates loaded."""
     credentials = msgspec.to_builtins(replace(user, token_file="", auth_provider=None, plugin=None))
     if user.username:
         credentials |= {"username": _as_utf8(user.username), "password": _as_utf8(user.password)}
@@ -74,7 +78,10 @@ def _load(cluster: ClusterEntry, user: User) -> tuple[Any, ssl.SSLContext]:
     config = Configuration()
     # The package writes inline data to files. A pod has no such data, and may have nowhere to write.
     inline = cluster.certificate_authority_data or user.client_certificate_data or user.client_key_data
-    with _LOADING, tempfile.TemporaryDirectory() if inline else nullcontext() as folder:
+    with _LOADING, ExitStack() as stack:
+        folder = None
+        if inline:
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
         package.load_kube_config_from_dict(chosen, "chosen", config, persist_config=False, temp_file_path=folder)
         return config, _tls(config)
 
@@ -99,7 +106,10 @@ def _tls(config: Any) -> ssl.SSLContext:
 
 
 def _identity_headers(authorization: str | None, user: User) -> Iterator[tuple[str, str]]:
-    headers = [("Authorization", authorization.strip())] if authorization else []
+    """The Authorization and Impersonate-* headers, as pairs because a name can repeat."""
+    headers = []
+    if authorization:
+        headers.append(("Authorization", authorization.strip()))
     if user.as_user:
         headers.append(("Impersonate-User", user.as_user))
     if user.as_uid:

@@ -18,11 +18,15 @@ class AccessError(CrdhookError):
 
 
 class Extension(Struct):
+    """An item of a cluster's `extensions`. One of them may hold settings for an exec plugin."""
+
     name: str = ""
     extension: Any = None
 
 
 class ClusterEntry(Struct, rename="kebab", omit_defaults=True):
+    """Where an API server is, and how to verify it."""
+
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -34,11 +38,15 @@ class ClusterEntry(Struct, rename="kebab", omit_defaults=True):
 
 
 class Variable(Struct):
+    """An item of an exec plugin's `env`."""
+
     name: str = ""
     value: str = ""
 
 
 class Plugin(Struct, rename="camel"):
+    """A user's `exec`: a command that prints credentials."""
+
     command: str = ""
     args: list[str] = []
     env: list[Variable] = []
@@ -49,11 +57,15 @@ class Plugin(Struct, rename="camel"):
 
 
 class AuthProvider(Struct):
+    """A user's `auth-provider`. Only `oidc` is left in kubectl."""
+
     name: str = ""
     config: dict[str, str] = {}
 
 
 class User(Struct, rename="kebab", omit_defaults=True):
+    """Credentials or a way to get them, and whom to impersonate (`as_*`)."""
+
     client_certificate: str = ""
     client_certificate_data: str = ""
     client_key: str = ""
@@ -74,12 +86,15 @@ class User(Struct, rename="kebab", omit_defaults=True):
         return bool(self.client_certificate or self.client_certificate_data)
 
     def without_credentials(self) -> "User":
+        """Only whom to impersonate."""
         return User(
             as_user=self.as_user, as_uid=self.as_uid, as_groups=self.as_groups, as_user_extra=self.as_user_extra
         )
 
 
 class Context(Struct):
+    """The names of a cluster and of a user."""
+
     cluster: str = ""
     user: str = ""
 
@@ -94,6 +109,8 @@ class NamedEntry(Struct):
 
 
 class Kubeconfig(Struct, rename="kebab"):
+    """One file, before it is merged with others."""
+
     kind: Literal["", "Config"] = ""
     current_context: str = ""
     clusters: list[NamedEntry] = []
@@ -117,11 +134,15 @@ class Target:
 
     def __str__(self) -> str:
         where = "this pod's cluster" if self.context is None else f'context "{self.context}"'
-        who = f' as "{self.user.as_user}"' if self.user.as_user else ""
-        return printable(f"{where} at {self.cluster.server}{who}")
+        text = f"{where} at {self.cluster.server}"
+        if self.user.as_user:
+            text += f' as "{self.user.as_user}"'
+        return printable(text)
 
 
 class Login(NamedTuple):
+    """Credentials that are ready to send, and how long they last."""
+
     user: User
     """With the token or certificate to present."""
     expires: float = math.inf

@@ -49,11 +49,16 @@ def with_saved_credentials(target: Target) -> Target:
     same_user = (
         now.user_name == target.user_name and now.user.without_credentials() == target.user.without_credentials()
     )
-    return now if same_user and now.cluster == target.cluster else target
+    if same_user and now.cluster == target.cluster:
+        return now
+    return target
 
 
 def _present(paths: list[str]) -> Iterator[str]:
-    """Only a missing file is passed over. Passing over an unreadable one could choose another cluster."""
+    """The absolute paths of those files that exist.
+
+    Only a missing file is passed over. Passing over an unreadable one could choose another cluster.
+    """
     for path in filter(None, paths):
         try:
             os.stat(path)
@@ -68,7 +73,9 @@ def read(path: str) -> Kubeconfig:
     """One file. Like kubectl, this takes its first document only."""
     try:
         documents = read_documents(read_source(path))
-        file = msgspec.convert(_without_nulls(documents[0].root.value) if documents else {}, Kubeconfig)
+        if not documents:
+            return Kubeconfig()
+        file = msgspec.convert(_without_nulls(documents[0].root.value), Kubeconfig)
     except FileError as error:
         raise AccessError(f"cannot use the kubeconfig {error}") from None
     except msgspec.ValidationError as error:
@@ -83,6 +90,7 @@ def read(path: str) -> Kubeconfig:
 
 
 def _without_nulls(value: Any) -> Any:
+    """kubectl reads a null as an absent value, and writes some itself, such as `users: null`."""
     if type(value) is list:
         return [_without_nulls(item) for item in value if item is not None]
     if type(value) is dict and "extension" not in value:  # an extension is a plugin's own data
@@ -91,6 +99,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _choose(files: _Files, name: str | None) -> Target:
+    """The cluster and the user of the named context, checked, and with their files' paths made absolute."""
     if not name:
         raise AccessError("it has no current-context; pass --context, or run `kubectl config use-context`")
     context = _first(files, "context", name)[1].context
@@ -128,13 +137,16 @@ def _first(files: _Files, what: str, name: str) -> tuple[str, NamedEntry]:
 
 
 def _beside(kubeconfig: str, path: str) -> str:
+    """Resolve a path from the folder of the kubeconfig that names it. An empty path stays empty."""
     return path and os.path.normpath(os.path.join(os.path.dirname(kubeconfig), path))
 
 
 def _base_url(server: str, name: str) -> str:
     """Without a scheme, kubectl means http. The error leaves the value out, since it may hold a password."""
+    if "://" not in server:
+        server = f"http://{server}"
     try:
-        url = urlsplit(server if "://" in server else f"http://{server}")
+        url = urlsplit(server)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and "@" not in url.netloc:
             return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
     except ValueError:
@@ -169,6 +181,7 @@ def _user_faults(user: User) -> Iterator[str]:
 
 
 def _service_account() -> Target:
+    """The pod's own cluster. The token is given as its file, because the kubelet replaces it."""
     from kubernetes.client import Configuration
     from kubernetes.config import ConfigException, incluster_config
 

@@ -24,6 +24,7 @@ class Session:
         self._connection: Connection | None = None
 
     def connection(self) -> Connection:
+        """A connection with credentials that have not expired. Logs in first, if that is needed."""
         with self._lock:
             if self._connection is None or time.time() >= self._login.expires:
                 login = _log_in(self._target)
@@ -41,7 +42,11 @@ class Session:
 
 
 def _log_in(target: Target) -> Login:
-    """The package prefers the auth-provider to a token, a token to its file, and a plugin to a certificate."""
+    """Use the first method that the user has, in kubectl's order.
+
+    The package's order differs: it prefers the auth-provider to a token, a token to its file, and a plugin to a
+    certificate.
+    """
     user = target.user
     if user.token_file:
         return Login(replace(user, token=_read_token(user)), time.time() + _TOKEN_FILE_SECONDS)

@@ -40,6 +40,7 @@ class _Answer(msgspec.Struct):
 
 
 def log_in(target: Target, config: _Config) -> Login:
+    """Log in with the id-token in the auth-provider's `config`, refreshed first if it has expired."""
     try:
         if _expiry(config) <= time.time():
             with _locked(target.user_file):
@@ -50,6 +51,7 @@ def log_in(target: Target, config: _Config) -> Login:
 
 
 def _expiry(config: _Config) -> float:
+    """When to stop using the id-token, in seconds since the epoch. 0 if there is none."""
     if not config.get("id-token"):
         return 0
     try:
@@ -80,6 +82,7 @@ def _locked(path: str) -> Iterator[None]:
 
 
 def _renewed(target: Target, first_read: _Config) -> _Config:
+    """The config with a new id-token, which is also saved in the kubeconfig. Call it with the file locked."""
     config = _saved(target)  # kubectl may have refreshed the tokens since
     if any(config.get(key) != first_read.get(key) for key in ("idp-issuer-url", "client-id")):
         raise AccessError(f"its entry in {target.user_file} has changed; run again")
@@ -99,6 +102,7 @@ def _renewed(target: Target, first_read: _Config) -> _Config:
 
 
 def _saved(target: Target) -> _Config:
+    """The auth-provider's config as the kubeconfig has it now. Empty if the user is gone."""
     for entry in kubeconfig.read(target.user_file).users:
         if entry.name == target.user_name and entry.user.auth_provider:
             return entry.user.auth_provider.config
@@ -106,7 +110,7 @@ def _saved(target: Target) -> _Config:
 
 
 def _save(target: Target, changes: _Config) -> None:
-    """Every other line stays as it is, and so do the file's mode and any link to it."""
+    """Write these keys to the user's config. Every other line stays, and so do the file's mode and any link to it."""
     source = read_source(target.user_file)
     document = read_documents(source)[0]
     value = clone(document.root.value)
@@ -117,6 +121,7 @@ def _save(target: Target, changes: _Config) -> None:
 
 
 def _refresh(config: _Config) -> _Answer:
+    """Spend the refresh token at the issuer's token endpoint, and return the new tokens."""
     issuer = config["idp-issuer-url"].removesuffix("/")
     status, discovery = _ask(config, f"{issuer}/.well-known/openid-configuration")
     if not discovery.token_endpoint:
@@ -139,16 +144,20 @@ def _refresh(config: _Config) -> _Answer:
 def _ask(
     config: _Config, url: str, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
 ) -> tuple[int, _Answer]:
+    """GET a URL of the issuer, or POST a form to it. Returns the status, and an answer that is empty if not JSON."""
     issuer = ClusterEntry(
         server=url,
         certificate_authority=config.get("idp-certificate-authority", ""),
         certificate_authority_data=config.get("idp-certificate-authority-data", ""),
     )
+    method, body = "GET", None
+    if form:
+        method, body = "POST", urlencode(form)
     try:
         response = Connection(issuer, User()).pool.urlopen(
-            "POST" if form else "GET",
+            method,
             url,
-            body=urlencode(form) if form else None,
+            body=body,
             headers={"Content-Type": "application/x-www-form-urlencoded", **(headers or {})},
             timeout=_ISSUER_SECONDS,
             redirect=not form,

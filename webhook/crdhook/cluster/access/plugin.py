@@ -34,6 +34,7 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
 
 
 def log_in(target: Target, plugin: Plugin) -> Login:
+    """Run the plugin, and return the user with the token or the certificate that it printed."""
     try:
         status = _status(plugin, _run(plugin, target.cluster))
     except (AccessError, OSError, ValueError) as error:
@@ -52,7 +53,7 @@ def log_in(target: Target, plugin: Plugin) -> Login:
 
 
 def _run(plugin: Plugin, cluster: ClusterEntry) -> bytes:
-    """The plugin shares our stderr, and our stdin only if that is a terminal: piped input is for the command."""
+    """What the plugin prints. It shares our stderr, and our stdin only if a terminal: piped input is not for it."""
     program = shutil.which(plugin.command)
     if program is None:
         hint = " ".join(plugin.install_hint.split()) or "Install it, or correct the kubeconfig"
@@ -74,6 +75,7 @@ def _run(plugin: Plugin, cluster: ClusterEntry) -> bytes:
 
 
 def _cluster_info(cluster: ClusterEntry) -> Object:
+    """The ExecCredential's `spec.cluster`, for a plugin with `provideClusterInfo`."""
     authority = cluster.certificate_authority_data
     if cluster.certificate_authority:
         authority = base64.b64encode(Path(cluster.certificate_authority).read_bytes()).decode()
@@ -90,7 +92,7 @@ def _cluster_info(cluster: ClusterEntry) -> Object:
 
 
 def _status(plugin: Plugin, output: bytes) -> _Status:
-    """No error quotes the output, which may hold the credential."""
+    """The credentials in the plugin's output. No error quotes the output, since it may hold them."""
     try:
         answer = msgspec.json.decode(output, type=_ExecCredential)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

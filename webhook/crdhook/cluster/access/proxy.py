@@ -14,12 +14,15 @@ from crdhook.cluster.access.entries import AccessError, ClusterEntry
 
 
 class Proxy(NamedTuple):
+    """A proxy's address, and the headers that log in to it."""
+
     url: str
     """Without credentials, so safe to show."""
     headers: dict[str, str]
 
 
 def proxy_for(cluster: ClusterEntry) -> Proxy | None:
+    """The cluster's `proxy-url`, or else HTTPS_PROXY or HTTP_PROXY. None for a direct connection."""
     if cluster.proxy_url:
         return _parse(cluster.proxy_url, "proxy-url")
     server = urlsplit(cluster.server)
@@ -28,7 +31,9 @@ def proxy_for(cluster: ClusterEntry) -> Proxy | None:
     port = server.port or (443 if server.scheme == "https" else 80)
     if not value or _is_direct(server.hostname or "", port):
         return None
-    return _parse(value if "://" in value else f"http://{value}", variable)
+    if "://" not in value:
+        value = f"http://{value}"
+    return _parse(value, variable)
 
 
 def _variable(name: str) -> str:
@@ -36,7 +41,7 @@ def _variable(name: str) -> str:
 
 
 def _parse(value: str, setting: str) -> Proxy:
-    """No error quotes the value, which may hold a password."""
+    """Read a proxy's URL. Errors name the `setting` and never quote the value, which may hold a password."""
     try:
         url = urlsplit(value)
         has_address = url.hostname and url.port != 0
@@ -54,6 +59,7 @@ def _parse(value: str, setting: str) -> Proxy:
 
 
 def _is_direct(host: str, port: int) -> bool:
+    """Whether the host is loopback, or NO_PROXY covers it."""
     patterns = [pattern.strip() for pattern in _variable("NO_PROXY").lower().split(",")]
     if host == "localhost" or "*" in patterns:
         return True

@@ -1,7 +1,7 @@
 """Differences between the app and the live objects that a replica reports but must not repair."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from crdhook.cluster.wiring import Link
@@ -15,14 +15,14 @@ _SHOWN = 10
 
 
 def drift(kind: Kind, crd: Object, links: list[Link], service: Service) -> list[str]:
-    ours, live = (
-        {version["name"]: member(version, "schema", "openAPIV3Schema") for version in source["spec"]["versions"]}
-        for source in (kind.definition.crd, crd)
-    )
+    """Each difference in words, such as "v1.spec.priority differs". Descriptions and the like do not count."""
+    ours, live = _schemas(kind.definition.crd), _schemas(crd)
     found = [f"{name} is in the CRD but not in the app" for name in live if name not in ours]
     found += [f"{name} is in the app but not in the CRD" for name in ours if name not in live]
-    for name in (name for name in ours if name in live):
-        found += (f"{path} differs" for path in islice(_differences(ours[name], live[name], name), _SHOWN))
+    for name in ours:
+        if name in live:
+            paths = _differences(ours[name], live[name], name)
+            found += [f"{path} differs" for path in islice(paths, _SHOWN)]
     for link in links:
         if link.collection != CRDS and link.webhook:
             wanted = configuration(kind, link.collection, Address(service), Policy())
@@ -31,14 +31,20 @@ def drift(kind: Kind, crd: Object, links: list[Link], service: Service) -> list[
     return found
 
 
+def _schemas(crd: Object) -> dict[str, Object | None]:
+    return {version["name"]: member(version, "schema", "openAPIV3Schema") for version in crd["spec"]["versions"]}
+
+
 def _calls(webhook: Object) -> set[tuple[str, str, str]]:
-    rules = webhook.get("rules") or ()
-    return {
-        (v, r, o) for rule in rules for v in rule["apiVersions"] for r in rule["resources"] for o in rule["operations"]
-    }
+    """Each (version, resource, operation) that the webhook's rules name."""
+    calls: set[tuple[str, str, str]] = set()
+    for rule in webhook.get("rules") or ():
+        calls.update(product(rule["apiVersions"], rule["resources"], rule["operations"]))
+    return calls
 
 
 def _differences(ours: Any, live: Any, path: str) -> Iterator[str]:
+    """The paths of the fields at which two OpenAPI schemas differ."""
     if type(ours) is not dict or type(live) is not dict:
         if not same(ours, live):
             yield path
@@ -55,6 +61,8 @@ def _differences(ours: Any, live: Any, path: str) -> Iterator[str]:
 
 
 def _stored(schema: Object, keyword: str) -> Any:
-    """The API server drops keywords that are empty or false."""
+    """The keyword's value as the API server would store it: it drops those that are empty or false."""
     value = schema.get(keyword)
-    return None if keyword != "default" and (value is False or value in ("", [])) else value
+    if keyword != "default" and (value is False or value in ("", [])):
+        return None
+    return value

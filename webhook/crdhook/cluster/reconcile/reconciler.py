@@ -9,6 +9,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from prometheus_client import Counter, Gauge
 
@@ -36,7 +37,17 @@ _LONGEST_RETRY_SECONDS = 5
 _ROUTING_SECONDS = 2  # for kube-proxy, which writes its rules at most once a second, to route to a new endpoint
 
 
+class _LiveKind(NamedTuple):
+    """What one pass read of one kind."""
+
+    kind: Kind
+    crd: Object | None
+    links: list[Link]
+
+
 class Reconciler:
+    """Keeps the cluster pointing at the Service, and says when this replica is ready for calls."""
+
     def __init__(
         self,
         client: ApiClient,
@@ -46,7 +57,10 @@ class Reconciler:
         certificates: SharedCertificates | None,
         tls_unready: Callable[[], str | None],
     ) -> None:
-        """Without `certificates`, they and every caBundle belong to someone else."""
+        """Without `certificates`, they and every caBundle belong to someone else, such as cert-manager.
+
+        `tls_unready` says why a handshake would fail now, or gives None.
+        """
         self._client = client
         self._kinds = kinds
         self._service = service
@@ -56,130 +70,171 @@ class Reconciler:
         self._wake = threading.Event()
         self._stopped = threading.Event()
         self._backoffs: dict[str, Backoff] = {}
-        self._said: dict[str, str | None] = {}
-        self._routed_at: float | None = None
-        self._next = 0.0
+        self._last_logged: dict[str, str | None] = {}
+        self._routed_at: float | None = None  # when calls to the Service will reach a pod; None while it has none
+        self._next_pass_at = 0.0
         self.unready: str | None = "starting"
         """Why the replica has not become ready. Once None it stays None, whatever becomes of the API server."""
 
     def start(self) -> None:
+        """Start one thread for each watched object, and one for the passes. Returns at once."""
         target = self._client.target
         _log.info("using %s", target, extra={"fields": {"context": target.context, "server": target.cluster.server}})
         service = self._service
-        watched = [(collection, kind.definition.name) for kind in self._kinds for collection in (CRDS, *ROUTES)]
+        watched: list[tuple[str, str]] = []
+        for kind in self._kinds:
+            watched += [(collection, kind.definition.name) for collection in (CRDS, *ROUTES)]
         watched += [(service.collection(plural), service.name) for plural in ("services", "endpoints")]
-        watched += [(service.collection("secrets"), service.secret)] if self._certificates else []
-        for arguments in watched:
-            threading.Thread(target=self._watch, args=arguments, daemon=True).start()
+        if self._certificates:
+            watched.append((service.collection("secrets"), service.secret))
+        for collection, name in watched:
+            threading.Thread(target=self._watch, args=(collection, name), daemon=True).start()
         threading.Thread(target=self._run, daemon=True).start()
 
     def stop(self) -> None:
+        """Begin no more passes or repairs. Does not wait for the threads."""
         self._stopped.set()
         self._wake.set()
 
     def _watch(self, collection: str, name: str) -> None:
-        """Each watch starts from the API server's cache, so there is no resourceVersion to expire."""
+        """Ask for a pass whenever this object changes.
+
+        Each watch starts from the API server's cache, so there is no resourceVersion to expire.
+        """
         # Without "0" the cache must first catch up with etcd, and for a quiet resource an older etcd never tells it.
         query = {"fieldSelector": f"metadata.name={name}", "resourceVersion": "0"}
+        topic = f"watch {collection}/{name}"
         failures = 0
-        last: str | None = None
+        last_version: str | None = None
         while not self._stopped.is_set():
-            started, seen = time.monotonic(), None
+            started = time.monotonic()
+            version = None
             try:
                 for event in self._client.watch(collection, query, METADATA_ONLY):
-                    seen = member(event, "object", "metadata", "resourceVersion")
-                    if seen != last:
+                    version = member(event, "object", "metadata", "resourceVersion")
+                    if version != last_version:
                         self._wake.set()
-                    last = seen
-                self._say(f"watch {collection}/{name}", None)
+                    last_version = version
+                self._resolved(topic)
             except Exception as error:  # nothing may end this thread
-                self._say(f"watch {collection}/{name}", f"cannot watch {name}: {error}")
-            if seen is None and last is not None:  # deleted between two watches, or no watch to be had
+                self._log_once(topic, f"cannot watch {name}: {error}")
+            if version is None and last_version is not None:  # deleted between two watches, or no watch to be had
                 self._wake.set()
-                last = None
-            failures = failures + 1 if time.monotonic() - started < _LONGEST_RETRY_SECONDS else 0
+                last_version = None
+            if time.monotonic() - started < _LONGEST_RETRY_SECONDS:  # even without an error, or this loop could spin
+                failures += 1
+            else:
+                failures = 0
             self._stopped.wait(_retry_seconds(failures))
 
     def _run(self) -> None:
+        """Make a pass whenever a watch asks for one, or the time set by `_again_in` comes."""
         failures = 0
         while not self._stopped.is_set():
             self._wake.clear()
-            self._next = time.monotonic() + _RESYNC_SECONDS
+            self._next_pass_at = time.monotonic() + _RESYNC_SECONDS
             _RECONCILES.inc()
             try:
                 self._reconcile()
-                self._say("reconcile", None)
+                self._resolved("reconcile")
                 failures = 0
             except Exception as error:
                 failures += 1
                 self._again_in(_retry_seconds(failures))
-                if not (isinstance(error, ApiError) and error.status == 409):  # another replica was first
+                another_replica_was_first = isinstance(error, ApiError) and error.status == 409
+                if not another_replica_was_first:
                     self._failed(error)
             self._stopped.wait(0.05)  # lets a burst of events become one pass
-            self._wake.wait(self._next - time.monotonic())
+            self._wake.wait(self._next_pass_at - time.monotonic())
 
     def _failed(self, error: Exception) -> None:
         _ERRORS.inc()
         if not isinstance(error, CrdhookError):
             _log.exception("unexpected error while reconciling")
-        self._say("reconcile", f"cannot reconcile: {error}")
+        self._log_once("reconcile", f"cannot reconcile: {error}")
         if self.unready:
             self.unready = str(error) or type(error).__name__
 
     def _reconcile(self) -> None:
-        found = [(kind, *read_links(self._client, kind, self._service)) for kind in self._kinds]
-        links = [link for _, _, kind_links in found for link in kind_links]
+        """One pass. Links that point at the Service already are repaired at once; the others wait for a ready pod."""
+        found = [_LiveKind(kind, *read_links(self._client, kind, self._service)) for kind in self._kinds]
+        links: list[Link] = []
+        for live in found:
+            links += live.links
         ours = [link for link in links if link.points_at(self._service)]
-        certificates = self._certificates
-        if certificates:
-            self._again_in(certificates.refresh([link.bundle for link in ours]))
+        if self._certificates:
+            self._again_in(self._certificates.refresh([link.bundle for link in ours]))
         errors = self._repair(ours)
-        bundles = [link.bundle for link in ours]
-        if certificates:
-            self._again_in(certificates.serve(bundles))
+        bundles = [link.bundle for link in ours]  # as the repairs left them
+        if self._certificates:
+            self._again_in(self._certificates.serve(bundles))
         if self.unready:
-            reasons = [unknown_versions(kind, crd) for kind, crd, kind_links in found if kind_links]
-            if certificates:
-                untrusting = [link.label for link in ours if not certificates.trusted([link.bundle])]
-                reasons += [f"the CA is not yet in the caBundle of {label}" for label in untrusting]
-            self._set_unready(next(filter(None, reasons), None) or self._tls_unready())
-        for kind, crd, kind_links in found:
-            self._report(kind, crd, kind_links)
+            self._set_unready(self._why_unready(found, ours))
+        for live in found:
+            self._report_drift(live)
         errors += self._switch_over([link for link in links if not link.points_at(self._service)])
         if errors:
             raise errors[0]
 
+    def _why_unready(self, found: list[_LiveKind], ours: list[Link]) -> str | None:
+        """The first reason why a call to this replica could fail, or None."""
+        for live in found:
+            reason = unknown_versions(live.kind, live.crd)
+            if reason and live.links:  # a kind without links sends us no calls
+                return reason
+        if self._certificates:
+            for link in ours:
+                if not self._certificates.trusted([link.bundle]):
+                    return f"the CA is not yet in the caBundle of {link.label}"
+        return self._tls_unready()
+
     def _set_unready(self, reason: str | None) -> None:
         self.unready = reason
-        self._say("unready", reason and f"not ready: {reason}")
         if reason is None:
             _log.info("ready")
-        elif self._tls_unready():
+            return
+        self._log_once("unready", f"not ready: {reason}")
+        if self._tls_unready():
             self._again_in(0.5)  # files in --cert-dir arrive without an event
 
     def _switch_over(self, links: list[Link]) -> list[ApiError]:
         """Take over what points elsewhere or nowhere, but only when a call to the Service would be answered."""
         state = service_state(self._client, self._service)
-        if state in ("absent", "unready"):
-            self._routed_at = None
-        elif self._routed_at is None:
-            self._routed_at = time.monotonic() + (_ROUTING_SECONDS if state == "ready" else 0)
+        self._track_routing(state)
         if not self._certificates:
-            # A configuration made here would never get a caBundle, and would refuse every write.
-            missing = [link for link in links if link.collection != CRDS and not link.webhook]
-            self._say("missing", ", ".join(f"{link.label} is missing; apply the manifests" for link in missing) or None)
-            links = [link for link in links if link not in missing]
-        waiting = bool(links) and self._routed_at is None
-        self._say("service", f"waiting for the Service {self._service}, which is {state}" if waiting else None, "info")
+            links = self._without_missing_webhooks(links)
+        if links and self._routed_at is None:
+            self._log_once("service", f"waiting for the Service {self._service}, which is {state}", logging.INFO)
+        else:
+            self._resolved("service")
         if not links or self.unready or self._routed_at is None:
             return []
-        if (seconds := self._routed_at - time.monotonic()) > 0:
+        seconds = self._routed_at - time.monotonic()
+        if seconds > 0:
             self._again_in(seconds)
             return []
         return self._repair(links)
 
+    def _track_routing(self, state: str) -> None:
+        """Set `_routed_at` from the Service's state. An ExternalName needs no kube-proxy, so it is routed at once."""
+        if state in ("absent", "unready"):
+            self._routed_at = None
+        elif self._routed_at is None:
+            self._routed_at = time.monotonic()
+            if state == "ready":
+                self._routed_at += _ROUTING_SECONDS
+
+    def _without_missing_webhooks(self, links: list[Link]) -> list[Link]:
+        """Report them instead: a configuration made here would never get a caBundle, and would refuse every write."""
+        missing = [link for link in links if link.collection != CRDS and not link.webhook]
+        if missing:
+            self._log_once("missing", ", ".join(f"{link.label} is missing; apply the manifests" for link in missing))
+        else:
+            self._resolved("missing")
+        return [link for link in links if link not in missing]
+
     def _repair(self, links: list[Link]) -> list[ApiError]:
-        """One object's refusal does not hold up the others."""
+        """Point these links at the Service. Returns the refusals, so that one does not hold up the other links."""
         address = Address(self._service, self._certificates.bundle if self._certificates else None)
         errors = []
         for link in links:
@@ -199,21 +254,30 @@ class Reconciler:
             _log.info("pointed it at the Service", extra={"fields": {"object": link.label}})
         return errors
 
-    def _report(self, kind: Kind, crd: Object | None, links: list[Link]) -> None:
-        name = kind.definition.name
-        differences = drift(kind, crd, links, self._service) if crd else ["the CRD does not exist"]
+    def _report_drift(self, live: _LiveKind) -> None:
+        name = live.kind.definition.name
+        differences = drift(live.kind, live.crd, live.links, self._service) if live.crd else ["the CRD does not exist"]
         _DRIFT.labels(name).set(bool(differences))
-        self._say(f"drift {name}", f"{name} has drifted: {'; '.join(differences)}" if differences else None)
+        if differences:
+            self._log_once(f"drift {name}", f"{name} has drifted: {'; '.join(differences)}")
+        else:
+            self._resolved(f"drift {name}")
 
     def _again_in(self, seconds: float) -> None:
-        self._next = min(self._next, time.monotonic() + seconds)
+        """Have the next pass start within this time, even if nothing changes."""
+        self._next_pass_at = min(self._next_pass_at, time.monotonic() + seconds)
 
-    def _say(self, topic: str, message: str | None, level: str = "warning") -> None:
+    def _log_once(self, topic: str, message: str, level: int = logging.WARNING) -> None:
         """Log a state when it begins, not on every pass."""
-        if message and message != self._said.get(topic):
-            getattr(_log, level)("%s", message)
-        self._said[topic] = message
+        if message != self._last_logged.get(topic):
+            _log.log(level, "%s", message)
+        self._last_logged[topic] = message
+
+    def _resolved(self, topic: str) -> None:
+        """The state has ended, so `_log_once` reports it again if it returns."""
+        self._last_logged[topic] = None
 
 
 def _retry_seconds(failures: int) -> float:
+    """A pause that doubles with each failure in a row, with jitter so that replicas fall out of step."""
     return min(0.05 * 2.0 ** min(failures, 10), _LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1)

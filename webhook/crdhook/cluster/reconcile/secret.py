@@ -1,4 +1,4 @@
-"""One replica's hold on the shared Secret: read it, move it on by compare-and-swap, and serve its leaf."""
+"""One replica's use of the shared Secret: read it, advance the rotation by compare-and-swap, and serve its leaf."""
 
 import logging
 import math
@@ -23,6 +23,12 @@ _SETTLE_SECONDS = 1  # for the API server to act on a caBundle that it has store
 
 
 class SharedCertificates:
+    """The certificates in the Secret NAME-tls.
+
+    Each pass calls `refresh`, then writes `bundle` to every link, then calls `serve`. In that order, a CA is trusted
+    before a leaf that it signed is served.
+    """
+
     def __init__(
         self, client: ApiClient, service: Service, lifetimes: Lifetimes, use: Callable[[bytes, bytes], None]
     ) -> None:
@@ -41,6 +47,7 @@ class SharedCertificates:
 
     @property
     def bundle(self) -> bytes:
+        """What every caBundle should hold, as of the last `refresh`."""
         return secret_format.file(self._data, "ca.crt")
 
     def refresh(self, bundles: list[bytes]) -> float:
@@ -49,14 +56,14 @@ class SharedCertificates:
         data = live.get("data") or {}
         if secret_format.is_newer(data):
             self._data, self._ring = data, None
-            return float("inf")
-        now = datetime.now(UTC).replace(microsecond=0)
+            return math.inf
+        now = datetime.now(UTC).replace(microsecond=0)  # certificates and the Secret hold whole seconds
         ring = secret_format.read(data)
-        if lost := ring is None:
+        was_unusable = ring is None
+        if ring is None:
             if seconds := self._backoff.wait(None, live):
                 return seconds
             ring = self._replacement(now, bundles)
-        assert ring is not None
         published = all(bundle == ring.bundle for bundle in bundles)
         ring = rotation.advance(ring, self._hosts, now, self._lifetimes, published=published)
         changes = {name: value for name, value in secret_format.write(ring).items() if value != data.get(name)}
@@ -64,33 +71,37 @@ class SharedCertificates:
             precondition = {"resourceVersion": live["metadata"]["resourceVersion"]}
             data = self._client.patch(self._path, {"metadata": precondition, "data": changes})["data"]
             _log.info("updated the Secret", extra={"fields": {"secret": self._name, "changed": sorted(changes)}})
-            if lost:
+            if was_unusable:
                 self._backoff.wrote()
         self._data, self._ring = data, ring
         report("ca", ring.ca.certificate)
-        return math.ceil(min(deadline for deadline in ring.deadlines if deadline > now).timestamp()) - time.time()
+        next_deadline = min(deadline for deadline in ring.deadlines if deadline > now)
+        return math.ceil(next_deadline.timestamp()) - time.time()
 
     def serve(self, bundles: list[bytes]) -> float:
-        """Switch to the Secret's leaf, unless that would fail calls that now succeed. Returns seconds, as above."""
+        """Switch to the Secret's leaf, unless that would fail calls that now succeed.
+
+        Returns the seconds until it is worth trying again, which is infinity once the leaf is served.
+        """
         chain = secret_format.file(self._data, "tls.crt")
         leaf = next(iter(read_certificates(chain)), None)
         if leaf is None:
             raise CrdhookError(f"the Secret {self._name} has no usable certificate; delete it to get a new one")
         now = time.monotonic()
-        everywhere = set(read_certificates(self.bundle)).intersection(*map(read_certificates, bundles))
-        self._trusted_since = {ca: self._trusted_since.get(ca, now) for ca in everywhere}
+        trusted_everywhere = set(read_certificates(self.bundle)).intersection(*map(read_certificates, bundles))
+        self._trusted_since = {ca: self._trusted_since.get(ca, now) for ca in trusted_everywhere}
         if leaf == self.serving:
-            return float("inf")
-        old = self.serving
-        if old and old.issuer != leaf.issuer and old.not_valid_after_utc > datetime.now(UTC) and self.trusted(bundles):
-            since = min((t for ca, t in self._trusted_since.items() if rotation.issued_by(leaf, ca)), default=now)
-            if now < since + _SETTLE_SECONDS:
-                return since + _SETTLE_SECONDS - now
+            return math.inf
+        if self._switch_could_fail_calls(leaf, bundles):
+            issuer_trusted_since = [since for ca, since in self._trusted_since.items() if rotation.issued_by(leaf, ca)]
+            safe_at = min(issuer_trusted_since, default=now) + _SETTLE_SECONDS
+            if now < safe_at:
+                return safe_at - now
         self._use(chain, secret_format.file(self._data, "tls.key"))
         self.serving = leaf
         fields = {"serial": f"{leaf.serial_number:x}", "expires": leaf.not_valid_after_utc.isoformat()}
         _log.info("serving a new certificate", extra={"fields": fields})
-        return float("inf")
+        return math.inf
 
     def trusted(self, bundles: list[bytes]) -> bool:
         """Whether each of these bundles accepts the leaf being served."""
@@ -99,14 +110,24 @@ class SharedCertificates:
             any(rotation.issued_by(leaf, ca) for ca in read_certificates(bundle)) for bundle in bundles
         )
 
+    def _switch_could_fail_calls(self, leaf: x509.Certificate, bundles: list[bytes]) -> bool:
+        """Whether the new leaf has another CA than the one being served, while that one still works."""
+        if self.serving is None or self.serving.issuer == leaf.issuer:
+            return False
+        return self.serving.not_valid_after_utc > datetime.now(UTC) and self.trusted(bundles)
+
     def _create(self) -> Object:
         """An empty Secret, which racing replicas can all apply. A POST could not be limited by resourceNames."""
         metadata = {"name": self._name, "labels": {"app.kubernetes.io/managed-by": "crdhook"}}
         return self._client.patch(self._path, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}, "apply")
 
     def _replacement(self, now: datetime, bundles: list[bytes]) -> Keyring:
+        """The keyring for a Secret that is new, deleted or corrupt."""
         if self._ring:
             # Restoring fails no call. Whoever deleted the Secret probably wanted new keys, so those follow in stages.
             _log.warning("the Secret is gone or corrupt; restoring it, then rotating the CA")
             return rotation.begin_rotation(self._ring, now, self._lifetimes)
-        return rotation.start(now, self._lifetimes, (ca for bundle in bundles for ca in read_certificates(bundle)))
+        trusted: list[x509.Certificate] = []
+        for bundle in bundles:
+            trusted += read_certificates(bundle)
+        return rotation.start(now, self._lifetimes, trusted)

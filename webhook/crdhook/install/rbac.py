@@ -1,0 +1,52 @@
+"""What the server may do in the cluster. Every write is limited by name to the objects of its own install."""
+
+from crdhook.install.names import Service
+from crdhook.install.webhooks import ROUTES
+from crdhook.jsontree.values import Object
+from crdhook.resource import Kind
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def rbac(kinds: list[Kind], service: Service) -> list[Object]:
+    """The ServiceAccount, and a ClusterRole and a Role with their bindings to it."""
+    # `create` can be limited by name because replicas create by server-side apply.
+    names = [kind.definition.name for kind in kinds]
+    configurations = [collection.rpartition("/")[2] for collection in ROUTES]
+    cluster_rules = [
+        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], names, "get", "watch", "patch"),
+        _rule("admissionregistration.k8s.io", configurations, names, "get", "watch", "create", "patch"),
+    ]
+    for kind in kinds:
+        if "scale" in kind.admission.validates():  # a Scale holds only a number, so the checks need the object read
+            cluster_rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
+    namespace_rules = [
+        _rule("", ["secrets"], [service.secret], "get", "watch", "create", "patch"),
+        _rule("", ["services", "endpoints"], [service.name], "get", "watch"),
+    ]
+    account = {"name": service.name, "namespace": service.namespace}
+    return [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
+        *_role_and_binding("ClusterRole", {"name": f"{service.name}.{service.namespace}"}, cluster_rules, account),
+        *_role_and_binding("Role", account, namespace_rules, account),
+    ]
+
+
+def _rule(group: str, resources: list[str], names: list[str], *verbs: str) -> Object:
+    """With no `names`, the rule covers every object of these resources."""
+    rule: Object = {"apiGroups": [group], "resources": resources}
+    if names:
+        rule["resourceNames"] = names
+    rule["verbs"] = list(verbs)
+    return rule
+
+
+def _role_and_binding(kind: str, metadata: Object, rules: list[Object], account: Object) -> list[Object]:
+    binding = {
+        "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": metadata["name"]},
+        "subjects": [{"kind": "ServiceAccount", **account}],
+    }
+    return [
+        {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules},
+        {"apiVersion": f"{_RBAC}/v1", "kind": f"{kind}Binding", "metadata": metadata, **binding},
+    ]
