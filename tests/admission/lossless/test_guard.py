@@ -143,8 +143,10 @@ STATUS_WRITES = {
         {"conditions": [{"type": "A"}]},
         [],
     ),
-    "a later write cannot bring entries": (OLD, [({}, forged("status.epoch", 9))], {"epoch": 5}, []),
+    "a later write cannot change entries": (OLD, [({}, forged("status.epoch", 9))], {"epoch": 5}, []),
+    "a later write cannot bring entries": (OLD, [({}, forged("status.shard", 9, "v3"))], {"epoch": 5}, []),
     "the first may": (BARE, [({}, forged("status.epoch", 9))], {"epoch": 9}, []),
+    "for any version": (BARE, [({}, forged("status.shard", 9, "v3"))], {"shard": 9}, []),
     "but none for spec": (BARE, [({}, forged("spec.priority", 9))], {}, []),
     "and none that break a schema": (
         BARE,
@@ -161,7 +163,8 @@ def test_status(name):
     spec = as_v2(obj)[0]
     for status, annotations in writes:
         obj, refused, _ = admit(rig("v1", None, status, annotations=annotations), obj, "status")
-    assert (as_v2(obj), refused) == ((spec, expected), denials)
+    as_v3 = stored_as_v1.convert(obj, "v3")  # which shows every field of status that these rows use
+    assert (as_v2(obj)[0], as_v3["status"], refused) == (spec, expected, denials)
 
 
 OTHER = owner("old", "v1", "spec.size")
