@@ -1,1 +1,16 @@
-"""Checks, ratcheting, mutation and the guard."""
+"""Admission: decide whether a write is allowed, and edit it on its way in. Start at `pipeline.Admission`.
+
+    request           `Write` goes in, and `Verdict` comes out
+    pipeline          what /mutate and /validate run, and in which order
+    target            what the pipeline needs to know about a kind
+    hooks, mutators   users' checks and mutators, and how they are called
+    views             one object in each version, converted on demand
+    updates           what an update changes
+    immutable_fields  `Resource.immutable`; `immutable_helper` has the function of that name
+    simulate          a whole write without a cluster, for `crdhook validate` and the test client
+    unknown_fields    its "did you mean" for a field that the schema lacks
+    ratchet/          lets an update through if the stored object broke the check in the same way
+    lossless/         the built-in mutator and checks, which protect the stash
+
+Nothing here knows of HTTP: `server.admit` turns an AdmissionReview into a `Write`.
+"""

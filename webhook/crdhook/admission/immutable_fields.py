@@ -14,18 +14,13 @@ from crdhook.schema.structural import Schema
 
 
 def immutable_check(version: VersionInfo, text: str, label: str) -> Callable[[Object, Object], Iterator[Problem]]:
-    """A check, on dicts, that the field never changes. Raises `DefinitionError` for a path that cannot be followed."""
+    """A check, on dicts, that the field never changes. Raises `DefinitionError` for a path that cannot be followed.
+
+    With `spec.volumes[*].size`, volumes may come, go and move. One that stays must keep its size.
+    """
     path = parse(text)
     schemas = require_path(version, path, label)
-    for depth, segment in enumerate(path):
-        items = show(path[:depth])
-        if type(segment) is int:
-            raise DefinitionError(f"{label}: an item's position can change; write {items}[*], or name the whole list")
-        if segment is ITEMS and not schemas[depth].keys:
-            raise DefinitionError(
-                f"{label}: {items} has no keys to match its items by; "
-                "declare them with ListMap or x-kubernetes-list-map-keys, or name the whole list"
-            )
+    _require_keyed_lists(path, schemas, label)
 
     def changes(new: Any, old: Any, at: Path) -> Iterator[Path]:
         if len(at) == len(path):
@@ -36,7 +31,7 @@ def immutable_check(version: VersionInfo, text: str, label: str) -> Callable[[Ob
         if isinstance(segment, str):
             yield from changes(member(new, segment), member(old, segment), (*at, segment))
             return
-        pairs = _entries(new, old) if segment is VALUES else _items(new, old, schemas[len(at)].keys)
+        pairs = _common_entries(new, old) if segment is VALUES else _common_items(new, old, schemas[len(at)].keys)
         for key, now, before in pairs:
             yield from changes(now, before, (*at, key))
 
@@ -46,12 +41,26 @@ def immutable_check(version: VersionInfo, text: str, label: str) -> Callable[[Ob
     return immutable
 
 
-def _entries(new: Any, old: Any) -> Iterator[tuple[str | int, Any, Any]]:
+def _require_keyed_lists(path: Path, parents: list[Schema], label: str) -> None:
+    """Raises `DefinitionError` if the path leads into a list whose items cannot be matched with their old selves."""
+    for depth, segment in enumerate(path):
+        items = show(path[:depth])
+        if type(segment) is int:
+            raise DefinitionError(f"{label}: an item's position can change; write {items}[*], or name the whole list")
+        if segment is ITEMS and not parents[depth].keys:
+            raise DefinitionError(
+                f"{label}: {items} has no keys to match its items by; "
+                "declare them with ListMap or x-kubernetes-list-map-keys, or name the whole list"
+            )
+
+
+def _common_entries(new: Any, old: Any) -> Iterator[tuple[str | int, Any, Any]]:
+    """Each key that both maps have, with its new value and its stored one."""
     if type(new) is dict and type(old) is dict:
         yield from ((key, value, old[key]) for key, value in new.items() if key in old)
 
 
-def _items(new: Any, old: Any, keys: tuple[str, ...]) -> Iterator[tuple[str | int, Any, Any]]:
+def _common_items(new: Any, old: Any, keys: tuple[str, ...]) -> Iterator[tuple[str | int, Any, Any]]:
     """Each item that the stored list has too, with its index and its stored self."""
     if type(new) is not list or type(old) is not list:
         return
@@ -59,9 +68,12 @@ def _items(new: Any, old: Any, keys: tuple[str, ...]) -> Iterator[tuple[str | in
     for item in old:
         stored.setdefault(key_of(item, keys), []).append(item)
     for index, item in enumerate(new):
-        # An object that predates the keys can repeat one. Those items match in order.
-        if alike := stored.get(key_of(item, keys)):
-            yield index, item, alike.pop(0) if len(alike) > 1 else alike[0]
+        matches = stored.get(key_of(item, keys))
+        if not matches:
+            continue
+        yield index, item, matches[0]
+        if len(matches) > 1:  # an object that predates the keys can repeat one, and those items match in order
+            del matches[0]
 
 
 def require_path(version: VersionInfo, path: Path, label: str) -> list[Schema]:
@@ -82,6 +94,7 @@ def require_path(version: VersionInfo, path: Path, label: str) -> list[Schema]:
 
 
 def _fix(parent: Schema, path: Path, depth: int) -> str:
+    """Advice for a path whose segment at `depth` is not in `parent`."""
     if parent.items:
         return f"{show(path[:depth])} is a list, whose items are {show(path[:depth])}[*]"
     if close := get_close_matches(str(path[depth]), parent.properties, 1):

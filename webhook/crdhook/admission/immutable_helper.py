@@ -1,4 +1,4 @@
-"""Building blocks for checks."""
+"""`crdhook.immutable`, which a user's own check calls on models or on dicts."""
 
 from collections import abc
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ def _is_model(value: Any) -> bool:
 
 
 def _value(node: Any, path: Path) -> Any:
+    """The value at a path of JSON names, in models or dicts. None if it is absent."""
     for segment in path:
         if isinstance(node, dict):
             node = node.get(segment)
@@ -44,7 +45,7 @@ def _value(node: Any, path: Path) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Models as dicts, since they compare 1 equal to true."""
+    """The value with its models as dicts, for `same`. A model's own `==` takes 1 for true."""
     if _is_model(value):
         value = dict(value)
     if isinstance(value, dict):
@@ -55,7 +56,7 @@ def _plain(value: Any) -> Any:
 
 
 def _require_in_model(annotation: Any, path: Path, label: str) -> None:
-    """Goes by the types, since the object may lack the field's parent."""
+    """Raises `DefinitionError` if the model has no such field. Goes by types, as the object may lack the parent."""
     from crdhook.models.instances import layout_of
     from crdhook.models.translate import members_of
 
@@ -76,7 +77,11 @@ def _require_in_model(annotation: Any, path: Path, label: str) -> None:
 
 
 def _require_in_schema(obj: Any, old: Any, path: Path, label: str) -> None:
-    """A dict has no types, so its schema is that of its place in the object that the running check was given."""
+    """Raises `DefinitionError` if the schema has no such field below `obj`.
+
+    `obj` may be a part, as in `immutable(obj["spec"], old["spec"], "image")`. A dict has no type to tell which, so it
+    is looked for in the object that the running check was given.
+    """
     call = CURRENT_CALL.get(None)
     if call is None:
         return
@@ -90,6 +95,7 @@ def _require_in_schema(obj: Any, old: Any, path: Path, label: str) -> None:
 
 
 def _dicts(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every dict in the value, with its path."""
     if type(node) is dict:
         yield path, node
         for key, child in node.items():

@@ -77,7 +77,7 @@ CURRENT_CALL: ContextVar[HookCall] = ContextVar("crdhook_call")
 
 @dataclass(frozen=True)
 class Cause:
-    """A problem, with its path in the caller's version."""
+    """One denial or warning as the client will see it: `field` is in the version that the client used."""
 
     field: str
     message: str
@@ -91,6 +91,8 @@ class Cause:
 
 @dataclass(slots=True)
 class Verdict:
+    """The answer to one admission review."""
+
     denials: list[Cause] = field(default_factory=list)
     warnings: list[Cause] = field(default_factory=list)
     excused: list[Cause] = field(default_factory=list)

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.unknown_fields import unknown_field
 from crdhook.conversion.converter import Converter
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.paths import Path, get, parse, show
+from crdhook.jsontree.paths import Path, get, parse
 from crdhook.jsontree.values import MISSING, Object, encode, member
 from crdhook.schema.definition import VersionInfo
 from crdhook.schema.objectmeta import METADATA, unknown_metadata, validate_metadata
-from crdhook.schema.validation import Violation, prune, shown, validate, walk
+from crdhook.schema.validation import Violation, prune, validate, walk
 
 MAX_BODY = 3 << 20
 """The API server's limit on a request."""
 
+_MAX_REPLICAS = 2**31 - 1
 _SERVER_SET = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation")
 
 
@@ -38,46 +39,91 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
     version, namespaced = converter.version_of(obj), converter.definition.namespaced
     schema = version.schema
     pruned, unknown = prune(schema, obj)
-    outcome = SimulatedWrite(_decoded(version, pruned, namespaced), warnings=list(_deprecation(converter, version)))
     unknown += unknown_metadata(schema, pruned)
-    if not version.served:
-        served = ", ".join(converter.definition.served)
-        outcome.errors.append(Violation(("apiVersion",), f"{version.name} is not served; convert to one of {served}"))
-    if (size := len(encode(obj))) > MAX_BODY:
-        outcome.errors.append(Violation((), f"is {size} bytes as JSON, and the API server takes {MAX_BODY}"))
+    outcome = SimulatedWrite(_decoded(version, pruned, namespaced))
+    outcome.warnings += _deprecation(converter, version)
+    outcome.errors += _request_faults(converter, version, obj)
     if old is not None:
-        own = converter.version_of(old)
-        stored = _decoded(own, prune(own.schema, old)[0], namespaced)
-        if not member(stored, "metadata", "uid") and not validate(METADATA, stored["metadata"]):
-            stored = admission.mutate(Write(stored)).object or stored  # a manifest: the mutators saw it on its way in
-        old = converter.convert(stored, version.name, storable=False)
-        kept = {key: value for key in _SERVER_SET if (value := member(old, "metadata", key)) is not None}
-        if type(outcome.object["metadata"]) is dict:
-            outcome.object = outcome.object | {"metadata": outcome.object["metadata"] | kept}
+        old = converter.convert(_as_stored(converter, admission, old), version.name, storable=False)
+        outcome.object = _with_server_set_metadata(outcome.object, old)
 
     write = Write(outcome.object, old, "CREATE" if old is None else "UPDATE", dry_run=True)
-    if not validate(METADATA, outcome.object["metadata"]):  # else the request does not even decode
+    if _metadata_decodes(outcome.object):
         mutated = admission.mutate(write)
         _record(outcome, mutated)
         if mutated.object is not None:
             outcome.object = schema.defaulted(prune(schema, mutated.object)[0])
     if version.has_status:
-        status = (old or {}).get("status", MISSING)
-        outcome.object = {key: v for key, v in (outcome.object | {"status": status}).items() if v is not MISSING}
+        outcome.object = _with_stored_status(outcome.object, old)
 
-    faults = validate(schema, outcome.object, MISSING if old is None else old)
-    faults += validate_metadata(schema, outcome.object, namespaced=namespaced)
-    faults += [fault for fault in _replicas(version, outcome.object) if all(fault.path != f.path for f in faults)]
-    mistyped = {fault.path for fault in faults if fault.reason == "FieldValueTypeInvalid"}
-    for path in unknown:
-        if not any(path[:end] in mistyped for end in range(len(path))):
-            outcome.errors.append(_unknown(converter, version, path))
-    outcome.errors += (_with_origin(fault, write.object, outcome.object) for fault in dict.fromkeys(faults))
+    faults = _schema_faults(version, outcome.object, old, namespaced)
+    for path in _outside_mistyped_fields(unknown, faults):
+        outcome.errors.append(unknown_field(converter, version, path))
+    outcome.errors += [_with_origin(fault, write.object, outcome.object) for fault in faults]
     if not outcome.errors:
         _record(outcome, admission.validate(replace(write, object=outcome.object)))
     rules = {node: node.openapi.get("x-kubernetes-validations") or () for _, node, _ in walk(schema, outcome.object)}
     outcome.skipped_rules = sum(map(len, rules.values()))
     return outcome
+
+
+def _request_faults(converter: Converter, version: VersionInfo, obj: Object) -> Iterator[Violation]:
+    """What the API server refuses before it looks into the object."""
+    if not version.served:
+        served = ", ".join(converter.definition.served)
+        yield Violation(("apiVersion",), f"{version.name} is not served; convert to one of {served}")
+    size = len(encode(obj))
+    if size > MAX_BODY:
+        yield Violation((), f"is {size} bytes as JSON, and the API server takes {MAX_BODY}")
+
+
+def _as_stored(converter: Converter, admission: Admission, old: Object) -> Object:
+    """The old object as a cluster would hold it. A manifest, which has no uid, goes through the mutators first."""
+    version = converter.version_of(old)
+    stored = _decoded(version, prune(version.schema, old)[0], converter.definition.namespaced)
+    if member(stored, "metadata", "uid") or not _metadata_decodes(stored):
+        return stored
+    return admission.mutate(Write(stored)).object or stored
+
+
+def _metadata_decodes(obj: Object) -> bool:
+    """If not, the API server calls no webhook."""
+    return not validate(METADATA, obj["metadata"])
+
+
+def _with_server_set_metadata(obj: Object, old: Object) -> Object:
+    if type(obj["metadata"]) is not dict:
+        return obj
+    metadata = obj["metadata"].copy()
+    for key in _SERVER_SET:
+        value = member(old, "metadata", key)
+        if value is not None:
+            metadata[key] = value
+    return obj | {"metadata": metadata}
+
+
+def _with_stored_status(obj: Object, old: Object | None) -> Object:
+    """Where status is a subresource, a write to the object itself cannot change it."""
+    if old and "status" in old:
+        return obj | {"status": old["status"]}
+    return {key: value for key, value in obj.items() if key != "status"}
+
+
+def _schema_faults(version: VersionInfo, obj: Object, old: Object | None, namespaced: bool) -> list[Violation]:
+    """What the API server's own validation finds, each fault once."""
+    faults = validate(version.schema, obj, MISSING if old is None else old)
+    faults += validate_metadata(version.schema, obj, namespaced=namespaced)
+    if all(fault.path != version.replicas for fault in faults):
+        faults += _replicas_faults(version, obj)
+    return list(dict.fromkeys(faults))
+
+
+def _outside_mistyped_fields(unknown: list[Path], faults: list[Violation]) -> Iterator[Path]:
+    """Where an object stands for a string, the fault is its type, and not each of its fields."""
+    mistyped = {fault.path for fault in faults if fault.reason == "FieldValueTypeInvalid"}
+    for path in unknown:
+        if not any(path[:end] in mistyped for end in range(len(path))):
+            yield path
 
 
 def _decoded(version: VersionInfo, obj: Object, namespaced: bool) -> Object:
@@ -99,42 +145,18 @@ def _deprecation(converter: Converter, version: VersionInfo) -> Iterator[Violati
             yield Violation(("apiVersion",), entry.get("deprecationWarning") or standard)
 
 
-def _unknown(converter: Converter, version: VersionInfo, path: Path) -> Violation:
-    return Violation(path, "; ".join(["unknown field", *_suggestions(converter, version, path)][:2]), "UnknownField")
-
-
-def _suggestions(converter: Converter, version: VersionInfo, path: Path) -> Iterator[str]:
-    """The best first: another version's field, a slip of the keys, then a slip of indentation."""
-    name = str(path[-1])
-    for other in converter.definition.versions.values():
-        holder = other.schema.at(path[:-1])
-        if other is not version and holder and name in holder.properties:
-            here = converter.translate(path, other.name, version.name)
-            if here and here != path and version.schema.at(here):
-                yield f"did you mean {shown(show(here))}? {name} is its name in {other.name}"
-            yield f"{other.name} has it, but {version.name} does not"
-    depth = max((at + 1 for at, segment in enumerate(path[:-1]) if segment == "metadata"), default=0)
-    parent = version.schema.at(path[:-1])
-    if depth and parent and not parent.properties:
-        parent = METADATA.at(path[depth:-1])
-    siblings = parent.properties if parent else {}
-    folded = {sibling.lower(): sibling for sibling in siblings}
-    for close in get_close_matches(name.lower(), folded, 1):
-        yield f"did you mean {shown(folded[close])}?"
-    nearby = [(*path[:-1], sibling) for sibling in siblings] + [path[:end] for end in range(len(path) - 2, -1, -1)]
-    for place in nearby:
-        holder = METADATA if place == ("metadata",) else version.schema.at(place)
-        if holder and name in holder.properties:
-            yield f"did you mean {shown(show((*place, name)))}? Check its indentation"
-
-
-def _replicas(version: VersionInfo, obj: Object) -> Iterator[Violation]:
-    replicas = get(obj, version.replicas) if version.replicas else MISSING
-    if version.replicas and replicas is not MISSING and not (type(replicas) is int and 0 <= replicas < 2**31):
-        yield Violation(version.replicas, f"must be from 0 to {2**31 - 1}, as the scale subresource uses it")
+def _replicas_faults(version: VersionInfo, obj: Object) -> Iterator[Violation]:
+    if not version.replicas:
+        return
+    replicas = get(obj, version.replicas)
+    if replicas is MISSING:
+        return
+    if type(replicas) is not int or not 0 <= replicas <= _MAX_REPLICAS:
+        yield Violation(version.replicas, f"must be from 0 to {_MAX_REPLICAS}, as the scale subresource uses it")
 
 
 def _with_origin(fault: Violation, written: Object, final: Object) -> Violation:
+    """Say so where the bad value is a mutator's, since the user will not find it in the file."""
     changed = get(written, fault.path) != get(final, fault.path)
     return replace(fault, message=f"{fault.message}, after the mutators ran") if changed else fault
 
@@ -144,8 +166,8 @@ def _record(outcome: SimulatedWrite, verdict: Verdict) -> None:
     outcome.warnings += map(_violation, verdict.warnings)
 
 
-def _violation(finding: Cause) -> Violation:
+def _violation(cause: Cause) -> Violation:
     try:
-        return Violation(parse(finding.field), finding.message)
+        return Violation(parse(cause.field), cause.message)
     except DefinitionError:  # no field, or one that only another version has
-        return Violation((), str(finding))
+        return Violation((), str(cause))

@@ -1,8 +1,9 @@
 """Copy-on-write edits of JSON. What an edit leaves alone is shared, so comparing results is cheap."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from crdhook.jsontree.paths import Path
+from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object
 
 
@@ -65,3 +66,17 @@ class Draft:
                 parent[key] = value
         elif type(parent) is list and type(key) is int and key < len(parent) and value is not MISSING:
             parent[key] = value
+
+
+def without_paths(obj: Object, paths: Iterable[Path]) -> Object:
+    """The object without these fields and list items, whose indexes are all as in `obj`. Emptied parents stay."""
+
+    def depth_and_index(path: Path) -> tuple[int, int]:
+        return len(path), path[-1] if type(path[-1]) is int else 0
+
+    draft = Draft(obj)
+    # Inner fields and later items first, while the indexes still hold.
+    for path in sorted(paths, key=depth_and_index, reverse=True):
+        if get(draft.root, path) is not MISSING:
+            del draft.open(path[:-1])[path[-1]]
+    return draft.root

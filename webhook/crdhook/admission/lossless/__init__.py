@@ -1,1 +1,15 @@
-"""The built-in mutator and refusals, which keep the stash whole through every write."""
+"""The built-in mutator and checks, which keep hidden fields safe through every write. Start at `target`.
+
+A hidden field is one that the object's version cannot express. Conversion keeps it in the stash, an annotation. But any
+client can drop, revert or forge an annotation, and server-side apply takes the whole stash for one field.
+
+On /mutate, `guard` puts that right:
+
+    inheritance     an update gets the stored object's stash, whatever the client sent
+    ownership       managedFields are as they would be with one version and no stash
+    apply_removals  a hidden field that a manager stops applying is removed
+    apply_nulls     a parent that apply has emptied is not left null
+    losses          the client is warned of any hidden value that had to be dropped
+
+On /validate, `refusals` denies a write that conversion could not carry in full. It uses `storage_schema`.
+"""

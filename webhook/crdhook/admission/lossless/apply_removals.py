@@ -1,17 +1,19 @@
-"""Finishing server-side apply's removals.
+"""Removing the fields that server-side apply meant to remove, and that the stash brought back.
 
-To remove what a manager has let go of, the API server goes through every manager's version. There the stash is one
-field to it, kept whole, and so it brings back the fields that were to go. So does a string made of several fields.
+A v2 manager applied `priority: 7`, and now applies a manifest without it: it has released the field. To remove it, the
+API server converts the object to the version of every other manager. In v1 the field is inside the stash, which apply
+keeps whole, so `priority: 7` returns. The same goes for a `host` that v1 keeps inside the string `address`.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from crdhook.admission.request import Write
 from crdhook.conversion.converter import Converter
 from crdhook.jsontree.bisect import sift
 from crdhook.jsontree.diff import unlike_both
-from crdhook.jsontree.edit import Draft
+from crdhook.jsontree.edit import without_paths
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema import managed_fields
@@ -20,44 +22,76 @@ from crdhook.schema.structural import ANY, Schema, locate
 
 
 class _Released(NamedTuple):
+    """A field or item that the manager no longer applies, and that is still in the object."""
+
     path: Path
     fields: FieldSet
+    """What the manager owned below it."""
     value: Any
     stored: Any
+    """Its value before this write."""
 
 
 def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
+    """The object without the fields that this write's manager has released and that no other manager owns."""
     previous = managed_fields.applied(write.old, write.manager, write.subresource)
-    # With no entries left, the client has reset managedFields rather than applied.
-    if previous is None or write.old is None or not managed_fields.entries(obj):
+    if previous is None or write.old is None:
         return obj
-    names = {version.api_version: name for name, version in converter.definition.versions.items()}
-    # The API server went through the caller's version, and through those of managers that this write has displaced.
-    visited = (names.get(str(each.get("apiVersion"))) for each in (obj, *managed_fields.entries(write.old)))
-    sets: dict[str, list[FieldSet]] = {name: [] for name in visited if name}
-    for entry in managed_fields.entries(obj):
-        if name := names.get(str(entry.get("apiVersion"))):
-            sets.setdefault(name, []).append(entry["fieldsV1"])
-    version = names.get(str(previous.get("apiVersion")))
+    if not managed_fields.entries(obj):
+        return obj  # the client has reset managedFields rather than applied
+    sets = _field_sets_by_version(converter, obj, write.old)
+    version = _version_named_in(converter, previous)
     if version is None or not sets.keys() - {version}:
-        return obj
-    owned = {name: _content(managed_fields.union(found)) for name, found in sets.items()}
-    view, stored = (converter.convert(each, version, storable=False) for each in (obj, write.old))
-    kept = owned.pop(version, {})
+        return obj  # the API server went through no other version
+
+    owned = {name: _owned_outside_metadata(found) for name, found in sets.items()}
+    still_owned = owned.pop(version, {})
+    once_owned = _owned_outside_metadata([previous["fieldsV1"]])
+    view = converter.convert(obj, version, storable=False)
+    stored = converter.convert(write.old, version, storable=False)
+
+    passes: list[str | None] = [None]
+    if not managed_fields.applied(obj, write.manager, write.subresource):
+        # The manager's entry is gone, so a client may have deleted it by hand rather than applied. Remove only what
+        # a real apply could not have: the fields that some other version hides.
+        passes = [*sorted(owned)]
     result = view
-    # An entry that is gone altogether may have been deleted by hand, so then only what apply would revive may go.
-    for blind in [""] if managed_fields.applied(obj, write.manager, write.subresource) else sorted(owned):
-        released = list(_released(_content(managed_fields.union([previous["fieldsV1"]])), kept, result, stored, ()))
-        result = _Removal(converter, result, blind, owned).carry_out(released) if released else result
-    return obj if result is view else converter.convert(result, obj["apiVersion"], storable=False)
+    for hidden_in in passes:
+        released = list(_released(once_owned, still_owned, result, stored, ()))
+        if released:
+            result = _Removal(converter, result, owned, hidden_in).carry_out(released)
+    if result is view:
+        return obj
+    return converter.convert(result, obj["apiVersion"], storable=False)
 
 
-def _content(fields: FieldSet) -> FieldSet:
-    return managed_fields.without_fields(fields, ["metadata"])
+def _field_sets_by_version(converter: Converter, obj: Object, old: Object) -> dict[str, list[FieldSet]]:
+    """The object's field sets, for each version that the API server went through. A version may have none left."""
+    sets: dict[str, list[FieldSet]] = {}
+    # It went through the caller's version, and through those of managers that this write has displaced.
+    for each in (obj, *managed_fields.entries(old)):
+        if version := _version_named_in(converter, each):
+            sets[version] = []
+    for entry in managed_fields.entries(obj):
+        if version := _version_named_in(converter, entry):
+            sets.setdefault(version, []).append(entry["fieldsV1"])
+    return sets
+
+
+def _version_named_in(converter: Converter, obj_or_entry: Object) -> str | None:
+    """None if the `apiVersion` is not one of this app's."""
+    for version in converter.definition.versions.values():
+        if version.api_version == obj_or_entry.get("apiVersion"):
+            return version.name
+    return None
+
+
+def _owned_outside_metadata(sets: list[FieldSet]) -> FieldSet:
+    return managed_fields.without_fields(managed_fields.union(sets), ["metadata"])
 
 
 def _is_kept(schema: Schema, old: Any, new: Any) -> bool:
-    """To own an object or a keyed list is to own that it exists. Its parts have owners of their own."""
+    """Whether an owner still has its field. An object or keyed list need only exist: its parts have their own."""
     if managed_fields.is_granular(old, schema):
         return type(new) is type(old)
     return same(old, new)
@@ -82,48 +116,54 @@ def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Pat
 
 
 class _Removal:
-    """Removes what no manager in another version owns any of, and, if it is given, `blind` has no field for."""
+    """Removes released fields from `view`, as far as that changes nothing that is owned in another version.
 
-    def __init__(self, converter: Converter, view: Object, blind: str, owned: dict[str, FieldSet]) -> None:
-        self._converter, self._view, self._blind, self._owned = converter, view, blind, owned
+    `owned` has the other versions' field sets. With `hidden_in`, only the fields which that version hides may go.
+    """
+
+    def __init__(self, converter: Converter, view: Object, owned: dict[str, FieldSet], hidden_in: str | None) -> None:
+        self._converter, self._view, self._owned, self._hidden_in = converter, view, owned, hidden_in
         self._schema = converter.version_of(view).schema
-        self._before = {version: self._seen(view, version) for version in owned}
+        self._before = {version: self._content_in(view, version) for version in owned}
         self._gone: list[Path] = []
 
     def carry_out(self, released: list[_Released]) -> Object:
+        """Works from the outside in: where a field must stay, its parts are tried next."""
         while released:
             unchanged = [each.path for each in released if same(each.value, each.stored)]
-            self._gone += sift(unchanged, self._clashes, lambda path: locate(self._schema, path))[0]
+            removable, _ = sift(unchanged, self._clashes, partial(locate, self._schema))
+            self._gone += removable
             gone = set(self._gone)
-            released = [
-                inner
-                for each in released
-                if each.path not in gone
-                for inner in _released(each.fields, {}, each.value, each.stored, each.path)
-            ]
-        return self._without(self._gone) if self._gone else self._view
+            staying = [each for each in released if each.path not in gone]
+            released = []
+            for each in staying:
+                released += _released(each.fields, {}, each.value, each.stored, each.path)
+        if not self._gone:
+            return self._view
+        return without_paths(self._view, self._gone)
 
-    def _seen(self, obj: Object, version: str) -> Object:
+    def _content_in(self, obj: Object, version: str) -> Object:
         return self._converter.convert(obj, version, storable=False) | {"metadata": None}
 
     def _clashes(self, paths: list[Path]) -> set[Path]:
-        trial = self._without(self._gone + paths)
+        """The places in other versions that removing these fields as well would harm, as `sift` wants them."""
+        trial = without_paths(self._view, self._gone + paths)
         harmed: set[Path] = set()
-        for version, before in self._before.items():
-            after = self._seen(trial, version)
-            owned = zip(*(managed_fields.leaves(self._owned[version], each) for each in (before, after)), strict=False)
+        for version in self._owned:
             schema = self._converter.definition.versions[version].schema
-            changed = [path for (path, old), (_, new) in owned if not _is_kept(schema.at(path) or ANY, old, new)]
-            if version == self._blind:
-                # A field or item that would go there too is one that a real apply would have removed by itself.
-                changed += [path for path in unlike_both(after, before, before) if not _is_scalar(get(after, path))]
-            harmed |= {locate(schema, path)[1] for path in changed}
+            for path in self._harmed_in(version, schema, self._content_in(trial, version)):
+                _, place = locate(schema, path)
+                harmed.add(place)
         return harmed
 
-    def _without(self, paths: list[Path]) -> Object:
-        draft = Draft(self._view)
-        # Inner fields and later items first, while the indexes still hold.
-        for path in sorted(paths, key=lambda path: (len(path), path[-1] if type(path[-1]) is int else 0), reverse=True):
-            if get(draft.root, path) is not MISSING:
-                del draft.open(path[:-1])[path[-1]]
-        return draft.root
+    def _harmed_in(self, version: str, schema: Schema, after: Object) -> Iterator[Path]:
+        before, owned = self._before[version], self._owned[version]
+        pairs = zip(managed_fields.leaves(owned, before), managed_fields.leaves(owned, after), strict=False)
+        for (path, old), (_, new) in pairs:
+            if not _is_kept(schema.at(path) or ANY, old, new):
+                yield path
+        if version == self._hidden_in:
+            # A field or item that would go there too is not hidden there. A string may lose a part.
+            for path in unlike_both(after, before, before):
+                if not _is_scalar(get(after, path)):
+                    yield path

@@ -1,4 +1,10 @@
-"""The built-in mutator that keeps clients from erasing, reverting or forging the stash."""
+"""The guard: the built-in mutator that keeps clients from erasing, reverting or forging the stash.
+
+a create                    may bring a stash, as a restored backup does, but not for status
+an update                   gets the stored object's stash, less the versions in the forget annotation
+the first write to /status  may bring the stash of status, which is how a restore ends
+a later write to /status    gets the stored object's
+"""
 
 from crdhook.admission.lossless import ownership
 from crdhook.admission.lossless.apply_nulls import without_emptied_nulls
@@ -11,7 +17,7 @@ from crdhook.conversion.events import Event
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash import status_note
 from crdhook.conversion.stash.annotation import annotated
-from crdhook.jsontree.values import MISSING, Object, member
+from crdhook.jsontree.values import Object, member
 
 _STATUS_ON_CREATE = "a create cannot set status; to restore it, write the same export, annotations included, to /status"
 
@@ -25,58 +31,84 @@ def guard(converter: Converter, write: Write, verdict: Verdict) -> Object:
 
 
 def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Object:
+    """Guard a create, or an update of the object itself."""
     has_status = converter.version_of(write.object).has_status
     obj = ownership.with_note(write.object, None)
     if has_status:
         # The status in the request will be discarded, so it must not count as an edit.
         obj = _with_status(obj, write.old or {})
-    forget = member(obj, "metadata", "annotations", converter.stash.forget_key)
-    forgotten = set() if forget is None else {name.strip() for name in str(forget).split(",")}
+    forgotten = _versions_to_forget(converter, obj)
     obj = annotated(obj, converter.stash.forget_key, "")
 
     if write.old is None:
-        obj = _created(converter, obj, forgotten, events)
+        obj = _guard_create(converter, obj, forgotten, events)
     else:
-        obj = _as_with_one_version(converter, inherit(converter, write.old, obj, forgotten, events), write)
+        obj = inherit(converter, write.old, obj, forgotten, events)
+        obj = _mend_field_management(converter, obj, write)
     obj = ownership.with_stash_unowned(converter, obj)
     return _with_status(obj, write.object) if has_status else obj
 
 
-def _as_with_one_version(converter: Converter, obj: Object, write: Write) -> Object:
+def _versions_to_forget(converter: Converter, obj: Object) -> set[str]:
+    """The versions whose hidden fields the client asks to drop. The annotation is a list such as `v2, v3`."""
+    text = member(obj, "metadata", "annotations", converter.stash.forget_key)
+    if text is None:
+        return set()
+    return {name.strip() for name in str(text).split(",")}
+
+
+def _mend_field_management(converter: Converter, obj: Object, write: Write) -> Object:
     """Mend what field management gets wrong because it sees the stash as one annotation."""
     obj = without_emptied_nulls(converter, obj, write)
     obj = ownership.restore_owners_of_kept_fields(converter, obj, write)
     return finish_removals(converter, obj, write)
 
 
-def _created(converter: Converter, obj: Object, forgotten: set[str], events: list[Event]) -> Object:
-    """A create brings its own stash, as a restored backup does. The validator holds its values to their schemas."""
+def _guard_create(converter: Converter, obj: Object, forgotten: set[str], events: list[Event]) -> Object:
+    """Keep what applies of the stash that a create brings. `refusals` then holds its values to their schemas."""
     if member(obj, "metadata", "annotations", converter.stash.key) is None:
         return obj
     obj = converter.stash.keeping(obj, lambda version, _: version not in forgotten, events)
     if converter.version_of(obj).has_status:
-        for record in stash_format.section(converter.stash.read(obj).records, status=True):
-            values = (entry for entry in record.entries if entry.op in ("set", "insert") and record.state != "spare")
-            events += (Event("dropped", record.version, entry.path, reason=_STATUS_ON_CREATE) for entry in values)
-        obj = converter.stash.keeping(obj, lambda _, entry: entry.path[0] != "status")
+        obj = _without_hidden_status(converter, obj, events)
     return refresh(converter, obj, events)
 
 
+def _without_hidden_status(converter: Converter, obj: Object, events: list[Event]) -> Object:
+    """Drop the stash's entries for status, with an event for each value that is lost by it."""
+    for record in stash_format.section(converter.stash.read(obj).records, status=True):
+        if record.state == "spare":  # copies of values that the object shows
+            continue
+        for entry in record.entries:
+            if entry.op in ("set", "insert"):
+                events.append(Event("dropped", record.version, entry.path, reason=_STATUS_ON_CREATE))
+    return converter.stash.keeping(obj, lambda _, entry: entry.path[0] != "status")
+
+
 def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Object:
-    """Of this write the API server keeps only status and managedFields, so the stash changes by the status note."""
+    """Guard a write to /status.
+
+    The API server keeps only its status and managedFields. So a change to the stash cannot go in the annotation, and
+    goes in managedFields as a `status_note`.
+    """
     sent, old = write.object, write.old or {}
+    # What the API server would make of the write by itself.
     managed = {"managedFields": member(sent, "metadata", "managedFields") or []}
-    unguarded = ownership.with_note(_with_status(old, sent) | {"metadata": old["metadata"] | managed}, None)
+    unguarded = _with_status(old, sent) | {"metadata": old["metadata"] | managed}
+    unguarded = ownership.with_note(unguarded, None)
 
     obj = inherit(converter, old, unguarded, set(), events, status=True)
     if is_first_status(converter, old):
         obj = _with_restored_status(converter, obj, sent, events)
-    obj = _as_with_one_version(converter, obj, write)
+    obj = _mend_field_management(converter, obj, write)
 
     note = None
-    if _stored_status(converter, obj) != _stored_status(converter, _with_status(unguarded, obj)):
+    with_old_annotation = _with_status(unguarded, obj)
+    if _stored_status(converter, obj) != _stored_status(converter, with_old_annotation):
         note = status_note.note(old, converter.stash.key, _status_entries(converter, obj))
-    obj = ownership.with_note(ownership.with_stash_unowned(converter, obj), note)
+    obj = ownership.with_stash_unowned(converter, obj)
+    obj = ownership.with_note(obj, note)
+
     metadata = sent["metadata"] | {"managedFields": obj["metadata"]["managedFields"]}
     if not metadata["managedFields"] and "managedFields" not in sent["metadata"]:
         del metadata["managedFields"]
@@ -90,20 +122,18 @@ def is_first_status(converter: Converter, old: Object) -> bool:
 
 
 def _with_restored_status(converter: Converter, obj: Object, sent: Object, events: list[Event]) -> Object:
-    """Whoever may write /status may bring hidden status with the first such write, which is how a restore ends."""
-    key = converter.stash.key
-    brought = stash_format.section(
-        stash_format.read(member(sent, "metadata", "annotations", key), "", []).records, status=True
-    )
+    """The object with the status entries of the stash that the client sent added to its own."""
+    text = member(sent, "metadata", "annotations", converter.stash.key)
+    brought = stash_format.section(stash_format.read(text, "", []).records, status=True)
     if not brought:
         return obj
     kept = converter.stash.read(obj)
-    return refresh(
-        converter, annotated(obj, key, stash_format.write(kept.records + brought, kept.later)), events, status=True
-    )
+    obj = converter.stash.put(obj, stash_format.write(kept.records + brought, kept.later))
+    return refresh(converter, obj, events, status=True)
 
 
 def _status_entries(converter: Converter, obj: Object) -> str:
+    """The part of the stash that is about status, as text. Empty if there is none."""
     return stash_format.write(stash_format.section(converter.stash.read(obj).records, status=True))
 
 
@@ -115,6 +145,8 @@ def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]
 
 
 def _with_status(obj: Object, source: Object) -> Object:
-    return {
-        key: value for key, value in (obj | {"status": source.get("status", MISSING)}).items() if value is not MISSING
-    }
+    """`obj` with the status of `source`, or with none if that has none."""
+    result = obj | {"status": source.get("status")}
+    if "status" not in source:
+        del result["status"]
+    return result

@@ -16,58 +16,77 @@ from crdhook.schema.structural import ENVELOPE
 def inherit(
     converter: Converter, old: Object, new: Object, forgotten: set[str], events: list[Event], *, status: bool = False
 ) -> Object:
-    """`new` with the entries of `old` that still apply. With `status`, this is a write to /status.
+    """`new` with the stash entries of `old` that still apply. With `status`, this is a write to /status.
 
-    The stored object is brought up to today's rules first, and the edit comes second. So what a release changed and
-    what the client changed are never taken for each other.
+    An earlier release may have stashed a field that this one shows. So the stored object is first brought up to today's
+    rules, and the client's edit is made to the result. That way neither change is taken for the other.
     """
     found = converter.stash.read(old, events)
-    events += (Event("dropped", loss.version, loss.path, reason=loss.reason) for loss in found.lost if not status)
-    records = [record for record in found.records if record.version not in forgotten]
+    if not status:
+        events += [Event("dropped", loss.version, loss.path, reason=loss.reason) for loss in found.lost]
     bare = converter.stash.put(ownership.with_note(old, None), "")
-    text = stash_format.write([part for record in records for part in _needed(converter, record, bare)], found.later)
+    records: list[Record] = []
+    for record in found.records:
+        if record.version not in forgotten:
+            records += _without_shown_unknown_fields(converter, record, bare)
+    text = stash_format.write(records, found.later)
     if not text:
         return converter.stash.put(new, "")
 
-    met: list[Event] = []
-    current = refresh(converter, converter.stash.put(bare, text), met, status=status)
+    refresh_events: list[Event] = []
+    current = refresh(converter, converter.stash.put(bare, text), refresh_events, status=status)
     merged = _with_moved_values(new, bare, current)
-    if merged is None:
+    if merged is None:  # the two changes overlap, so the old entries are matched against the edited object instead
         return refresh(converter, converter.stash.put(new, text), events, status=status)
-    events += met
+    events += refresh_events
     merged = converter.stash.put(merged, member(current, "metadata", "annotations", converter.stash.key) or "")
-    return merged if _same_content(merged, current) else refresh(converter, merged, events, status=status)
+    if _same_content(merged, current):
+        return merged
+    return refresh(converter, merged, events, status=status)
 
 
-def settled(converter: Converter, old: Object, guarded: Object, *, status: bool) -> Object:
-    """The stored object with the values that the guard moves out of its stash, which are not the client's edit."""
+def old_for_checks(converter: Converter, old: Object, guarded: Object, *, status: bool) -> Object:
+    """The stored object, with any values that the guard has moved out of the stash moved in it too.
+
+    Otherwise a check would take the move for the client's edit, and an immutable field would block every update.
+    """
     found = converter.stash.read(old)
     if not found.records or found == converter.stash.read(guarded):
         return old
     result = refresh(converter, old, [], status=status)
-    return old if _same_content(result, old) else ownership.with_note(result, None)
+    if _same_content(result, old):
+        return old
+    return ownership.with_note(result, None)
 
 
 def refresh(converter: Converter, obj: Object, events: list[Event], *, status: bool = False) -> Object:
-    """`Converter.refreshed`, for a write that can change either status or the rest, where status is a subresource."""
-    met: list[Event] = []
-    result = converter.refreshed(obj, met)
+    """`Converter.refreshed`, kept to the part of the object that this write can change.
+
+    Where status is a subresource, a write changes either status or the rest. The API server discards the other part.
+    """
+    found_events: list[Event] = []
+    result = converter.refreshed(obj, found_events)
     if not converter.version_of(obj).has_status:
-        events += met
+        events += found_events
         return result
-    # What befalls status on the way is this write's news either way. A write to /status leaves the rest as it is.
     if _same_content(_section(result, status=not status), _section(obj, status=not status)):
-        events += (event for event in met if not status or event.path[:1] == ("status",))
+        # A write to /status leaves the other entries alone. Any other write rewrites the whole annotation.
+        if status:
+            found_events = [event for event in found_events if event.path[:1] == ("status",)]
+        events += found_events
         return result
-    # A value cannot move into the part that the API server discards, so that part's entries wait for a write to it.
+
+    # A value moved into the part that will be discarded. That part's entries must wait for a write to it.
     found = converter.stash.read(obj)
-    writable = converter.stash.put(obj, stash_format.write(stash_format.section(found.records, status=status)))
-    result = converter.refreshed(writable, events)
-    records = converter.stash.read(result).records + stash_format.section(found.records, status=not status)
+    writable = stash_format.section(found.records, status=status)
+    waiting = stash_format.section(found.records, status=not status)
+    result = converter.refreshed(converter.stash.put(obj, stash_format.write(writable)), events)
+    records = converter.stash.read(result).records + waiting
     return converter.stash.put(result, stash_format.write(records, found.later))
 
 
 def _section(obj: Object, *, status: bool) -> Object:
+    """Only the status, or all the rest."""
     return {key: value for key, value in obj.items() if (key == "status") is status}
 
 
@@ -75,18 +94,20 @@ def _same_content(left: Object, right: Object) -> bool:
     return same(left | {"metadata": None}, right | {"metadata": None})
 
 
-def _needed(converter: Converter, record: Record, old: Object) -> list[Record]:
-    """A field that this app does not know needs no entry if the stored object shows it: then clients can remove it."""
+def _without_shown_unknown_fields(converter: Converter, record: Record, old: Object) -> list[Record]:
+    """The record, less its entries for fields that this app does not know and that the stored object shows.
+
+    A client can see such a field and remove it. An entry would bring it back.
+    """
     version = converter.definition.versions.get(record.version)
     if version is None or all(version.schema.at(entry.path) for entry in record.entries):
         return [record]
-    return not_shown(
-        record, converter.direction_from(version.name), converter.convert(old, version.name, storable=False)
-    )
+    view = converter.convert(old, version.name, storable=False)
+    return not_shown(record, converter.direction_from(version.name), view)
 
 
 def _with_moved_values(new: Object, old: Object, current: Object) -> Object | None:
-    """`new` with the values that moved from the stash into `old`, except where the client has written its own.
+    """A three-way merge: `new` with the values that left the stash between `old` and `current`. The client's win.
 
     None if the client has edited a list that they moved into, since only the stash can follow its items.
     """

@@ -1,4 +1,4 @@
-"""Telling the caller of hidden data that is dropped in doubt."""
+"""Warning the client of hidden values that were dropped."""
 
 from collections import defaultdict
 
@@ -11,20 +11,30 @@ SOURCE = "stash-dropped"
 
 
 def warnings(converter: Converter, caller: str, events: list[Event]) -> list[Cause]:
-    """One for each field, however many list items have lost it."""
-    paths: dict[tuple[str, Path, str], dict[Path, None]] = defaultdict(dict)
+    """One warning for each field and reason, however many list items have lost the field."""
+    groups: dict[tuple[str, Path, str], set[Path]] = defaultdict(set)
     for event in events:
         if event.kind in ("dropped", "corrupt"):
-            version = converter.definition.versions.get(event.version)
-            field = version.schema.pattern(event.path) if version and version.schema.at(event.path) else event.path
-            paths[event.version, field, event.reason][event.path] = None
+            groups[event.version, _pattern(converter, event), event.reason].add(event.path)
     found = []
-    for (name, field, reason), each in paths.items():
-        if not field:
+    for (version, pattern, reason), paths in groups.items():
+        if not pattern:  # about the stash as a whole
             message = f"is unreadable, at least in part ({reason}), and that part was dropped"
             found.append(Cause(show(("metadata", "annotations", converter.stash.key)), message, SOURCE))
             continue
-        shown = show(next(iter(each)) if len(each) == 1 else field)
-        values = "a hidden value was" if len(each) == 1 else f"{len(each)} hidden values were"
-        found.append(Cause(shown if name == caller else f"{shown} (in {name})", f"{values} dropped: {reason}", SOURCE))
+        if len(paths) == 1:
+            field, values = show(paths.pop()), "a hidden value was"
+        else:
+            field, values = show(pattern), f"{len(paths)} hidden values were"
+        if version != caller:
+            field += f" (in {version})"
+        found.append(Cause(field, f"{values} dropped: {reason}", SOURCE))
     return found
+
+
+def _pattern(converter: Converter, event: Event) -> Path:
+    """`spec.pools[*].weight` for `spec.pools[2].weight`. A path that this app does not know stays as it is."""
+    version = converter.definition.versions.get(event.version)
+    if version and version.schema.at(event.path):
+        return version.schema.pattern(event.path)
+    return event.path

@@ -71,7 +71,10 @@ def _wrongly_taken(owned: FieldSet, old: Any, sent: Any, final: Any) -> FieldSet
 
 
 def with_stash_unowned(converter: Converter, obj: Object) -> Object:
-    """No manager owns the stash, or the bare map that it comes and goes in. Either would conflict with every apply."""
+    """The object with no manager owning the stash, the forget annotation, or an otherwise empty map of annotations.
+
+    The stash changes with other managers' writes, so its owner would conflict with their applies.
+    """
     entries = member(obj, "metadata", "managedFields")
     if type(entries) is not list:
         return obj

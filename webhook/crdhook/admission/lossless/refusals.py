@@ -1,4 +1,13 @@
-"""The built-in validation: writes that conversion could not carry in full are refused while the client can act."""
+"""The built-in checks: a write that conversion could not carry in full is refused while the client can act.
+
+    stash-room      the stash would not fit in the annotations, in some version
+    convertible     a rule cannot convert a value to a newer version
+    stash-values    a stash that the client brought holds a value that breaks a schema
+    applied-fields  server-side apply has lost a field of the manifest
+    storage-schema  only a warning: the object breaks the schema of the storage version
+
+A fault that the stored object has already is never refused, so that the object stays writable.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,17 +23,18 @@ from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.annotation import annotation_bytes
 from crdhook.conversion.stash.status_note import noted_text
+from crdhook.conversion.step.direction import Direction
 from crdhook.errors import ConversionError
 from crdhook.jsontree.paths import Path, overlap, show
 from crdhook.jsontree.values import MISSING, Object, encode_sorted, member
 from crdhook.schema import managed_fields
-from crdhook.schema.structural import Schema
 from crdhook.schema.validation import validate
 
 
 class Refusal(NamedTuple):
     rule: str
     version: str
+    """The version that `path` is in."""
     path: Path
     message: str
     warning: bool = False
@@ -32,54 +42,68 @@ class Refusal(NamedTuple):
 
 
 def refusals(converter: Converter, write: Write, new: Views, old: Views | None) -> list[Refusal]:
+    """What all of the built-in checks find in a create or an update."""
     found: list[Refusal] = []
     for version in converter.definition.versions:
         if version == new.version:
             continue
-        converted = new.json(version)
-        if converter.stash.key in (member(converted, "metadata", "annotations") or ()):
+        if _has_stash(converter, new.json(version)):
             found += _no_room(converter, version, new, old)
         if new.events[version]:
             found += _unconvertible(converter, version, new, old)
-    if converter.stash.key in (member(write.object, "metadata", "annotations") or ()):
+    if _has_stash(converter, write.object):
         found += _no_room(converter, new.version, new, old)
     if _brings_a_stash(converter, write):
-        found += _invalid_restored(converter, write.object, new, old)
-    if write.manager and (fragile := _fragile(converter, new.version)):
-        found += _lost_in_apply(write, new.version, fragile)
+        found += _invalid_stash_values(converter, write.object, new, old)
+    if write.manager:
+        at_risk = _paths_that_apply_can_lose(converter, new.version)
+        if at_risk:
+            found += _lost_in_apply(write, new.version, at_risk)
     if new.version != converter.definition.storage:
         refused = {(refusal.version, refusal.path) for refusal in found}
-        found += (each for each in unfit_for_storage(converter, new, old) if (each.version, each.path) not in refused)
+        for warning in unfit_for_storage(converter, new, old):
+            if (warning.version, warning.path) not in refused:
+                found.append(warning)
     return found
 
 
+def _has_stash(converter: Converter, obj: Object) -> bool:
+    return converter.stash.key in (member(obj, "metadata", "annotations") or ())
+
+
 def _brings_a_stash(converter: Converter, write: Write) -> bool:
+    """Whether the guard has taken stash entries from the client: it does on a create, and with the first status."""
     if write.old is None:
-        return converter.stash.key in (member(write.object, "metadata", "annotations") or ())
+        return _has_stash(converter, write.object)
     has_note = write.subresource == "status" and noted_text(write.object, converter.stash.key) is not None
     return has_note and is_first_status(converter, write.old)
 
 
 def unfit_for_storage(converter: Converter, new: Views, old: Views | None) -> Iterator[Refusal]:
-    """The API server validates a write in its own version only, and stores whatever conversion makes of it."""
+    """A warning for each new way in which the object breaks the storage version's schema.
+
+    The API server validates a write in its own version only, and stores whatever conversion makes of it.
+    """
     storage = converter.definition.versions[converter.definition.storage]
     schema = stricter_schema(converter, new.version)
     before = old.defaulted(storage) if old else MISSING
     violations = validate(schema, new.defaulted(storage), before)
-    # The API server's own ratcheting goes by list position and by parent, and would repeat an old fault.
-    known = (
-        Counter((schema.pattern(v.path), v.message) for v in validate(schema, before))
-        if violations and old
-        else Counter()
-    )
+    if not violations:
+        return
+    # `validate` ratchets as the API server does, by list position and by parent. That can still repeat an old fault.
+    known: Counter[tuple[Path, str]] = Counter()
+    if old:
+        known.update((schema.pattern(each.path), each.message) for each in validate(schema, before))
     for violation in violations:
-        known[schema.pattern(violation.path), violation.message] -= 1
-        if known[schema.pattern(violation.path), violation.message] < 0:
-            message = (
-                f"is stored as {show(violation.path)} of {storage.name}, where it {violation.message}. "
-                f"Clients of {storage.name} may be unable to read or edit it"
-            )
-            yield Refusal("storage-schema", storage.name, violation.path, message, warning=True)
+        key = schema.pattern(violation.path), violation.message
+        if known[key]:
+            known[key] -= 1
+            continue
+        message = (
+            f"is stored as {show(violation.path)} of {storage.name}, where it {violation.message}. "
+            f"Clients of {storage.name} may be unable to read or edit it"
+        )
+        yield Refusal("storage-schema", storage.name, violation.path, message, warning=True)
 
 
 def _no_room(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Refusal]:
@@ -92,56 +116,77 @@ def _no_room(converter: Converter, version: str, new: Views, old: Views | None) 
 
 
 def _unconvertible(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Refusal]:
+    """A refusal for each new value that does not go up to `version`. An older version need not express every value."""
     definition = converter.definition
-    if not (definition.versions[version].served or version == definition.storage):
+    if not definition.versions[version].served and version != definition.storage:
         return
 
-    def declined(views: Views) -> list[tuple[object, Event]]:
-        views.json(version)
-        events = [e for e in views.events.get(version, ()) if e.up and e.kind in ("declined", "raised")]
-        return [((definition.versions[e.version].schema.pattern(e.path), encode_sorted(e.value)), e) for e in events]
+    def field_and_value(event: Event) -> tuple[Path, bytes]:
+        return definition.versions[event.version].schema.pattern(event.path), encode_sorted(event.value)
 
-    now = declined(new)
-    known = Counter(key for key, _ in declined(old)) if now and old else Counter()
-    for key, event in now:
-        known[key] -= 1
-        if known[key] < 0:
-            yield Refusal("convertible", event.version, event.path, f"cannot be converted to {version}: {event.reason}")
+    failures = _failures_going_up(new, version)
+    known: Counter[tuple[Path, bytes]] = Counter()
+    if failures and old:
+        known.update(map(field_and_value, _failures_going_up(old, version)))
+    for event in failures:
+        key = field_and_value(event)
+        if known[key]:
+            known[key] -= 1
+            continue
+        yield Refusal("convertible", event.version, event.path, f"cannot be converted to {version}: {event.reason}")
 
 
-def _invalid_restored(converter: Converter, obj: Object, new: Views, old: Views | None) -> Iterator[Refusal]:
-    """A client's stash is taken only on CREATE and with the first status, and no schema has seen its values."""
-    bare = Views(new.target, converter.stash.put(with_note(obj, None), ""))
-    told: set[tuple[Path, str]] = set()
+def _failures_going_up(views: Views, version: str) -> list[Event]:
+    views.json(version)  # converting is what records the events
+    return [event for event in views.events.get(version, ()) if event.up and event.kind in ("declined", "raised")]
+
+
+def _invalid_stash_values(converter: Converter, obj: Object, new: Views, old: Views | None) -> Iterator[Refusal]:
+    """A refusal for each schema violation, in any version, that comes of the stash that the client brought."""
+    without_stash = Views(new.target, converter.stash.put(with_note(obj, None), ""))
+    reported: set[tuple[Path, str]] = set()  # several versions may have the field
     for version in converter.definition.versions.values():
-        known = {each for views in (bare, old) if views for each in validate(version.schema, views.defaulted(version))}
+        known = set(validate(version.schema, without_stash.defaulted(version)))
+        if old:
+            known.update(validate(version.schema, old.defaulted(version)))
         for violation in validate(version.schema, new.defaulted(version)):
-            if violation not in known and (violation.path, violation.message) not in told:
-                told.add((violation.path, violation.message))  # several versions may have the field
-                message = f"{violation.message} (from the annotation {converter.stash.key}; fix or remove it)"
-                yield Refusal("stash-values", version.name, violation.path, message)
+            if violation in known or (violation.path, violation.message) in reported:
+                continue
+            reported.add((violation.path, violation.message))
+            message = f"{violation.message} (from the annotation {converter.stash.key}; fix or remove it)"
+            yield Refusal("stash-values", version.name, violation.path, message)
 
 
 @cache
-def _fragile(converter: Converter, version: str) -> list[Path]:
-    """Where server-side apply can lose a field, by `version`'s names. It converts parts of objects.
+def _paths_that_apply_can_lose(converter: Converter, version: str) -> list[Path]:
+    """Where server-side apply can lose a field, by `version`'s names.
 
-    A function may need the whole. And where a parent is nullable, the null that apply leaves there reads as a client's.
+    Apply converts partial objects, and a `function` may need the whole. Apply also leaves a null for a parent that it
+    has emptied. If that parent is nullable, the null reads as the client's, and the hidden fields below it go.
     """
     found = []
     for direction in converter.directions:
-        parents = [
-            hidden[:depth]
-            for hidden in direction.hidden
-            for depth in range(1, len(hidden))
-            if (there := direction.translate(hidden[:depth]))
-            and (direction.target.schema.at(there) or Schema()).nullable
-        ]
-        found += [converter.translate(path, direction.source.name, version) for path in (*direction.covers, *parents)]
-    return [path for path in found if path]
+        for path in (*direction.covers, *_nullable_parents_of_hidden_fields(direction)):
+            translated = converter.translate(path, direction.source.name, version)
+            if translated:
+                found.append(translated)
+    return found
 
 
-def _lost_in_apply(write: Write, version: str, fragile: list[Path]) -> Iterator[Refusal]:
+def _nullable_parents_of_hidden_fields(direction: Direction) -> Iterator[Path]:
+    """Named as in the direction's source, and nullable in its target."""
+    for hidden in direction.hidden:
+        for depth in range(1, len(hidden)):
+            parent = hidden[:depth]
+            translated = direction.translate(parent)
+            schema = direction.target.schema.at(translated) if translated else None
+            if schema and schema.nullable:
+                yield parent
+
+
+def _lost_in_apply(write: Write, version: str, at_risk: list[Path]) -> Iterator[Refusal]:
+    """A refusal for each field at risk that the manager has come to own, and that the object lacks."""
+
     def lost(obj: Object | None) -> list[Path]:
         entry = managed_fields.applied(obj, write.manager, write.subresource)
         if entry is None or entry.get("apiVersion") != write.object["apiVersion"]:
@@ -150,7 +195,7 @@ def _lost_in_apply(write: Write, version: str, fragile: list[Path]) -> Iterator[
 
     before = set(lost(write.old))
     for path in lost(write.object):
-        if path not in before and any(overlap(path, cover) for cover in fragile):
+        if path not in before and any(overlap(path, each) for each in at_risk):
             message = (
                 "was applied, but is missing from the result. Leave it out rather than applying null; "
                 "otherwise the function that converts it must accept partial objects, or its parent not be nullable"

@@ -15,7 +15,9 @@ def stricter_schema(converter: Converter, version: str) -> Schema:
     Most fields are the same in both and no rule touches them. Leaving those out keeps the check quick.
     """
     definition = converter.definition
-    touched = {path for direction in converter.route(version, definition.storage) for path in direction.footprint}
+    touched: set[Path] = set()
+    for direction in converter.route(version, definition.storage):
+        touched.update(direction.footprint)
 
     def reduced(stored: Object, own: Object, path: Path) -> Object:
         properties = {}
@@ -23,9 +25,11 @@ def stricter_schema(converter: Converter, version: str) -> Schema:
             here, other = (*path, name), (own.get("properties") or {}).get(name, {})
             if not path and name in ENVELOPE:
                 continue
-            if any(overlap(each, here) for each in touched) or child != other:
-                is_moved_whole = any(overlap(each, here) and len(each) <= len(here) for each in touched)
-                properties[name] = child if is_moved_whole else reduced(child, other, here)
+            overlapping = [each for each in touched if overlap(each, here)]
+            if any(len(each) <= len(here) for each in overlapping):  # a rule writes the whole field
+                properties[name] = child
+            elif overlapping or child != other:
+                properties[name] = reduced(child, other, here)
         return stored | {"properties": properties}
 
     stored, own = (definition.versions[name].schema.openapi for name in (definition.storage, version))
@@ -38,8 +42,10 @@ def has_stricter_replicas(converter: Converter) -> bool:
     definition = converter.definition
     storage = definition.versions[definition.storage]
     for version in definition.versions.values():
-        path = version.replicas and converter.translate(version.replicas, version.name, storage.name)
-        stored = storage.schema.at(path) if path and version is not storage else None
+        if version is storage or not version.replicas:
+            continue
+        path = converter.translate(version.replicas, version.name, storage.name)
+        stored = storage.schema.at(path) if path else None
         if stored and any(keyword in stored.openapi for keyword in ("minimum", "maximum", "enum", "multipleOf")):
             return True
     return False

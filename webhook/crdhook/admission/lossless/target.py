@@ -1,10 +1,10 @@
-"""The one door to this package: a CRD that crdhook converts, as a target of admission."""
+"""A CRD that crdhook converts, as a target of admission. The pipeline reaches this package only through it."""
 
 from dataclasses import replace
 
 from crdhook.admission.lossless import losses
 from crdhook.admission.lossless.guard import guard
-from crdhook.admission.lossless.inheritance import settled
+from crdhook.admission.lossless.inheritance import old_for_checks
 from crdhook.admission.lossless.refusals import refusals, unfit_for_storage
 from crdhook.admission.lossless.storage_schema import has_stricter_replicas
 from crdhook.admission.request import Cause, Verdict, Write
@@ -52,7 +52,7 @@ class LosslessTarget(Target):
 
     def settle_old(self, write: Write, guarded: Object) -> None:
         if write.operation == "UPDATE" and write.old and self._converter.can_stash:
-            write.old = settled(self._converter, write.old, guarded, status=write.subresource == "status")
+            write.old = old_for_checks(self._converter, write.old, guarded, status=write.subresource == "status")
 
     def refuse_unchecked_edit(self, write: Write, guarded: Object) -> Cause | None:
         """Forgetting hidden fields must be an update of its own.

@@ -6,9 +6,8 @@ The reported faults are taken out of a copy of the object, and the check runs ag
 from typing import Any
 
 from crdhook.admission.ratchet.traces import Fault, Trace, Tracer
-from crdhook.jsontree.edit import Draft
+from crdhook.jsontree.edit import Draft, without_paths
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import Object
 from crdhook.schema.structural import ANY, Schema
 
 _MOST_ROUNDS = 100
@@ -30,8 +29,10 @@ def masked_faults(tracer: Tracer, first: Trace) -> list[Fault] | None:
     lists = {fault.items[0][:-1] for fault in first.faults if fault.items}
 
     def was_out_of_sight(fault: Fault) -> bool:
-        """Any other comes of the repair itself, such as a list that is now too short."""
-        if fault.complaint.raised or (fault.items and fault.items[0][:-1] in lists):
+        """False for a fault that comes of the repair itself, such as a list that is now too short."""
+        if fault.complaint.raised:
+            return True
+        if fault.items and fault.items[0][:-1] in lists:  # another item of a list in which the check stopped
             return True
         return not fault.trace.reads.patterns(fault.moment) <= read
 
@@ -52,14 +53,21 @@ def masked_faults(tracer: Tracer, first: Trace) -> list[Fault] | None:
 
 
 def _with_empty_lists(tracer: Tracer, trace: Trace) -> Trace | None:
-    """A fault that names no item or value may lie in any list or map that the check had looped over."""
+    """The trace with the lists and maps that the check looped over emptied. None if there is nothing to empty.
+
+    This is for a fault that names no item or value, and so may lie in any of them.
+    """
     schema, draft = tracer.check.version.schema, Draft(trace.obj)
     vague = [fault for fault in trace.faults if not fault.items and _names_no_value(schema, fault.complaint.path)]
-    for path in trace.reads.looped(max((fault.moment for fault in vague), default=0)):
+    last_moment = max((fault.moment for fault in vague), default=0)
+    for path in trace.reads.looped(last_moment):
         value = get(draft.root, path)
-        if type(value) in (list, dict) and value and not (schema.at(path) or ANY).properties:
+        is_struct = bool((schema.at(path) or ANY).properties)
+        if type(value) in (list, dict) and value and not is_struct:
             draft.set(path, type(value)())
-    return None if draft.root == trace.obj else tracer.trace(draft.root)
+    if draft.root == trace.obj:
+        return None
+    return tracer.trace(draft.root)
 
 
 def _names_no_value(schema: Schema, path: Path) -> bool:
@@ -89,13 +97,8 @@ def _guesses(schema: Schema) -> tuple[Any, ...]:
 
 
 def _without_items(tracer: Tracer, trace: Trace) -> Trace | None:
-    items: set[Path] = {fault.items[-1] for fault in trace.faults if fault.items}
-    return tracer.trace(_without(trace.obj, items)) if items else None
-
-
-def _without(obj: Object, items: set[Path]) -> Object:
-    draft = Draft(obj)
-    # Inner and later items first, while the indexes still hold.
-    for item in sorted(items, key=lambda item: (len(item), item[-1] if type(item[-1]) is int else 0), reverse=True):
-        del draft.open(item[:-1])[item[-1]]
-    return draft.root
+    """The trace without the items that the faults are about. None if they are about no item."""
+    items = {fault.items[-1] for fault in trace.faults if fault.items}
+    if not items:
+        return None
+    return tracer.trace(without_paths(trace.obj, items))

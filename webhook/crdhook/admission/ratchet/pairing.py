@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
+from itertools import chain
 
 from crdhook.admission.ratchet.traces import Fault, Tracer
 from crdhook.jsontree.edit import Draft
@@ -11,10 +12,15 @@ from crdhook.jsontree.fingerprints import key_of
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, encode
 
+_NUMBER = re.compile(r"([0-9]{1,9})")
+
 
 def unpaired(tracer: Tracer, faults: list[Fault], known: list[Fault]) -> list[Fault]:
-    """The faults that are not among `known`. Each known one excuses one fault at most."""
-    for identify in (_in_place, _alone):
+    """The faults that are not among `known`. Each known one excuses one fault at most.
+
+    Faults pair first where they are. Those about a list item get a second try without the other items.
+    """
+    for identify in (_identity_in_place, _identity_alone):
         if faults and known:
             faults, known = _pair_off(faults, known, partial(identify, tracer))
     return faults
@@ -23,6 +29,7 @@ def unpaired(tracer: Tracer, faults: list[Fault], known: list[Fault]) -> list[Fa
 def _pair_off(
     faults: list[Fault], known: list[Fault], identify: Callable[[Fault], Hashable | None]
 ) -> tuple[list[Fault], list[Fault]]:
+    """What is left of both lists once faults of equal identity have cancelled out. None pairs with nothing."""
     waiting: dict[Hashable | None, list[Fault]] = defaultdict(list)
     for fault in known:
         waiting[identify(fault)].append(fault)
@@ -33,21 +40,26 @@ def _pair_off(
             waiting[identity].pop()
         else:
             left.append(fault)
-    return left, [fault for group in waiting.values() for fault in group]
+    return left, list(chain.from_iterable(waiting.values()))
 
 
-def _in_place(tracer: Tracer, fault: Fault) -> Hashable:
-    """What the fault is about, and all that the check read before it."""
+def _identity_in_place(tracer: Tracer, fault: Fault) -> Hashable:
+    """The fault's path, the scalar there, the keys of the items on the way, and all that the check read before it."""
     obj, schema = fault.trace.obj, tracer.check.version.schema
-    named = get(obj, fault.complaint.path)
-    value = None if named is MISSING or type(named) in (dict, list) else encode(named)
-    lists = ((item, schema.at(item[:-1])) for item in fault.items)
-    keys = tuple(key_of(get(obj, item), node.keys) for item, node in lists if node)
-    return fault.complaint.path, fault.complaint.raised, value, keys, fault.trace.reads.digest(fault.moment)
+    value = get(obj, fault.complaint.path)
+    scalar = None
+    if value is not MISSING and type(value) not in (dict, list):
+        scalar = encode(value)
+    keys = []
+    for item in fault.items:
+        parent = schema.at(item[:-1])
+        if parent:
+            keys.append(key_of(get(obj, item), parent.keys))
+    return fault.complaint.path, fault.complaint.raised, scalar, tuple(keys), fault.trace.reads.digest(fault.moment)
 
 
-def _alone(tracer: Tracer, fault: Fault) -> Hashable | None:
-    """The fault in an object whose list holds only the bad item, so that the others are free to change and move.
+def _identity_alone(tracer: Tracer, fault: Fault) -> Hashable | None:
+    """The fault's identity once its list holds only the bad item, so that the others are free to change and move.
 
     None if the other items have a part in it, as in a duplicate or a running total.
     """
@@ -56,14 +68,18 @@ def _alone(tracer: Tracer, fault: Fault) -> Hashable | None:
     path = tuple(0 if type(segment) is int else segment for segment in fault.complaint.path)
     indexes = {segment for segment in fault.complaint.path if type(segment) is int}
     for alone in tracer.trace(_without_other_items(fault)).faults:
-        if alone.complaint.path == path and _alike(fault.complaint.message, alone.complaint.message, indexes):
-            if _missed_other_items(alone, [path[: len(item)] for item in fault.items]):
-                return None
-            return alone.complaint.message, _in_place(tracer, alone)
+        if alone.complaint.path != path:
+            continue
+        if not _same_but_for_position(fault.complaint.message, alone.complaint.message, indexes):
+            continue
+        if _missed_other_items(alone, [path[: len(item)] for item in fault.items]):
+            return None
+        return alone.complaint.message, _identity_in_place(tracer, alone)
     return None
 
 
 def _may_be_cut(tracer: Tracer, fault: Fault, item: Path) -> bool:
+    """Whether the item's list or map can be cut down to that item without changing what the fault means."""
     parent = tracer.check.version.schema.at(item[:-1])
     if parent and parent.properties:  # a struct's fields are no items, even to a check that loops over them
         return False
@@ -81,15 +97,16 @@ def _without_other_items(fault: Fault) -> Object:
 
 def _missed_other_items(alone: Fault, items: list[Path]) -> bool:
     """Whether the check asked by key for an entry that was cut."""
-    read = [path for path, _ in alone.trace.reads.log[: alone.moment]]
-    return any(path[:-1] == item[:-1] and path != item for path in read for item in items)
+    for path, _ in alone.trace.reads.log[: alone.moment]:
+        if any(path[:-1] == item[:-1] and path != item for item in items):
+            return True
+    return False
 
 
-def _alike(message: str, alone: str, indexes: set[int]) -> bool:
-    """Whether two messages are the same but for an item's position, which is first when it is alone."""
-    parts, others = re.split(r"([0-9]{1,9})", message), re.split(r"([0-9]{1,9})", alone)
-    if parts[::2] != others[::2]:
+def _same_but_for_position(message: str, alone: str, indexes: set[int]) -> bool:
+    """Whether two messages differ only as "port 3 is bad" and "port 1 is bad" do, for an item that was at index 2."""
+    parts, parts_alone = _NUMBER.split(message), _NUMBER.split(alone)
+    if parts[::2] != parts_alone[::2]:  # the text between the numbers
         return False
-    return all(
-        int(number) - int(other) in {0, *indexes} for number, other in zip(parts[1::2], others[1::2], strict=True)
-    )
+    numbers = zip(parts[1::2], parts_alone[1::2], strict=True)
+    return all(int(number) - int(number_alone) in {0, *indexes} for number, number_alone in numbers)

@@ -13,7 +13,8 @@ from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment, find, get
 from crdhook.jsontree.values import MISSING, Object
 from crdhook.schema.structural import Schema
 
-_Entry = tuple[Path, bytes]
+_Read = tuple[Path, bytes]
+"""A path, and what the check learned there: its JSON, or a fact such as `len 3`."""
 _ABSENT = (b"absent", b"null", b"present False")
 _PRESENCE = (b"opened ", b"bool ")
 _METADATA_MAPS = (("metadata", "labels"), ("metadata", "annotations"))
@@ -24,7 +25,7 @@ class Reads:
 
     def __init__(self, obj: Object, schema: Schema) -> None:
         self._obj, self._schema = obj, schema
-        self.log: list[_Entry] = []
+        self.log: list[_Read] = []
         self.writer_read_at: int | None = None
         """The moment at which the check first asked who is writing."""
         self._values: set[Path] = set()
@@ -47,6 +48,7 @@ class Reads:
         self.note_fact(path, f"opened {kind}")
 
     def note_loop(self, path: Path) -> None:
+        """The check begins a loop over this list or map."""
         self._loops.setdefault(path, []).append(len(self.log))
 
     def note_index(self, path: Path, index: int) -> None:
@@ -56,6 +58,7 @@ class Reads:
         self._last_index[path] = index
 
     def note_writer(self) -> None:
+        """The check asks who is writing."""
         if self.writer_read_at is None:
             self.writer_read_at = len(self.log)
             self.note_fact((), "writer")
@@ -65,9 +68,11 @@ class Reads:
         return type(path[-1]) is int or path[:-1] in self._loops
 
     def loops_over(self, path: Path, until: int) -> int:
+        """How many loops over this list or map had begun before that moment."""
         return sum(moment < until for moment in self._loops.get(path, ()))
 
     def looped(self, until: int) -> list[Path]:
+        """The lists and maps that the check had looped over before that moment."""
         return [path for path in self._loops if self.loops_over(path, until)]
 
     def pattern(self, path: Path) -> Path:
@@ -79,6 +84,7 @@ class Reads:
         return tuple(pattern)
 
     def patterns(self, until: int | None = None) -> set[Path]:
+        """The `pattern` of each path that was read before that moment."""
         return {self.pattern(path) for path, _ in self.log[:until]}
 
     def digest(self, until: int) -> bytes:
@@ -87,37 +93,45 @@ class Reads:
 
     @cached_property
     def _digests(self) -> list[bytes]:
-        implied: dict[int, list[_Entry]] = defaultdict(list)
-        for moment, path in (*self._unexplained(), *self._unreached(), *self._unread_in_other_items()):
-            value = get(self._obj, path)
-            if value is not MISSING and not (value == {} and self._is_map(path)):
-                implied[moment].append((path, self._encoded(path, value)))
+        """A running hash of the log, with one digest for each moment."""
+        implied = self._implied_reads()
         running = blake2b()
         digests = [running.digest()]
-        for moment, entry in enumerate(self.log):
-            inputs = [] if self._is_no_entry_of_a_map(*entry) else [entry]
-            for each in (*inputs, *implied.get(moment, ())):
+        for moment, read in enumerate(self.log):
+            if not self._tells_only_if_a_map_exists(*read):
+                running.update(repr(read).encode())
+            for each in implied.get(moment, ()):
                 running.update(repr(each).encode())
             digests.append(running.digest())
         return digests
 
-    def _is_no_entry_of_a_map(self, path: Path, seen: bytes) -> bool:
-        """A map that lacks a key is as good as no map, so an object's first label changes no input."""
-        if seen in _ABSENT:
+    def _implied_reads(self) -> dict[int, list[_Read]]:
+        """By moment, the values that count as read although the log lacks them."""
+        implied: dict[int, list[_Read]] = defaultdict(list)
+        for moment, path in (*self._opened_but_unused(), *self._unreached_items(), *self._unread_in_other_items()):
+            value = get(self._obj, path)
+            is_empty_map = value == {} and self._is_map(path)
+            if value is not MISSING and not is_empty_map:
+                implied[moment].append((path, self._encoded(path, value)))
+        return implied
+
+    def _tells_only_if_a_map_exists(self, path: Path, learned: bytes) -> bool:
+        """Such a read does not count, so that a check of one label is not upset by the object's first label."""
+        if learned in _ABSENT:
             return self._is_map(path) or self._is_map(path[:-1])
-        return seen.startswith(_PRESENCE) and self._is_map(path)
+        return learned.startswith(_PRESENCE) and self._is_map(path)
 
     def _is_map(self, path: Path) -> bool:
         node = self._schema.at(path)
         return path in _METADATA_MAPS or bool(node and node.values)
 
-    def _unexplained(self) -> Iterator[tuple[int, Path]]:
+    def _opened_but_unused(self) -> Iterator[tuple[int, Path]]:
         """Stand-ins that the check never looked into. It objects to all of one, or passed it to code that failed."""
         used = {path[:-1] for path, _ in self.log}
-        used |= {path for path, seen in self.log if not seen.startswith(_PRESENCE)}
+        used |= {path for path, learned in self.log if not learned.startswith(_PRESENCE)}
         return ((moment, path) for path, moment in self._opened.items() if path not in used)
 
-    def _unreached(self) -> Iterator[tuple[int, Path]]:
+    def _unreached_items(self) -> Iterator[tuple[int, Path]]:
         """The items behind the one at which a loop stopped, where another fault could hide."""
         reached = {path for path, _ in self.log}
         for path, moments in self._loops.items():
@@ -140,7 +154,9 @@ class Reads:
             return _encode(value)
         # Every write changes the bookkeeping, so it counts only when it is read for itself.
         metadata = {key: child for key, child in (self._obj.get("metadata") or {}).items() if key not in BOOKKEEPING}
-        return _encode(metadata if path else self._obj | {"metadata": metadata})
+        if path == ("metadata",):
+            return _encode(metadata)
+        return _encode(self._obj | {"metadata": metadata})
 
 
 def _state(value: Any) -> Any:

@@ -28,20 +28,25 @@ class _Place:
     """How many levels of stand-ins there may be, from this one down."""
 
     def child(self, key: Segment, value: Any) -> Any:
+        """What the check gets for a field or item of this value."""
         return watched(value, self.reads, self.levels - 1, (*self.path, key))
 
     def whole(self) -> Any:
+        """The real value, which from now on counts as read in full."""
         self.reads.note_value(self.path, self.value)
         return self.value
 
     def fact(self, name: str, answer: Any) -> Any:
+        """Record that the check has learned this, such as `len` and 3, and return the answer."""
         self.reads.note_fact(self.path, f"{name} {answer}")
         return answer
 
 
 def watched(value: Any, reads: Reads, levels: int, path: Path = ()) -> Any:
     """A stand-in for the value. Scalars, and all that lies deeper than `levels`, are handed over and count as read."""
-    stand_in = _Model if hasattr(type(value), "model_fields") else _CONTAINERS.get(type(value))
+    stand_in = _CONTAINERS.get(type(value))
+    if hasattr(type(value), "model_fields"):
+        stand_in = _Model
     if stand_in is None or levels == 0:
         reads.note_value(path, value)
         return value
@@ -178,7 +183,7 @@ _CONTAINERS: dict[type, type[_StandIn]] = {dict: _Dict, list: _List, tuple: _Lis
 
 
 class WatchedRequest:
-    """Every use but that of three fields counts as asking who is writing."""
+    """A stand-in for `request`. Any use but of `operation`, `subresource` or `dry_run` asks who is writing."""
 
     __slots__ = ("_reads", "_request", "dry_run", "operation", "subresource")
 

@@ -32,6 +32,7 @@ class Complaint(NamedTuple):
 
 
 def complaints(problems: list[Problem], error: BaseException | None) -> list[Complaint]:
+    """The complaints of one run, in order. An exception comes last."""
     found = [Complaint(path_of(problem), str(problem.message)) for problem in problems if not problem.warning]
     if error is not None:
         found.append(Complaint((), type(error).__name__, raised=True))  # its text often holds an address or a time
@@ -39,7 +40,7 @@ def complaints(problems: list[Problem], error: BaseException | None) -> list[Com
 
 
 def path_of(problem: Problem) -> Path:
-    """A path that does not parse is still worth showing, as one name."""
+    """The problem's path, parsed. Text that does not parse is still worth showing, so it becomes a single name."""
     try:
         return parse(problem.path.removeprefix(".")) if problem.path else ()
     except DefinitionError:
@@ -72,6 +73,7 @@ class Fault:
 
     @property
     def depends_on_writer(self) -> bool:
+        """Whether the check had asked who is writing when it complained."""
         read_at = self.trace.reads.writer_read_at
         return read_at is not None and read_at < self.moment
 
@@ -83,14 +85,16 @@ class Tracer:
         self.check, self._write, self._stored = check, write, stored
 
     def run(self, obj: Object) -> list[Complaint]:
+        """What the check says of `obj`. No reads are recorded."""
         return self._call(self._subject(obj), self._stored, self._write.request)[0]
 
     def run_as_create(self, obj: Object) -> list[Complaint]:
+        """What the check would say if the same user created `obj`."""
         request = replace(self._write.request, operation="CREATE", subresource="")
         return self._call(self._subject(obj), None, request)[0]
 
     def trace(self, obj: Object, expected: list[Complaint] | None = None) -> Trace:
-        """`expected` is what `run(obj)` gives, if that is known.
+        """Run the check on `obj`, and record what it reads. `expected` is what `run(obj)` gives, if that is known.
 
         A record is believed only if the check said the same of the stand-ins as of the real object.
         """
@@ -104,6 +108,7 @@ class Tracer:
             found, moments = self._call(subject, self._stored, WatchedRequest(self._write.request, reads), reads)
             if found == expected:
                 return _trace(obj, reads, found, moments)
+        # The check does not repeat itself, so it may have read anything.
         reads = Reads(obj, self.check.version.schema)
         reads.note_value((), obj)
         if self.check.wants_request:
