@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from crdhook import Resource, list_to_map, rename, transform
 from crdhook.app import load_app
 from crdhook.cli.main import main
+from crdhook.cli.progress import ProgressLine
 from crdhook.cli.reports import finish, table
-from crdhook.cli.sweeping import ProgressLine
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show

@@ -26,6 +26,7 @@ class Pair:
 
     @property
     def expires(self) -> datetime:
+        """The certificate's notAfter, in UTC."""
         return self.certificate.not_valid_after_utc
 
     @property
@@ -35,20 +36,24 @@ class Pair:
         return self.expires - (self.expires - issued) / 3
 
     def valid_at(self, now: datetime) -> bool:
+        """Whether the time is within the certificate's dates. Its issuer is not looked at."""
         return self.certificate.not_valid_before_utc <= now < self.expires
 
 
 def new_key() -> Key:
+    """An ECDSA key on P-256."""
     return ec.generate_private_key(ec.SECP256R1())
 
 
 def key_pem(key: Key) -> bytes:
+    """The key as a `tls.key` holds it: in PEM, with no password."""
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
     )
 
 
 def pem(*certificates: x509.Certificate) -> bytes:
+    """The certificates one after another, as a `tls.crt` or a caBundle holds them."""
     return b"".join(certificate.public_bytes(serialization.Encoding.PEM) for certificate in certificates)
 
 

@@ -1,10 +1,16 @@
-"""`crdhook audit`"""
+"""`crdhook audit`: try the app on every live object, and write nothing."""
 
 import click
 
-from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.options import (
+    all_namespaces_option,
+    app_option,
+    chosen_kinds,
+    chunk_option,
+    cluster_options,
+    kinds_argument,
+)
 from crdhook.cli.reports import finish, output_option
-from crdhook.cli.sweeping import chosen, chunk_option, kinds_argument
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
@@ -13,6 +19,7 @@ from crdhook.lifecycle.audit import audit
 
 
 def _paths(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[Path]:
+    """Parse each `--allow`. A leading dot, as kubectl prints one, is accepted."""
     try:
         return [parse(text.removeprefix(".")) for text in texts]
     except DefinitionError as error:
@@ -22,7 +29,7 @@ def _paths(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> lis
 @click.command("audit")
 @kinds_argument
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.  [default: all]")
-@click.option("-A", "--all-namespaces", hidden=True, expose_value=False, is_flag=True)
+@all_namespaces_option
 @click.option(
     "--allow",
     "allowed",
@@ -52,4 +59,4 @@ def command(
     an old version. Run it before each release, and before each rollback.
     """
     api = Api(ApiClient(kubeconfig, context), page_size=chunk_size)
-    finish([audit(api, kind, namespace, allowed) for kind in chosen(app_location, kinds)], output)
+    finish([audit(api, kind, namespace, allowed) for kind in chosen_kinds(app_location, kinds)], output)

@@ -8,7 +8,7 @@ import click
 
 from crdhook.app import App, load_app
 from crdhook.cli.inputs import Inputs
-from crdhook.cli.options import app_option
+from crdhook.cli.options import app_option, kinds_argument
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
 from crdhook.laws.limits import limits
@@ -22,7 +22,7 @@ _SHOWN = 6
 
 
 @click.command("check")
-@click.argument("kinds", nargs=-1, metavar="[KIND]...")
+@kinds_argument
 @app_option
 @click.option("--count", type=click.IntRange(1), default=1000, show_default=True, help="Objects to try for each kind.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same objects.")

@@ -1,10 +1,9 @@
-"""`crdhook doctor`"""
+"""`crdhook doctor`: check the path from each CRD to the webhook."""
 
 import click
 
-from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.options import app_option, chosen_kinds, cluster_options, kinds_argument
 from crdhook.cli.reports import finish, output_option
-from crdhook.cli.sweeping import chosen, kinds_argument
 from crdhook.cluster.client import ApiClient
 from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.doctor.diagnose import diagnose
@@ -24,4 +23,4 @@ def command(
     the objects in each served version, and makes one dry-run write. Changes nothing.
     """
     api = Api(ApiClient(kubeconfig, context), patient=False)
-    finish([diagnose(api, kind) for kind in chosen(app_location, kinds)], output)
+    finish([diagnose(api, kind) for kind in chosen_kinds(app_location, kinds)], output)

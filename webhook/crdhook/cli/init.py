@@ -33,10 +33,22 @@ def command(context: click.Context, folder: Path, group: str, kind: str, crd: Pa
     own = project.adopted(crd) if crd else project.fresh(group, kind)
     if taken := [name for name in own if _exists(folder / name)]:
         raise CrdhookError(f"{folder / taken[0]} exists, so nothing was written; name another folder or another kind")
-    files = own | project.shared()
-    for parent in {parent for name in files for parent in (folder / name).parents}:
-        if _exists(parent) and not parent.is_dir():
-            raise CrdhookError(f"{parent} is not a folder, so nothing was written; move it, or name another folder")
+    _write(folder, own | project.shared())
+    module = next(iter(own))
+    if guesses := own[module].count(b"# REVIEW"):
+        click.echo(f"\n{folder / module} has {counted(guesses, 'guessed rule')}, each marked REVIEW.", err=True)
+    commands = "pytest && crdhook check && crdhook serve"
+    if folder != Path():
+        commands = f"cd {shlex.quote(str(folder))} && {commands}"
+    click.echo(f"\nNext: {commands}", err=True)
+
+
+def _write(folder: Path, files: project.Files) -> None:
+    """Write those of the files that do not exist. Writes none if a file stands where one of them needs a folder."""
+    for name in files:
+        for parent in (folder / name).parents:
+            if _exists(parent) and not parent.is_dir():
+                raise CrdhookError(f"{parent} is not a folder, so nothing was written; move it, or name another folder")
     for name, content in sorted(files.items()):
         path = folder / name
         if _exists(path):
@@ -46,12 +58,8 @@ def command(context: click.Context, folder: Path, group: str, kind: str, crd: Pa
         with path.open("xb") as file:
             file.write(content)
         click.echo(f"wrote {path}")
-    module = next(iter(own))
-    if guesses := own[module].count(b"# REVIEW"):
-        click.echo(f"\n{folder / module} has {counted(guesses, 'guessed rule')}, each marked REVIEW.", err=True)
-    enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-    click.echo(f"\nNext: {enter}pytest && crdhook check && crdhook serve", err=True)
 
 
 def _exists(path: Path) -> bool:
+    """Unlike `Path.exists`, this counts a broken link."""
     return path.is_symlink() or path.exists()

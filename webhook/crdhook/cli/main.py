@@ -26,8 +26,10 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    """Imports a command only when it runs, and prints a user's mistake as one line instead of a traceback."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The start of a process. A command that is run within someone else's leaves its limits alone."""
+        """Run as a program, which may raise its own limits on nesting. A call of `main.main` leaves them alone."""
         allow_deep_nesting()
         return super().__call__(*args, **kwargs)
 
@@ -42,6 +44,7 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands for `--help` without importing them."""
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
 

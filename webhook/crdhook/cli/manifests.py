@@ -1,4 +1,4 @@
-"""`crdhook manifests`"""
+"""`crdhook manifests`: print the objects of an install."""
 
 import json
 from pathlib import Path
@@ -6,14 +6,15 @@ from pathlib import Path
 import click
 
 from crdhook.app import load_app
-from crdhook.cli.cluster_flags import policy_options
 from crdhook.cli.options import app_option
+from crdhook.cli.policy_options import policy_options
 from crdhook.errors import CrdhookError
 from crdhook.files.emit import dump
 from crdhook.install import manifests
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Address, Policy, conversion_patch, needs_conversion
 from crdhook.jsontree.values import Object, encode
+from crdhook.resource import Kind
 
 _ANNOTATION_BYTES = 262_144  # client-side apply keeps a copy of the object in an annotation
 
@@ -37,35 +38,56 @@ def command(
 
     crdhook manifests --image REGISTRY/NAME:TAG | kubectl apply -f -
     """
+    service = _service(namespace, name)
+    if image.split() != [image]:
+        raise click.BadParameter(f"{image!r} is not an image's name", param_hint="'--image'")
+    kinds = load_app(app_location).kinds
+    if only == "patch":
+        if not any(map(needs_conversion, kinds)):
+            raise CrdhookError("every kind of this app has one version, so no CRD needs a conversion patch")
+        objects = [conversion_patch(Address(service))]
+    elif only == "crds":
+        objects = _crds(kinds, service)
+    else:
+        objects = manifests.server(kinds, service, image, policy, _path_in_image(app_location))
+        if only != "server":
+            objects[1:1] = _crds(kinds, service)  # after the Namespace
+    click.echo(_formatted(objects, output))
+
+
+def _service(namespace: str, name: str) -> Service:
     try:
         service = Service(namespace, name)
     except CrdhookError as error:
         raise click.UsageError(str(error)) from None
     if not name[0].isalpha():
         raise click.BadParameter("a Service's name must start with a letter", param_hint="'--name'")
-    if image.split() != [image]:
-        raise click.BadParameter(f"{image!r} is not an image's name", param_hint="'--image'")
-    kinds = load_app(app_location).kinds
-    objects: list[Object] = []
-    if only == "patch":
-        if not any(map(needs_conversion, kinds)):
-            raise CrdhookError("every kind of this app has one version, so no CRD needs a conversion patch")
-        objects = [conversion_patch(Address(service))]
-    if only in (None, "server"):
-        objects = manifests.server(kinds, service, image, policy, _path_in_image(app_location))
-    if only in (None, "crds"):
-        objects[1:1] = crds = manifests.crds(kinds, service)
-        for crd in crds:
-            if len(encode(crd)) > _ANNOTATION_BYTES * 0.9:
-                click.echo(f"{crd['metadata']['name']} is large: use `kubectl apply --server-side`", err=True)
+    return service
+
+
+def _crds(kinds: list[Kind], service: Service) -> list[Object]:
+    """The CRDs, with a warning for each that may be too large for a plain `kubectl apply`."""
+    crds = manifests.crds(kinds, service)
+    for crd in crds:
+        if len(encode(crd)) > _ANNOTATION_BYTES * 0.9:
+            click.echo(f"{crd['metadata']['name']} is large: use `kubectl apply --server-side`", err=True)
+    return crds
+
+
+def _formatted(objects: list[Object], output: str) -> str:
     if output == "yaml":
-        click.echo("\n---\n".join(dump(obj).removesuffix("\n") for obj in objects))
-    else:
-        whole = objects[0] if len(objects) == 1 else {"apiVersion": "v1", "kind": "List", "items": objects}
-        click.echo(json.dumps(whole, indent=2))
+        return "\n---\n".join(dump(obj).removesuffix("\n") for obj in objects)
+    if len(objects) == 1:
+        return json.dumps(objects[0], indent=2)
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2)
 
 
 def _path_in_image(location: str) -> str | None:
-    """The Dockerfile copies the app to the same relative path. Any other app must be put there as `conversions`."""
+    """The `--app` for the server in its image, or None for the default.
+
+    The Dockerfile copies the app to the same relative path. An app from elsewhere must be put there as `conversions`.
+    """
     path = Path(location)
-    return None if path.is_absolute() or ".." in path.parts or path == Path("conversions") else path.as_posix()
+    if path.is_absolute() or ".." in path.parts or path == Path("conversions"):
+        return None
+    return path.as_posix()

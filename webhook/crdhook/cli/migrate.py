@@ -1,4 +1,4 @@
-"""`crdhook migrate`"""
+"""`crdhook migrate`: rewrite every object in the storage version."""
 
 import re
 from collections.abc import Callable
@@ -6,11 +6,13 @@ from collections.abc import Callable
 import click
 
 from crdhook.app import load_app
+from crdhook.cli.migration_options import migration_options
 from crdhook.cli.options import app_option
 from crdhook.cli.reports import finish, output_option
-from crdhook.cli.sweeping import migration_options
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.report import Report
+
+_CRD_NAME = re.compile(r"[-a-z0-9]+(\.[-a-z0-9]+)+")
 
 
 @click.command("migrate")
@@ -24,7 +26,9 @@ def command(kind: str, migration_of: Callable[[str], Migration], output: str, ap
     KIND is a kind, a plural or a CRD's name; a CRD's name needs no app. Covers all namespaces. If any object fails,
     storedVersions stays as it is. Safe to interrupt and to run again.
     """
-    is_crd = re.fullmatch(r"[-a-z0-9]+(\.[-a-z0-9]+)+", kind)
-    name = kind if is_crd else load_app(app_location).named(kind).definition.name
-    migration_of(name).run(report := Report(name))
+    name = kind
+    if not _CRD_NAME.fullmatch(kind):
+        name = load_app(app_location).named(kind).definition.name
+    report = Report(name)
+    migration_of(name).run(report)
     finish([report], output)

@@ -1,4 +1,4 @@
-"""`crdhook register`"""
+"""`crdhook register`: point a cluster at a server that has a URL."""
 
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -7,9 +7,10 @@ import click
 
 from crdhook.app import load_app
 from crdhook.certs.issue import pem, read_certificates
-from crdhook.cli.cluster_flags import parsed, policy_options
 from crdhook.cli.options import app_option, cluster_options
-from crdhook.cli.sweeping import announce
+from crdhook.cli.parsers import parsed
+from crdhook.cli.policy_options import policy_options
+from crdhook.cli.progress import announce_cluster
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.register import register
 from crdhook.errors import CrdhookError
@@ -17,14 +18,16 @@ from crdhook.install.webhooks import ROUTES, Address, Policy
 
 
 def _base_url(text: str) -> str:
+    """Check `--url` by the API server's rules for a webhook's URL, and return it as it is."""
     try:
         url = urlsplit(text)
-        plain = url.scheme == "https" and url.hostname and url.port != 0
+        is_https = url.scheme == "https" and url.hostname and url.port != 0
     except ValueError:
-        plain = False
-    if not plain or "@" in url.netloc or url.query or url.fragment:
+        is_https = False
+    if not is_https or "@" in url.netloc or url.query or url.fragment:
         raise CrdhookError("the API server needs https://HOST[:PORT][/PREFIX], with no user, query or fragment")
-    if (route := url.path.rstrip("/").rpartition("/")[2]) in ("convert", *ROUTES.values()):
+    route = url.path.rstrip("/").rpartition("/")[2]
+    if route in ("convert", *ROUTES.values()):
         raise CrdhookError(f"give the server's address without /{route}; the routes are added to it")
     return text
 
@@ -53,6 +56,6 @@ def command(
         raise CrdhookError(f"{ca_file} holds no PEM certificate; pass the server's ca.crt")
     kinds = load_app(app_location).kinds
     client = ApiClient(kubeconfig, context)
-    announce(client)
+    announce_cluster(client)
     for name, outcome in register(client, kinds, Address(url, bundle), policy):
         click.echo(f"{name} {outcome}")

@@ -16,8 +16,10 @@ from crdhook.schema.changes import Finding
 from crdhook.text import printable
 
 FORMAT = 1
-_COLOURS = {"error": "red", "warning": "yellow", "info": None, "ok": "green"}
-_ROWS = 20
+"""The version of the JSON and YAML output, for the scripts that read it."""
+
+_COLOURS = {"error": "red", "warning": "yellow", "info": None, "ok": "green"}  # by level, the worst first
+_ROWS = 20  # for each level and check
 _WIDEST_SUBJECT = 48
 _LONGEST_MESSAGE = 1000
 
@@ -27,22 +29,23 @@ output_option = click.option(
 
 
 def finish(reports: list[Report], output: str) -> NoReturn:
-    """Print the result, and exit with 1 if it has an error."""
+    """End a command: print its reports in the format of `-o`, and exit with 1 if any has an error."""
     ok = all(report.ok for report in reports)
     if output == "table":
         click.echo("\n\n".join(map(table, reports)))
     else:
-        for text in _as_json(reports, ok) if output == "json" else _as_yaml(reports, ok):
+        encode = _as_json if output == "json" else _as_yaml
+        for text in encode(reports, ok):
             click.echo(text, nl=False)
     raise click.exceptions.Exit(0 if ok else 1)
 
 
-def _head(report: Report) -> Object:
+def _without_findings(report: Report) -> Object:
     return {"name": report.resource, "ok": report.ok, "summary": report.summary, "counts": dict(report.counts)}
 
 
 class _Streamed(list[Object]):
-    """The standard encoder takes this for a list, and reads one finding at a time."""
+    """Findings as a list that `json` encodes one item at a time, since all of them may not fit in memory."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
@@ -55,7 +58,8 @@ class _Streamed(list[Object]):
 
 
 def _as_json(reports: list[Report], ok: bool) -> Iterator[str]:
-    resources = [_head(report) | {"findings": _Streamed(report.findings)} for report in reports]
+    """The text in pieces."""
+    resources = [_without_findings(report) | {"findings": _Streamed(report.findings)} for report in reports]
     parts = json.JSONEncoder(indent=2).iterencode({"format": FORMAT, "ok": ok, "resources": resources})
     while text := "".join(islice(parts, 4096)):
         yield text
@@ -63,41 +67,61 @@ def _as_json(reports: list[Report], ok: bool) -> Iterator[str]:
 
 
 def _as_yaml(reports: list[Report], ok: bool) -> Iterator[str]:
+    """The text in pieces. Each finding is dumped alone, so the lines around them are written here."""
     from crdhook.files.emit import dump
 
     yield f"{dump({'format': FORMAT, 'ok': ok})}resources:\n"
     for report in reports:
-        yield f"{dump([_head(report)])}  findings:{'' if report.findings else ' []'}\n"
-        yield from (textwrap.indent(dump([asdict(finding)]), "  ") for finding in report.findings)
+        yield dump([_without_findings(report)])
+        if not report.findings:
+            yield "  findings: []\n"
+            continue
+        yield "  findings:\n"
+        for finding in report.findings:
+            yield textwrap.indent(dump([asdict(finding)]), "  ")
 
 
 def table(report: Report) -> str:
-    """The worst first. Rows that share a fix have it once, below the last of them."""
-    rows, seen = [], Counter[tuple[str, str]]()
-    for finding in report.findings:
-        seen[finding.level, finding.check] += 1
-        # Data that is about to be dropped is never left out.
-        if seen[finding.level, finding.check] <= _ROWS or finding.check == "data":
-            rows.append(finding)
-    order = list(_COLOURS)
-    rows.sort(key=lambda finding: (order.index(finding.level), finding.check))
+    """The report for a person: its name, its findings with the worst first, and its summary."""
+    rows, left_out = _select_rows(report.findings)
+    levels = list(_COLOURS)
+    rows.sort(key=lambda finding: (levels.index(finding.level), finding.check))
     lines = [click.style(printable(report.resource), bold=True), *_lines(rows)]
-    for (level, check), number in seen.items():
-        if number > _ROWS and check != "data":
-            lines.append(f"... and {number - _ROWS:,} more of {level} {check}; -o json lists them")
-    return "\n".join([*lines, printable(report.summary)])
+    for (level, check), number in left_out.items():
+        lines.append(f"... and {number:,} more of {level} {check}; -o json lists them")
+    lines.append(printable(report.summary))
+    return "\n".join(lines)
+
+
+def _select_rows(findings: Findings) -> tuple[list[Finding], dict[tuple[str, str], int]]:
+    """The first findings of each level and check, and how many of each are left out."""
+    rows = []
+    totals = Counter[tuple[str, str]]()
+    for finding in findings:
+        if finding.check == "data":  # data that is about to be dropped is never left out
+            rows.append(finding)
+            continue
+        totals[finding.level, finding.check] += 1
+        if totals[finding.level, finding.check] <= _ROWS:
+            rows.append(finding)
+    return rows, {group: total - _ROWS for group, total in totals.items() if total > _ROWS}
 
 
 def _lines(rows: list[Finding]) -> list[str]:
+    """The heading and the rows, in columns. Rows that share a fix have it once, below the last of them."""
     if not rows:
         return []
-    checks = max(len("CHECK"), *(len(row.check) for row in rows))
-    subjects = min(max(len("SUBJECT"), *(len(printable(row.subject)) for row in rows)), _WIDEST_SUBJECT)
-    lines = [f"{'LEVEL':7}  {'CHECK':{checks}}  {'SUBJECT':{subjects}}  FINDING"]
+    check_width = max(len("CHECK"), *(len(row.check) for row in rows))
+    subject_width = max(len("SUBJECT"), *(len(printable(row.subject)) for row in rows))
+    subject_width = min(subject_width, _WIDEST_SUBJECT)
+    lines = [f"{'LEVEL':7}  {'CHECK':{check_width}}  {'SUBJECT':{subject_width}}  FINDING"]
     for row, following in zip(rows, [*rows[1:], None], strict=True):
-        message = printable(row.message[:_LONGEST_MESSAGE]) + ("..." if len(row.message) > _LONGEST_MESSAGE else "")
+        message = printable(row.message[:_LONGEST_MESSAGE])
+        if len(row.message) > _LONGEST_MESSAGE:
+            message += "..."
         level = click.style(f"{row.level:7}", fg=_COLOURS[row.level])
-        lines.append(f"{level}  {row.check:{checks}}  {printable(row.subject):{subjects}}  {message}")
-        if row.fix and not (following and following.fix == row.fix):
+        lines.append(f"{level}  {row.check:{check_width}}  {printable(row.subject):{subject_width}}  {message}")
+        fix_comes_later = following is not None and following.fix == row.fix
+        if row.fix and not fix_comes_later:
             lines.append(f"{'':7}  fix: {printable(row.fix)}")
     return lines

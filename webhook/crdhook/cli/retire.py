@@ -1,4 +1,4 @@
-"""`crdhook retire`"""
+"""`crdhook retire`: prepare a version for removal from its CRD."""
 
 import sys
 from collections.abc import Callable
@@ -7,9 +7,9 @@ from itertools import islice
 import click
 
 from crdhook.app import load_app
+from crdhook.cli.migration_options import migration_options
 from crdhook.cli.options import app_option
 from crdhook.cli.reports import finish, output_option, table
-from crdhook.cli.sweeping import migration_options
 from crdhook.cluster.access.entries import Target
 from crdhook.errors import CrdhookError
 from crdhook.lifecycle.migrate import Migration
@@ -44,20 +44,22 @@ def command(
     migration = migration_of(found.definition.name)
     retirement = Retirement(migration, found, version, drop_data=drop_data)
     report = retirement.survey()
-    if report.ok and not migration.dry_run:
+    if not report.ok:
+        finish([report], output)
+    if not migration.dry_run:
         click.echo(table(report), err=True)
         if not yes and not _agreed(migration.api.client.target):
             raise CrdhookError("nothing was changed; answer y, or pass --yes")
-    if report.ok:
-        planned = len(report.findings)
-        retirement.carry_out(report)
-        if output == "table" and not migration.dry_run and sys.stdout.isatty() and sys.stderr.isatty():
-            later = Findings(islice(report.findings, planned, None))  # the rest is on the screen
-            report = Report(report.resource, report.summary, later)
+    planned = len(report.findings)
+    retirement.carry_out(report)
+    plan_is_on_screen = not migration.dry_run and sys.stdout.isatty() and sys.stderr.isatty()
+    if output == "table" and plan_is_on_screen:
+        later = Findings(islice(report.findings, planned, None))
+        report = Report(report.resource, report.summary, later)
     finish([report], output)
 
 
 def _agreed(target: Target) -> bool:
-    """click's own prompt writes to stdout, which is for the result."""
+    """Ask on stderr whether to go ahead. click's own prompt writes to stdout, which is for the result."""
     click.echo(f"This changes {target}. Go ahead? [y/N] ", err=True, nl=False)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,4 +1,4 @@
-"""`crdhook serve`"""
+"""`crdhook serve`: run the server."""
 
 import shlex
 from collections.abc import Callable
@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import click
 
 from crdhook.app import load_app
-from crdhook.cli.cluster_flags import duration, parsed, policy_options, size
 from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.parsers import duration, parsed, size
+from crdhook.cli.policy_options import policy_options
 from crdhook.install.names import Service
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -73,6 +74,7 @@ def command(
     if shutdown_delay is None:
         shutdown_delay = timedelta(seconds=5 if flags["service"] else 0)
 
+    # Imported here, so that `--help` and wrong usage need not wait for the server's libraries.
     from crdhook.certs.rotation import Lifetimes
     from crdhook.server import logs
     from crdhook.server.process import Settings, run
@@ -84,7 +86,9 @@ def command(
     app = load_app(app_location)
 
     def announce(url: str, probes: str, ca_file: Path) -> None:
-        app_flag = "" if app_location == "conversions" else f" --app {shlex.quote(app_location)}"
+        app_flag = ""
+        if app_location != "conversions":
+            app_flag = f" --app {shlex.quote(app_location)}"
         click.echo(
             f"Serving {app.summary()} at {url}\n"
             f"Try, in another terminal:\n"

@@ -1,10 +1,10 @@
-"""`crdhook unregister`"""
+"""`crdhook unregister`: detach the CRDs from the webhook."""
 
 import click
 
-from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.options import app_option, chosen_kinds, cluster_options, dry_run_option, kinds_argument
+from crdhook.cli.progress import announce_cluster
 from crdhook.cli.reports import finish, output_option
-from crdhook.cli.sweeping import announce, chosen, dry_run_option, kinds_argument
 from crdhook.cluster.client import ApiClient
 from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.unregister import detach, obstacles
@@ -24,9 +24,9 @@ def command(
     The CRDs and their objects stay. Changes nothing while any of them needs the webhook to keep its data. Safe to
     interrupt and to run again.
     """
-    detaching = chosen(app_location, kinds)
+    detaching = chosen_kinds(app_location, kinds)
     api = Api(ApiClient(kubeconfig, context))
-    announce(api.client)
+    announce_cluster(api.client)
     reports = {kind: obstacles(api, kind) for kind in detaching}
     if all(report.ok for report in reports.values()):
         for kind, report in reports.items():

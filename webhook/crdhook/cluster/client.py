@@ -64,6 +64,7 @@ class ApiClient:
         self._open().session.connection()
 
     def get(self, path: str, query: Query | None = None) -> Object:
+        """An object or a list. One that does not exist is an error; `find` gives None for it."""
         return self.request("GET", path, query=query)
 
     def find(self, path: str) -> Object | None:
@@ -76,16 +77,20 @@ class ApiClient:
             raise
 
     def create(self, collection: str, body: Object, query: Query | None = None) -> Object:
+        """POST a new object to its collection."""
         return self.request("POST", collection, body, {"fieldManager": FIELD_MANAGER, **(query or {})})
 
     def replace(self, path: str, body: Object, query: Query | None = None) -> Object:
+        """PUT a whole object. Fails with 409 if its resourceVersion is not the live one."""
         return self.request("PUT", path, body, {"fieldManager": FIELD_MANAGER, **(query or {})})
 
     def patch(self, path: str, body: Any, how: PatchType = "merge", query: Query | None = None) -> Object:
+        """PATCH an object. `how` is a key of PATCH_TYPES; "apply" also creates one that is missing."""
         query = {"fieldManager": FIELD_MANAGER, **(query or {})}
         return self.request("PATCH", path, body, query, {"Content-Type": PATCH_TYPES[how]})
 
     def delete(self, path: str, query: Query | None = None) -> Object:
+        """DELETE an object. One with finalizers may still exist when this returns."""
         return self.request("DELETE", path, query=query)
 
     def request(

@@ -48,6 +48,7 @@ class Address:
 
 
 def needs_conversion(kind: Kind) -> bool:
+    """Whether the CRD needs a conversion webhook. A version counts even if it is not served, since it may be stored."""
     return len(kind.definition.versions) > 1
 
 

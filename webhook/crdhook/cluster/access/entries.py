@@ -83,6 +83,7 @@ class User(Struct, rename="kebab", omit_defaults=True):
 
     @property
     def has_certificate(self) -> bool:
+        """Whether there is a client certificate, in a file or inline."""
         return bool(self.client_certificate or self.client_certificate_data)
 
     def without_credentials(self) -> "User":

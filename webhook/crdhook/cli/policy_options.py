@@ -1,9 +1,7 @@
-"""Flag types and flags that `serve`, `register` and `manifests` share."""
+"""The flags that shape the webhook configurations, which `serve`, `register` and `manifests` share."""
 
 import functools
-import re
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Any
 
 import click
@@ -11,37 +9,6 @@ import click
 from crdhook.errors import CrdhookError
 from crdhook.install.selector import parse_selector
 from crdhook.install.webhooks import Policy
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
-
-
-def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
-    """A click callback that turns a parser's CrdhookError into a usage error."""
-
-    def callback(_: click.Context, __: click.Parameter, text: str | None) -> Any:
-        try:
-            return None if text is None else parse(text)
-        except CrdhookError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return callback
-
-
-def duration(text: str) -> timedelta:
-    if text != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd]){1,4}", text):
-        raise CrdhookError(f"{text!r} is not a duration such as 90s, 1h30m or 30d")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([0-9.]+)(.)", text))
-    if seconds > 36500 * _SECONDS["d"]:
-        raise CrdhookError(f"{text} is more than 100 years")
-    return timedelta(seconds=seconds)
-
-
-def size(text: str) -> int:
-    match = re.fullmatch(r"([1-9][0-9]{0,14})(k|M|G|Ki|Mi|Gi|)B?", text)
-    if not match:
-        raise CrdhookError(f"{text!r} is not a size such as 1048576 or 64Mi")
-    return int(match[1]) * _BYTES[match[2]]
 
 
 def policy_options(command: Callable[..., None]) -> Callable[..., None]:
