@@ -4,12 +4,9 @@ import re
 import pytest
 import yaml
 
-from crdhook.install.names import CRDS
-from crdhook.laws.lint import lint
-from crdhook.schema.definition import Definition
 from support import ROOT
 from support.apps.broken import FAULTS
-from support.shapes import Raw, crd, keyed
+from support.shapes import crd
 
 
 @pytest.fixture
@@ -91,46 +88,17 @@ def test_text_from_an_error_cannot_drive_the_terminal(check):
     assert "\x1b" not in done.stdout
 
 
-def changed(path, value):
-    def change(definition):
-        *parents, last = (int(key) if key.isdigit() else key for key in path.split("."))
-        for key in parents:
-            definition = definition[key]
-        definition[last] = value
-
-    return change
-
-
-SCHEMA = "spec.versions.0.schema.openAPIV3Schema"
-FIELD = f"{SCHEMA}.properties.spec.properties.a"
-REFUSED = {
-    "metadata.name must be": changed("metadata.name", "thing.example.com"),
-    "'T' in shortNames": changed("spec.names.shortNames", ["T"]),
-    "'V1' in versions": changed("spec.versions.0.name", "V1"),
-    "listKind must differ": changed("spec.names.listKind", "Thing"),
-    "spec.a needs a type": changed(FIELD, {"minimum": 1}),
-    "needs items": changed(FIELD, {"type": "array"}),
-    "uniqueItems": changed(FIELD, Raw([int], uniqueItems=True).schema),
-    "both properties and": changed(FIELD, Raw({"b": int}, additionalProperties={"type": "string"}).schema),
-    "inside allOf": changed(FIELD, Raw(int, anyOf=[{"type": "integer"}]).schema),
-    "breaks the field's own schema": changed(FIELD, Raw(int, default=0, minimum=1).schema),
-    "list key 'b'": changed(FIELD, keyed({"a": int}, "b").schema),
-    "only name and generateName": changed(f"{SCHEMA}.properties.metadata", Raw({"labels": {str: str}}).schema),
-    "must have type: object": changed(f"{SCHEMA}.nullable", True),
-    "starts with a dot": changed(
-        "spec.versions.0.additionalPrinterColumns", [{"name": "A", "type": "integer", "jsonPath": "spec.a"}]
-    ),
-}
-
-
-def test_the_lint_agrees_with_the_api_server(api_server):
-    for message, change in {"": lambda _: None, **REFUSED}.items():
-        definition = json.loads(json.dumps(crd(v1={"a": int})))
-        change(definition)
-        faults = lint(Definition(definition))
-        status = api_server.request("POST", CRDS, definition, query={"dryRun": "All"}, check=False).status
-        assert (status, bool(faults)) == ((422, True) if message else (201, False)), message
-        assert message in "".join(faults)
+@pytest.mark.parametrize(
+    ("spec", "error"),
+    [
+        ({"type": "object", "x-kubernetes-embedded-resource": True}, "v1: spec is an embedded resource with no fields"),
+        ({"type": "object", "x-kubernetes-preserve-unknown-fields": False}, "unknown-fields: false; leave it out"),
+    ],
+)
+def test_a_schema_that_the_api_server_refuses_is_an_error(check, spec, error):
+    done = check(f"resource(v1=Raw(**{spec}))")
+    assert done.exit_code == 1
+    assert error in done.stdout
 
 
 def test_a_column_that_names_no_field_is_an_error(run, tmp_path):

@@ -1,6 +1,7 @@
 """What a CRD cannot say is refused at load, with the field and the fix."""
 
 import re
+import sys
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Literal
@@ -9,7 +10,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model, field_validator
 
 from crdhook import DefinitionError, Resource, Version
-from crdhook.fields import Cel, Column, Format, ListMap, ListType, MapType, PreserveUnknown, Scale
+from crdhook.fields import Cel, Column, EmbeddedResource, Format, ListMap, ListType, MapType, PreserveUnknown, Scale
 from support.apps.zoo import Port, Zoo
 
 
@@ -32,6 +33,9 @@ class Early(BaseModel):
 @dataclass
 class Plain:
     size: int
+
+
+ONE_FIELD = ConfigDict(json_schema_extra={"maxProperties": 1})
 
 
 def declare(root, **options):
@@ -59,6 +63,15 @@ def with_field(annotation, default=...):
         (Port, {"containerPort": 1, "nmae": "x"}, "nmae is an unknown field"),
         (Any, object(), "is not JSON"),
         (float, Field(le=float("inf")), "finite"),
+        (int, Field(le=sys.maxsize), "refuses every whole number; remove it"),
+        (float, Field(lt=1e300), "refuses every whole number; remove it"),
+        (int, Field(json_schema_extra={"maximum": sys.maxsize}), "refuses every whole number; remove it"),
+        (int, Field(ge=2**53 + 1), "becomes 9007199254740992 in the API server"),
+        (int, Field(ge=-sys.maxsize), "to hold exactly; remove it"),
+        (int, Field(ge=-(10**400)), "finite"),
+        (int, Field(json_schema_extra={"anyOf": [{"default": 1}]}), "cannot have default inside allOf"),
+        (Annotated[create_model("Empty"), EmbeddedResource()], ..., "a model with fields, or for dict[str, Any]"),
+        (Annotated[Port, Cel("true", field_path="nmae")], ..., "fieldPath '.nmae' must name a field"),
         (str, Field(json_schema_extra={"patternProperties": {}}), "no keyword 'patternProperties'"),
         (str, Field(json_schema_extra={"type": ["string", "null"]}), "type must be a str"),
         (str, Field(json_schema_extra=lambda schema: None), "not a function"),
@@ -94,6 +107,7 @@ def test_a_field(annotation, default, fix):
         (create_model("Root", metadata=(Port, ...)), "declare it as crdhook.fields.ObjectMeta"),
         (create_model("Root", metadata=(dict[str, str], ...)), "declare it as crdhook.fields.ObjectMeta"),
         (create_model("Root", status=(str, ...)), "Root.status: must be a model"),
+        (create_model("Root", status=(Cat, ...), __config__=ONE_FIELD), "cannot have maxProperties"),
         (Cat(pet="cat"), "is not a pydantic model"),
         (Version(Zoo, deprecated="two\nlines"), "one line"),
         (Version(Zoo, scale=Scale("spec.replica")), "did you mean 'replicas'?"),

@@ -12,10 +12,10 @@ from crdhook.cli.options import app_option, kinds_argument
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
 from crdhook.laws.limits import limits
-from crdhook.laws.lint import lint
 from crdhook.laws.observations import NOTES
 from crdhook.laws.search import SearchResult, search
 from crdhook.resource import Kind
+from crdhook.schema.lint.crd import lint
 from crdhook.text import counted, printable
 
 _SHOWN = 6

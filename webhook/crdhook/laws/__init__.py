@@ -11,7 +11,7 @@ Start at `search.search`. It makes cases, has each one judged, and shrinks those
 | `judge` | The five laws, for one case. It calls `rule_faults`, `stored_trip` and `edits_win` |
 | `observations` | What judging gives back |
 | `shrink` | A failing case, cut down to a few lines |
-| `lint`, `limits` | What the CRD and the steps show without any object |
+| `limits` | What the CRD and the steps show without any object |
 
 Throughout, the *source* is the version that the object starts in, and the *target* is the one that it visits.
 """

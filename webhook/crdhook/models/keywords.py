@@ -2,19 +2,24 @@
 
 import logging
 import re
+import sys
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from annotated_types import GroupedMetadata
 from pydantic.fields import FieldInfo
 
 from crdhook.jsontree.paths import show
-from crdhook.jsontree.values import Object, clone, member
+from crdhook.jsontree.values import Object, clone
 from crdhook.models.markers import Marker, keywords_of
 from crdhook.schema.formats import FORMATS, compile_pattern
+from crdhook.schema.lint.fault import SchemaFault
+from crdhook.schema.lint.nodes import default_faults, node_faults
+from crdhook.schema.numbers import INT64, is_whole
 from crdhook.schema.openapi import KEYWORDS, schema_faults
 from crdhook.schema.structural import Schema
-from crdhook.schema.validation import prune, validate
 
 _log = logging.getLogger(__name__)
 
@@ -25,6 +30,19 @@ _FORMATS = {"string": tuple(FORMATS), "integer": ("int32", "int64"), "number": (
 _RULES = "x-kubernetes-validations"
 _CODE = ("AfterValidator", "BeforeValidator", "PlainValidator", "WrapValidator", "Predicate")
 _NOISE = ("title", "examples", "deprecated", "readOnly", "writeOnly", "discriminator", "$comment")
+_CHILDREN = ("properties", "items", "additionalProperties")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_LOWER_BOUNDS = ("ge", "gt", "minimum", "exclusiveMinimum")
+_FIXES = {
+    "model as map": 'use a dict field, or extra="allow"',
+    "embedded": "EmbeddedResource is for a model with fields, or for dict[str, Any]",
+    "list type": 'ListType is "set" or "atomic"',
+    "list keys": "use ListMap on a list of models; for scalars use set[...]",
+    "nullable items": "they cannot be None, so remove `| None` from them",
+    "set of objects": 'mark them MapType("atomic"), or key the list with ListMap',
+    "set of lists": "use list or tuple for them",
+}
+"""The fixes for faults in a schema, by their topic, for someone who writes models."""
 
 
 class Unsupported(Exception):
@@ -66,6 +84,10 @@ def annotate(node: Object, metadata: Iterable[Any]) -> None:
 
 def _merge(node: Object, keywords: Object) -> None:
     for key, value in clone(keywords).items():
+        if key in _BOUNDS and type(value) in (int, float):
+            value = _number(key, value)
+        if key in _CHILDREN:
+            _verify_types({key: value})
         if key == "const":
             node["enum"] = [value]
         elif key == "uniqueItems":
@@ -86,13 +108,13 @@ def _constrain(node: Object, item: Any) -> None:
     for name, keyword in (("ge", "minimum"), ("gt", "minimum"), ("le", "maximum"), ("lt", "maximum")):
         if (bound := getattr(item, name, None)) is not None:
             _needs(node, f"{name}=", _NUMBERS)
-            node[keyword] = _number(node, name, bound)
+            node[keyword] = _number(name, bound)
             node.pop(f"exclusive{keyword.title()}", None)
             if name in ("gt", "lt"):
                 node[f"exclusive{keyword.title()}"] = True
     if (factor := getattr(item, "multiple_of", None)) is not None:
         _needs(node, "multiple_of=", _NUMBERS)
-        node["multipleOf"] = _number(node, "multiple_of", factor)
+        node["multipleOf"] = _number("multiple_of", factor)
     for end in ("min", "max"):
         if (size := getattr(item, f"{end}_length", None)) is not None:
             _needs(node, f"{end}_length=", _SIZES)
@@ -104,38 +126,57 @@ def _constrain(node: Object, item: Any) -> None:
         node["pattern"] = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
 
 
-def _number(node: Object, name: str, value: Any) -> int | float:
-    if type(value) not in (int, float) or value - value != 0:
+def _number(name: str, value: Any) -> int | float:
+    """A bound as it goes into the CRD, where the API server holds it as a float64."""
+    if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
         raise Unsupported(f"{name}={value!r} must be a finite int or float")
-    return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
+    if name not in _LOWER_BOUNDS and float(value) >= INT64.stop:
+        raise Unsupported(
+            f"{name}={value!r} overflows when the API server reads it, which then refuses every whole number; "
+            "remove it, since an integer is held to int64 anyway"
+        )
+    if float(value) != value and abs(float(value)) >= INT64.stop:
+        raise Unsupported(f"{name}={value!r} is too large for the API server to hold exactly; remove it")
+    if float(value) != value:
+        raise Unsupported(
+            f"{name}={value!r} becomes {int(float(value))} in the API server, which holds bounds as float64; "
+            "use that number, or a Cel rule for the exact one"
+        )
+    return int(value) if is_whole(value) else float(value)
 
 
-def verify(node: Object) -> None:
-    """Refuse a finished node that the API server would refuse or warn about."""
+def finish(node: Object) -> None:
+    """Complete a node's default, and refuse the node if the API server would refuse it or warn about it."""
+    _verify_keywords(node)
+    if "default" in node:  # the API server judges a default as it stands, without the defaults inside it
+        node["default"] = Schema.read(node).defaulted(node["default"])
+    for fault in chain(node_faults(node), default_faults(node)):
+        raise Unsupported(in_model_words(fault))
+    for entry in node.get(_RULES, ()):
+        _verify_rule(node, entry["rule"])
+
+
+def in_model_words(fault: SchemaFault) -> str:
+    return str(replace(fault, fix=_FIXES.get(fault.topic, fault.fix)))
+
+
+def _verify_keywords(node: Object) -> None:
     if isinstance(node.get("pattern"), str):
         try:
             compile_pattern(node["pattern"])
         except ValueError as error:
             raise Unsupported(f"{error}; RE2 has no lookaround or backreferences, so use a check for those") from None
-    for fault in schema_faults(node):
-        raise Unsupported(f"{show(fault.path)} {fault.message}")
+    _verify_types({key: value for key, value in node.items() if key not in _CHILDREN})
     formats = _FORMATS.get(_type_of(node), ())
     if "format" in node and node["format"] not in formats:
         raise Unsupported(
             f"the API server knows no format {node['format']!r} for {_type_of(node)}; it knows {', '.join(formats)}"
         )
-    if node.get("x-kubernetes-map-type", "atomic") not in ("atomic", "granular"):
-        raise Unsupported('MapType is "atomic" or "granular"')
-    if node.get("properties") and node.get("additionalProperties"):
-        raise Unsupported('a model cannot also be a map; use a dict field, or extra="allow"')
-    if node.get("x-kubernetes-embedded-resource") and "additionalProperties" in node:
-        raise Unsupported("EmbeddedResource is for a model or dict[str, Any], not a typed map")
-    if "x-kubernetes-list-type" in node:
-        _verify_list(node)
-    if "default" in node:
-        _verify_default(node)
-    for rule in node.get(_RULES, ()):
-        _verify_rule(node, str(member(rule, "rule")))
+
+
+def _verify_types(keywords: Object) -> None:
+    for fault in schema_faults(keywords):
+        raise Unsupported(f"{show(fault.path)} {fault.message}")
 
 
 def _verify_rule(node: Object, rule: str) -> None:
@@ -147,35 +188,3 @@ def _verify_rule(node: Object, rule: str) -> None:
             if name not in fields and meant != name and not name.startswith("__"):
                 raise Unsupported(f"the rule {rule!r} names {name}; CEL uses the wire name, {meant}")
             fields = fields.get(name, {}).get("properties", {})
-
-
-def _verify_list(node: Object) -> None:
-    kind, items = node["x-kubernetes-list-type"], node.get("items", {})
-    if kind not in ("atomic", "set", "map"):
-        raise Unsupported('ListType is "set" or "atomic"')
-    if kind != "atomic" and items.get("nullable"):
-        raise Unsupported(f"the items of a {kind} list cannot be None; remove `| None` from them")
-    if kind == "set" and items.get("type") == "object" and items.get("x-kubernetes-map-type") != "atomic":
-        raise Unsupported('the objects in a set must be MapType("atomic"); or key the list with ListMap')
-    if kind == "set" and items.get("x-kubernetes-list-type", "atomic") != "atomic":
-        raise Unsupported("the lists in a set must be atomic; use list or tuple for them")
-    if kind != "map":
-        return
-    fields, keys = items.get("properties", {}), node.get("x-kubernetes-list-map-keys", ())
-    if not fields or not keys or len(set(keys)) < len(keys):
-        raise Unsupported("ListMap needs a list of models and names each key once; for scalars use set[...]")
-    for key in keys:
-        if key not in fields:
-            raise Unsupported(f"the list key {key!r} is not a field of the items; use one of {', '.join(fields)}")
-        if fields[key].get("type") in ("object", "array") or fields[key].get("nullable"):
-            raise Unsupported(f"the list key {key!r} must be a string, number or boolean, and not nullable")
-        if key not in items.get("required", ()) and "default" not in fields[key]:
-            raise Unsupported(f"the list key {key!r} must be required or have a default")
-
-
-def _verify_default(node: Object) -> None:
-    schema = Schema.read(node)
-    faults = [f"{show(path)} is an unknown field" for path in prune(schema, node["default"])[1]]
-    faults += [f"{show(v.path)} {v.message}".strip() for v in validate(schema, schema.defaulted(node["default"]))]
-    if faults:
-        raise Unsupported(f"the default {node['default']!r} breaks the field's own schema: {'; '.join(faults)}")

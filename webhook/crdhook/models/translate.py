@@ -19,11 +19,12 @@ from pydantic.fields import FieldInfo
 from pydantic_core import PydanticSerializationError, PydanticUndefined, to_jsonable_python
 
 from crdhook.errors import DefinitionError
+from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, clone
-from crdhook.models.keywords import Unsupported, annotate, verify
+from crdhook.models.keywords import Unsupported, annotate, finish, in_model_words
 from crdhook.models.markers import markers_of
 from crdhook.models.meta import ObjectMeta
-from crdhook.schema.structural import Schema
+from crdhook.schema.lint.tree import structure_faults
 
 _log = logging.getLogger(__name__)
 
@@ -104,6 +105,8 @@ def root_schema(model: type[BaseModel]) -> Object:
     node["properties"] = envelope | {name: child for name, child in declared.items() if name not in envelope}
     if required := [name for name in node.pop("required", ()) if name not in (*envelope, "status")]:
         node["required"] = required  # the API server drops status on create, so it cannot be required
+    for path, fault in structure_faults(node, has_status="status" in declared):
+        raise DefinitionError(f"{model.__name__}: {show(path) or 'the schema'} {in_model_words(fault)}")
     return node
 
 
@@ -115,9 +118,7 @@ def _node(annotation: Any, metadata: Iterable[Any], parents: tuple[type, ...], *
     if len(kinds) < len(members) and not optional:
         node["nullable"] = True
     annotate(node, [*inner, *metadata])
-    verify(node)
-    if "default" in node:  # the API server runs CEL rules on a default as it stands, without the defaults inside it
-        node["default"] = Schema.read(node).defaulted(node["default"])
+    finish(node)
     return node
 
 

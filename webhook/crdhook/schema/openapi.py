@@ -37,14 +37,27 @@ def _object(*required: str, **properties: Object) -> Object:
 
 _TEXT: Object = {"type": "string"}
 _FLAG: Object = {"type": "boolean"}
+_TEXTS: Object = {"type": "array", "items": _TEXT}
+_COLUMN = _object(
+    **dict.fromkeys(("name", "type", "format", "description", "jsonPath"), _TEXT),
+    priority={"type": "integer", "format": "int32"},
+)
+_SCALE = _object("specReplicasPath", specReplicasPath=_TEXT, statusReplicasPath=_TEXT, labelSelectorPath=_TEXT)
 _VERSION = _object(
     "name",
     "schema",
     name=_TEXT,
     served=_FLAG,
     storage=_FLAG,
+    deprecated=_FLAG,
+    deprecationWarning=_TEXT,
     schema=_object("openAPIV3Schema", openAPIV3Schema=_object()),
-    subresources=_object(status=_object(), scale=_object("specReplicasPath", specReplicasPath=_TEXT)),
+    subresources=_object(status=_object(), scale=_SCALE),
+    additionalPrinterColumns={"type": "array", "items": _COLUMN},
+    selectableFields={"type": "array", "items": _object(jsonPath=_TEXT)},
+)
+_NAMES = _object(
+    "kind", "plural", kind=_TEXT, plural=_TEXT, singular=_TEXT, listKind=_TEXT, shortNames=_TEXTS, categories=_TEXTS
 )
 _SPEC = _object(
     "group",
@@ -52,7 +65,7 @@ _SPEC = _object(
     "scope",
     "versions",
     group=_TEXT,
-    names=_object("kind", "plural", kind=_TEXT, plural=_TEXT),
+    names=_NAMES,
     scope=_TEXT | {"enum": ["Namespaced", "Cluster"]},
     versions={"type": "array", "minItems": 1, "items": _VERSION}
     | {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},

@@ -13,8 +13,8 @@ from crdhook.files.crd import read_crd
 from crdhook.files.emit import dump
 from crdhook.jsontree.values import Object
 from crdhook.laws.generate import Generator, Unsatisfiable
-from crdhook.models.crd import dns_labels
 from crdhook.schema.definition import Definition
+from crdhook.schema.names import dns_labels
 
 Files = dict[str, bytes]
 """Contents by path within the project. Among a kind's files, its Python module comes first."""

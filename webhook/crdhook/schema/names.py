@@ -1,0 +1,27 @@
+"""The forms that the names in a CRD must have."""
+
+import re
+from collections.abc import Iterable
+
+from crdhook.errors import DefinitionError
+
+LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
+GROUP = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+")
+MAX_WARNING = 256
+
+
+def dns_labels(kind: str, option: str, names: Iterable[str]) -> list[str]:
+    """The names as a list. Raises `DefinitionError` for one that cannot be a plural, a short name or a version."""
+    if isinstance(names, str):
+        raise DefinitionError(f"{kind}: {option} is a list; write [{names!r}]")
+    for name in names:
+        if not (isinstance(name, str) and LABEL.fullmatch(name)):
+            raise DefinitionError(
+                f"{kind}: {name!r} in {option} must be up to 63 lower-case letters, digits and dashes, a letter first"
+            )
+    return list(names)
+
+
+def is_warning(text: str) -> bool:
+    """Whether the text can be a version's deprecation warning."""
+    return 0 < len(text.encode()) <= MAX_WARNING and text.isprintable()
