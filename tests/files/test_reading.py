@@ -20,12 +20,25 @@ SCALARS = """
     0755 0o755 0O7 089 00 -0 -0.0 +1 1_000 _1 1_ 0x1F 0X1f -0x1F 0x 0xG 0b101 -0b101 0b2 1:30 1:30:00 12:34.5 1,000
     1.2.3 9007199254740993 1e18 1e19 1e21 9223372036854775807 9223372036854775808 -9223372036854775808
     -9223372036854775809 18446744073709551616 0xFFFFFFFFFFFFFFFFF inf NaN .Infinity + . -a 100Gi 1m ١٢٣ ²
+    0b-1 .1_0e1 .1_e1 .5e1_0
 """.split()  # noqa: SIM905
 
 FILES = {
     "scalars": HEAD + "spec:\n" + "".join(f"  k{number}: {text}\n" for number, text in enumerate(SCALARS)),
     "keys": HEAD + "spec: {on: a, n: b, 1: c, 0x10: d, 1.5: e, 2.0: f, 2024-01-02: g, =: h, '<<': i}\n",
     "tags": HEAD + "spec: [!!str 8.0, !!int '3', !!float 1, !!bool 'yes', !!binary aGk=, !own 1, ! 1, !!null '']\n",
+    "numbers as keys": HEAD + "spec: {1e3: a, 1e6: b, 1234567.0: c, 3.14159265358979: d, 1.10: e, 1e-5: f, -0.0: g}\n",
+    "tagged numbers": HEAD + "spec: [!!float 9007199254740993, !!int 18446744073709551615, !!int 0x10, !<int> 1]\n",
+    "tagged text": HEAD + 'spec: [!!timestamp 2024-1-2 3:4:5, !!binary 4oI=, !!binary "aG\\nk=", !!merge <<]\n',
+    "tagged collections": HEAD + "spec: [!!set {a, b}, !!omap [a: 1], !!null {a: 1}, !!str [1], !!map a]\n",
+    "tagged merges": HEAD + "a: &a {x: 1}\nb:\n  !!merge <<: *a\nc: [{!!merge '<<': *a}, {! <<: *a}, {<<: []}]\n",
+    "not merges": HEAD + "a: &a {x: 1}\nb: [{!!str <<: *a}, {!own <<: *a}, {!!merge x: *a}, {k: &k <<, *k : *a}]\n",
+    "colons in brackets": HEAD + 'spec: [fd00::, a:, b :, c":, é:, {d:, e: f:}, [fd00::]]\n',
+    "colons that are not text": HEAD + 'spec: {"a":[b:], \'c\':{}, "d" :[], e: "f:,", "z":, g: h:} # i:,\nj: k:]\n',
+    "question marks": HEAD + "a: http://x?y=1\nb: ['c?', \"d:?\", ? e, {? f: g}]\nh:\n- i:?\n",
+    "escaped quotes": HEAD + r"""spec: ["it\'s", "a\\'", "b\\\'", 'c\', d\'e, f\/g, 'h\/', "i\\/"]""" + "\n",
+    "backslashes in block text": HEAD + "spec: |\n  it\\'s a\\/b:,\n",
+    "noncharacters": HEAD + 'spec: ["\ufdd0", "\\uFDD1", a\\\'b]\n',
     "utf-8 with a BOM": codecs.BOM_UTF8 + TEXT.encode(),
     "utf-16 from PowerShell": codecs.BOM_UTF16_LE + TEXT.replace("\n", "\r\n").encode("utf-16-le"),
     "utf-16, big-endian": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
@@ -43,6 +56,7 @@ FILES = {
     "json with a BOM": codecs.BOM_UTF8 + (JSON_HEAD + '"spec": {"<<": 1}}').encode(),
     "json values in a row": (JSON_HEAD + '"spec": 1}') * 2,
     "json, then yaml": JSON_HEAD + f'"spec": 1}}\n---\n{TEXT}',
+    "json with its own escapes, then yaml": JSON_HEAD + f'"spec": "\\/ \\ud83d\\ude80"}}\n---\n{TEXT}',
     "json with a trailing comma": JSON_HEAD + '"spec": 1,}',
     "flow style": "{apiVersion: example.com/v1, kind: Thing, metadata: {name: a}, spec: yes}\n",
 }
@@ -61,6 +75,15 @@ REFUSED_BY_BOTH = {
     "infinity": (HEAD + "a: .inf\n", "4: JSON has no number .inf"),
     "null key": (HEAD + "~: 1\n", "4: a key must be a string"),
     "merge of a scalar": (HEAD + "a: {<<: 1}\n", "4: << takes a mapping"),
+    "merge of an aliased list": (HEAD + "a: &a [{x: 1}]\nb: {<<: *a}\n", "5: << takes a mapping"),
+    "question mark in brackets": (HEAD + "a: {url: http://x?y=1}\n", "4: kubectl does not read ? in unquoted text"),
+    "escaped slash": (HEAD + 'a: "b\\/c"\n', "4: kubectl does not read \\/ in YAML"),
+    "no space after a colon": (HEAD + "a: {b:[1]}\n", "4: this is not YAML"),
+    "colon at the start": (HEAD + "a: [::1]\n", "4: this is not YAML"),
+    "a float as an int": (HEAD + "a: !!int 1.0\n", "4: '1.0' is not a !!int"),
+    "no such date": (HEAD + "a: !!timestamp 2024-02-30\n", "4: '2024-02-30' is not a !!timestamp"),
+    "not base64": (HEAD + "a: !!binary a*Gk=\n", "4: !!binary needs base64"),
+    "key beyond int64": (HEAD + "18446744073709551615: a\n", "4: a key must be a string"),
     "control character": (HEAD + "a: \x1b[31m\n", "4: YAML does not allow the character '\\x1b'"),
     "broken json": (JSON_HEAD + '"spec": [1 }', "2: this is not JSON"),
     "utf-16 without a BOM": (TEXT.encode("utf-16-le"), "1: is binary, UTF-32, or UTF-16 without"),
@@ -74,6 +97,9 @@ REFUSED_BY_US = {
     "duplicate key": (HEAD + "spec:\n  a: 1\n  a: 2\n", "6: duplicate key 'a'"),
     "forgotten separator": (HEAD + HEAD, "4: duplicate key 'apiVersion'"),
     "duplicate json key": (JSON_HEAD + '"a": 1,\n"a": 2}', "3: duplicate key 'a'"),
+    "comma after a tag": (HEAD + "a: [é, !!str, b]\n", "4: kubectl reads this comma as a part of the tag"),
+    "endless yaml with a colon": (HEAD + "a: [b:, " + "[" * 1_000_000, "4: "),
+    "huge json number": (JSON_HEAD + '"a": 1e400}', "2: the number 1e400 is too large"),
     "latin-1": ((HEAD + "a: Zoë\n").encode("latin-1"), "4: the byte 0xeb is not UTF-8"),
     "deep yaml": (HEAD + "a: " + "[" * 200 + "]" * 200, "4: values are nested more than 100 deep"),
     "endless yaml": (HEAD + "a: " + "[" * 100_000, "4: "),

@@ -42,6 +42,12 @@ CASES = {
     "an anchor changes alone": ("a: &x\n  old: 1\nb: *x\n", "a: &x\n  new: 1\nb:\n  old: 1\n"),
     "a merge that still fits": ("a: &x {k: 1}\nb:\n  <<: *x\n  old: 2\n", "a: &x {k: 1}\nb:\n  <<: *x\n  new: 2\n"),
     "a merge that does not": ("a: &x {old: 1}\nb:\n  <<: *x\n  z: 2\n", "a: &x {old: 1}\nb:\n  z: 2\n  new: 1\n"),
+    "a tagged merge": (
+        "a: &x {k: 1}\nb:\n  !!merge <<: *x # c\n  old: 2\n",
+        "a: &x {k: 1}\nb:\n  !!merge <<: *x # c\n  new: 2\n",
+    ),
+    "colons in brackets": ("old: [fd00::, a:] # c\nz: [b:] # d\n", "new: [fd00::, a:] # c\nz: ['b:', 'c?'] # d\n"),
+    "an escaped quote": ('old: "it\\\'s # text" # c\nz: 1\n', 'new: "it\\\'s # text" # c\nz: 1\n'),
     "crlf, no final newline": ("old: 1\r\nz: 2", "new: 1\r\nz: 2"),
     "cr": ("old: 1 # c\rz: 2\r", "new: 1 # c\rz: 2\r"),
     "non-ascii": ("é🚀: 1 # ü\nz: 🚀 # c\n", "ü: 1 # ü\nz: é # c\n"),

@@ -11,7 +11,7 @@ from crdhook.app import load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option
 from crdhook.errors import CrdhookError
-from crdhook.files.nodes import resolve
+from crdhook.files.scalars import resolve
 from crdhook.files.sources import STDIN
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind

@@ -6,22 +6,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdhook.files import jsonstream
-from crdhook.files.nodes import Builder, Malformed, Node, parse
+from crdhook.files.nodes import Builder, Node, parse
+from crdhook.files.slips import explain
 from crdhook.files.sources import FileError, Source
+from crdhook.files.syntax import Malformed
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, clone, member
 
 _SEPARATOR = re.compile(r"^---(.*)\n?", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"^[ \t]*(- +)*([^\s#][^#\n]*?: +)?\{\{")
+_STARTS_LIKE_JSON = re.compile(r'\s*\{\s*"')
 
 
 @dataclass(frozen=True)
 class Document:
+    """One YAML document or JSON value of a file."""
+
     source: Source
     start: int
     end: int
     """Where it stands in the source's text."""
     line: int
+    """Its first, counted from 1."""
     root: Node
     is_json: bool = False
 
@@ -44,13 +49,18 @@ class Document:
 
 
 def _flatten(value: Any, path: Path, inherited: Object) -> Iterator[tuple[Path, Any]]:
+    """The objects in a value. The items of a `LampList` that name no kind or version inherit them from it."""
     kind = member(value, "kind")
     if type(kind) is str and kind.endswith("List") and type(value.get("items")) is list:
-        envelope = {"apiVersion": value.get("apiVersion"), "kind": kind[:-4]} if kind != "List" else {}
+        envelope = {}
+        if kind != "List":
+            envelope = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
         for index, item in enumerate(value["items"]):
             yield from _flatten(item, (*path, "items", index), envelope)
+    elif type(value) is dict and not kind and not value.get("apiVersion"):
+        yield path, inherited | value
     else:
-        yield path, inherited | value if type(value) is dict and not kind and not value.get("apiVersion") else value
+        yield path, value
 
 
 def as_parsed(text: str) -> str:
@@ -65,19 +75,27 @@ def read_documents(source: Source) -> list[Document]:
     try:
         spans = jsonstream.values(source.text)
     except Malformed as error:
-        try:
-            return list(_yaml(source))  # flow style also starts with a brace
-        except FileError:
-            if not re.match(r'\s*\{\s*"', source.text):
-                raise
-        raise FileError(source.name, error.line + 1, _explain(source.text, error)[1]) from None
+        return _yaml_after_all(source, error)
     return list(_json(source, spans))
 
 
+def _yaml_after_all(source: Source, json_error: Malformed) -> list[Document]:
+    """Flow style starts with a brace too. If the text is neither, the error is of the one that it looks like."""
+    try:
+        return list(_yaml(source))
+    except FileError:
+        if not _STARTS_LIKE_JSON.match(source.text):
+            raise
+    _, message = explain(source.text, json_error)
+    raise FileError(source.name, json_error.line + 1, message) from None
+
+
 def _json(source: Source, spans: list[tuple[int, int]]) -> Iterator[Document]:
-    builder, line, counted = Builder(), 1, 0
+    builder = Builder()
+    line, previous_start = 1, 0
     for start, end in spans:
-        line, counted = line + source.text.count("\n", counted, start), start
+        line += source.text.count("\n", previous_start, start)
+        previous_start = start
         try:
             root = builder.document(jsonstream.events(source.text[start:end]))
         except Malformed as error:
@@ -88,43 +106,35 @@ def _json(source: Source, spans: list[tuple[int, int]]) -> Iterator[Document]:
 
 def _yaml(source: Source) -> Iterator[Document]:
     builder = Builder()
-    start, line = 0, 1
-    for separator in [*_SEPARATOR.finditer(source.text), None]:
-        end = separator.start() if separator else len(source.text)
+    for start, end, line in _between_separators(source):
         text = as_parsed(source.text[start:end])
+        if start == 0 and _is_json_object(text):  # kubectl turns to YAML only where JSON fails
+            yield from _json(source, jsonstream.values(source.text[:end]))
+            continue
         try:
             root = parse(text, builder)
         except Malformed as error:
-            at, message = _explain(text, error)
+            at, message = explain(text, error)
             raise FileError(source.name, line + at, message) from None
         if root:
             yield Document(source, start, end, line, root)
-        if separator:
-            line += source.text.count("\n", start, end)
-            if separator[1].strip()[:1] not in ("", "#"):
-                raise FileError(source.name, line, "only a comment may follow --- on its line; move the rest down")
-            start, line = separator.end(), line + 1
 
 
-def _explain(text: str, error: Malformed) -> tuple[int, str]:
-    """The line and the cause of a syntax error, in the author's terms where it is a common slip."""
-    lines = text.removesuffix("\n").split("\n")
-    at = min(error.line, len(lines) - 1)
-    for number in (at, max(at - 1, 0)):
-        if "{{" in lines[number] and _PLACEHOLDER.match(lines[number][:500]):
-            return (
-                number,
-                "{{ starts a template placeholder; render the file first, as in `helm template ... | crdhook`",
-            )
-    for number in (0, at):
-        if str(error).startswith("this is not") and lines[number].lstrip().startswith(("```", "//")):
-            return number, "a Markdown fence or a // comment is neither YAML nor JSON; remove this line"
-    if str(error).startswith("this is not YAML"):
-        indentation = lines[at][: len(lines[at]) - len(lines[at].lstrip())]
-        if "\t" in indentation:
-            return at, "a tab indents this line, which YAML does not allow; use spaces"
-        if lines[0].startswith("%"):
-            return 0, "kubectl does not read % directives; remove this line"
-        if "\xa0" in lines[at] + lines[max(at - 1, 0)]:
-            return at if "\xa0" in lines[at] else at - 1, "this line has a no-break space; use ordinary spaces"
-    return at, str(error)
+def _is_json_object(text: str) -> bool:
+    try:
+        return bool(_STARTS_LIKE_JSON.match(text)) and len(jsonstream.values(text)) == 1
+    except Malformed:
+        return False
+
+
+def _between_separators(source: Source) -> Iterator[tuple[int, int, int]]:
+    """The start, the end and the first line of each document. kubectl splits at `---` before it parses anything."""
+    start, line = 0, 1
+    for separator in _SEPARATOR.finditer(source.text):
+        yield start, separator.start(), line
+        line += source.text.count("\n", start, separator.start())
+        rest = separator[1].strip()
+        if rest and not rest.startswith("#"):
+            raise FileError(source.name, line, "only a comment may follow --- on its line; move the rest down")
+        start, line = separator.end(), line + 1
+    yield start, len(source.text), line

@@ -4,21 +4,31 @@ from typing import Any
 
 import yaml
 
-from crdhook.files.nodes import resolve
+from crdhook.files.scalars import resolve
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes a shared value out each time, with no anchors."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
+def _style(text: str) -> str | None:
+    """Double quotes, a literal block, or None to let PyYAML choose."""
+    if not text.replace("\n", "").isprintable():
+        return '"'
+    if resolve(text) is not text:  # PyYAML would leave y and 1e3 bare
+        return '"'
+    if "\n" not in text:
+        return None
+    if not text.strip() or text.endswith("\n\n"):  # such a block would take in the blank lines after it
+        return '"'
+    return "|"
+
+
 def _string(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    style = None
-    if not text.replace("\n", "").isprintable() or resolve(text) is not text:  # PyYAML would leave y and 1e3 bare
-        style = '"'
-    elif "\n" in text:
-        style = "|" if text.strip() and not text.endswith("\n\n") else '"'
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, _style(text))
 
 
 _Dumper.add_representer(str, _string)

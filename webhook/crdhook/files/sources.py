@@ -30,15 +30,19 @@ class FileError(CrdhookError):
     """A fault in a file, as `file:line: message`."""
 
     def __init__(self, name: str, line: int | None, message: str) -> None:
-        super().__init__(printable(f"{name}:{line}: {message}" if line else f"{name}: {message}"))
+        place = f"{name}:{line}" if line else name
+        super().__init__(printable(f"{place}: {message}"))
 
 
 @dataclass(frozen=True)
 class Source:
+    """A file's text, and how to write it back as it was encoded."""
+
     name: str
     text: str
     encoding: str = "utf-8"
     mark: bytes = b""
+    """The byte-order mark, which is not a part of `text`."""
 
     def write(self, text: str) -> None:
         """Replace the file in one step, keeping its encoding, its mode and any link to it."""
@@ -66,11 +70,13 @@ def find_files(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
     """Each file once, and whether it was named rather than found in a folder. Hidden entries are skipped."""
     seen = set()
     for path in paths:
-        folder = path != STDIN and os.path.isdir(path)
-        for name in _below(path) if folder else [path]:
-            if (real := os.path.realpath(name)) not in seen:
-                seen.add(real)
-                yield name, not folder
+        named = path == STDIN or not os.path.isdir(path)
+        names = [path] if named else _below(path)
+        for name in names:
+            real_path = os.path.realpath(name)
+            if real_path not in seen:
+                seen.add(real_path)
+                yield name, named
 
 
 def _below(folder: str) -> Iterator[str]:
@@ -84,6 +90,7 @@ def _below(folder: str) -> Iterator[str]:
 
 
 def read_source(path: str) -> Source:
+    """The text of a file, or of standard input for `-`. Raises `FileError`."""
     name = "<stdin>" if path == STDIN else path
     try:
         if path == STDIN:
@@ -95,6 +102,10 @@ def read_source(path: str) -> Source:
         raise FileError(name, None, f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise FileError(name, None, f"is larger than {MAX_BYTES >> 20} MiB; split it")
+    return _decode(name, data)
+
+
+def _decode(name: str, data: bytes) -> Source:
     mark, encoding = next((known for known in _MARKS if data.startswith(known[0])), (b"", "utf-8"))
     if encoding == "utf-32" or (not mark and b"\0" in data[:4]):
         raise FileError(name, 1, "is binary, UTF-32, or UTF-16 without a byte-order mark; save it as UTF-8")

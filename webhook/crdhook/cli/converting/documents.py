@@ -9,7 +9,7 @@ from crdhook.cli.inputs import Inputs, Manifest
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.files.documents import Document
-from crdhook.files.rewrite import in_order
+from crdhook.jsontree.order import in_order
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import Object, clone, same
 from crdhook.text import printable
