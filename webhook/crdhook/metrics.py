@@ -6,6 +6,7 @@ REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 
 UNKNOWN = "unknown"
+"""The label value for whatever a caller names that the app does not have."""
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 OPERATIONS = Counter("crd_operations", "Writes that reached admission.", ("verb", "resource"), registry=REGISTRY)

@@ -17,14 +17,23 @@ __all__ = [
 
 _INT64 = 2**63
 _SECOND = 10**9
-_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": _SECOND}
-_NANOSECONDS |= {"m": 60 * _SECOND, "h": 3600 * _SECOND}
+_NANOSECONDS = {
+    "ns": 1,
+    "us": 10**3,
+    "µs": 10**3,  # the micro sign
+    "μs": 10**3,  # the Greek letter
+    "ms": 10**6,  # before "m", which would match its first half
+    "s": _SECOND,
+    "m": 60 * _SECOND,
+    "h": 3600 * _SECOND,
+}
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _PART = re.compile(rf"({_NUMBER})({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[-+]?(?:0|(?:{_PART.pattern})+)")
 
 _BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _EXPONENTS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_WHOLE_UNITS = {unit: 10**exponent for unit, exponent in _EXPONENTS.items() if exponent >= 0} | _BINARY
 _QUANTITY = re.compile(rf"([-+]?{_NUMBER})(?:([KMGTPE]i)|[eE]([-+]?[0-9]{{1,3}})|([numkMGTPE]?))")
 # Longer text is no real duration or quantity, and would only cost time.
 _LONGEST = 128
@@ -36,6 +45,7 @@ def duration_to_seconds(duration: str) -> int:
 
 
 def nanoseconds(duration: str) -> int:
+    """A Go duration in its own unit, in which it has to fit 64 bits."""
     if not isinstance(duration, str) or len(duration) > _LONGEST or not _DURATION.fullmatch(duration):
         raise Unconvertible("must be a duration such as 90s or 1h30m")
     total = sum(int(Fraction(Decimal(number)) * _NANOSECONDS[unit]) for number, unit in _PART.findall(duration))
@@ -49,9 +59,14 @@ def seconds_to_duration(seconds: int) -> str:
     total = _whole(seconds)
     if abs(total) * _SECOND >= _INT64:
         raise Unconvertible("must be a duration of less than 292 years")
-    hours, minutes, rest = abs(total) // 3600, abs(total) // 60 % 60, abs(total) % 60
-    text = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
-    return f"{'-' if total < 0 else ''}{text}{rest}s"
+    sign = "-" if total < 0 else ""
+    minutes, rest = divmod(abs(total), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{sign}{hours}h{minutes}m{rest}s"
+    if minutes:
+        return f"{sign}{minutes}m{rest}s"
+    return f"{sign}{rest}s"
 
 
 def quantity(value: str | int | float) -> Fraction:
@@ -61,7 +76,12 @@ def quantity(value: str | int | float) -> Fraction:
     if found is None:
         raise Unconvertible("must be a quantity such as 500m, 2 or 100Gi")
     number, binary, exponent, unit = found.groups()
-    scale = _BINARY[binary] if binary else Fraction(10) ** (int(exponent) if exponent else _EXPONENTS[unit])
+    if binary:
+        scale = Fraction(_BINARY[binary])
+    elif exponent:
+        scale = Fraction(10) ** int(exponent)
+    else:
+        scale = Fraction(10) ** _EXPONENTS[unit]
     return Fraction(Decimal(number)) * scale
 
 
@@ -76,8 +96,8 @@ def quantity_to_integer(value: str | int) -> int:
 def integer_to_quantity(amount: int) -> str:
     """The shortest exact spelling: `1073741824` is `1Gi`, and `2000` is `2k`."""
     total = _whole(amount)
-    units = {unit: 10**exponent for unit, exponent in _EXPONENTS.items() if exponent >= 0} | _BINARY
-    return min((f"{total // size}{unit}" for unit, size in units.items() if total % size == 0), key=len)
+    spellings = [f"{total // size}{unit}" for unit, size in _WHOLE_UNITS.items() if total % size == 0]
+    return min(spellings, key=len)
 
 
 def _whole(number: object) -> int:

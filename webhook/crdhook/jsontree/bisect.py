@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from itertools import chain, compress
 from typing import TypeVar
 
 from crdhook.jsontree.paths import Path
@@ -20,8 +21,10 @@ def sift(
     """As many changes as go together without a clash, and those that were still undecided when the trials ran out.
 
     `clashes` tries some changes and returns the places that they harm. A place is the list indexes and map keys of
-    a path. `where` gives a change's field and place. A failed group is split by place, which sorts out any number
-    of list items at once, then by field, and only then blindly.
+    a path, and `where` gives a change's field and place: `tasks[2].name` is the field `tasks[*].name` at the place 2.
+
+    A failed group is split by place, which sorts out any number of list items at once, then by field, and only then
+    blindly.
     """
     kept: list[_Change] = []
     groups = deque([changes] if changes else [])
@@ -29,21 +32,48 @@ def sift(
         if not groups:
             break
         group = groups.popleft()
-        if harmed := clashes(kept + group):
+        harmed = clashes(kept + group)
+        if harmed:
             groups += _split(group, harmed, [where(change) for change in group])
         else:
             kept += group
-    return kept, [change for group in groups for change in group]
+    return kept, list(chain.from_iterable(groups))
 
 
 def _split(group: list[_Change], harmed: set[Path], located: list[tuple[Path, Path]]) -> list[list[_Change]]:
-    around = {place[:depth] for place in harmed for depth in range(len(place) + 1)}
-    suspect = [place in around or any(place[:n] in harmed for n in range(1, len(place))) for _, place in located]
-    if all(suspect) or not any(suspect):
-        fields = list(dict.fromkeys(field for field, _ in located))
-        places = {place for _, place in located}
-        if len(group) == 1 or (len(fields) == 1 and len(places) == len(group) and places <= harmed):
+    """The two parts of a failed group to try next, or none if each of its changes is known to do harm."""
+    fields = [field for field, _ in located]
+    places = [place for _, place in located]
+    suspects = _near_harm(places, harmed)
+    if all(suspects) or not any(suspects):
+        if len(group) == 1 or _each_harms_its_own_place(fields, places, harmed):
             return []
-        later = set(fields[len(fields) // 2 :])
-        suspect = [field in later if len(fields) > 1 else 2 * n >= len(group) for n, (field, _) in enumerate(located)]
-    return [[change for change, flag in zip(group, suspect, strict=True) if flag is side] for side in (False, True)]
+        suspects = _later_half(fields)
+    others = [change for change, suspect in zip(group, suspects, strict=True) if not suspect]
+    return [others, list(compress(group, suspects))]
+
+
+def _near_harm(places: list[Path], harmed: set[Path]) -> list[bool]:
+    """For each place, whether it is at, above or below a harmed one."""
+    at_or_above: set[Path] = set()
+    for place in harmed:
+        at_or_above.update(place[:depth] for depth in range(len(place) + 1))
+    return [place in at_or_above or _is_below(place, harmed) for place in places]
+
+
+def _is_below(place: Path, harmed: set[Path]) -> bool:
+    return any(place[:depth] in harmed for depth in range(1, len(place)))
+
+
+def _each_harms_its_own_place(fields: list[Path], places: list[Path], harmed: set[Path]) -> bool:
+    """Whether the changes are to one field of different items, and every one of those items was harmed."""
+    return len(set(fields)) == 1 and len(set(places)) == len(places) and harmed.issuperset(places)
+
+
+def _later_half(fields: list[Path]) -> list[bool]:
+    """For each change, whether it is in the later half: of the fields, or if there is only one, of the changes."""
+    distinct = list(dict.fromkeys(fields))
+    if len(distinct) == 1:
+        return [2 * index >= len(fields) for index in range(len(fields))]
+    later = set(distinct[len(distinct) // 2 :])
+    return [field in later for field in fields]

@@ -8,7 +8,10 @@ from crdhook.jsontree.values import MISSING, Object
 
 
 def without(node: Any, keys: Path) -> Any:
-    """Remove a value that is present, and the parents that this empties. MISSING if nothing is left."""
+    """Remove a value that is present, and the parents that this empties. MISSING if nothing is left.
+
+    {a: {b: 1}, c: 2} without a.b is {c: 2}.
+    """
     if not keys:
         return MISSING
     child = without(node[keys[0]], keys[1:])
@@ -29,7 +32,7 @@ def put(node: Any, keys: Path, value: Any) -> Any:
 
 
 class Draft:
-    """Many edits of one object, copying each container once."""
+    """Many edits of one object, copying each container once. The result is `root`, and the object stays as it was."""
 
     def __init__(self, obj: Object) -> None:
         self.root = obj.copy()
@@ -41,7 +44,9 @@ class Draft:
         node: Any = self.root
         for segment in path:
             if type(node) is dict and type(segment) is str:
-                child = {} if node.get(segment) is None else node[segment]
+                child = node.get(segment)
+                if child is None:
+                    child = {}
             elif type(node) is list and type(segment) is int and segment < len(node):
                 child = node[segment]
             else:
@@ -55,7 +60,7 @@ class Draft:
         return node
 
     def set(self, path: Path, value: Any) -> None:
-        """Set a value, or remove a field by setting it to MISSING."""
+        """Set a value, or remove a field by setting it to MISSING. A path that leads nowhere changes nothing."""
         if id(value) in self._own:
             self._own = {}  # it is about to be in two places, so a later edit must copy it again
         parent, key = self.open(path[:-1]), path[-1]

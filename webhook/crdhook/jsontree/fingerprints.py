@@ -11,6 +11,7 @@ _WHOLE_FLOAT = re.compile(rb"\d(?:\.0|e\+?\d+)(?:[,\]}]|$)")
 
 
 def fingerprint(value: Any) -> str:
+    """Eight characters that equal values share, or none for MISSING. Stashes hold them, so they must never change."""
     if value is MISSING:
         return ""
     text = encode_sorted(value)
@@ -25,10 +26,16 @@ def _as_reencoded(value: Any) -> Any:
         return {key: _as_reencoded(child) for key, child in value.items()}
     if type(value) is list:
         return [_as_reencoded(child) for child in value]
-    return int(value) if type(value) is float and value.is_integer() else value
+    if type(value) is float and value.is_integer():
+        return int(value)
+    return value
 
 
 def key_of(item: Any, keys: tuple[str, ...]) -> str:
-    """Empty where the list has no keys or the item has none of them."""
-    found = [item.get(key) for key in keys] if type(item) is dict else []
-    return fingerprint(found) if any(value is not None for value in found) else ""
+    """The fingerprint of a list item's keys. Empty where the list has no keys or the item has none of them."""
+    if type(item) is not dict:
+        return ""
+    values = [item.get(key) for key in keys]
+    if values.count(None) == len(values):
+        return ""
+    return fingerprint(values)

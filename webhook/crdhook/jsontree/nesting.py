@@ -24,6 +24,7 @@ _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?P<opens>[\[{])|(?P<closes>[\]}])'
 _MOST_TOKENS = 4_000_000
 _OUTLINE_LEVELS = 50
 _CUT = "crdhook/levels"
+"""In an outline, the one key of the object that stands for a part that was cut off."""
 
 
 def allow_deep_nesting() -> None:
@@ -34,9 +35,9 @@ def allow_deep_nesting() -> None:
     if sys.platform == "linux":
         import resource
 
-        _, most = resource.getrlimit(resource.RLIMIT_STACK)
-        stack = _STACK if most == resource.RLIM_INFINITY else min(_STACK, most)
-        resource.setrlimit(resource.RLIMIT_STACK, (stack, most))
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_STACK)
+        stack = _STACK if hard_limit == resource.RLIM_INFINITY else min(_STACK, hard_limit)
+        resource.setrlimit(resource.RLIMIT_STACK, (stack, hard_limit))
         threading.stack_size(stack)
         sys.setrecursionlimit(max(stack // _FRAME, sys.getrecursionlimit()))
 
@@ -45,11 +46,15 @@ def outside_strings(text: bytes | memoryview) -> Iterator[bytes]:
     """JSON text without its strings, a slice at a time, so that other threads get their turn."""
     in_string, escape = False, b""
     for start in range(0, len(text), _SLICE):
-        part = (escape + memoryview(text)[start : start + _SLICE]).replace(b"\\\\", b"").replace(b'\\"', b"")
-        escape = b"\\" if part.endswith(b"\\") else b""
+        part = escape + memoryview(text)[start : start + _SLICE]
+        part = part.replace(b"\\\\", b"").replace(b'\\"', b"")  # now each quote starts or ends a string
+        escape = b"\\" if part.endswith(b"\\") else b""  # the slice may end in the middle of one
         pieces = part.split(b'"')
-        yield b"".join(pieces[in_string::2])
-        in_string ^= len(pieces) % 2 == 0
+        first_outside = int(in_string)
+        yield b"".join(pieces[first_outside::2])
+        quotes = len(pieces) - 1
+        if quotes % 2:
+            in_string = not in_string
 
 
 def is_too_deep(text: bytes) -> bool:
@@ -58,7 +63,8 @@ def is_too_deep(text: bytes) -> bool:
         return False
     level = 0
     for part in outside_strings(text):
-        levels = list(accumulate(map(_STEPS.__getitem__, part.translate(None, _NOT_BRACKETS)), initial=level))
+        brackets = part.translate(None, _NOT_BRACKETS)
+        levels = list(accumulate(map(_STEPS.__getitem__, brackets), initial=level))
         if max(levels) > MOST_LEVELS:
             return True
         level = levels[-1]
@@ -66,7 +72,10 @@ def is_too_deep(text: bytes) -> bool:
 
 
 def outline(text: bytes | memoryview) -> bytes:
-    """The top of a JSON text that is too deep to decode. Each part that is cut off leaves its number of levels."""
+    """The top of a JSON text that is too deep to decode. Empty if its end is not found.
+
+    Each part that is cut off leaves its number of levels, as in `{"crdhook/levels": 12000}`.
+    """
     kept = bytearray()
     level = deepest = resume = 0
     for token in islice(_TOKEN.finditer(text), _MOST_TOKENS):
@@ -87,7 +96,7 @@ def outline(text: bytes | memoryview) -> bytes:
 
 
 def deepest(objects: Iterable[Object]) -> Object:
-    """Of objects that were decoded from an outline."""
+    """The most deeply nested of some objects that were decoded from an outline."""
     return max(objects, key=_levels, default={})
 
 
@@ -110,9 +119,12 @@ def explain(obj: Object) -> str:
 
 
 def _levels(node: Any) -> int:
+    """How deep a value is, with the levels that were cut off."""
     if type(node) is list:
         return 1 + max(map(_levels, node), default=0)
     if type(node) is not dict:
         return 0
     cut = node.get(_CUT)
-    return cut if type(cut) is int else 1 + max(map(_levels, node.values()), default=0)
+    if type(cut) is int:
+        return cut
+    return 1 + max(map(_levels, node.values()), default=0)

@@ -11,6 +11,7 @@ from crdhook.jsontree.values import Object, encode_sorted, same
 
 
 def json_patch(old: Any, new: Any, pointer: str = "") -> Iterator[Object]:
+    """The operations that turn `old` into `new`, to be applied in order. `pointer` is where the two values stand."""
     if same(old, new):
         return
     if type(old) is dict and type(new) is dict:
@@ -29,15 +30,17 @@ def json_patch(old: Any, new: Any, pointer: str = "") -> Iterator[Object]:
 
 
 def _list_patch(old: list[Any], new: list[Any], pointer: str) -> Iterator[Object]:
+    """In each run of items that differ, patch as many as both sides have, and remove or add the rest."""
     matcher = SequenceMatcher(None, [*map(encode_sorted, old)], [*map(encode_sorted, new)])
-    for tag, start, end, first, last in matcher.get_opcodes():
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if tag == "equal":
             continue
-        # Earlier operations have made the list equal to `new` up to `first`.
-        shared = min(end - start, last - first)
-        for offset in range(shared):
-            yield from json_patch(old[start + offset], new[first + offset], f"{pointer}/{first + offset}")
-        for _ in range(start + shared, end):
-            yield {"op": "remove", "path": f"{pointer}/{first + shared}"}
-        for index in range(first + shared, last):
+        # Earlier operations have made the list equal to `new` up to `new_start`, so its indexes are those of `new`.
+        paired = min(old_end - old_start, new_end - new_start)
+        for offset in range(paired):
+            index = new_start + offset
+            yield from json_patch(old[old_start + offset], new[index], f"{pointer}/{index}")
+        for _ in range(old_start + paired, old_end):
+            yield {"op": "remove", "path": f"{pointer}/{new_start + paired}"}
+        for index in range(new_start + paired, new_end):
             yield {"op": "add", "path": f"{pointer}/{index}", "value": new[index]}

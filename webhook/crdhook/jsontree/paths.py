@@ -7,10 +7,13 @@ from enum import Enum
 from typing import Any, Final
 
 from crdhook.errors import DefinitionError
+from crdhook.jsontree.children import children
 from crdhook.jsontree.values import MISSING
 
 
 class Wildcard(Enum):
+    """Any item of a list, or any value of a map."""
+
     ITEMS = "[*]"
     VALUES = "*"
 
@@ -20,6 +23,7 @@ VALUES: Final = Wildcard.VALUES
 
 Segment = str | int | Wildcard
 Path = tuple[Segment, ...]
+"""`a[3].b` is `("a", 3, "b")`. One that may have wildcards is called a pattern."""
 
 _NAME = r'[^.\[\]"*\s]+'
 _SEGMENT = re.compile(rf'\.(?P<name>{_NAME})|\.\*|\[\*\]|\[(?P<index>[0-9]{{1,9}})\]|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]')
@@ -27,6 +31,7 @@ _PLAIN = re.compile(_NAME)
 
 
 def parse(text: str) -> Path:
+    """`a[*].b` as `("a", ITEMS, "b")`. Raises `DefinitionError`."""
     rest = text if text.startswith("[") else f".{text}"
     segments: list[Segment] = []
     position = 0
@@ -48,15 +53,19 @@ def _segment(found: re.Match[str]) -> Segment | None:
             return None
     if found["index"]:
         return int(found["index"])
-    return found["name"] or (ITEMS if found[0] == "[*]" else VALUES)
+    if found["name"]:
+        return found["name"]
+    return Wildcard(found[0].removeprefix("."))
 
 
 def show(path: Iterable[Segment]) -> str:
     """The inverse of `parse`."""
     text = ""
     for segment in path:
-        if segment is ITEMS or segment is VALUES:
-            text += "[*]" if segment is ITEMS else ".*"
+        if segment is ITEMS:
+            text += "[*]"
+        elif segment is VALUES:
+            text += ".*"
         elif isinstance(segment, str) and _PLAIN.fullmatch(segment) and segment.isprintable():
             text += f".{segment}"
         else:
@@ -65,6 +74,7 @@ def show(path: Iterable[Segment]) -> str:
 
 
 def _meets(left: Segment, right: Segment) -> bool:
+    """Whether two segments can name the same item or key."""
     if left == right:
         return True
     if left is ITEMS or right is ITEMS:
@@ -78,10 +88,12 @@ def overlap(left: Path, right: Path) -> bool:
 
 
 def under(path: Path, prefix: Path) -> bool:
+    """Whether the path is at or below the prefix. A wildcard matches any item or key."""
     return len(path) >= len(prefix) and overlap(path, prefix)
 
 
 def common(left: Path, right: Path) -> Path:
+    """The longest prefix of both."""
     length = 0
     while length < min(len(left), len(right)) and left[length] == right[length]:
         length += 1
@@ -89,13 +101,16 @@ def common(left: Path, right: Path) -> Path:
 
 
 def rebase(path: Path, old: Path, new: Path) -> Path:
-    """Replace the prefix `old` with `new`, keeping the items and keys that their wildcards stand for."""
+    """Replace the prefix `old` with `new`, keeping the items and keys that their wildcards stand for.
+
+    From `a[*].b` to `x.y[*]`, the path `a[2].b.c` becomes `x.y[2].c`.
+    """
     bound = [actual for actual, segment in zip(path, old, strict=False) if isinstance(segment, Wildcard)]
     return bind(new, bound) + path[len(old) :]
 
 
 def bind(pattern: Path, bound: Iterable[Segment]) -> Path:
-    """Fill the wildcards from left to right."""
+    """Fill the wildcards from left to right, as far as the values go: `a[*].b[*]` with 2 is `a[2].b[*]`."""
     values = iter(bound)
     return tuple(next(values, segment) if isinstance(segment, Wildcard) else segment for segment in pattern)
 
@@ -113,11 +128,12 @@ def get(node: Any, path: Iterable[Segment]) -> Any:
 
 
 def find(node: Any, pattern: Path, at: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Every value that the pattern matches, with its own path."""
+    """Every value that the pattern matches, with its own path. `at` is the path of `node`."""
     for depth, segment in enumerate(pattern):
         if isinstance(segment, Wildcard):
-            if type(node) is (list if segment is ITEMS else dict):
-                for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            container = list if segment is ITEMS else dict
+            if type(node) is container:
+                for key, child in children(node):
                     yield from find(child, pattern[depth + 1 :], (*at, *pattern[:depth], key))
             return
         node = get(node, (segment,))
