@@ -27,6 +27,8 @@ class Page(NamedTuple):
 
 
 class Api:
+    """An `ApiClient` for long runs over many objects. Threads may share it, and then share its rate limit."""
+
     def __init__(self, client: ApiClient, qps: float = 0, page_size: int = 200, *, patient: bool = True) -> None:
         """A `qps` of 0 sets no limit. Unless `patient`, a server error is final."""
         self._broken_attempts = _BROKEN_ATTEMPTS if patient else 1
@@ -37,13 +39,17 @@ class Api:
         self._next = 0.0
 
     def crd(self, name: str) -> Definition:
+        """The CRD as the cluster has it now. Raises a CrdhookError if there is none."""
         crd = self.client.find(f"{CRDS}/{name}")
         if crd is None:
             raise CrdhookError(f"the cluster has no CRD {name}; check the name and --context")
         return Definition(crd)
 
     def call(self, request: Callable[[], _T]) -> _T:
-        """Run a request that is safe to repeat. A 429 is final here, since the client has waited for it already."""
+        """Run a request that is safe to repeat, and retry it after a conflict, a server error or no answer.
+
+        A 429 is final here, since the client has waited for it already.
+        """
         attempt = 0
         while True:
             self._await_turn()
@@ -109,6 +115,7 @@ class Api:
         return 1
 
     def _await_turn(self) -> None:
+        """Sleep until the rate limit allows another request."""
         with self._lock:
             now = time.monotonic()
             turn = max(self._next, now)
@@ -122,6 +129,7 @@ def storage_key(obj: Object) -> str:
 
 
 def path_of(definition: Definition, version: str, obj: Object) -> str:
+    """The URL path of an object, in `version`."""
     return object_path(definition, version, obj["metadata"].get("namespace"), obj["metadata"]["name"])
 
 
@@ -129,11 +137,18 @@ def readable_version(definition: Definition) -> str:
     """The storage version if it is served, since migrated objects are read in it without the webhook."""
     if not definition.served:
         raise CrdhookError(f"the CRD {definition.name} serves no version, so its objects cannot be read; serve one")
-    return definition.storage if definition.storage in definition.served else definition.served[0]
+    if definition.storage in definition.served:
+        return definition.storage
+    return str(definition.served[0])
 
 
 def stored_versions(definition: Definition) -> list[str]:
     return member(definition.crd, "status", "storedVersions") or []
+
+
+def stale_versions(definition: Definition) -> list[str]:
+    """The versions besides the storage version that etcd may still hold objects in."""
+    return [name for name in stored_versions(definition) if name != definition.storage]
 
 
 def has_webhook(definition: Definition) -> bool:

@@ -31,24 +31,37 @@ def stored_candidates(live: Definition, views: dict[str, Object]) -> list[str]:
 
 
 def differences(converter: Converter, live: Definition, views: dict[str, Object]) -> Iterator[Difference]:
-    """Fields that only the app's schema has are no difference: no client reads them today."""
-    app = converter.definition
+    """Where clients would read one object differently. `views` has it by version, as the cluster gives it today.
+
+    Fields that only the app's schema has are no difference: no client reads them today.
+    """
     candidates = stored_candidates(live, views)
     reported = set()
     for source in candidates or list(views)[:1]:
-        stored = prune(app.versions[source].schema, views[source])[0]
-        decoded = app.versions[source].schema.defaulted(stored) if candidates else stored
-        for name, today in views.items():
-            try:
-                converted = converter.follow(decoded, converter.route(source, name), [])
-            except ConversionError:
-                continue  # the audit reports this by itself
-            expected = prune(live.versions[name].schema, prune(app.versions[name].schema, converted)[0])[0]
-            if name == source:
-                today = stored  # as for the fields that the app prunes, the audit names those by itself
-            today, expected = (converter.stash.put(each, "") for each in (today, expected))
+        assumed = source if len(candidates) > 1 else ""
+        for version, today, expected in _reads(converter, live, views, source, is_stored=bool(candidates)):
             for path in differing_paths(today, expected):
-                if (name, path) not in reported:
-                    reported.add((name, path))
-                    assumed = source if len(candidates) > 1 else ""
-                    yield Difference(name, path, get(today, path), get(expected, path), assumed)
+                if (version, path) not in reported:
+                    reported.add((version, path))
+                    yield Difference(version, path, get(today, path), get(expected, path), assumed)
+
+
+def _reads(
+    converter: Converter, live: Definition, views: dict[str, Object], source: str, *, is_stored: bool
+) -> Iterator[tuple[str, Object, Object]]:
+    """Each version, with what it reads today and what the app would convert from `source`, both without the stash."""
+    app = converter.definition
+    pruned = prune(app.versions[source].schema, views[source])[0]
+    decoded = pruned
+    if is_stored:  # the API server defaults what it reads from etcd
+        decoded = app.versions[source].schema.defaulted(pruned)
+    for version, today in views.items():
+        try:
+            expected = converter.follow(decoded, converter.route(source, version), [])
+        except ConversionError:
+            continue  # the audit reports this by itself
+        for definition in (app, live):
+            expected = prune(definition.versions[version].schema, expected)[0]
+        if version == source:
+            today = pruned  # the audit names the fields that the app prunes by itself
+        yield version, converter.stash.put(today, ""), converter.stash.put(expected, "")

@@ -1,6 +1,11 @@
-"""When conversion fails during a patch's bookkeeping, the API server accepts the patch and erases managedFields."""
+"""Keeping a write from erasing managedFields.
+
+To update managedFields, the API server converts the object to each manager's version. If that fails, it accepts the
+patch all the same, and erases every entry. So a dry run goes first, and entries that are lost anyway are put back.
+"""
 
 from collections.abc import Callable
+from functools import partial
 
 from crdhook.cluster.client import ApiError
 from crdhook.errors import CrdhookError
@@ -15,19 +20,27 @@ class ConversionDown(CrdhookError):
 
 
 def require_conversion(api: Api, objects: list[Object], dry_run: Callable[[Object], Object]) -> None:
-    """Try the write on one object for each other version that these objects' managers use."""
-    samples = {entry["apiVersion"]: obj for obj in objects for entry in managed_fields.entries(obj)}
+    """Raises `ConversionDown` if writing would erase managedFields. Tries one object for each manager's version."""
+    samples: dict[str, Object] = {}
+    for obj in objects:
+        for entry in managed_fields.entries(obj):
+            samples[entry["apiVersion"]] = obj
+
+    def try_on(obj: Object) -> None:
+        _require_entries(dry_run(obj))
+
     for api_version, obj in samples.items():
-        if api_version != obj["apiVersion"]:
-            try:
-                api.call(lambda: _kept(dry_run(obj)))  # noqa: B023
-            except _Erased:
-                raise ConversionDown(
-                    f"stopped: the API server cannot convert {name_of(obj)} to {api_version}, so a write would "
-                    "erase managedFields. See `crdhook doctor`, and run again"
-                ) from None
-            except ApiError:
-                continue  # that object's own trouble, which its turn will show
+        if api_version == obj["apiVersion"]:
+            continue
+        try:
+            api.call(partial(try_on, obj))
+        except _Erased:
+            raise ConversionDown(
+                f"stopped: the API server cannot convert {name_of(obj)} to {api_version}, so a write would "
+                "erase managedFields. See `crdhook doctor`, and run again"
+            ) from None
+        except ApiError:
+            continue  # that object's own trouble, which its turn will show
 
 
 def restore_owners(api: Api, path: str, entries: list[Object], written: Object) -> Object:
@@ -40,7 +53,7 @@ def restore_owners(api: Api, path: str, entries: list[Object], written: Object) 
         if managed_fields.entries(now):
             return now
         metadata = {"resourceVersion": now["metadata"]["resourceVersion"], "managedFields": entries}
-        return _kept(api.patch(path, {"metadata": metadata}))
+        return _require_entries(api.patch(path, {"metadata": metadata}))
 
     try:
         return api.call(put_back)
@@ -52,10 +65,10 @@ def restore_owners(api: Api, path: str, entries: list[Object], written: Object) 
 
 
 class _Erased(ApiError):
-    """Counts as a server error, so that it is retried."""
+    """A write came back with no managedFields. Counts as a server error, so that it is retried."""
 
 
-def _kept(written: Object) -> Object:
+def _require_entries(written: Object) -> Object:
     if not managed_fields.entries(written):
         raise _Erased(500, {"message": "conversion is failing"})
     return written

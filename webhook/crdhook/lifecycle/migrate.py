@@ -1,4 +1,4 @@
-"""Rewrite every object in the storage version, and only then say so in storedVersions."""
+"""`crdhook migrate`: rewrite every object in the storage version, and only then say so in storedVersions."""
 
 import math
 import time
@@ -6,13 +6,22 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 from crdhook.cluster.client import ApiError, Unreachable
 from crdhook.conversion.stash import format as stash_format
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object, member, same
-from crdhook.lifecycle.api import Api, has_webhook, is_forbidden, path_of, readable_version, stored_versions
+from crdhook.lifecycle.api import (
+    Api,
+    has_webhook,
+    is_forbidden,
+    path_of,
+    readable_version,
+    stale_versions,
+    stored_versions,
+)
 from crdhook.lifecycle.lost_owners import ConversionDown, require_conversion, restore_owners
 from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.storage_switch import REQUEST_SECONDS, await_discovery, seconds_since_switch
@@ -25,6 +34,7 @@ OnProgress = Callable[[int, int | None], None]
 """Takes the number of objects done, and of all objects if that is known."""
 Edit = Callable[[Object], Object]
 """Writes to one object, and returns it as written."""
+_Outcome = Literal["rewritten", "unchanged", "deleted"] | CrdhookError
 
 _WORKERS = 4
 _LISTED_FAILURES = 1000
@@ -32,6 +42,8 @@ _OUTAGE = 12  # this many server errors in a row mean that the webhook is down, 
 
 
 class Migration:
+    """One pass over all objects of a CRD. It keeps no state, so a run that was cut short is simply run again."""
+
     def __init__(
         self,
         api: Api,
@@ -50,10 +62,13 @@ class Migration:
         self._progress = progress
         self._settle = settle
         self._version = readable_version(live)
-        self._stale = [name for name in stored_versions(live) if name != live.storage]
+        self._stale = stale_versions(live)
 
     def run(self, report: Report, then: Edit | None = None) -> None:
-        """`then` gets each object once it is migrated; a CrdhookError from it counts as that object's failure."""
+        """Migrate every object, and fill in the report. If none failed, storedVersions is left with one version.
+
+        `then` gets each object once it is migrated. A CrdhookError from it counts as that object's failure.
+        """
         self._prepare()
         if self._stale or then:
             self._wait_out_earlier_writes()
@@ -64,25 +79,32 @@ class Migration:
         finally:
             pool.shutdown(cancel_futures=True)
         if not report.counts["failed"] and not self.dry_run:
-            self.api.call(self._trim)
+            self.api.call(self._trim_stored_versions)
         report.summary = self._summary(report)
 
     def _prepare(self) -> None:
+        """Raises a CrdhookError, before anything is written, if the migration would lose data or could not finish."""
+        if not self._stale:
+            return
         live = self.live
-        for name in () if has_webhook(live) else self._stale:
-            for change in disagreements(live, name, live.storage):
-                raise CrdhookError(
-                    f"migrating would lose data: {live.name} has the conversion strategy None, and {change.subject} "
-                    f"is not the same in {live.storage}. Point the CRD at the webhook first; see `crdhook doctor`"
-                )
-        if self._stale:
-            # A missing permission for the last step should show before the first.
-            self.api.call(partial(self.api.patch, f"{CRDS}/{live.name}/status", {}, dry_run=True))
-        if self._stale and not self.dry_run:
+        if not has_webhook(live):
+            for name in self._stale:
+                for change in disagreements(live, name, live.storage):
+                    raise CrdhookError(
+                        f"migrating would lose data: {live.name} has the conversion strategy None, and "
+                        f"{change.subject} is not the same in {live.storage}. Point the CRD at the webhook first; "
+                        "see `crdhook doctor`"
+                    )
+        # A missing permission for the last step should show before the first.
+        self.api.call(partial(self.api.patch, f"{CRDS}/{live.name}/status", {}, dry_run=True))
+        if not self.dry_run:
             await_discovery(self.api, live)
 
     def _wait_out_earlier_writes(self) -> None:
-        """Discovery speaks for one API server, and for none of the requests that it has begun already."""
+        """Sleep until no write can land in the old storage version behind the sweep.
+
+        Discovery speaks for one API server only, and not for the requests that it had begun already.
+        """
         if self.dry_run or not self._settle:
             return
         seconds = self._settle + REQUEST_SECONDS - seconds_since_switch(self.api, self.live)
@@ -91,48 +113,62 @@ class Migration:
             time.sleep(seconds)
 
     def _sweep(self, report: Report, pool: ThreadPoolExecutor, then: Edit | None) -> None:
-        counts, outage = report.counts, 0
+        """Migrate page after page, the objects of each in parallel."""
+        counts = report.counts
+        server_errors_in_a_row = 0
         for page in self.api.pages(self.live, self._version):
-            self.api.call(self._confirm)
-            intact = [obj for obj in page.items if not self._orphaned(obj)]
+            self.api.call(self._require_unchanged_crd)
+            intact = [obj for obj in page.items if not self._removed_version_in(obj)]
             require_conversion(self.api, intact, partial(self._rewrite, dry_run=True))
-            total = None if page.remaining is None else counts["objects"] + len(page.items) + page.remaining
-            for obj, outcome in zip(page.items, pool.map(partial(self._visit, then), page.items), strict=True):
-                counts["objects"] += 1
-                outage = outage + 1 if isinstance(outcome, ApiError) and outcome.status >= 500 else 0
-                if outage == _OUTAGE:
-                    raise CrdhookError(f"stopped after {outage} failures in a row; see `crdhook doctor`: {outcome}")
-                if isinstance(outcome, CrdhookError):
-                    counts["failed"] += 1
-                    if counts["failed"] <= _LISTED_FAILURES:
-                        report.add("error", "failed", name_of(obj), str(outcome), "mend or delete it, and run again")
-                elif outcome:
-                    counts[outcome] += 1
+            total = None
+            if page.remaining is not None:
+                total = counts["objects"] + len(page.items) + page.remaining
+            outcomes = pool.map(partial(self._visit, then), page.items)
+            for obj, outcome in zip(page.items, outcomes, strict=True):
+                if isinstance(outcome, ApiError) and outcome.status >= 500:
+                    server_errors_in_a_row += 1
+                else:
+                    server_errors_in_a_row = 0
+                if server_errors_in_a_row == _OUTAGE:
+                    raise CrdhookError(f"stopped after {_OUTAGE} failures in a row; see `crdhook doctor`: {outcome}")
+                _record(report, obj, outcome)
                 self._progress(counts["objects"], total)
 
-    def _visit(self, then: Edit | None, obj: Object) -> str | CrdhookError:
+    def _visit(self, then: Edit | None, obj: Object) -> _Outcome:
+        """Migrate one object. An error that is this object's own is returned. One that ends the run is raised."""
         try:
-            written = then(obj) if then and self._orphaned(obj) else obj
-            if version := self._orphaned(written):
-                raise CrdhookError(
-                    f"its managedFields name {version}, which has left the CRD, so a write would erase them all. "
-                    f"Run `crdhook retire {self.live.name} {version}` with an app that still has {version}"
-                )
-            if written is obj or not self.dry_run:
-                owners, written = (
-                    managed_fields.entries(written),
-                    self.api.call(partial(self._rewrite, written, self.dry_run)),
-                )
-                if not self.dry_run:
-                    written = restore_owners(self.api, path_of(self.live, self._version, obj), owners, written)
-                    written = self._with_current_stash(written)
-            if then:
-                then(written)
+            written = self._migrate(obj, then)
         except CrdhookError as error:
             if isinstance(error, Unreachable | ConversionDown) or is_forbidden(error):
                 raise
-            return "deleted" if self._is_gone(obj, error) else error
-        return "rewritten" if written["metadata"]["resourceVersion"] != obj["metadata"]["resourceVersion"] else ""
+            if self._is_gone(obj, error):
+                return "deleted"
+            return error
+        if written["metadata"]["resourceVersion"] == obj["metadata"]["resourceVersion"]:
+            return "unchanged"
+        return "rewritten"
+
+    def _migrate(self, obj: Object, then: Edit | None) -> Object:
+        """Returns the object as it was written."""
+        written = obj
+        if then and self._removed_version_in(obj):
+            written = then(obj)  # `retire` can mend managedFields, and must do so before any other write
+        version = self._removed_version_in(written)
+        if version:
+            raise CrdhookError(
+                f"its managedFields name {version}, which has left the CRD, so a write would erase them all. "
+                f"Run `crdhook retire {self.live.name} {version}` with an app that still has {version}"
+            )
+        if not self.dry_run:
+            owners = managed_fields.entries(written)
+            written = self.api.call(partial(self._rewrite, written, dry_run=False))
+            written = restore_owners(self.api, path_of(self.live, self._version, obj), owners, written)
+            written = self._with_current_stash(written)
+        elif written is obj:  # otherwise the mending was a dry run too, and the stored object still needs it
+            written = self.api.call(partial(self._rewrite, obj, dry_run=True))
+        if then:
+            then(written)
+        return written
 
     def _with_current_stash(self, obj: Object) -> Object:
         """Have the guard save a stash of release 0.1.0 again, so that it outlives a change of the rules."""
@@ -141,51 +177,68 @@ class Migration:
             return obj
         path = path_of(self.live, self._version, obj)
         with suppress(ApiError):  # the object is migrated all the same, and `audit` reports a stash that is at risk
-            return restore_owners(
-                self.api, path, managed_fields.entries(obj), self.api.call(partial(self.api.patch, path, {}))
-            )
+            written = self.api.call(partial(self.api.patch, path, {}))
+            return restore_owners(self.api, path, managed_fields.entries(obj), written)
         return obj
 
-    def _orphaned(self, obj: Object) -> str | None:
-        versions = map(managed_fields.version_name, managed_fields.entries(obj))
-        return next((version for version in versions if version not in self.live.versions), None)
+    def _removed_version_in(self, obj: Object) -> str | None:
+        """A version that the object's managedFields name and the CRD no longer has, if there is one."""
+        for entry in managed_fields.entries(obj):
+            version = managed_fields.version_name(entry)
+            if version not in self.live.versions:
+                return version
+        return None
 
     def _is_gone(self, obj: Object, error: CrdhookError) -> bool:
-        """Asks again, since a webhook may deny with 404 too."""
+        """Whether the error means that the object was deleted. Asks again, since a webhook may deny with 404 too."""
         if not isinstance(error, ApiError) or error.status != 404:
             return False
         found = self.api.call(partial(self.api.client.find, path_of(self.live, self._version, obj)))
         return found is None or found["metadata"]["uid"] != obj["metadata"]["uid"]
 
-    def _rewrite(self, obj: Object, dry_run: bool) -> Object:
-        """An empty patch makes the API server store the object afresh, unless its bytes would be the same."""
-        name, body = self._detour(obj) or (self._version, {})
-        # /status leaves the generation alone, and skips webhooks that only watch the main resource.
-        path = path_of(self.live, name, obj) + ("/status" if self.live.versions[name].has_status else "")
+    def _rewrite(self, obj: Object, *, dry_run: bool) -> Object:
+        """Send an empty patch, on which the API server stores the object afresh unless its bytes would be the same."""
+        version, body = self._detour(obj) or (self._version, {})
+        path = path_of(self.live, version, obj)
+        if self.live.versions[version].has_status:
+            path += "/status"  # leaves the generation alone, and skips webhooks that only watch the main resource
         written = self.api.patch(path, body, dry_run=dry_run)
-        if name == self._version or (managed_fields.entries(obj) and not managed_fields.entries(written)):
+        lost_its_owners = managed_fields.entries(obj) and not managed_fields.entries(written)
+        if version == self._version or lost_its_owners:
             return written
         return self.api.client.get(path_of(self.live, self._version, obj))
 
     def _detour(self, obj: Object) -> tuple[str, Object] | None:
-        """An old version to patch through, and the patch, where the new version's defaults would do harm.
-
-        They count as an edit, except on /status. Under the strategy None they also make the API server erase
-        managedFields, since it cannot find them in the old version's schema.
-        """
-        live, own = self.live, self.live.versions[self._version]
-        if not own.schema.has_defaults or (has_webhook(live) and (own.has_status or own.schema.defaulted(obj) is obj)):
+        """Another version to patch through, and the patch, where the new version's defaults would do harm."""
+        if not self._defaults_would_harm(obj):
             return None
-        for name in (name for name in live.served if name != own.name):
-            view = self.api.client.get(path_of(live, name, obj))
+        live, own = self.live, self.live.versions[self._version]
+        for version in live.served:
+            if version == own.name:
+                continue
+            view = self.api.client.get(path_of(live, version, obj))
             relabelled = view | {"apiVersion": own.api_version}
-            lossless = has_webhook(live) or same(own.schema.defaulted(relabelled), own.schema.defaulted(obj))
-            if lossless and live.versions[name].schema.defaulted(view) is view:
-                return name, {"metadata": {"resourceVersion": view["metadata"]["resourceVersion"]}}
+            is_lossless = has_webhook(live) or same(own.schema.defaulted(relabelled), own.schema.defaulted(obj))
+            gains_no_defaults = live.versions[version].schema.defaulted(view) is view
+            if is_lossless and gains_no_defaults:
+                return version, {"metadata": {"resourceVersion": view["metadata"]["resourceVersion"]}}
         return None
 
-    def _confirm(self) -> None:
-        """One change that leaves the versions alone, such as a new caBundle, cannot hide a switch there and back."""
+    def _defaults_would_harm(self, obj: Object) -> bool:
+        own = self.live.versions[self._version]
+        if not own.schema.has_defaults:
+            return False
+        if not has_webhook(self.live):
+            return True  # the API server cannot find them in the old version's schema, and erases managedFields
+        if own.has_status:
+            return False  # on /status they do not count as an edit
+        return own.schema.defaulted(obj) is not obj  # as an edit, they would raise the generation
+
+    def _require_unchanged_crd(self) -> None:
+        """Raises a CrdhookError if the storage version may have changed since the last call.
+
+        One change that leaves the versions alone, such as a new caBundle, is fine. Two could be a switch and back.
+        """
         now = self.api.crd(self.live.name)
         before, after = self.live.crd, now.crd
         if (
@@ -199,8 +252,8 @@ class Migration:
             )
         self.live = now
 
-    def _trim(self) -> None:
-        self._confirm()
+    def _trim_stored_versions(self) -> None:
+        self._require_unchanged_crd()
         live = self.live
         if stored_versions(live) != [live.storage]:
             precondition = {"resourceVersion": live.crd["metadata"]["resourceVersion"]}
@@ -209,7 +262,8 @@ class Migration:
 
     def _summary(self, report: Report) -> str:
         counts, storage = report.counts, self.live.storage
-        if failed := counts["failed"]:
+        failed = counts["failed"]
+        if failed:
             stored = ", ".join(stored_versions(self.live))
             verb = "would fail" if self.dry_run else "failed"
             return f"{failed:,} of {counted(counts['objects'], 'object')} {verb}, so storedVersions stays [{stored}]."
@@ -217,3 +271,13 @@ class Migration:
         if self.dry_run:
             return f"Dry run: {objects} would be stored as {storage}, and storedVersions would be [{storage}]."
         return f"{objects} stored as {storage}, {counts['rewritten']:,} rewritten now. storedVersions is [{storage}]."
+
+
+def _record(report: Report, obj: Object, outcome: _Outcome) -> None:
+    report.counts["objects"] += 1
+    if isinstance(outcome, CrdhookError):
+        report.counts["failed"] += 1
+        if report.counts["failed"] <= _LISTED_FAILURES:
+            report.add("error", "failed", name_of(obj), str(outcome), "mend or delete it, and run again")
+    elif outcome != "unchanged":
+        report.counts[outcome] += 1

@@ -41,6 +41,8 @@ class Findings:
 
 @dataclass
 class Report:
+    """Findings and counts, and a summary of a sentence or two. `cli.reports` prints it as text or JSON."""
+
     resource: str
     summary: str = ""
     findings: Findings = field(default_factory=Findings)
@@ -58,4 +60,5 @@ class Report:
 
 
 def name_of(obj: Object) -> str:
+    """`namespace/name`, or just the name for an object that has no namespace."""
     return "/".join(filter(None, (member(obj, "metadata", "namespace"), member(obj, "metadata", "name"))))

@@ -1,7 +1,7 @@
-"""Everything that must happen to the objects before a version can leave the CRD."""
+"""`crdhook retire`: everything that must happen to the objects before a version can leave the CRD."""
 
 from collections import Counter
-from functools import partial
+from itertools import chain
 
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
@@ -18,6 +18,11 @@ from crdhook.text import counted
 
 
 class Retirement:
+    """Clears one version out of etcd, managedFields and stashes. Call `survey`, and `carry_out` if that is ok.
+
+    Raises a CrdhookError at once for a version that cannot be retired.
+    """
+
     def __init__(self, migration: Migration, kind: Kind, version: str, *, drop_data: bool) -> None:
         self._migration, self._api, self._live = migration, migration.api, migration.live
         self._converter = kind.converter
@@ -25,14 +30,15 @@ class Retirement:
         self._api_version = f"{kind.definition.group}/{version}"
         self._drop_data = drop_data
         self._reported: set[tuple[str, str]] = set()
-        self._steps = [
-            (direction.source.name, direction.target.name) for direction in kind.converter.directions if direction.up
-        ]
-        self._steps = [step for step in self._steps if version in step]
-        if reason := self._refusal():
+        """Each object and value that the survey listed. No other data may be dropped."""
+        steps = [(each.source.name, each.target.name) for each in kind.converter.directions if each.up]
+        self._steps = [step for step in steps if version in step]
+        reason = self._refusal()
+        if reason:
             raise CrdhookError(f"cannot retire {version} of {self._live.name}: {reason}")
 
     def _refusal(self) -> str | None:
+        """Why the version cannot be retired. None if it can."""
         version, live, app = self._version, self._live, self._converter.definition
         if version not in app.versions:
             return f"this app only has {', '.join(app.versions)}; use an app that still has the version and its step"
@@ -45,51 +51,56 @@ class Retirement:
             return f"the storage version {live.storage} is not served; serve it first"
         if len(self._steps) > 1:
             inward = self._converter.route(version, live.storage)[0].target.name
-            outer = [name for step in self._steps for name in step if name not in (version, inward)]
-            return f"conversions of {', '.join(outer)} go through it; retire and delete {', '.join(outer)} first"
+            outer = ", ".join(name for name in chain(*self._steps) if name not in (version, inward))
+            return f"conversions of {outer} go through it; retire and delete {outer} first"
         return None
 
     def survey(self) -> Report:
         """What `carry_out` would do. Writes nothing. With an error in it, nothing may be done."""
         report, version, storage = Report(self._live.name), self._version, self._live.storage
-        counts, managers = report.counts, Counter[str]()
+        counts = report.counts
         counts.update(objects=0, managedFields=0, stashes=0, stashesWithData=0)
         if version in self._live.served:
             fix = "release served=False first; or run this again just before the version is removed"
             report.add("warning", "served", version, "is still served, so a client can undo this with one write", fix)
+        objects_by_manager: Counter[str] = Counter()
         for obj in self._api.objects(self._live, storage):
-            names, data = self._managers(obj), self._data(obj)
-            managers.update(names)
-            counts.update(objects=1, managedFields=int(bool(names)), stashesWithData=int(bool(data)))
+            managers, data = self._managers(obj), self._data(obj)
+            objects_by_manager.update(managers)
+            counts["objects"] += 1
+            counts["managedFields"] += bool(managers)
             counts["stashes"] += version in stashed_versions(self._converter, obj)
+            counts["stashesWithData"] += bool(data)
             for text in data:
-                self._reported.add((name_of(obj), text))
-                fix = "" if self._drop_data else "move the value elsewhere and remove it, or pass --drop-data"
-                report.add("warning" if self._drop_data else "error", "data", name_of(obj), text, fix)
-        for manager, number in sorted(managers.items()):
+                self._report_data(report, name_of(obj), text)
+        for manager, number in sorted(objects_by_manager.items()):
             message = f"owns fields of {counted(number, 'object')} as {version}, and keeps them as {storage}"
             report.add("info", "manager", manager, message)
-        holding = counted(counts["stashesWithData"], "object")
-        report.summary = (
-            f"To retire {version}: store {counted(counts['objects'], 'object')} as {storage}, rewrite the "
-            f"managedFields of {counts['managedFields']:,}, and drop the stash entries of {counts['stashes']:,} "
-            f"({counts['stashesWithData']:,} with real data)."
-            if report.ok
-            else f"Nothing was changed: {version} holds data of {holding} that {storage} cannot express."
-        )
+        if report.ok:
+            report.summary = (
+                f"To retire {version}: store {counted(counts['objects'], 'object')} as {storage}, rewrite the "
+                f"managedFields of {counts['managedFields']:,}, and drop the stash entries of {counts['stashes']:,} "
+                f"({counts['stashesWithData']:,} with real data)."
+            )
+        else:
+            holding = counted(counts["stashesWithData"], "object")
+            report.summary = f"Nothing was changed: {version} holds data of {holding} that {storage} cannot express."
         return report
+
+    def _report_data(self, report: Report, name: str, text: str) -> None:
+        self._reported.add((name, text))
+        if self._drop_data:
+            report.add("warning", "data", name, text)
+        else:
+            report.add("error", "data", name, text, "move the value elsewhere and remove it, or pass --drop-data")
 
     def carry_out(self, report: Report) -> None:
         """Takes the survey's report, and makes it the final one."""
         version, migration, plan = self._version, self._migration, report.summary
         del report.counts["objects"]
-        migration.run(report, lambda obj: self._api.call(partial(self._release, [obj], obj)))
+        migration.run(report, self._clear_with_retries)
         if report.ok and not migration.dry_run:
-            for obj in self._api.objects(self._live, self._live.storage):
-                if self._changes(obj):
-                    names = ", ".join(sorted(self._managers(obj))) or "a client"
-                    fix = f"move {names} to {self._live.storage} or stop serving {version}, and run again"
-                    report.add("error", "rewritten", name_of(obj), f"was written as {version} again meanwhile", fix)
+            self._report_new_writes(report)
         if not report.ok:
             report.summary += f" It is NOT safe to remove {version}."
         elif migration.dry_run:
@@ -102,28 +113,52 @@ class Retirement:
                 "deploy the app."
             )
 
-    def _release(self, fresh: list[Object], obj: Object) -> Object:
-        """The first attempt takes the object from `fresh`; one after a conflict reads it again."""
-        path, dry_run = path_of(self._live, self._live.storage, obj), self._migration.dry_run
-        obj = fresh.pop() if fresh else self._api.client.get(path)
-        if unseen := [text for text in self._data(obj) if (name_of(obj), text) not in self._reported]:
-            raise CrdhookError(f"gained data since the report: {unseen[0]}")
-        if not (changes := self._changes(obj)):
+    def _report_new_writes(self, report: Report) -> None:
+        """Read every object once more, since a client may have used the version behind the sweep."""
+        version, storage = self._version, self._live.storage
+        for obj in self._api.objects(self._live, storage):
+            if self._metadata_patch(obj):
+                names = ", ".join(sorted(self._managers(obj))) or "a client"
+                fix = f"move {names} to {storage} or stop serving {version}, and run again"
+                report.add("error", "rewritten", name_of(obj), f"was written as {version} again meanwhile", fix)
+
+    def _clear_with_retries(self, obj: Object) -> Object:
+        """The first attempt takes the object as it is given. One after a conflict reads it again."""
+        path = path_of(self._live, self._live.storage, obj)
+        is_first = True
+
+        def attempt() -> Object:
+            nonlocal is_first
+            current = obj if is_first else self._api.client.get(path)
+            is_first = False
+            return self._clear(path, current)
+
+        return self._api.call(attempt)
+
+    def _clear(self, path: str, obj: Object) -> Object:
+        """Take the version out of the object's managedFields and stash. Returns the object as written."""
+        for text in self._data(obj):
+            if (name_of(obj), text) not in self._reported:
+                raise CrdhookError(f"gained data since the report: {text}")
+        changes = self._metadata_patch(obj)
+        if not changes:
             return obj
+        dry_run = self._migration.dry_run
         precondition = {"resourceVersion": obj["metadata"]["resourceVersion"]}
         written = self._api.patch(path, {"metadata": changes | precondition}, dry_run=dry_run)
         if dry_run:
             return written
-        written = restore_owners(
-            self._api, path, managed_fields.entries({"metadata": obj["metadata"] | changes}), written
-        )
-        key = self._converter.stash.forget_key
-        if member(written, "metadata", "annotations", key) is not None:  # no guard took it
-            return self._api.patch(path, {"metadata": {"annotations": {key: None}}})
+        owners = managed_fields.entries({"metadata": obj["metadata"] | changes})
+        written = restore_owners(self._api, path, owners, written)
+        if self._asks_to_forget(written):  # no guard took the annotation
+            return self._api.patch(path, {"metadata": {"annotations": {self._converter.stash.forget_key: None}}})
         return written
 
-    def _changes(self, obj: Object) -> Object:
-        """The merge patch of the metadata."""
+    def _asks_to_forget(self, obj: Object) -> bool:
+        return member(obj, "metadata", "annotations", self._converter.stash.forget_key) is not None
+
+    def _metadata_patch(self, obj: Object) -> Object:
+        """The merge patch of `metadata` that clears the version out of it. Empty if there is nothing to do."""
         converter, changes = self._converter, Object()
         if self._managers(obj):
             # The API server ignores an empty list, and takes one empty entry to mean none.
@@ -133,18 +168,23 @@ class Retirement:
             rest = converter.stash.keeping(obj, lambda version, _: version != self._version)
             stash = member(rest, "metadata", "annotations", converter.stash.key)
             changes["annotations"] = {converter.stash.key: stash, converter.stash.forget_key: self._version}
-        elif (
-            member(obj, "metadata", "annotations", converter.stash.forget_key) is not None
-        ):  # from a run that was killed
+        elif self._asks_to_forget(obj):  # from a run that was killed
             changes["annotations"] = {converter.stash.forget_key: None}
         return changes
 
     def _managers(self, obj: Object) -> set[str]:
-        return {e.get("manager", "") for e in managed_fields.entries(obj) if e.get("apiVersion") == self._api_version}
+        """The field managers that have an entry in the version."""
+        entries = managed_fields.entries(obj)
+        return {entry.get("manager", "") for entry in entries if entry.get("apiVersion") == self._api_version}
 
     def _data(self, obj: Object) -> list[str]:
-        """Whole values, so that the report is a record of what was dropped."""
+        """Each value that would be dropped, as `spec.legacy = 7`. Whole, so that the report is a record of them."""
         if self._converter.stash.read(obj).later:
             raise CrdhookError(f"the stash of {name_of(obj)} is in a later format; use the crdhook that is deployed")
-        found = real_data(self._converter, obj, self._version)
-        return [f"{show(path)} {'is absent' if v is MISSING else f'= {encode(v).decode()}'}" for path, v in found]
+        texts = []
+        for path, value in real_data(self._converter, obj, self._version):
+            if value is MISSING:
+                texts.append(f"{show(path)} is absent")
+            else:
+                texts.append(f"{show(path)} = {encode(value).decode()}")
+        return texts

@@ -25,6 +25,7 @@ class SideBySide:
         self._failures_in_a_row = Counter[str]()
 
     def objects(self, namespace: str | None) -> Iterator[dict[str, Object]]:
+        """Merges one list for each version. They come in the same order, so only a page of each is held."""
         lists = [self._listed(version, namespace) for version in self._versions]
         for _, group in groupby(heapq.merge(*lists, key=_key), key=_key):
             views = dict(group)
@@ -45,29 +46,34 @@ class SideBySide:
                 raise
 
     def _read_again(self, listed: dict[str, Object]) -> dict[str, Object]:
-        """The lists were taken at different moments, or one of them has failed on some object."""
-        obj = next(iter(listed.values()))
+        """Get the object in each version, since the lists disagree on it or lack it. Empty if it has been deleted."""
+        first_version, obj = next(iter(listed.items()))
         versions = [version for version in self._versions if self._failures_in_a_row[version] < _OUTAGE]
         if listed.keys() >= set(versions) and _is_one_revision(listed):
-            return listed
+            return listed  # it lacks only the versions that have been given up on
         for _ in range(_REREADS):
-            views = {}
-            for version in list(versions):
-                try:
-                    views[version] = self._api.client.get(path_of(self._live, version, obj))
-                    self._failures_in_a_row[version] = 0
-                except ApiError as error:
-                    if error.status == 404:
-                        return {}
-                    if error.status < 500:
-                        raise
-                    versions.remove(version)
-                    self._failures_in_a_row[version] += 1
-                    self._unreadable(name_of(obj), f"cannot be read as {version}: {error}")
+            views = self._get(obj, versions)
             if _is_one_revision(views):
                 return views
+            versions = list(views)  # a version that has failed is not tried, or reported, again
         self._unreadable(name_of(obj), f"changed on each of {_REREADS} reads, so its versions were not compared")
-        return dict([next(iter(listed.items()))])
+        return {first_version: obj}
+
+    def _get(self, obj: Object, versions: list[str]) -> dict[str, Object]:
+        """The object in those of the versions that can be read. Empty if it has been deleted."""
+        views = {}
+        for version in versions:
+            try:
+                views[version] = self._api.client.get(path_of(self._live, version, obj))
+                self._failures_in_a_row[version] = 0
+            except ApiError as error:
+                if error.status == 404:
+                    return {}
+                if error.status < 500:
+                    raise
+                self._failures_in_a_row[version] += 1
+                self._unreadable(name_of(obj), f"cannot be read as {version}: {error}")
+        return views
 
 
 def _key(listed: tuple[str, Object]) -> str:

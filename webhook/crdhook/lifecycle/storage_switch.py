@@ -20,7 +20,7 @@ _CLOCK = "crdhook-clock"
 
 
 def await_discovery(api: Api, live: Definition) -> None:
-    """An API server that has not seen the switch yet would write the old version back."""
+    """Wait until discovery shows the new storage version. Until then a write would store the old one again."""
     deadline = time.monotonic() + _DISCOVERY_SECONDS
     digest = hashlib.sha256(f"{live.group}/{live.storage}/{live.kind}".encode()).digest()
     wanted = base64.b64encode(digest[:8]).decode()
@@ -36,27 +36,34 @@ def await_discovery(api: Api, live: Definition) -> None:
 
 def seconds_since_switch(api: Api, live: Definition) -> float:
     """A lower bound on how long the CRD's versions have been as they are: 0 if its managedFields do not tell."""
-    owners = [
-        e
-        for e in managed_fields.entries(live.crd)
-        if managed_fields.below(e["fieldsV1"], "spec", "versions") is not None
-    ]
+    owners = [entry for entry in managed_fields.entries(live.crd) if _owns_versions(entry)]
     if not owners or not all(entry.get("time") for entry in owners):
         return 0
-    # This machine's clock may be off, so a dry run has the API server stamp an entry with its own.
+    now = _api_server_time(api, live)
+    if now is None:
+        return 0
+    switched = max(map(_time, owners))
+    return max(0, now - switched - 1)  # both times are cut to whole seconds
+
+
+def _owns_versions(entry: Object) -> bool:
+    return managed_fields.below(entry["fieldsV1"], "spec", "versions") is not None
+
+
+def _api_server_time(api: Api, live: Definition) -> float | None:
+    """This machine's clock may be off, so a dry run has the API server stamp a managedFields entry with its own."""
     body = {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": live.name},
+        "status": {"conditions": [{"type": "Clock", "status": "True"}]},  # an apply that changes nothing has no time
     }
-    body["status"] = {"conditions": [{"type": "Clock", "status": "True"}]}  # an apply that changes nothing has no time
     query = {"dryRun": "All", "fieldManager": _CLOCK, "force": "true"}
     tried = api.call(partial(api.client.patch, f"{CRDS}/{live.name}/status", body, "apply", query))
-    now = [
-        _time(entry) for entry in managed_fields.entries(tried) if entry.get("manager") == _CLOCK and entry.get("time")
-    ]
-    # Both times are cut to whole seconds.
-    return max(0, now[0] - max(map(_time, owners)) - 1) if now else 0
+    for entry in managed_fields.entries(tried):
+        if entry.get("manager") == _CLOCK and entry.get("time"):
+            return _time(entry)
+    return None
 
 
 def _time(entry: Object) -> float:

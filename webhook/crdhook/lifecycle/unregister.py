@@ -1,5 +1,6 @@
-"""Detach a CRD from the webhook, so that the server can be uninstalled."""
+"""`crdhook unregister`: detach a CRD from the webhook, so that the server can be uninstalled."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,9 +9,9 @@ from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALID
 from crdhook.install.webhooks import webhook_name
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import Api, has_webhook, readable_version, stored_versions
-from crdhook.lifecycle.audit import Writers
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.stashed import real_data, stashed_versions
+from crdhook.lifecycle.writers import Writers
 from crdhook.resource import Kind
 from crdhook.schema import managed_fields
 from crdhook.schema.changes import Finding
@@ -20,7 +21,7 @@ from crdhook.text import counted
 
 
 def needs_webhook(kind: Kind, live: Definition, version: str) -> str | None:
-    """Why changing only the apiVersion does not convert between a version and the storage version, if it does not."""
+    """Why `version` needs the webhook to convert to and from the storage version. None if it does not."""
     for source, target in ((version, live.storage), (live.storage, version)):
         for change in disagreements(live, source, target):
             return f"{change.subject} is not the same in {target}"
@@ -36,7 +37,8 @@ def obstacles(api: Api, kind: Kind) -> Report:
     """An error for each way in which detaching would lose data."""
     report = Report(kind.definition.name)
     crd = api.client.find(f"{CRDS}/{report.resource}")
-    if crd and has_webhook(live := Definition(crd)):
+    live = Definition(crd) if crd else None
+    if live and has_webhook(live):
         report.findings += _obstacles(api, kind, live)
     if not report.ok:
         report.summary = "Nothing was changed: without the webhook, data would be lost."
@@ -44,44 +46,61 @@ def obstacles(api: Api, kind: Kind) -> Report:
 
 
 def _obstacles(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
-    reasons = {name: needs_webhook(kind, live, name) for name in live.versions if name != live.storage}
-    reasons = {name: reason for name, reason in reasons.items() if reason}
+    reasons: dict[str, str] = {}
+    for version in live.versions:
+        if version != live.storage and (reason := needs_webhook(kind, live, version)):
+            reasons[version] = reason
     if not reasons:
         return
-    objects, holding, writers = 0, dict.fromkeys(reasons, 0), Writers()
-    for obj in api.objects(live, version := readable_version(live)):
-        objects += 1
-        writers.note(obj)
-        for name in stashed_versions(kind.converter, obj) & holding.keys():
-            holding[name] += version not in kind.definition.versions or bool(real_data(kind.converter, obj, name))
-    for name, reason in reasons.items():
-        retire = f"run `crdhook retire {live.name} {name}`"
-        if name in live.served:
+    objects, holding_data, writers = _take_stock(api, kind, live, set(reasons))
+    for version, reason in reasons.items():
+        retire = f"run `crdhook retire {live.name} {version}`"
+        if version in live.served:
             message = f"is served, and a write through it would lose fields: {reason}"
             fix = f"release served=False and {retire}; or delete the CRD, and its objects with it"
-            yield Finding("error" if objects else "warning", "served", name, message, fix)
-        if objects and name in stored_versions(live):
-            yield Finding("error", "stored", name, f"may have objects stored in it, and {reason}", retire)
-        if holding[name]:
-            yield Finding(
-                "error", "stash", name, f"has data in the stash of {counted(holding[name], 'object')}", retire
-            )
-        for manager, text in ((manager, text) for version, manager, text in writers if version == name):
-            yield Finding("error", "manager", manager, f"{text}, and would lose track of its fields", retire)
+            yield Finding("error" if objects else "warning", "served", version, message, fix)
+        if objects and version in stored_versions(live):
+            yield Finding("error", "stored", version, f"may have objects stored in it, and {reason}", retire)
+        if holding_data[version]:
+            message = f"has data in the stash of {counted(holding_data[version], 'object')}"
+            yield Finding("error", "stash", version, message, retire)
+        for written_as, manager, text in writers:
+            if written_as == version:
+                yield Finding("error", "manager", manager, f"{text}, and would lose track of its fields", retire)
+
+
+def _take_stock(api: Api, kind: Kind, live: Definition, versions: set[str]) -> tuple[int, Counter[str], Writers]:
+    """How many objects there are, how many stash real data of each of these versions, and who writes them."""
+    objects, writers = 0, Writers()
+    holding_data: Counter[str] = Counter()
+    read_as = readable_version(live)
+    can_convert = read_as in kind.definition.versions  # if not, any entry may be data
+    for obj in api.objects(live, read_as):
+        objects += 1
+        writers.note(obj)
+        for version in stashed_versions(kind.converter, obj) & versions:
+            if not can_convert or real_data(kind.converter, obj, version):
+                holding_data[version] += 1
+    return objects, holding_data, writers
 
 
 def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
-    """Admission goes before conversion, which it may depend on. Every step can be repeated."""
+    """Remove the admission webhooks, and set the conversion strategy to None. Every step can be repeated.
+
+    Admission goes first, since it may depend on conversion.
+    """
     path, label = f"{CRDS}/{report.resource}", f"customresourcedefinition/{report.resource}"
 
     def did(step: str, subject: str, message: str) -> None:
-        report.add("ok", step, subject, f"{message}{' (dry run)' if dry_run else ''}")
+        report.add("ok", step, subject, f"{message} (dry run)" if dry_run else message)
 
-    if crd := api.client.find(path):
+    crd = api.client.find(path)
+    if crd:
         api.call(partial(api.patch, path, {"metadata": {"annotations": {DETACHED: "true"}}}, dry_run=dry_run))
         did("mark", label, "marked as detached, so replicas leave it alone")
     for collection in (VALIDATING, MUTATING):
-        if outcome := api.call(partial(_remove_webhook, api, kind, collection, dry_run)):
+        outcome = api.call(partial(_remove_webhook, api, kind, collection, dry_run))
+        if outcome:
             did("admission", Link(kind, collection, None).label, outcome)
     if crd:
         if has_webhook(Definition(crd)):
@@ -89,13 +108,18 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
         # Also where it was None: a replica may have set it before it saw the mark.
         none = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
         api.call(partial(api.patch, path, none, dry_run=dry_run))
-        api.call(partial(_release, api, path, dry_run))
+        api.call(partial(_give_up_ownership, api, path, dry_run))
         did("ownership", label, f"the field manager {FIELD_MANAGER} owns nothing in it")
-    again = f" Before installing it again, run `kubectl annotate crd {report.resource} {DETACHED}-`." if crd else ""
-    report.summary = "Dry run: nothing was changed." if dry_run else f"Detached. The server can be uninstalled.{again}"
+    if dry_run:
+        report.summary = "Dry run: nothing was changed."
+        return
+    report.summary = "Detached. The server can be uninstalled."
+    if crd:
+        report.summary += f" Before installing it again, run `kubectl annotate crd {report.resource} {DETACHED}-`."
 
 
 def _remove_webhook(api: Api, kind: Kind, collection: str, dry_run: bool) -> str | None:
+    """Take crdhook's webhook out of its configuration, and say what was done. None if it was not there."""
     path = f"{collection}/{kind.definition.name}"
     live = api.client.find(path) or {}
     others = [hook for hook in live.get("webhooks", ()) if hook["name"] != webhook_name(kind, collection)]
@@ -109,8 +133,8 @@ def _remove_webhook(api: Api, kind: Kind, collection: str, dry_run: bool) -> str
     return "deleted"
 
 
-def _release(api: Api, path: str, dry_run: bool) -> None:
-    """So that whoever applies the CRD next meets no conflict."""
+def _give_up_ownership(api: Api, path: str, dry_run: bool) -> None:
+    """Drop crdhook's managedFields entries from the CRD, so that whoever applies it next meets no conflict."""
     crd = api.client.get(path)
     kept: list[Object] = [entry for entry in managed_fields.entries(crd) if entry.get("manager") != FIELD_MANAGER]
     metadata = {"resourceVersion": crd["metadata"]["resourceVersion"], "managedFields": kept or [{}]}

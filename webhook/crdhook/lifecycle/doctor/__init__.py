@@ -1,1 +1,6 @@
-"""`crdhook doctor`: why the API server cannot use the webhook."""
+"""`crdhook doctor`: why the API server cannot use the webhook. Start at `diagnose.diagnose`.
+
+diagnose  the CRD, the webhooks' rules, and then real reads and a dry run
+reach     whether a clientConfig leads to a server: its Service, port, endpoints and path
+trust     whether the API server would accept that server's certificate
+"""

@@ -9,41 +9,54 @@ from crdhook.cluster.wiring import Link
 from crdhook.install.names import CRDS, DETACHED, MUTATING, is_detached
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import Api, has_webhook, is_forbidden, path_of, stored_versions
-from crdhook.lifecycle.audit import Writers, superseded
+from crdhook.lifecycle.api import (
+    Api,
+    has_webhook,
+    is_forbidden,
+    path_of,
+    readable_version,
+    stale_versions,
+    stored_versions,
+)
 from crdhook.lifecycle.doctor.reach import REWIRE, Reach
 from crdhook.lifecycle.doctor.trust import PUBLISH
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.unregister import needs_webhook
+from crdhook.lifecycle.writers import Writers, superseded
 from crdhook.resource import Kind
 from crdhook.schema.changes import Finding
 from crdhook.schema.definition import Definition
 from crdhook.text import counted
 
 _NO_ANSWER = "the API server gets no answer: check the server's pods, its port, and firewalls on the way to it"
-_CAUSES = {
+_FIXES = {
     "unknown authority": PUBLISH,
     "x509:": "issue a certificate that is in date, for the name in the message",
     "failed: Post": _NO_ANSWER,
     "failed to call": _NO_ANSWER,
     "invalid group/version": "objects are stored in a version that has left the CRD; put it back, and retire it",
-    "": "mend what the message names; the server's log has more",
 }
+"""The fix for an error of the API server, by the first of these texts that it contains."""
 
 
 def diagnose(api: Api, kind: Kind) -> Report:
+    """A finding for each link in the chain, with the fix for each that is broken."""
     report = Report(kind.definition.name)
-    if crd := api.client.find(f"{CRDS}/{report.resource}"):
+    crd = api.client.find(f"{CRDS}/{report.resource}")
+    if crd:
         live = Definition(crd)
-        report.findings += (*_crd(kind, live), *_wiring(api, kind, live), *_objects(api, kind, live))
+        report.findings += _check_crd(kind, live)
+        report.findings += _check_wiring(api, kind, live)
+        report.findings += _check_objects(api, kind, live)
     else:
         report.add("error", "crd", "CRD", "does not exist in this cluster", f"check --context; then {REWIRE}")
-    errors, warnings = report.count("error"), report.count("warning")
-    report.summary = f"{counted(errors, 'fault') if errors else 'No faults'}, {counted(warnings, 'warning')}."
+    errors = report.count("error")
+    faults = counted(errors, "fault") if errors else "No faults"
+    report.summary = f"{faults}, {counted(report.count('warning'), 'warning')}."
     return report
 
 
-def _crd(kind: Kind, live: Definition) -> Iterator[Finding]:
+def _check_crd(kind: Kind, live: Definition) -> Iterator[Finding]:
     for condition in member(live.crd, "status", "conditions") or ():
         if condition["type"] == "Established" and condition["status"] != "True":
             fix = PUBLISH if condition.get("reason") == "InvalidCABundle" else "see `kubectl describe crd`"
@@ -53,74 +66,101 @@ def _crd(kind: Kind, live: Definition) -> Iterator[Finding]:
     if is_detached(live.crd):
         fix = f"to attach it again: kubectl annotate crd {live.name} {DETACHED}-"
         yield Finding("warning", "crd", "CRD", "is marked as detached, so no replica repairs it", fix)
-    if stale := [name for name in stored_versions(live) if name != live.storage]:
+    if stale := stale_versions(live):
         message = f"still lists {', '.join(stale)}, though the storage version is {live.storage}"
         yield Finding("error", "stored-versions", "storedVersions", message, f"run `crdhook migrate {live.name}`")
     else:
         yield Finding("ok", "stored-versions", "storedVersions", f"is [{live.storage}]")
 
 
-def _wiring(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
+def _check_wiring(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
+    """Whether the CRD and both webhook configurations send the server all that the app needs to see."""
     reach = Reach(api.client)
     if has_webhook(live):
         yield from reach.check(Link(kind, CRDS, live.crd), "conversion")
     else:
-        in_use = [name for name in live.versions if name in (*live.served, *stored_versions(live))]
-        for reason in filter(None, (needs_webhook(kind, live, name) for name in in_use if name != live.storage)):
-            message = f"has the strategy None, so writes lose fields: {reason}"
-            yield Finding("error", "strategy", "conversion", message, f"at once, {REWIRE}")
+        yield from _check_strategy_none(kind, live)
     for collection in ROUTES:
         subject = "mutating webhook" if collection == MUTATING else "validating webhook"
         link = Link(kind, collection, api.client.find(f"{collection}/{live.name}"))
         wanted = configuration(kind, collection, Address("https://unused.invalid"), Policy())
         if link.webhook:
             yield from reach.check(link, subject)
-            if missed := _missed(member(wanted, "webhooks"), link.webhook, live):
+            missed = _missed_requests(wanted, link.webhook, live)
+            if missed:
                 yield Finding("error", "rules", subject, f"has no rule for {'; '.join(missed)}", REWIRE)
         elif wanted and not is_detached(live.crd):
             yield Finding("error", "rules", subject, f"is missing: the app needs {link.label}", REWIRE)
 
 
-def _missed(wanted: list[Object] | None, webhook: Object, live: Definition) -> list[str]:
-    def matches(rule: Object, version: str, resource: str, operation: str) -> bool:
-        subresource = resource.partition("/")[2]
-        resources = {resource, "*/*", f"{live.plural}/*", f"*/{subresource}" if subresource else "*"}
-        named = {"apiGroups": {live.group, "*"}, "apiVersions": {version, "*"}, "operations": {operation, "*"}}
-        in_scope = rule.get("scope", "*") in ("*", live.crd["spec"]["scope"])
-        return in_scope and all(names & set(rule[key]) for key, names in (named | {"resources": resources}).items())
+def _check_strategy_none(kind: Kind, live: Definition) -> Iterator[Finding]:
+    in_use = {*live.served, *stored_versions(live)}
+    for version in live.versions:
+        if version == live.storage or version not in in_use:
+            continue
+        reason = needs_webhook(kind, live, version)
+        if reason:
+            message = f"has the strategy None, so writes lose fields: {reason}"
+            yield Finding("error", "strategy", "conversion", message, f"at once, {REWIRE}")
 
+
+def _missed_requests(wanted: Object | None, webhook: Object, live: Definition) -> list[str]:
+    """What the `wanted` configuration is sent and the live webhook is not, as "UPDATE of jobs/status in v1"."""
+    if not wanted:
+        return []
+    live_rules = webhook.get("rules") or ()
     missed: dict[str, list[str]] = {}
-    for rule in wanted[0]["rules"] if wanted else ():
+    for rule in wanted["webhooks"][0]["rules"]:
         for version, resource, operation in product(rule["apiVersions"], rule["resources"], rule["operations"]):
-            if version in live.served and not any(
-                matches(each, version, resource, operation) for each in webhook.get("rules") or ()
-            ):
+            if version not in live.served:
+                continue
+            if not any(_matches(each, live, version, resource, operation) for each in live_rules):
                 missed.setdefault(f"{resource} in {version}", []).append(operation)
     return [f"{', '.join(operations)} of {what}" for what, operations in missed.items()]
 
 
-def _objects(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
-    """Reads every object, since a single one that does not convert fails every list."""
-    writers: Writers | None = None
+def _matches(rule: Object, live: Definition, version: str, resource: str, operation: str) -> bool:
+    """Whether a webhook's rule covers this request, by name or by wildcard."""
+    if rule.get("scope", "*") not in ("*", live.crd["spec"]["scope"]):
+        return False
+    subresource = resource.partition("/")[2]
+    any_resource = f"*/{subresource}" if subresource else "*"
+    accepted = {
+        "apiGroups": {live.group, "*"},
+        "apiVersions": {version, "*"},
+        "operations": {operation, "*"},
+        "resources": {resource, any_resource, f"{live.plural}/*", "*/*"},
+    }
+    return all(names & set(rule[key]) for key, names in accepted.items())
+
+
+def _check_objects(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
+    """Reads every object in every version, since a single one that does not convert fails the whole list."""
+    writers = Writers()
     sample: Object | None = None
     for version in live.served:
-        count, seen = 0, Writers()
+        count, writers_in_list = 0, Writers()
         try:
             for page in api.pages(live, version, metadata_only=True):
                 count += len(page.items)
                 for obj in page.items:
                     sample = sample or obj
-                    seen.note(obj)
+                    writers_in_list.note(obj)
         except ApiError as error:
             if is_forbidden(error):
                 raise
             yield _failure("read", version, error)
         else:
-            writers = seen
+            writers = writers_in_list  # any list that is complete will do
             yield Finding("ok", "read", version, f"listed {counted(count, 'object')}")
     if live.served:
-        yield _write(api, live, live.storage if live.storage in live.served else live.served[0], sample)
-    for version, manager, text in writers or ():
+        yield _check_write(api, live, readable_version(live), sample)
+    yield from _check_managers(kind, live, writers)
+
+
+def _check_managers(kind: Kind, live: Definition, writers: Writers) -> Iterator[Finding]:
+    """The field managers whose entries are in a version which is gone or going."""
+    for version, manager, text in writers:
         fix = f"run `crdhook retire {live.name} {version}`"
         if version not in live.versions:
             message = f"{text}, which has left the CRD: apply fails on them, and other writes erase their ownership"
@@ -131,7 +171,7 @@ def _objects(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
             yield Finding("warning", "managed-fields", manager, text, f"before {version} is removed, {fix}")
 
 
-def _write(api: Api, live: Definition, version: str, sample: Object | None) -> Finding:
+def _check_write(api: Api, live: Definition, version: str, sample: Object | None) -> Finding:
     """Shows whether the API server reaches the admission webhooks, which no read does."""
     try:
         if sample:
@@ -149,6 +189,8 @@ def _write(api: Api, live: Definition, version: str, sample: Object | None) -> F
 
 
 def _failure(check: str, version: str, error: ApiError) -> Finding:
-    return Finding(
-        "error", check, version, str(error), next(fix for sign, fix in _CAUSES.items() if sign in str(error))
-    )
+    message = str(error)
+    for sign, fix in _FIXES.items():
+        if sign in message:
+            return Finding("error", check, version, message, fix)
+    return Finding("error", check, version, message, "mend what the message names; the server's log has more")

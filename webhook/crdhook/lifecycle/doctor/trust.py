@@ -25,6 +25,8 @@ _RENEW = "renew it: see the logs of the server, or of cert-manager if that issue
 
 
 class Served(NamedTuple):
+    """The certificate that a server presents, and whether the caBundle trusts its issuer."""
+
     certificate: x509.Certificate
     trusted: bool
     source: str
@@ -54,11 +56,12 @@ def handshake(address: tuple[str, int], name: str, authorities: list[x509.Certif
     try:
         return Served(x509.load_der_x509_certificate(connect(verify=True)), True, source)
     except ssl.SSLCertVerificationError as error:
-        return Served(x509.load_der_x509_certificate(connect(verify=False)), error.verify_code in _DATE_ERRORS, source)
+        is_trusted = error.verify_code in _DATE_ERRORS
+        return Served(x509.load_der_x509_certificate(connect(verify=False)), is_trusted, source)
 
 
 def from_file(data: bytes, authorities: list[x509.Certificate], source: str) -> Served | None:
-    """A certificate with its chain, as in `tls.crt`."""
+    """The first certificate of a chain, as in `tls.crt`, and whether it leads to an authority. None if empty."""
     chain = read_certificates(data)
     for index, certificate in enumerate(chain):
         if certificate in authorities or any(_issued(certificate, authority) for authority in authorities):
@@ -76,6 +79,7 @@ def _issued(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
 
 
 def bundle_faults(bundle: bytes, subject: str, served: Served | None) -> Iterator[Finding]:
+    """Whether the caBundle is missing, holds no certificate, or is out of date."""
     authorities = read_certificates(bundle)
     if not bundle:
         if not (served and served.trusted):  # a public CA needs no bundle
@@ -86,10 +90,11 @@ def bundle_faults(bundle: bytes, subject: str, served: Served | None) -> Iterato
         # An expired CA beside the one in use is harmless.
         signing = [each for each in authorities if served and _issued(served.certificate, each)]
         longest = max(signing or authorities, key=lambda each: each.not_valid_after_utc)
-        yield from _dates(longest, "ca-bundle", subject, "the CA in its caBundle")
+        yield from _date_faults(longest, "ca-bundle", subject, "the CA in its caBundle")
 
 
 def certificate_faults(served: Served, name: str, subject: str, has_bundle: bool) -> Iterator[Finding]:
+    """Whether the certificate is untrusted, is not for the host `name`, or is out of date."""
     certificate, what = served.certificate, f"the certificate {served.source}"
     if has_bundle and not served.trusted:
         message = f"{what} is from {certificate.issuer.rfc4514_string()}, which the caBundle does not trust"
@@ -103,17 +108,20 @@ def certificate_faults(served: Served, name: str, subject: str, has_bundle: bool
         message = f"{what} is for {', '.join(names) or 'no name'}, not for {name}"
         fix = f"issue one with {name} among its subject alternative names; a Common Name does not count"
         yield Finding("error", "certificate-names", subject, message, fix)
-    yield from _dates(certificate, "certificate-expiry", subject, what)
+    yield from _date_faults(certificate, "certificate-expiry", subject, what)
 
 
 def _covers(names: list[str], name: str) -> bool:
+    """Whether a certificate's subject alternative names cover this host name or IP address."""
     try:
         return str(ipaddress.ip_address(name)) in names
     except ValueError:
-        return bool({name.lower(), f"*.{name.lower().partition('.')[2]}"} & {each.lower() for each in names})
+        host = name.lower()
+        wildcard = f"*.{host.partition('.')[2]}"
+        return any(each.lower() in (host, wildcard) for each in names)
 
 
-def _dates(certificate: x509.Certificate, check: str, subject: str, what: str) -> Iterator[Finding]:
+def _date_faults(certificate: x509.Certificate, check: str, subject: str, what: str) -> Iterator[Finding]:
     start, end, now = certificate.not_valid_before_utc, certificate.not_valid_after_utc, datetime.now(UTC)
     left, when = end - now, f"{end:%Y-%m-%d %H:%M} UTC"
     if now < start:
