@@ -57,8 +57,8 @@ def _plain(value: Any) -> Any:
 
 def _require_in_model(annotation: Any, path: Path, label: str) -> None:
     """Raises `DefinitionError` if the model has no such field. Goes by types, as the object may lack the parent."""
+    from crdhook.models.annotations import members_of
     from crdhook.models.instances import layout_of
-    from crdhook.models.translate import members_of
 
     for segment in path:
         member = next(member for member in members_of(annotation)[0] if member is not NoneType)

@@ -27,21 +27,12 @@ def build_crd(
 ) -> Object:
     """The CRD without its conversion stanza. Raises `DefinitionError` for what the API server would refuse."""
     plural = plural or _plural(kind.lower())
-    if not GROUP.fullmatch(group) or len(f"{plural}.{group}") > 253:
-        raise DefinitionError(f"{kind}: the group {group!r} must be a lower-case domain name, such as example.com")
-    if not LABEL.fullmatch(f"{kind.lower()}list"):
-        raise DefinitionError(f"the kind {kind!r} must be up to 59 letters and digits, in CamelCase, such as TrainJob")
+    names = _names(group, kind, plural, short_names, categories)
     if scope not in ("Namespaced", "Cluster"):
         raise DefinitionError(f'{kind}: scope is "Namespaced" or "Cluster", not {scope!r}')
     if storage not in versions:
         raise DefinitionError(f"{kind}: storage={storage!r} is not among the versions: {', '.join(versions) or 'none'}")
     dns_labels(kind, "versions", versions)
-    dns_labels(kind, "plural", [plural])
-    names: Object = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
-    if short_names:
-        names["shortNames"] = dns_labels(kind, "short_names", short_names)
-    if categories:
-        names["categories"] = dns_labels(kind, "categories", categories)
     entries = []
     for name, version in versions.items():
         try:
@@ -56,23 +47,36 @@ def build_crd(
     }
 
 
+def _names(group: str, kind: str, plural: str, short_names: Sequence[str], categories: Sequence[str]) -> Object:
+    if not GROUP.fullmatch(group) or len(f"{plural}.{group}") > 253:
+        raise DefinitionError(f"{kind}: the group {group!r} must be a lower-case domain name, such as example.com")
+    if not LABEL.fullmatch(f"{kind.lower()}list"):
+        raise DefinitionError(f"the kind {kind!r} must be up to 59 letters and digits, in CamelCase, such as TrainJob")
+    dns_labels(kind, "plural", [plural])
+    names: Object = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
+    if short_names:
+        names["shortNames"] = dns_labels(kind, "short_names", short_names)
+    if categories:
+        names["categories"] = dns_labels(kind, "categories", categories)
+    return names
+
+
 def _plural(singular: str) -> str:
     if re.search(r"[^aeiou]y$", singular):
         return f"{singular[:-1]}ies"
-    return singular + ("es" if singular.endswith(("s", "x", "z", "ch", "sh")) else "s")
+    if singular.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{singular}es"
+    return f"{singular}s"
 
 
 def _version(version: Version) -> Object:
+    """A version's entry in the CRD, but for its name and whether it is served and stored."""
     openapi = root_schema(version.model)
     schema = Schema.read(openapi, root=True)
-    entry: Object = {}
-    if version.deprecated:
-        entry["deprecated"] = True
-    if version.deprecated and isinstance(version.deprecated, str):
-        if not is_warning(version.deprecated):
-            raise DefinitionError(f"the deprecation warning must be one line of at most {MAX_WARNING} bytes")
-        entry["deprecationWarning"] = version.deprecated
-    subresources: Object = {"status": {}} if "status" in schema.properties else {}
+    entry = _deprecation(version.deprecated)
+    subresources: Object = {}
+    if "status" in schema.properties:
+        subresources["status"] = {}
     if version.scale is not None:
         subresources["scale"] = _scale(version.scale, schema)
     if subresources:
@@ -82,6 +86,16 @@ def _version(version: Version) -> Object:
     if version.selectable:
         entry["selectableFields"] = _selectable(version.selectable, schema)
     return entry | {"schema": {"openAPIV3Schema": openapi}}
+
+
+def _deprecation(deprecated: bool | str) -> Object:
+    if not deprecated:
+        return {}
+    if not isinstance(deprecated, str):
+        return {"deprecated": True}
+    if not is_warning(deprecated):
+        raise DefinitionError(f"the deprecation warning must be one line of at most {MAX_WARNING} bytes")
+    return {"deprecated": True, "deprecationWarning": deprecated}
 
 
 def _scale(scale: Scale, schema: Schema) -> Object:
@@ -103,17 +117,22 @@ def _selectable(paths: Sequence[str], schema: Schema) -> list[Object]:
 def _column(column: Column, schema: Schema) -> Object:
     if not isinstance(column, Column) or not column.name or column.type not in (None, *COLUMN_TYPES):
         raise DefinitionError(f"a column is crdhook.fields.Column(name, path), its type one of {COLUMN_TYPES}")
-    path = dotted(column.path)
-    if path.startswith(".metadata."):
-        inferred = _METADATA_TYPES.get(path.removeprefix(".metadata."), "string")
-    else:
-        field = field_at(schema, column.path, f"the column {column.name}")
-        inferred = "date" if field.openapi.get("format") == "date-time" else field.type
+    inferred = _column_type(column, schema)  # also where the type is given, to refuse a path that names no field
     entry = {
         "name": column.name,
-        "type": column.type or (inferred if inferred in COLUMN_TYPES else "string"),
-        "jsonPath": path,
+        "type": column.type or inferred,
+        "jsonPath": dotted(column.path),
         "description": column.description,
         "priority": column.priority,
     }
     return {key: value for key, value in entry.items() if value}
+
+
+def _column_type(column: Column, schema: Schema) -> str:
+    path = dotted(column.path)
+    if path.startswith(".metadata."):
+        return _METADATA_TYPES.get(path.removeprefix(".metadata."), "string")
+    field = field_at(schema, column.path, f"the column {column.name}")
+    if field.openapi.get("format") == "date-time":
+        return "date"
+    return field.type if field.type in COLUMN_TYPES else "string"

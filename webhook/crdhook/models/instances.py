@@ -7,18 +7,20 @@ absent is None, and a value of the wrong type is passed as it is.
 from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter
 
 from crdhook.jsontree.values import MISSING, Object, clone
-from crdhook.models.translate import members_of, to_wire, wire_name
+from crdhook.models.annotations import members_of
+from crdhook.models.wire import to_wire, wire_name
 
 Built = dict[int, tuple[Any, Any]]
 """The instances made so far, by the id of their JSON, each with that JSON."""
 _Build = Callable[[Any, Built], Any]
+"""Turns the JSON of a field into its Python value."""
 # BaseModel's slots, set directly: `model_construct` takes several times as long.
 _set_values, _set_given, _set_extra, _set_private = (
     vars(BaseModel)[slot].__set__
@@ -33,10 +35,14 @@ class Layout:
         self.model = model
         fields = model.model_fields
         self.wire = {name: wire_name(name, field) for name, field in fields.items()}
-        self.fields: dict[str, tuple[str, _Build | None]]
-        self.fields = {self.wire[name]: (name, _builder(field.annotation)) for name, field in fields.items()}
+        """The wire name of each field, by its Python name."""
+        self.fields: dict[str, tuple[str, _Build | None]] = {
+            self.wire[name]: (name, _builder(field.annotation)) for name, field in fields.items()
+        }
+        """The Python name and the builder of each field, by its wire name."""
         self._open = model.model_config.get("extra") == "allow"
         self._post_init = bool(model.__pydantic_post_init__)
+        # An absent field gets its default: from `_blank` if instances can share it, else made anew by `_fresh`.
         self._blank: Object = dict.fromkeys(fields)
         self._fresh: list[tuple[str, Callable[[], Any]]] = []
         for name, field in fields.items():
@@ -45,17 +51,22 @@ class Layout:
             elif field.default is None or isinstance(field.default, str | int | float):
                 self._blank[name] = field.default
             elif not field.is_required():
-                self._fresh.append((name, lambda name=name: self.default(name)))  # type: ignore[misc]
+                self._fresh.append((name, partial(self.default, name)))
 
     def default(self, name: str) -> Any:
+        """What an instance holds where its JSON lacks the field."""
         field = self.model.model_fields[name]
-        return None if field.is_required() else field.get_default(call_default_factory=True, validated_data={})
+        if field.is_required():
+            return None
+        return field.get_default(call_default_factory=True, validated_data={})
 
     def build(self, data: Any, built: Built) -> Any:
+        """An instance of the model for this JSON, which is recorded in `built`."""
         if type(data) is not dict:
             return data
         # Versions share most of their JSON and often their nested models.
-        if (known := built.get(id(data))) and type(known[0]) is self.model:
+        known = built.get(id(data))
+        if known and type(known[0]) is self.model:
             return known[0]
         values, given, fields = self._blank.copy(), set(), self.fields
         for key, value in data.items():
@@ -66,8 +77,10 @@ class Layout:
         for name, make in self._fresh:
             if name not in given:
                 values[name] = make()
+        extra = None
+        if self._open:
+            extra = clone({key: value for key, value in data.items() if key not in fields})
         instance = object.__new__(self.model)
-        extra = clone({key: value for key, value in data.items() if key not in fields}) if self._open else None
         _set_values(instance, values)
         _set_given(instance, given)
         _set_extra(instance, extra)
@@ -96,7 +109,12 @@ def _builder(annotation: Any) -> _Build | None:
     if issubclass(origin, abc.Collection) and not issubclass(origin, str):
         container = origin if origin in (set, frozenset, tuple) else list
         return _collection(container, _builder(arguments[0] if arguments else Any))
-    parse = TypeAdapter(origin).validator.validate_python
+    return _scalar(origin)
+
+
+def _scalar(kind: Any) -> _Build:
+    """For what JSON holds as a string or a number, such as a datetime or an enum member."""
+    parse = TypeAdapter(kind).validator.validate_python
 
     def scalar(value: Any, _: Built) -> Any:
         try:
@@ -111,7 +129,9 @@ def _mapping(build: _Build | None) -> _Build:
     def mapping(value: Any, built: Built) -> Any:
         if type(value) is not dict:
             return value
-        return {key: build(child, built) for key, child in value.items()} if build else value.copy()
+        if build is None:
+            return value.copy()
+        return {key: build(child, built) for key, child in value.items()}
 
     return mapping
 
@@ -138,21 +158,33 @@ def dump(value: Any, origins: dict[int, Object]) -> Any:
         return {to_wire(key): dump(child, origins) for key, child in value.items()}
     if isinstance(value, list | tuple):
         return [dump(item, origins) for item in value]
-    if not isinstance(value, BaseModel):
-        return to_wire(value)
-    layout, data = layout_of(type(value)), dict(origins.get(id(value), {}))
-    if value.model_extra is not None:
-        data = {key: child for key, child in data.items() if key in layout.fields} | dump(value.model_extra, origins)
+    if isinstance(value, BaseModel):
+        return _dump_instance(value, origins)
+    return to_wire(value)
+
+
+def _dump_instance(instance: BaseModel, origins: dict[int, Object]) -> Object:
+    layout = layout_of(type(instance))
+    data = dict(origins.get(id(instance), {}))
+    if instance.model_extra is not None:
+        declared = {key: child for key, child in data.items() if key in layout.fields}
+        data = declared | dump(instance.model_extra, origins)
     for key, (name, build) in layout.fields.items():
-        now, raw = getattr(value, name), data.get(key)
-        if raw is None:
-            was = MISSING if name in value.model_fields_set and now is not None else layout.default(name)
-        else:
-            was = build(raw, {}) if build else raw
-        if now == was and isinstance(now, bool) == isinstance(was, bool):
+        now = getattr(instance, name)
+        was = _unedited(instance, name, data.get(key), build)
+        if now == was and isinstance(now, bool) == isinstance(was, bool):  # to Python, 1 equals true
             continue
         if now is None:
             data.pop(key, None)
         else:
             data[key] = dump(now, origins)
     return data
+
+
+def _unedited(instance: BaseModel, name: str, raw: Any, build: _Build | None) -> Any:
+    """What a field would hold if nothing had edited it. `raw` is its JSON, or None."""
+    if raw is not None:
+        return build(raw, {}) if build else raw
+    if name in instance.model_fields_set and getattr(instance, name) is not None:
+        return MISSING  # it was assigned, so it is written even where it equals its default
+    return layout_of(type(instance)).default(name)

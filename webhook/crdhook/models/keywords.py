@@ -1,65 +1,35 @@
-"""Constraints and markers as schema keywords, refusing those that the API server would."""
+"""What `Annotated`, `Field` and markers say, as the keywords of a schema's node."""
 
 import logging
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from annotated_types import GroupedMetadata
 from pydantic.fields import FieldInfo
 
-from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, clone
 from crdhook.models.markers import Marker, keywords_of
-from crdhook.schema.formats import FORMATS, compile_pattern
-from crdhook.schema.lint.fault import SchemaFault
-from crdhook.schema.lint.nodes import default_faults, node_faults
+from crdhook.models.unsupported import Unsupported
+from crdhook.models.verify import CHILDREN, type_of, verify_types
 from crdhook.schema.numbers import INT64, is_whole
-from crdhook.schema.openapi import KEYWORDS, schema_faults
-from crdhook.schema.structural import Schema
+from crdhook.schema.openapi import KEYWORDS
 
 _log = logging.getLogger(__name__)
 
 _NUMBERS = ("integer", "number", "int-or-string")
 _TEXTS = ("string", "int-or-string")
 _SIZES = {"string": "Length", "int-or-string": "Length", "array": "Items", "object": "Properties"}
-_FORMATS = {"string": tuple(FORMATS), "integer": ("int32", "int64"), "number": ("float", "double")}
 _RULES = "x-kubernetes-validations"
-_CODE = ("AfterValidator", "BeforeValidator", "PlainValidator", "WrapValidator", "Predicate")
-_NOISE = ("title", "examples", "deprecated", "readOnly", "writeOnly", "discriminator", "$comment")
-_CHILDREN = ("properties", "items", "additionalProperties")
+_VALIDATORS = ("AfterValidator", "BeforeValidator", "PlainValidator", "WrapValidator", "Predicate")
+_LEFT_OUT = ("title", "examples", "deprecated", "readOnly", "writeOnly", "discriminator", "$comment")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _LOWER_BOUNDS = ("ge", "gt", "minimum", "exclusiveMinimum")
-_FIXES = {
-    "model as map": 'use a dict field, or extra="allow"',
-    "embedded": "EmbeddedResource is for a model with fields, or for dict[str, Any]",
-    "list type": 'ListType is "set" or "atomic"',
-    "list keys": "use ListMap on a list of models; for scalars use set[...]",
-    "nullable items": "they cannot be None, so remove `| None` from them",
-    "set of objects": 'mark them MapType("atomic"), or key the list with ListMap',
-    "set of lists": "use list or tuple for them",
-}
-"""The fixes for faults in a schema, by their topic, for someone who writes models."""
-
-
-class Unsupported(Exception):
-    """What is wrong with a field, and the fix. Whoever knows the field's name turns it into a DefinitionError."""
-
-
-def _type_of(node: Object) -> str:
-    return "int-or-string" if node.get("x-kubernetes-int-or-string") else str(node.get("type", "any"))
-
-
-def _needs(node: Object, what: str, types: Iterable[str]) -> None:
-    if types and _type_of(node) not in types:
-        raise Unsupported(f"{what} is for a value of type {' or '.join(types)}, not {_type_of(node)}; remove it")
 
 
 def annotate(node: Object, metadata: Iterable[Any]) -> None:
-    """Add what `Annotated` and `Field` say. Other libraries' metadata is not ours to judge."""
+    """Add keywords to the node: `Field(ge=1)` adds `minimum: 1`. Other libraries' metadata is not ours to judge."""
     for item in metadata:
         if isinstance(item, Marker):
             keywords, types = keywords_of(item)
@@ -68,26 +38,39 @@ def annotate(node: Object, metadata: Iterable[Any]) -> None:
         elif isinstance(item, type) and issubclass(item, Marker):
             raise Unsupported(f"{item.__name__} must be called: {item.__name__}(...)")
         elif isinstance(item, FieldInfo):
-            annotate(node, item.metadata)
-            if item.description:
-                node["description"] = item.description
-            if callable(item.json_schema_extra):
-                raise Unsupported("json_schema_extra must be a dict of schema keywords, not a function")
-            _merge(node, item.json_schema_extra or {})
+            _add_field(node, item)
         elif isinstance(item, GroupedMetadata):
             annotate(node, item)
-        elif type(item).__name__ in _CODE:
+        elif type(item).__name__ in _VALIDATORS:
             _log.warning("a pydantic %s never runs; make it a check: %r", type(item).__name__, item)
         else:
-            _constrain(node, item)
+            # Pydantic has several classes for constraints, so they go by their attributes.
+            _add_bounds(node, item)
+            _add_sizes(node, item)
+            _add_pattern(node, item)
+
+
+def _needs(node: Object, what: str, types: Iterable[str]) -> None:
+    if types and type_of(node) not in types:
+        raise Unsupported(f"{what} is for a value of type {' or '.join(types)}, not {type_of(node)}; remove it")
+
+
+def _add_field(node: Object, field: FieldInfo) -> None:
+    annotate(node, field.metadata)
+    if field.description:
+        node["description"] = field.description
+    if callable(field.json_schema_extra):
+        raise Unsupported("json_schema_extra must be a dict of schema keywords, not a function")
+    _merge(node, field.json_schema_extra or {})
 
 
 def _merge(node: Object, keywords: Object) -> None:
+    """Add keywords of JSON Schema, in the spelling that a CRD has for them."""
     for key, value in clone(keywords).items():
         if key in _BOUNDS and type(value) in (int, float):
             value = _number(key, value)
-        if key in _CHILDREN:
-            _verify_types({key: value})
+        if key in CHILDREN:
+            verify_types({key: value})
         if key == "const":
             node["enum"] = [value]
         elif key == "uniqueItems":
@@ -95,8 +78,9 @@ def _merge(node: Object, keywords: Object) -> None:
         elif key == _RULES:
             node[key] = [*node.get(key, ()), *value]
         elif key.startswith("exclusiveM") and type(value) is not bool:
-            node |= {key.removeprefix("exclusive").lower(): value, key: True}
-        elif key in _NOISE or (key == "additionalProperties" and value is False):
+            node[key.removeprefix("exclusive").lower()] = value
+            node[key] = True
+        elif key in _LEFT_OUT or (key == "additionalProperties" and value is False):
             continue
         elif key in KEYWORDS:
             node[key] = value
@@ -104,26 +88,41 @@ def _merge(node: Object, keywords: Object) -> None:
             raise Unsupported(f"a CRD's schema has no keyword {key!r}; remove it, and use a Cel rule or a check")
 
 
-def _constrain(node: Object, item: Any) -> None:
+def _add_bounds(node: Object, constraint: Any) -> None:
     for name, keyword in (("ge", "minimum"), ("gt", "minimum"), ("le", "maximum"), ("lt", "maximum")):
-        if (bound := getattr(item, name, None)) is not None:
-            _needs(node, f"{name}=", _NUMBERS)
-            node[keyword] = _number(name, bound)
-            node.pop(f"exclusive{keyword.title()}", None)
-            if name in ("gt", "lt"):
-                node[f"exclusive{keyword.title()}"] = True
-    if (factor := getattr(item, "multiple_of", None)) is not None:
+        bound = getattr(constraint, name, None)
+        if bound is None:
+            continue
+        _needs(node, f"{name}=", _NUMBERS)
+        node[keyword] = _number(name, bound)
+        exclusive = f"exclusive{keyword.title()}"
+        node.pop(exclusive, None)
+        if name in ("gt", "lt"):
+            node[exclusive] = True
+    factor = getattr(constraint, "multiple_of", None)
+    if factor is not None:
         _needs(node, "multiple_of=", _NUMBERS)
         node["multipleOf"] = _number("multiple_of", factor)
+
+
+def _add_sizes(node: Object, constraint: Any) -> None:
     for end in ("min", "max"):
-        if (size := getattr(item, f"{end}_length", None)) is not None:
+        size = getattr(constraint, f"{end}_length", None)
+        if size is not None:
             _needs(node, f"{end}_length=", _SIZES)
-            node[end + _SIZES[_type_of(node)]] = size
-    if (pattern := getattr(item, "pattern", None)) is not None:
-        _needs(node, "pattern=", _TEXTS)
-        if isinstance(pattern, re.Pattern) and pattern.flags != re.compile(pattern.pattern).flags:
+            node[end + _SIZES[type_of(node)]] = size
+
+
+def _add_pattern(node: Object, constraint: Any) -> None:
+    pattern = getattr(constraint, "pattern", None)
+    if pattern is None:
+        return
+    _needs(node, "pattern=", _TEXTS)
+    if isinstance(pattern, re.Pattern):
+        if pattern.flags != re.compile(pattern.pattern).flags:
             raise Unsupported("a pattern's flags do not reach the API server; write them inline, as in (?i)")
-        node["pattern"] = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
+        pattern = pattern.pattern
+    node["pattern"] = pattern
 
 
 def _number(name: str, value: Any) -> int | float:
@@ -143,48 +142,3 @@ def _number(name: str, value: Any) -> int | float:
             "use that number, or a Cel rule for the exact one"
         )
     return int(value) if is_whole(value) else float(value)
-
-
-def finish(node: Object) -> None:
-    """Complete a node's default, and refuse the node if the API server would refuse it or warn about it."""
-    _verify_keywords(node)
-    if "default" in node:  # the API server judges a default as it stands, without the defaults inside it
-        node["default"] = Schema.read(node).defaulted(node["default"])
-    for fault in chain(node_faults(node), default_faults(node)):
-        raise Unsupported(in_model_words(fault))
-    for entry in node.get(_RULES, ()):
-        _verify_rule(node, entry["rule"])
-
-
-def in_model_words(fault: SchemaFault) -> str:
-    return str(replace(fault, fix=_FIXES.get(fault.topic, fault.fix)))
-
-
-def _verify_keywords(node: Object) -> None:
-    if isinstance(node.get("pattern"), str):
-        try:
-            compile_pattern(node["pattern"])
-        except ValueError as error:
-            raise Unsupported(f"{error}; RE2 has no lookaround or backreferences, so use a check for those") from None
-    _verify_types({key: value for key, value in node.items() if key not in _CHILDREN})
-    formats = _FORMATS.get(_type_of(node), ())
-    if "format" in node and node["format"] not in formats:
-        raise Unsupported(
-            f"the API server knows no format {node['format']!r} for {_type_of(node)}; it knows {', '.join(formats)}"
-        )
-
-
-def _verify_types(keywords: Object) -> None:
-    for fault in schema_faults(keywords):
-        raise Unsupported(f"{show(fault.path)} {fault.message}")
-
-
-def _verify_rule(node: Object, rule: str) -> None:
-    """The API server compiles the rule. This only catches the likeliest slip early: a field's Python name."""
-    for path in re.findall(r"\b(?:self|oldSelf)((?:\.\w+)+)", re.sub(r"'[^']*'|\"[^\"]*\"", "", rule)):
-        fields = node.get("properties", {})
-        for name in path.split(".")[1:]:
-            meant = next((wire for wire in fields if wire.lower() == name.replace("_", "").lower()), name)
-            if name not in fields and meant != name and not name.startswith("__"):
-                raise Unsupported(f"the rule {rule!r} names {name}; CEL uses the wire name, {meant}")
-            fields = fields.get(name, {}).get("properties", {})

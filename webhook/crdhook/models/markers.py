@@ -98,12 +98,14 @@ class Cel(Marker):
         field_path: str | None = None,
         optional_old_self: bool = False,
     ) -> None:
-        entry: dict[str, Any] = {
-            "rule": rule,
+        if field_path and not field_path.startswith((".", "[")):
+            field_path = f".{field_path}"
+        options: dict[str, Any] = {
             "message": message,
             "messageExpression": message_expression,
             "reason": reason,
-            "fieldPath": field_path and (field_path if field_path[0] in ".[" else f".{field_path}"),
+            "fieldPath": field_path,
             "optionalOldSelf": optional_old_self,
         }
-        super().__init__({"x-kubernetes-validations": [{k: v for k, v in entry.items() if v or k == "rule"}]})
+        entry = {"rule": rule} | {key: value for key, value in options.items() if value}
+        super().__init__({"x-kubernetes-validations": [entry]})

@@ -10,23 +10,31 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from enum import Enum
 from ipaddress import IPv4Address, IPv6Address
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from itertools import chain
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 from uuid import UUID
 
-from pydantic import BaseModel, JsonValue, PydanticUndefinedAnnotation, RootModel
+from pydantic import BaseModel, PydanticUndefinedAnnotation, RootModel
 from pydantic.fields import FieldInfo
-from pydantic_core import PydanticSerializationError, PydanticUndefined, to_jsonable_python
+from pydantic_core import PydanticUndefined
 
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, clone
-from crdhook.models.keywords import Unsupported, annotate, finish, in_model_words
+from crdhook.models.annotations import members_of
+from crdhook.models.keywords import annotate
 from crdhook.models.markers import markers_of
 from crdhook.models.meta import ObjectMeta
+from crdhook.models.unsupported import Unsupported
+from crdhook.models.verify import finish, in_model_words
+from crdhook.models.wire import to_wire, wire_name
 from crdhook.schema.lint.tree import structure_faults
 
 _log = logging.getLogger(__name__)
+
+_Parents = tuple[type, ...]
+"""The models that lead from the root to a field."""
 
 _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 _SCALARS: dict[Any, Object] = {
@@ -50,33 +58,7 @@ _INSTEAD = {
     "HttpUrl": 'Annotated[str, Format("uri")]',
     "EmailStr": 'Annotated[str, Format("email")]',
 }
-
-
-def wire_name(name: str, field_info: FieldInfo) -> str:
-    """A field's name in JSON: its alias, else its Python name in camelCase. `from_` is `from`."""
-    for alias in (field_info.serialization_alias, field_info.alias, field_info.validation_alias):
-        if isinstance(alias, str):
-            return alias
-    first, *rest = name.split("_")
-    return first + "".join(word[:1].upper() + word[1:] for word in rest)
-
-
-def to_wire(value: Any) -> Any:
-    """A default or an enum member as JSON."""
-    if isinstance(value, BaseModel):
-        fields = type(value).model_fields
-        given = {wire_name(n, f): getattr(value, n) for n, f in fields.items() if n in value.model_fields_set}
-        return to_wire({key: child for key, child in given.items() if child is not None} | (value.model_extra or {}))
-    if isinstance(value, abc.Mapping):
-        return {to_wire(key): to_wire(child) for key, child in value.items()}
-    if isinstance(value, abc.Set):
-        return sorted(map(to_wire, value), key=repr)
-    if isinstance(value, list | tuple):
-        return [to_wire(item) for item in value]
-    try:
-        return to_jsonable_python(value)
-    except (PydanticSerializationError, ValueError):
-        raise Unsupported(f"{value!r} is not JSON; use a string, number, boolean, list, dict or model") from None
+"""What to use for the common types that a CRD has no form for."""
 
 
 def root_schema(model: type[BaseModel]) -> Object:
@@ -90,27 +72,31 @@ def root_schema(model: type[BaseModel]) -> Object:
     declared = node.get("properties", {})
     if declared.get("status", {}).get("type", "object") != "object":
         raise DefinitionError(f"{model.__name__}.status: must be a model, such as one with a phase and conditions")
-    given = declared.get("metadata", {})
-    if (
-        given.get("type", "object") != "object"
-        or "additionalProperties" in given
-        or given.get("properties", {}).keys() - {"name", "generateName"}
-    ):
-        raise DefinitionError(
-            f"{model.__name__}.metadata: a schema may constrain only name and generateName; "
-            "declare it as crdhook.fields.ObjectMeta, and test the rest in a check"
-        )
-    metadata = {"properties": given["properties"]} if "properties" in given else {}
-    envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"} | metadata}
+    metadata = _root_metadata(model, declared.get("metadata", {}))
+    envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": metadata}
     node["properties"] = envelope | {name: child for name, child in declared.items() if name not in envelope}
-    if required := [name for name in node.pop("required", ()) if name not in (*envelope, "status")]:
-        node["required"] = required  # the API server drops status on create, so it cannot be required
+    # The API server drops status on create, so it cannot be required.
+    required = [name for name in node.pop("required", ()) if name not in (*envelope, "status")]
+    if required:
+        node["required"] = required
     for path, fault in structure_faults(node, has_status="status" in declared):
         raise DefinitionError(f"{model.__name__}: {show(path) or 'the schema'} {in_model_words(fault)}")
     return node
 
 
-def _node(annotation: Any, metadata: Iterable[Any], parents: tuple[type, ...], *, optional: bool = False) -> Object:
+def _root_metadata(model: type[BaseModel], declared: Object) -> Object:
+    is_model = declared.get("type", "object") == "object" and "additionalProperties" not in declared
+    if not is_model or declared.get("properties", {}).keys() - {"name", "generateName"}:
+        raise DefinitionError(
+            f"{model.__name__}.metadata: a schema may constrain only name and generateName; "
+            "declare it as crdhook.fields.ObjectMeta, and test the rest in a check"
+        )
+    if "properties" in declared:
+        return {"type": "object", "properties": declared["properties"]}
+    return {"type": "object"}
+
+
+def _node(annotation: Any, metadata: Iterable[Any], parents: _Parents, *, optional: bool = False) -> Object:
     """The schema of a type. Where the value is `optional`, None stands for absent; elsewhere, for null."""
     members, inner = members_of(annotation)
     kinds = [member for member in members if member is not NoneType]
@@ -122,34 +108,14 @@ def _node(annotation: Any, metadata: Iterable[Any], parents: tuple[type, ...], *
     return node
 
 
-def members_of(annotation: Any) -> tuple[list[Any], list[Any]]:
-    """The alternatives of a type and their metadata, with aliases resolved."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        members, metadata = members_of(arguments[0])
-        return members, [*metadata, *arguments[1:]]
-    if origin in (Union, UnionType):
-        parts = [members_of(argument) for argument in arguments]
-        return [m for members, _ in parts for m in members], [m for _, metadata in parts for m in metadata]
-    if origin is Literal and None in arguments:
-        return [*(Literal[value] for value in arguments if value is not None), NoneType], []
-    if annotation is JsonValue:
-        return [Any], []
-    if type(annotation).__name__ == "TypeAliasType":
-        return members_of(annotation.__value__)
-    if hasattr(annotation, "__supertype__"):
-        return members_of(annotation.__supertype__)
-    return [annotation], []
-
-
-def _union(members: list[Any], parents: tuple[type, ...]) -> Object:
+def _union(members: list[Any], parents: _Parents) -> Object:
     if set(members) == {int, str}:
         return {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
     if set(members) == {int, float}:
         return {"type": "number"}
-    nodes = [_type(member, parents) for member in members]
-    if nodes and all("enum" in node for node in nodes):
-        return _enum(value for node in nodes for value in node["enum"])
+    enums = [_type(member, parents).get("enum") for member in members]
+    if enums and all(enums):
+        return _enum(chain.from_iterable(filter(None, enums)))
     raise Unsupported(
         "a field has one type, or is int | str; for a choice, use a model with one optional field for each "
         "alternative and a Cel rule or a check, or use Any"
@@ -163,21 +129,19 @@ def _enum(members: Iterable[Any]) -> Object:
         return _union([int, str], ()) | {"enum": values}
     if types not in ({str}, {int}, {bool}, {float}, {int, float}):
         raise Unsupported("the values of an enum must all be strings, all numbers or all booleans")
-    return _SCALARS[float if float in types else types.pop()] | {"enum": list(dict.fromkeys(values))}
+    kind = float if float in types else types.pop()
+    return _SCALARS[kind] | {"enum": list(dict.fromkeys(values))}
 
 
-def _type(annotation: Any, parents: tuple[type, ...]) -> Object:
+def _type(annotation: Any, parents: _Parents) -> Object:
+    """The schema of one alternative, before its constraints."""
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin in _SCALARS:
         return dict(_SCALARS[origin])
     if origin is Literal:
         return _enum(arguments)
     if origin in (dict, abc.Mapping, abc.MutableMapping):
-        key, value = arguments or (str, Any)
-        if _node(key, (), parents) not in (_SCALARS[str], _SCALARS[Any]):
-            raise Unsupported("the keys of a map are plain strings; use dict[str, ...], and a Cel rule to limit them")
-        values = _node(value, (), parents)
-        return {"type": "object"} | (values if values == _SCALARS[Any] else {"additionalProperties": values})
+        return _map(arguments, parents)
     if origin in (list, abc.Sequence, abc.MutableSequence, set, frozenset, abc.Set, tuple):
         return _array(origin, arguments, parents)
     if isinstance(origin, type) and issubclass(origin, Enum):
@@ -191,7 +155,17 @@ def _type(annotation: Any, parents: tuple[type, ...]) -> Object:
     raise Unsupported(f"{name} has no form in a CRD; use {instead}")
 
 
-def _array(origin: type, arguments: tuple[Any, ...], parents: tuple[type, ...]) -> Object:
+def _map(arguments: tuple[Any, ...], parents: _Parents) -> Object:
+    key, value = arguments or (str, Any)
+    if _node(key, (), parents) not in (_SCALARS[str], _SCALARS[Any]):
+        raise Unsupported("the keys of a map are plain strings; use dict[str, ...], and a Cel rule to limit them")
+    values = _node(value, (), parents)
+    if values == _SCALARS[Any]:
+        return {"type": "object", _PRESERVE: True}
+    return {"type": "object", "additionalProperties": values}
+
+
+def _array(origin: type, arguments: tuple[Any, ...], parents: _Parents) -> Object:
     items = [_node(argument, (), parents) for argument in arguments or (Any,) if argument is not ...]
     node: Object = {"type": "array", "items": items[0]}
     if origin is tuple and arguments and arguments[-1] is not ...:
@@ -203,34 +177,23 @@ def _array(origin: type, arguments: tuple[Any, ...], parents: tuple[type, ...]) 
     return node
 
 
-def _model(model: type[BaseModel], parents: tuple[type, ...]) -> Object:
+def _model(model: type[BaseModel], parents: _Parents) -> Object:
     if model in parents:
         raise Unsupported(f"{model.__name__} contains itself, which a CRD cannot express; use dict[str, Any] here")
     if model is ObjectMeta:
         return _metadata(root=len(parents) == 1)
-    if not model.__pydantic_fields_complete__:
-        try:
-            model.model_rebuild()
-        except PydanticUndefinedAnnotation as error:
-            raise Unsupported(f"{model.__name__} uses {error.name}, which is not defined; define it first") from None
+    _resolve_forward_references(model)
     validators = model.__pydantic_decorators__
     for name in (*validators.field_validators, *validators.model_validators):
         _log.warning("%s.%s is a pydantic validator, which never runs; make it a check", model.__name__, name)
     node: Object = {"type": "object"}
     if model.__doc__:
         node["description"] = inspect.cleandoc(model.__doc__)
-    for name, field in model.model_fields.items():
-        wire = wire_name(name, field)
-        try:
-            if wire in node.setdefault("properties", {}):
-                raise Unsupported(f"another field is also named {wire!r} on the wire; give one an alias")
-            node["properties"][wire] = _field(field, (*parents, model))
-        except Unsupported as error:
-            raise DefinitionError(f"{model.__name__}.{name}: {error}") from None
-        except RecursionError:
-            raise DefinitionError(f"{model.__name__}.{name}: its type alias contains itself; use Any there") from None
-        if field.is_required():
-            node.setdefault("required", []).append(wire)
+    if model.model_fields:
+        node["properties"] = _properties(model, parents)
+    required = [wire_name(name, field) for name, field in model.model_fields.items() if field.is_required()]
+    if required:
+        node["required"] = required
     if model.model_config.get("extra") == "allow":
         node[_PRESERVE] = True
     extra = model.model_config.get("json_schema_extra")
@@ -238,7 +201,32 @@ def _model(model: type[BaseModel], parents: tuple[type, ...]) -> Object:
     return node
 
 
-def _field(field: FieldInfo, parents: tuple[type, ...]) -> Object:
+def _resolve_forward_references(model: type[BaseModel]) -> None:
+    if model.__pydantic_fields_complete__:
+        return
+    try:
+        model.model_rebuild()
+    except PydanticUndefinedAnnotation as error:
+        raise Unsupported(f"{model.__name__} uses {error.name}, which is not defined; define it first") from None
+
+
+def _properties(model: type[BaseModel], parents: _Parents) -> Object:
+    """The schema of each field. This is where an error learns which field it is about."""
+    properties: Object = {}
+    for name, field in model.model_fields.items():
+        wire = wire_name(name, field)
+        try:
+            if wire in properties:
+                raise Unsupported(f"another field is also named {wire!r} on the wire; give one an alias")
+            properties[wire] = _field(field, (*parents, model))
+        except Unsupported as error:
+            raise DefinitionError(f"{model.__name__}.{name}: {error}") from None
+        except RecursionError:
+            raise DefinitionError(f"{model.__name__}.{name}: its type alias contains itself; use Any there") from None
+    return properties
+
+
+def _field(field: FieldInfo, parents: _Parents) -> Object:
     metadata: list[Any] = [field]
     if field.default is not PydanticUndefined and field.default is not None:
         metadata.append(FieldInfo(json_schema_extra={"default": to_wire(field.default)}))
@@ -249,6 +237,8 @@ def _metadata(*, root: bool) -> Object:
     """Below the root, as in a pod template, the API server prunes whatever the schema does not list."""
     if root:
         return {"type": "object"}
-    text, texts = _SCALARS[str], {"type": "object", "additionalProperties": _SCALARS[str]}
-    properties = {"name": text, "namespace": text, "labels": texts, "annotations": texts}
-    return {"type": "object", "properties": clone(properties | {"finalizers": {"type": "array", "items": text}})}
+    text = _SCALARS[str]
+    texts = {"type": "object", "additionalProperties": text}
+    finalizers = {"type": "array", "items": text}
+    properties = {"name": text, "namespace": text, "labels": texts, "annotations": texts, "finalizers": finalizers}
+    return {"type": "object", "properties": clone(properties)}

@@ -29,80 +29,124 @@ _NARROWING = (
     "that it names; or make the change in a new version"
 )
 _REFUSED = "manifests that were valid may now be refused"
-_BOUNDS = {"minimum": 1, "maximum": -1} | {
-    end + what: sign for end, sign in (("min", 1), ("max", -1)) for what in ("Length", "Items", "Properties")
+_BOUNDS = {
+    "minimum": 1,
+    "maximum": -1,
+    "minLength": 1,
+    "minItems": 1,
+    "minProperties": 1,
+    "maxLength": -1,
+    "maxItems": -1,
+    "maxProperties": -1,
 }
+"""The direction in which each bound gets tighter."""
 _MERGING = {"x-kubernetes-list-type": "atomic", "x-kubernetes-map-type": "granular", "x-kubernetes-list-map-keys": []}
+"""The keywords that steer server-side apply, and what holds without them."""
 _WIDER_FORMATS = {("int32", "int64"), ("float", "double")}
 
 
 def schema_changes(old: Schema, new: Schema, version: str, path: Path = ()) -> Iterator[Finding]:
-    def subject(at: Path) -> str:
-        return f"{version} {show(at)}".rstrip()
-
+    """Each difference that matters, such as the error `v1 spec.size: maximum tightens from 9 to 5`."""
     if new is ANY or old is new:
         return
+    subject = _subject(version, path)
     if old.type != new.type:
         message = f"changes type from {old.type} to {new.type}: typed clients fail to decode it, and {_REFUSED}"
-        yield Finding("error", "type", subject(path), message, f"{_NEW_VERSION} transform()")
+        yield Finding("error", "type", subject, message, f"{_NEW_VERSION} transform()")
         return
-    for level, check, message, fix in (*_constraints(old, new), *_behaviour(old, new)):
-        yield Finding(level, check, subject(path), message, fix)
-    required = set(new.openapi.get("required") or ()) - set(old.openapi.get("required") or ())
-    required = {name for name in required if (new.child(name) or ANY).default is MISSING}
-    for name in sorted(required):
+    changes = (
+        *_enum_changes(old, new),
+        *_bound_changes(old, new),
+        *_constraint_changes(old, new),
+        *_behaviour(old, new),
+    )
+    for level, check, message, fix in changes:
+        yield Finding(level, check, subject, message, fix)
+    yield from _field_changes(old, new, version, path)
+
+
+def _subject(version: str, path: Path) -> str:
+    return f"{version} {show(path)}".rstrip()
+
+
+def _field_changes(old: Schema, new: Schema, version: str, path: Path) -> Iterator[Finding]:
+    required = _newly_required(old, new)
+    for name in required:
         message = "is newly required: manifests without it are refused, and so are edits beside it in stored objects"
         fix = "keep it optional or give it a default; or set it in every object and manifest first, and then require it"
-        yield Finding("error", "required", subject((*path, name)), message, fix)
+        yield Finding("error", "required", _subject(version, (*path, name)), message, fix)
     segments: list[Segment] = [*sorted({*old.properties, *new.properties})]
-    segments += [ITEMS] if old.items else [VALUES] if old.values else []
+    if old.items:
+        segments.append(ITEMS)
+    elif old.values:
+        segments.append(VALUES)
     for segment in segments:
-        at, before, after = (*path, segment), old.child(segment), new.child(segment)
+        before, after = old.child(segment), new.child(segment)
+        subject = _subject(version, (*path, segment))
         if before is None:
             if segment not in required:
-                yield Finding("info", "field-added", subject(at), "is new")
+                yield Finding("info", "field-added", subject, "is new")
         elif after is None:
             message = "is removed: its values are pruned from every object, and manifests that set it are refused"
-            yield Finding("error", "field-removed", subject(at), message, f"{_NEW_VERSION} removed() or rename()")
+            yield Finding("error", "field-removed", subject, message, f"{_NEW_VERSION} removed() or rename()")
         elif before is ANY and after is not ANY:
             message = f"could hold anything, and now has a schema: {_REFUSED}"
-            yield Finding("warning", "field-added", subject(at), message, "run `crdhook audit` first")
+            yield Finding("warning", "field-added", subject, message, "run `crdhook audit` first")
         else:
-            yield from schema_changes(before, after, version, at)
+            yield from schema_changes(before, after, version, (*path, segment))
+
+
+def _newly_required(old: Schema, new: Schema) -> list[str]:
+    """A field with a default does not count, since the API server fills it in."""
+    names = set(new.openapi.get("required") or ()) - set(old.openapi.get("required") or ())
+    return sorted(name for name in names if (new.child(name) or ANY).default is MISSING)
 
 
 _Change = tuple[Level, str, str, str]
+"""A `Finding` without its subject."""
 
 
-def _constraints(old: Schema, new: Schema) -> Iterator[_Change]:
-    def narrowed(check: str, what: str) -> _Change:
-        return "error", check, f"{what}: {_REFUSED}", _NARROWING
+def _narrowed(check: str, what: str) -> _Change:
+    return "error", check, f"{what}: {_REFUSED}", _NARROWING
 
-    before, after = old.openapi, new.openapi
-    if allowed := after.get("enum"):
-        if not before.get("enum"):
-            yield narrowed("enum", f"is newly limited to {_listed(allowed)}")
-        else:
-            if gone := _lacking(before["enum"], allowed):
-                yield narrowed("enum", f"no longer allows {_listed(gone)}")
-            if gained := _lacking(allowed, before["enum"]):
-                yield "info", "enum-widened", f"now allows {_listed(gained)}, which older clients may not expect", ""
-    for keyword, sign in _BOUNDS.items():
+
+def _enum_changes(old: Schema, new: Schema) -> Iterator[_Change]:
+    was, now = old.openapi.get("enum"), new.openapi.get("enum")
+    if not now:
+        return
+    if not was:
+        yield _narrowed("enum", f"is newly limited to {_listed(now)}")
+        return
+    if gone := _lacking(was, now):
+        yield _narrowed("enum", f"no longer allows {_listed(gone)}")
+    if gained := _lacking(now, was):
+        yield "info", "enum-widened", f"now allows {_listed(gained)}, which older clients may not expect", ""
+
+
+def _bound_changes(old: Schema, new: Schema) -> Iterator[_Change]:
+    for keyword, direction in _BOUNDS.items():
         was, now = _bound(old, keyword), _bound(new, keyword)
-        if now and (was is None or (sign * now[0], now[1]) > (sign * was[0], was[1])):
-            spelled = [f"{b[0]}{' (exclusive)' if b[1] else ''}" if b else "none" for b in (was, now)]
-            yield narrowed("bound", f"{keyword} tightens from {spelled[0]} to {spelled[1]}")
+        if now is None:
+            continue
+        if was is None or now.tightness(direction) > was.tightness(direction):
+            yield _narrowed("bound", f"{keyword} tightens from {was or 'none'} to {now}")
+
+
+def _constraint_changes(old: Schema, new: Schema) -> Iterator[_Change]:
+    """Whether one pattern or rule allows all that another does cannot be told, so any change counts as narrowing."""
     for keyword in ("pattern", "format", "multipleOf", "allOf", "anyOf", "oneOf", "not"):
-        first, second = before.get(keyword) or None, after.get(keyword) or None
-        if second is not None and not same(first, second) and not _is_wider(keyword, first, second, new):
-            yield narrowed("constraint", f"{keyword} changes from {_value(first)} to {shown(second)}")
+        was = old.openapi.get(keyword) or None
+        now = new.openapi.get(keyword) or None
+        if now is not None and not same(was, now) and not _is_wider(keyword, was, now, new):
+            yield _narrowed("constraint", f"{keyword} changes from {_value(was)} to {shown(now)}")
     known = _rules(old)
     for rule in _rules(new):
         if rule not in known:
-            yield narrowed("constraint", f"gains the CEL rule {shown(rule)}")
+            yield _narrowed("constraint", f"gains the CEL rule {shown(rule)}")
 
 
 def _behaviour(old: Schema, new: Schema) -> Iterator[_Change]:
+    """Changes to how the API server defaults, prunes and merges the value."""
     if not same(old.default, new.default):
         message = (
             f"default changes from {_value(old.default)} to {_value(new.default)}: "
@@ -122,14 +166,27 @@ def _behaviour(old: Schema, new: Schema) -> Iterator[_Change]:
             break
 
 
-def _bound(schema: Schema, keyword: str) -> tuple[float, bool] | None:
+@dataclass(frozen=True)
+class _Bound:
+    value: float
+    exclusive: bool
+
+    def tightness(self, direction: int) -> tuple[float, bool]:
+        return direction * self.value, self.exclusive
+
+    def __str__(self) -> str:
+        return f"{self.value} (exclusive)" if self.exclusive else str(self.value)
+
+
+def _bound(schema: Schema, keyword: str) -> _Bound | None:
+    """In one spelling: for an integer, `greater than 0` is `at least 1`, and `minItems: 0` is no bound."""
     value = schema.openapi.get(keyword)
-    if value is None or (value == 0 and keyword.startswith("min") and keyword != "minimum"):
+    if value is None or (value == 0 and keyword in ("minLength", "minItems", "minProperties")):
         return None
     exclusive = bool(schema.openapi.get(f"exclusive{keyword.title()}"))
     if exclusive and schema.type == "integer" and value == int(value):
-        return value + _BOUNDS[keyword], False
-    return value, exclusive
+        return _Bound(value + _BOUNDS[keyword], exclusive=False)
+    return _Bound(value, exclusive)
 
 
 def _is_wider(keyword: str, old: Any, new: Any, schema: Schema) -> bool:

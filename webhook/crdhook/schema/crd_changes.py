@@ -10,39 +10,51 @@ _RECREATE = "keep it; or declare a second kind, copy the objects over, move the 
 
 
 def crd_changes(old: Definition, new: Definition) -> Iterator[Finding]:
-    yield from _names(old, new)
-    before, after = ({entry["name"]: entry for entry in each.crd["spec"]["versions"]} for each in (old, new))
+    """The findings of `crdhook diff`: names first, then each version, then storage."""
+    yield from _name_changes(old, new)
+    before, after = _entries(old), _entries(new)
     for name in before:
         if name in after:
             yield from _serving(name, before[name], after[name])
+            yield from _subresource_changes(name, before[name], after[name])
             yield from schema_changes(old.versions[name].schema, new.versions[name].schema, name)
         else:
             yield _removal(old, name)
-    yield from (Finding("info", "version-added", name, "is new") for name in after if name not in before)
+    for name in after:
+        if name not in before:
+            yield Finding("info", "version-added", name, "is new")
     if new.storage != old.storage:
-        message = f"becomes the storage version in place of {old.storage}"
-        if new.storage in before:
-            yield Finding("info", "storage", new.storage, message, f"afterwards, run `crdhook migrate {new.name}`")
-        else:
-            message += " in the release that adds it, so the release before cannot read what is written from then on"
-            fix = "to be able to roll back, release the new version first and switch storage in the next release"
-            yield Finding("warning", "storage", new.storage, message, fix)
+        yield _storage_change(old, new)
+
+
+def _entries(definition: Definition) -> dict[str, Object]:
+    return {entry["name"]: entry for entry in definition.crd["spec"]["versions"]}
+
+
+def _storage_change(old: Definition, new: Definition) -> Finding:
+    message = f"becomes the storage version in place of {old.storage}"
+    if new.storage in old.versions:
+        return Finding("info", "storage", new.storage, message, f"afterwards, run `crdhook migrate {new.name}`")
+    message += " in the release that adds it, so the release before cannot read what is written from then on"
+    fix = "to be able to roll back, release the new version first and switch storage in the next release"
+    return Finding("warning", "storage", new.storage, message, fix)
 
 
 def disagreements(definition: Definition, source: str, target: str) -> list[Finding]:
     """What is lost or misread when an object only has its apiVersion changed, as under the strategy None."""
-    schemas = (definition.versions[name].schema for name in (source, target))
-    changes = schema_changes(next(schemas), next(schemas), source)
+    changes = schema_changes(definition.versions[source].schema, definition.versions[target].schema, source)
     return [change for change in changes if change.check in ("field-removed", "type", "enum")]
 
 
-def _names(old: Definition, new: Definition) -> Iterator[Finding]:
-    def names(definition: Definition) -> Object:
-        spec, kind = definition.crd["spec"], definition.kind
-        usual = {"singular": kind.lower(), "listKind": f"{kind}List"}
-        return {**usual, **spec["names"], "group": spec["group"], "scope": spec["scope"]}
+def _names(definition: Definition) -> Object:
+    """With the names that the API server fills in, and with the group and scope."""
+    spec = definition.crd["spec"]
+    defaults = {"singular": definition.kind.lower(), "listKind": f"{definition.kind}List"}
+    return {**defaults, **spec["names"], "group": spec["group"], "scope": spec["scope"]}
 
-    before, after = names(old), names(new)
+
+def _name_changes(old: Definition, new: Definition) -> Iterator[Finding]:
+    before, after = _names(old), _names(new)
     effects = {
         "scope": "the API server refuses that",
         "kind": "the API server refuses that",
@@ -52,7 +64,8 @@ def _names(old: Definition, new: Definition) -> Iterator[Finding]:
         "listKind": "typed clients fail to decode lists",
     }
     for key, effect in effects.items():
-        if before[key] != after[key] and (old.kind == new.kind or key not in ("singular", "listKind")):
+        follows_kind = old.kind != new.kind and key in ("singular", "listKind")
+        if before[key] != after[key] and not follows_kind:
             message = f"changes from {before[key]} to {after[key]}: {effect}"
             yield Finding("error", "scope" if key == "scope" else "name", key, message, _RECREATE)
     for key in ("shortNames", "categories"):
@@ -63,6 +76,7 @@ def _names(old: Definition, new: Definition) -> Iterator[Finding]:
 
 
 def _removal(old: Definition, name: str) -> Finding:
+    """The fix lists the steps that are still to take before the version can go."""
     stored = member(old.crd, "status", "storedVersions")
     steps = [f"run `crdhook retire {old.name} {name}`", "remove it"]
     if old.versions[name].served:
@@ -91,9 +105,14 @@ def _serving(name: str, old: Object, new: Object) -> Iterator[Finding]:
         yield Finding("info", "served", name, "is now served")
     if new.get("deprecated") and not old.get("deprecated"):
         yield Finding("info", "deprecated", name, "is now deprecated: its clients get a warning")
+
+
+def _subresource_changes(name: str, old: Object, new: Object) -> Iterator[Finding]:
+    """Status and scale, and the selectable fields."""
     fix = "keep this version as it is, and make the change in a new version"
     for subresource in ("status", "scale"):
-        was, now = (member(entry, "subresources", subresource) for entry in (old, new))
+        was = member(old, "subresources", subresource)
+        now = member(new, "subresources", subresource)
         subject = f"{name} /{subresource}"
         if was is not None and now is None:
             yield Finding("error", "subresource", subject, "is removed: its clients get 404", fix)

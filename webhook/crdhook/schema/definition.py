@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class VersionInfo:
+    """One entry of a CRD's `spec.versions`."""
+
     name: str
     api_version: str
     served: bool
@@ -24,9 +26,12 @@ class VersionInfo:
     replicas: Path | None
     """The field that /scale writes."""
     model: "type[BaseModel] | None"
+    """None for an adopted CRD, whose checks take dicts."""
 
 
 class Definition:
+    """A CRD, read once. Raises `DefinitionError` if it lacks what every CRD has."""
+
     def __init__(self, crd: Object, models: "Mapping[str, type[BaseModel]] | None" = None) -> None:
         self.crd = crd
         try:

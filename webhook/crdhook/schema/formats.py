@@ -9,6 +9,7 @@ from functools import cache
 import re2
 
 _Test = Callable[[str], object]
+"""Gives something true for a text that passes."""
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -33,8 +34,14 @@ def compile_pattern(pattern: str) -> _Test:
 
 
 def _whole(pattern: str, most: int | None = None) -> _Test:
-    """A test of the whole text, compiled on first use."""
-    return lambda text: (most is None or len(text.encode()) <= most) and compile_pattern(f"^(?:{pattern})$")(text)
+    """A test of the whole text, compiled on first use. `most` limits its bytes."""
+
+    def test(text: str) -> object:
+        if most is not None and len(text.encode()) > most:
+            return False
+        return compile_pattern(f"^(?:{pattern})$")(text)
+
+    return test
 
 
 def _date(text: str) -> bool:
@@ -53,17 +60,20 @@ def _date_time(text: str) -> object:
 
 
 def _duration(text: str) -> object:
+    """Go's `1h30m`, or any text with a number and a unit somewhere in it, such as `3 days`."""
     unit = r"(?:ns|[uµ]s|ms|[smhdw]|hr|wk)(?:[^A-Za-zµ]|$)|nano|micro|milli|sec|min|hour|day|week"
     exact = _whole(r"[-+]?(0|((\d+\.?\d*|\.\d+)(ns|[uµ\x{3bc}]s|ms|s|m|h))+)")
     return exact(text) or compile_pattern(rf"(?i)\d\s*(?:{unit})")(text)
 
 
 def _address(text: str, *, padded: bool = True) -> int:
-    """The bits of an IP address, or 0 if it is not one."""
+    """The bits of an IP address, or 0 if it is not one. `padded` allows leading zeros."""
+    if "%" in text:  # a zone, which Python allows and Go does not
+        return 0
     if padded:
         text = re.sub(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F])", "", text)
     try:
-        return 0 if "%" in text else ipaddress.ip_address(text).max_prefixlen
+        return ipaddress.ip_address(text).max_prefixlen
     except ValueError:
         return 0
 
@@ -81,18 +91,20 @@ def _hostname(text: str) -> object:
 
 
 def _uri(text: str) -> object:
+    """What Go's `url.ParseRequestURI` accepts: an absolute URI, an absolute path, or `*`."""
     escape, scheme = "%[0-9a-fA-F]{2}", "[a-zA-Z][-+.a-zA-Z0-9]*:"
     path = rf"(/([^%?]|{escape})*)?"
     user = rf"(([-._~!$&'()*+,;=:@a-zA-Z0-9]|{escape})*@)?"
     name = r"""([-._~!$&'()*+,;=<>"a-zA-Z0-9]|[^\x00-\x7f]|%[89a-fA-F][0-9a-fA-F]|%25)*"""
     host = rf"(\[[0-9a-fA-F.]*:[0-9a-fA-F:.]*(%25{name})?\]|{name})(:\d*)?"
     rest = rf"//{user}{host}{path}|/(([^/%?]|{escape})([^%?]|{escape})*)?|([^/?].*)?"
-    return not compile_pattern(r"[\x00-\x1f\x7f]")(text) and _whole(
-        rf"\*|({scheme}({rest})|/([^%?]|{escape})*)(\?.*)?"
-    )(text)
+    if compile_pattern(r"[\x00-\x1f\x7f]")(text):
+        return False
+    return _whole(rf"\*|({scheme}({rest})|/([^%?]|{escape})*)(\?.*)?")(text)
 
 
 def _email(text: str) -> object:
+    """The common forms that Go's `mail.ParseAddress` accepts: `a@b`, `Name <a@b>` and `a@b (comment)`."""
     letter = r"([-!#$%&'*+/=?^_`{|}~a-zA-Z0-9]|[^\x00-\x7f])"
     atoms, quoted, comment = rf"{letter}+(\.{letter}+)*", r'"([^"\\\r\n]|\\.)+"', r"(\([^()]*\)[ \t]*)*"
     address = rf"({atoms}|{quoted})@[ \t]*({atoms}|\[[0-9a-fA-F:.]+\])"
@@ -101,9 +113,12 @@ def _email(text: str) -> object:
 
 def _mac(text: str) -> object:
     pair = "[0-9a-fA-F]{2}"
-    groups = [f"{pair}({gap}{pair}){{{octets - 1}}}" for gap in ":-" for octets in (6, 8, 20)]
-    groups += [rf"{pair}{pair}(\.{pair}{pair}){{{octets // 2 - 1}}}" for octets in (6, 8, 20)]
-    return _whole("|".join(groups))(text)
+    spellings = []
+    for octets in (6, 8, 20):
+        spellings.append(f"{pair}(:{pair}){{{octets - 1}}}")
+        spellings.append(f"{pair}(-{pair}){{{octets - 1}}}")
+        spellings.append(rf"{pair}{pair}(\.{pair}{pair}){{{octets // 2 - 1}}}")
+    return _whole("|".join(spellings))(text)
 
 
 def _isbn10(text: str) -> object:
@@ -118,6 +133,7 @@ def _isbn13(text: str) -> object:
 
 
 def _card(text: str) -> object:
+    """A number in the range of a known issuer, with a right Luhn check digit."""
     text = re.sub("[^0-9]", "", text)
     issued = (
         r"4\d{12}(\d{3})?|5[1-5]\d{14}|6(011|5\d\d)\d{12}|3[47]\d{13}|3(0[0-5]|[68]\d)\d{11}|(2131|1800|35\d{3})\d{11}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from crdhook.jsontree.children import children
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object
 from crdhook.schema.formats import compile_pattern
@@ -31,6 +32,7 @@ KEYWORDS: dict[str, tuple[type, ...]] = {
 
 
 def _object(*required: str, **properties: Object) -> Object:
+    """The schema of a part of a CRD, which may have more fields than these."""
     keep = {"x-kubernetes-preserve-unknown-fields": True}
     return {"type": "object", "required": required, "properties": properties} | keep
 
@@ -74,41 +76,47 @@ _CRD = Schema.read(_object("spec", spec=_SPEC))
 
 
 def crd_faults(crd: Object) -> Iterator[Violation]:
+    """Missing fields, unknown keywords and values of the wrong type. `lint` judges the rest."""
     if faults := validate(_CRD, prune(_CRD, crd)[0]):
         yield from faults
         return
     for index, version in enumerate(crd["spec"]["versions"]):
-        yield from schema_faults(
-            version["schema"]["openAPIV3Schema"], ("spec", "versions", index, "schema", "openAPIV3Schema")
-        )
+        path = ("spec", "versions", index, "schema", "openAPIV3Schema")
+        yield from schema_faults(version["schema"]["openAPIV3Schema"], path)
 
 
 def schema_faults(node: Any, path: Path = ()) -> Iterator[Violation]:
+    """The same for one schema and all inside it."""
     if type(node) is not dict:
         yield Violation(path, f"must be a schema, such as {{type: string}}, not {shown(node)}")
         return
-    for key, value in node.items():
-        at = (*path, key)
-        if key not in KEYWORDS:
-            close = get_close_matches(key, KEYWORDS, 1)
-            yield Violation(
-                at, "is not a keyword of a CRD's schema; " + (f"did you mean {close[0]}?" if close else "remove it")
-            )
-        elif value is None:
-            continue
-        elif type(value) not in KEYWORDS[key]:
-            yield Violation(at, f"must be a {KEYWORDS[key][0].__name__}, not {shown(value)}")
-        elif key == "type" and value not in (*_TYPES, ""):
-            yield Violation(at, f"must be one of {', '.join(_TYPES)}, not {shown(value)}")
-        elif key in ("required", "x-kubernetes-list-map-keys") and any(type(name) is not str for name in value):
-            yield Violation(at, f"must list names, not {shown(value)}; quote them")
-        elif key == "pattern":
-            try:
-                compile_pattern(value)
-            except ValueError as error:
-                yield Violation(at, str(error))
-        elif key == "properties" or key in _BRANCHES:
-            for name, child in value.items() if key == "properties" else enumerate(value):
+    for keyword, value in node.items():
+        at = (*path, keyword)
+        if problem := _keyword_problem(keyword, value):
+            yield Violation(at, problem)
+        elif keyword == "properties" or keyword in _BRANCHES:
+            for name, child in children(value):
                 yield from schema_faults(child, (*at, name))
-        elif key in ("items", "not", "additionalProperties") and type(value) is dict:
+        elif keyword in ("items", "not", "additionalProperties") and type(value) is dict:
             yield from schema_faults(value, at)
+
+
+def _keyword_problem(keyword: str, value: Any) -> str | None:
+    if keyword not in KEYWORDS:
+        close = get_close_matches(keyword, KEYWORDS, 1)
+        fix = f"did you mean {close[0]}?" if close else "remove it"
+        return f"is not a keyword of a CRD's schema; {fix}"
+    if value is None:
+        return None
+    if type(value) not in KEYWORDS[keyword]:
+        return f"must be a {KEYWORDS[keyword][0].__name__}, not {shown(value)}"
+    if keyword == "type" and value not in (*_TYPES, ""):
+        return f"must be one of {', '.join(_TYPES)}, not {shown(value)}"
+    if keyword in ("required", "x-kubernetes-list-map-keys") and any(type(name) is not str for name in value):
+        return f"must list names, not {shown(value)}; quote them"
+    if keyword == "pattern":
+        try:
+            compile_pattern(value)
+        except ValueError as error:
+            return str(error)
+    return None

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from crdhook.jsontree.children import children
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, encode
 from crdhook.schema.structural import Schema
@@ -18,7 +19,7 @@ def unknown_fields(schema: Schema, value: Any, path: Path = ()) -> Iterator[Path
         return
     if schema.preserve and not schema.properties:
         return
-    for key, child in value.items() if type(value) is dict else enumerate(value):
+    for key, child in children(value):
         if known := schema.child(key):
             yield from unknown_fields(known, child, (*path, key))
         elif type(key) is str:
@@ -45,12 +46,14 @@ def _type_of(schema: Schema) -> Any:
         kind: Any = _type_of(inner)
         if kind is Raw:
             return Raw
-        return (list[kind] if schema.items else dict[str, kind]) | None
+        container = list[kind] if schema.items else dict[str, kind]
+        return container | None
     if schema.type != "object" or (schema.preserve and not schema.properties):
         return Raw
     # msgspec cannot declare a name that JSON escapes. An object that has such a field is walked in Python.
     plain = [(name, child) for name, child in schema.properties.items() if encode(name) == f'"{name}"'.encode()]
-    return _struct(tuple((name, _type_of(child)) for name, child in plain), not schema.preserve) | None
+    fields = tuple((name, _type_of(child)) for name, child in plain)
+    return _struct(fields, closed=not schema.preserve) | None
 
 
 @cache
