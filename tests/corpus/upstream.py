@@ -16,6 +16,7 @@ KINDS = {
     "CronJob": "cronjob",
     "AlertmanagerConfig": "alertmanager",
     "MachineHealthCheck": "cluster_api",
+    "MachineDeployment": "cluster_api",
     "KubeadmConfigTemplate": "cluster_api",
 }
 

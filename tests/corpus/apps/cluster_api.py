@@ -1,9 +1,10 @@
 """Cluster API 1.11: deep moves, durations as seconds, maps as lists, and two versions that are no longer served."""
 
 import os
+import re
 from pathlib import Path
 
-from crdhook import Resource, Unconvertible, added, map_to_list, removed, rename, transform
+from crdhook import Resource, Unconvertible, added, function, map_to_list, removed, rename, transform
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
 
 CRDS = Path(os.environ["CRDHOOK_CORPUS"], "cluster-api/crd")
@@ -78,4 +79,76 @@ template.step(
     added(f"{CLUSTER}.certificateValidityPeriodDays", f"{CLUSTER}.caCertificateValidityPeriodDays"),
     added(f"{JOIN}.{HEALTH_CHECK}", f"{INIT}.timeouts.tlsBootstrapSeconds"),
     added(*both(*(f"timeouts.{name}Seconds" for name in NEW_TIMEOUTS))),
+)
+
+MACHINE = "spec.template.spec"
+REFERENCES = [f"{MACHINE}.infrastructureRef", f"{MACHINE}.bootstrap.configRef"]
+UNUSED_IN_REFERENCES = ("fieldPath", "namespace", "resourceVersion", "uid")
+
+
+def references(obj):
+    machine = obj.get("spec", {}).get("template", {}).get("spec", {})
+    return filter(None, (machine.get("infrastructureRef"), machine.get("bootstrap", {}).get("configRef")))
+
+
+def to_groups(obj):
+    """v1beta2 refers to an object by its group alone."""
+    for reference in references(obj):
+        if "apiVersion" in reference:
+            group = reference.pop("apiVersion").rpartition("/")[0]
+            if not re.fullmatch(r"[a-z0-9]+([-.][a-z0-9]+)*", group) or len(group) > 253:
+                raise Unconvertible("must be GROUP/VERSION")
+            reference["apiGroup"] = group
+
+
+def to_versions(obj):
+    """Cluster API looks the version up in the cluster. A rule may not, and the stash has the one that was written."""
+    for reference in references(obj):
+        if "apiGroup" in reference:
+            reference["apiVersion"] = f"{reference.pop('apiGroup')}/v1beta1"
+
+
+deployment = Resource.from_crd(CRDS / "machinedeployments.yaml")
+deployment.step(
+    "v1alpha3",
+    "v1alpha4",
+    removed(*(f"spec.template.metadata.{name}" for name in ("generateName", "name", "namespace", "ownerReferences"))),
+    removed(f"{MACHINE}.bootstrap.data"),
+    added("spec.strategy.rollingUpdate.deletePolicy", "status.conditions"),
+)
+deployment.step(
+    "v1alpha4",
+    "v1beta1",
+    added("spec.machineNamingStrategy", "spec.rolloutAfter", "spec.strategy.remediation", "status.v1beta2"),
+    added(*(f"{MACHINE}.{name}" for name in ("nodeDeletionTimeout", "nodeVolumeDetachTimeout", "readinessGates"))),
+)
+deployment.step(
+    "v1beta1",
+    "v1beta2",
+    removed("spec.progressDeadlineSeconds", "spec.revisionHistoryLimit"),
+    removed(*(f"{reference}.{name}" for reference in REFERENCES for name in UNUSED_IN_REFERENCES)),
+    rename("spec.strategy.rollingUpdate.deletePolicy", "spec.deletion.order"),
+    rename("spec.strategy.remediation", "spec.remediation"),
+    rename("spec.strategy", "spec.rollout.strategy"),
+    rename("spec.rolloutAfter", "spec.rollout.after"),
+    rename("spec.machineNamingStrategy", "spec.machineNaming"),
+    rename("spec.minReadySeconds", f"{MACHINE}.minReadySeconds"),
+    *(
+        seconds(f"{MACHINE}.node{name}Timeout", f"{MACHINE}.deletion.node{name}TimeoutSeconds")
+        for name in ("Deletion", "Drain", "VolumeDetach")
+    ),
+    function(
+        up=to_groups,
+        down=to_versions,
+        covers=[f"{reference}.{name}" for reference in REFERENCES for name in ("apiVersion", "apiGroup")],
+        reads=[],
+    ),
+    *(
+        rename(f"status.{name}", f"status.deprecated.v1beta1.{name}")
+        for name in ("conditions", "availableReplicas", "readyReplicas", "unavailableReplicas", "updatedReplicas")
+    ),
+    *(
+        rename(f"status.v1beta2.{name}", f"status.{name}")
+        for name in ("conditions", "availableReplicas", "readyReplicas", "upToDateReplicas")
+    ),
 )

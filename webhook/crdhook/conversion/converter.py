@@ -10,7 +10,7 @@ from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import StashAnnotation, annotation_bytes, is_from_cluster
 from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Record, Stash
 from crdhook.conversion.stash.later_fields import with_unknown_saved
-from crdhook.conversion.stash.provenance import is_outdated
+from crdhook.conversion.stash.provenance import is_outdated, is_within_reach
 from crdhook.conversion.step.direction import Direction
 from crdhook.conversion.trip import Trip
 from crdhook.errors import ConversionError
@@ -45,8 +45,8 @@ class Converter:
         # A field that the app does not know is a slip in a manifest, and a later release's in a cluster's object.
         from_cluster = is_from_cluster(obj)
         may_have_unknown = from_cluster and not surely_known(first.source.schema, obj)
-        if found.records or may_have_unknown:
-            obj = clone(obj)  # entries of other releases may be anywhere, so all is decoded
+        if may_have_unknown or (found.records and not all(is_within_reach(each, route) for each in found.records)):
+            obj = clone(obj)  # which decodes all of it
         if may_have_unknown:
             found.records = with_unknown_saved(found.records, first, obj)
         trip = self._travel(obj, found, route, events, show_unknown=from_cluster)

@@ -101,16 +101,30 @@ def keyed_by(path: str, *keys: str) -> Rule:
     return Rule(text, [declared], [declared])
 
 
-def function(up: Callable[[Object], object], down: Callable[[Object], object], covers: Iterable[str]) -> Rule:
-    """A hand-written converter that edits the whole object's dict in place.
+def function(
+    up: Callable[[Object], object],
+    down: Callable[[Object], object],
+    covers: Iterable[str],
+    *,
+    reads: Iterable[str] | None = None,
+) -> Rule:
+    """A hand-written converter that edits the object's dict in place.
 
     `covers` names the differences that it accounts for. If it raises, its edits are undone and those are stashed.
+
+    `reads` names whatever else it reads or writes. With that, even empty, it is given only those fields and its covers,
+    and the rest of the object is never decoded. `crdhook check` suggests the list, and verifies it.
     """
-    names = [covers] if isinstance(covers, str) else list(covers)
+    names = _names(covers)
     text = f"function({getattr(up, '__name__', 'up')}, {getattr(down, '__name__', 'down')}, covers={names!r})"
     _require_callables(text, up, down)
     paths = tuple(_path(text, name) for name in names)
-    return Rule(text, [FunctionCall(text, up, paths)], [FunctionCall(text, down, paths)])
+    read = None if reads is None else tuple(_path(text, name, in_metadata=True) for name in _names(reads))
+    return Rule(text, [FunctionCall(text, up, paths, read)], [FunctionCall(text, down, paths, read)])
+
+
+def _names(paths: Iterable[str]) -> list[str]:
+    return [paths] if isinstance(paths, str) else list(paths)
 
 
 def _require_callables(rule: str, *functions: object) -> None:
@@ -124,11 +138,11 @@ def _one_sided(name: str, paths: tuple[str, ...]) -> tuple[str, list[Op], list[O
     return text, [Expect(*rule) for rule in each], [Hide(*rule) for rule in each]
 
 
-def _path(rule: str, text: str) -> Path:
+def _path(rule: str, text: str, *, in_metadata: bool = False) -> Path:
     if not isinstance(text, str):
         raise DefinitionError(f"{rule}: give each path as its own string, such as 'spec.size'")
     path = parse(text)
-    if path[0] in ENVELOPE or not isinstance(path[0], str):
+    if (path[0] in ENVELOPE and not in_metadata) or not isinstance(path[0], str):
         raise DefinitionError(f"{rule}: rules cannot name {show(path[:1])}; a function may edit labels and annotations")
     if any(type(segment) is int for segment in path):
         raise DefinitionError(f"{rule}: a rule applies to every item of a list; write [*] in place of the index")

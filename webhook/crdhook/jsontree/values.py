@@ -40,7 +40,10 @@ def _same_types(left: Any, right: Any) -> bool:
     if left is right:
         return True
     if type(left) is dict:
-        return all(_same_types(value, right[key]) for key, value in left.items())
+        for key, value in left.items():  # noqa: SIM110  (twice as fast as `all`, and every conversion comes here)
+            if value is not right[key] and not _same_types(value, right[key]):
+                return False
+        return True
     if type(left) is list:
         return all(map(_same_types, left, right))
     return (type(left) is bool) == (type(right) is bool)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import is_
 from typing import Any
 
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment, Wildcard
@@ -106,7 +107,13 @@ class Schema:
         return True
 
     @cached_property
+    def is_free_form(self) -> bool:
+        """Whether any value may be here, with nothing said of its parts."""
+        return self.preserve and not self.properties
+
+    @cached_property
     def has_defaults(self) -> bool:
+        """Whether any field below this one has a default."""
         children = [*self.properties.values(), self.items, self.values]
         return any(child and (child.default is not MISSING or child.has_defaults) for child in children)
 
@@ -116,22 +123,32 @@ class Schema:
 
     def defaulted(self, value: Any) -> Any:
         """The value as the API server would default it. Unchanged parts are shared, not copied."""
-        if value is MISSING or (value is None and not self.nullable):
-            value = value if self.default is MISSING else self.default
+        is_unset = value is MISSING or (value is None and not self.nullable)
+        if is_unset and self.default is not MISSING:
+            value = self.default
         if not self.has_defaults:
             return value
         if type(value) is list and self.items:
-            items = [self.items.defaulted(item) for item in value]
-            return value if all(new is old for new, old in zip(items, value, strict=True)) else items
-        if type(value) is dict:
-            children = [(key, self.values) for key in value] if self.values else self._defaulted_properties
-            changed = {
-                key: new
-                for key, schema in children
-                if (new := schema.defaulted(value.get(key, MISSING))) is not value.get(key, MISSING)
-            }
-            return value | changed if changed else value
-        return value
+            items = list(map(self.items.defaulted, value))
+            return value if all(map(is_, items, value)) else items
+        if type(value) is not dict:
+            return value
+        result = value
+        for key, schema in self._fields_with_defaults(value):
+            old = value.get(key, MISSING)
+            if old is MISSING and schema.default is MISSING:
+                continue
+            new = schema.defaulted(old)
+            if new is not old:
+                result = value.copy() if result is value else result
+                result[key] = new
+        return result
+
+    def _fields_with_defaults(self, value: Object) -> list[tuple[str, Schema]]:
+        """Those that have a default, or one below them."""
+        if self.values:
+            return [(key, self.values) for key in value]
+        return self._defaulted_properties
 
     def undefaulted(self, value: Any) -> Any:
         """The value without all that the API server would fill in by itself. MISSING if that is the whole of it."""
@@ -140,11 +157,17 @@ class Schema:
         if not self.has_defaults:
             return value
         if type(value) is list and self.items:
-            return [item if (rest := self.items.undefaulted(item)) is MISSING else rest for item in value]
-        if type(value) is dict:
-            children = ((key, (self.child(key) or ANY).undefaulted(child)) for key, child in value.items())
-            return {key: child for key, child in children if child is not MISSING}
-        return value
+            rests = map(self.items.undefaulted, value)
+            return [item if rest is MISSING else rest for item, rest in zip(value, rests, strict=True)]
+        if type(value) is not dict:
+            return value
+        result = value.copy()
+        for key, schema in self._fields_with_defaults(value):
+            if key in value:
+                result[key] = schema.undefaulted(value[key])
+                if result[key] is MISSING:
+                    del result[key]
+        return result
 
 
 ANY = Schema(preserve=True, nullable=True)

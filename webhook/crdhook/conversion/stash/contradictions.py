@@ -10,9 +10,12 @@ from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ANY, ENVELOPE, Schema
 
+_NO_ENVELOPE = dict.fromkeys(ENVELOPE)
+
 
 def is_as_written(got: Object, written: Object) -> bool:
-    return all(key in ENVELOPE or same(got.get(key, MISSING), written.get(key, MISSING)) for key in got | written)
+    """Whether the two are the same, apart from apiVersion, kind and metadata."""
+    return same(got | _NO_ENVELOPE, written | _NO_ENVELOPE)
 
 
 def contradictions(direction: Direction, got: Object, written: Object, baseline: Object) -> list[Path]:

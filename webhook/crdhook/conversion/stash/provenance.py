@@ -4,8 +4,8 @@ An entry that today's rules contradict was either overtaken by an edit or saved 
 the entry's field was hidden then and is not now, or if the fields that it was saved beside are as they were.
 """
 
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -15,7 +15,7 @@ from crdhook.conversion.stash.contradictions import contradictions
 from crdhook.conversion.stash.format import Anchor, Entry, Record, Table, is_below, parse_pattern
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.fingerprints import fingerprint
-from crdhook.jsontree.paths import Path, Wildcard, get, overlap, rebase, show, under
+from crdhook.jsontree.paths import Path, Wildcard, common, get, overlap, rebase, show, under
 from crdhook.jsontree.values import MISSING, Object, clone
 from crdhook.schema.definition import VersionInfo
 from crdhook.schema.structural import ANY
@@ -102,10 +102,9 @@ def _origin(direction: Direction, pattern: Path) -> _Origin:
         if under(pattern, hidden):
             return _Origin(hid=show(hidden))
     changed = [path for path in direction.changed if under(pattern, path)]
-    if direction.has_function and (not changed or any(overlap(pattern, cover) for cover in direction.covers)):
-        # A function may have read any of spec, or of status.
-        section = show(_plain(pattern[:1]))
-        return _Origin(path=section, at=section)
+    is_covered = any(overlap(pattern, cover) for cover in direction.covers)
+    if (is_covered or not changed) and (origin := _functions_origin(direction, pattern)):
+        return origin
     path = min(changed, key=len, default=None)
     if path and (at := direction.translate(path)):
         return _Origin(path=show(path), at=show(at))
@@ -113,6 +112,22 @@ def _origin(direction: Direction, pattern: Path) -> _Origin:
     while path and not (at := _plain(direction.translate(path) or ())):
         path = path[:-1]
     return _Origin(path=show(path), at=show(at or ())) if path else _Origin()
+
+
+def _functions_origin(direction: Direction, pattern: Path) -> _Origin | None:
+    """All of the path's section, spec or status, that the step's functions may have read. None if they never see it."""
+    if not any(overlap(pattern, given) for given in direction.given_to_functions):
+        return None
+    section = _plain(pattern[:1])
+
+    def common_parent(paths: tuple[Path, ...]) -> Path:
+        within = [path for path in paths if overlap(path, section)]
+        return max(_plain(reduce(common, within)) if within else (), section, key=len)
+
+    here, there = common_parent(direction.given_to_functions), common_parent(direction.back.given_to_functions)
+    if not under(pattern, here):
+        here = there = section
+    return _Origin(path=show(here), at=show(there))
 
 
 def _plain(path: Path) -> Path:
@@ -160,6 +175,33 @@ def is_outdated(record: Record, direction: Direction) -> bool:
     if record.to and record.to != direction.target.name:
         return True
     return not all(_still_hidden(direction, pattern) for pattern in record.hid)
+
+
+def is_within_reach(record: Record, route: Sequence[Direction]) -> bool:
+    """Whether restoring the record takes only fields that the route's rules touch. One of another release may not."""
+    for direction in route:
+        if direction.target.name == record.version:
+            break
+    else:
+        return False
+    if record.state or not record.to or is_outdated(record, direction.back):
+        return False
+    paths = [entry.path for entry in record.entries] + [entry.source for entry in record.entries if entry.source]
+    paths += [table.path for table in record.lists]
+    anchors = [parse_pattern(anchor.at) for anchor in record.anchors]
+    return all(_is_decoded(direction, path) for path in paths) and all(_is_reached(direction, at) for at in anchors)
+
+
+@lru_cache(4096)
+def _is_decoded(direction: Direction, path: Path) -> bool:
+    """The server decodes all below a path of the footprint, and from its first wildcard down."""
+    return any(under(path, _plain(touched)) for touched in direction.footprint | direction.back.footprint)
+
+
+@lru_cache(4096)
+def _is_reached(direction: Direction, path: Path) -> bool:
+    """Whether the server decodes the way to this path."""
+    return any(overlap(path, _plain(touched)) for touched in direction.footprint | direction.back.footprint)
 
 
 @lru_cache(4096)

@@ -166,6 +166,8 @@ class Restorer:
         return self._way.by_rules(defaults=False), self._way.by_rules(defaults=True)
 
     def _contradictions(self, candidate: Object) -> list[Path]:
+        if is_as_written(self.returned(candidate), self.written):
+            return []
         defaulted = self._direction.source.schema.defaulted
         got, written = defaulted(self.returned(candidate)), defaulted(self.written)
         return [] if is_as_written(got, written) else contradictions(self._direction, got, written, self._baseline)

@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from crdhook.conversion.events import Event
+from crdhook.conversion.stash.contradictions import is_as_written
 from crdhook.conversion.stash.format import Entry, Record, Table
 from crdhook.conversion.stash.list_identity import list_shape, places_of, visible_items
 from crdhook.conversion.stash.provenance import Saved, stamped
@@ -21,6 +22,8 @@ _SPLIT_DEPTH = 32
 
 def save(direction: Direction, original: Object, converted: Object, returned: Object) -> list[Record]:
     """The records that turn `returned`, which is `converted` sent back through the rules, into `original`."""
+    if is_as_written(returned, original):
+        return []
     seen = as_stored(direction.back, converted, returned)
     records = []
     if direction.aliases and (spellings := _spellings(direction, original, returned, seen)):

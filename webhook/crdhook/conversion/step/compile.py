@@ -10,11 +10,11 @@ from crdhook.conversion.step.direction import Program, RuleField, Step
 from crdhook.conversion.step.functions import FunctionCall
 from crdhook.conversion.step.keys import KeyedBy
 from crdhook.conversion.step.ops import CompileContext, Hide, Op, translations
-from crdhook.conversion.step.run import Edit
+from crdhook.conversion.step.run import Edit, in_order
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path
 from crdhook.schema.definition import VersionInfo
-from crdhook.schema.structural import Schema
+from crdhook.schema.structural import ENVELOPE, Schema
 
 
 def compile_step(kind: str, older: VersionInfo, newer: VersionInfo, rules: Sequence[Rule]) -> Step:
@@ -58,11 +58,18 @@ class Analysis:
             if isinstance(op, KeyedBy)
         ]
         hidden = [self._source_name(op.path, at) for at, op in enumerate(self._ops) if isinstance(op, Hide)]
+        given = [
+            self._source_name(path, position)
+            for position, op in enumerate(self._ops)
+            if isinstance(op, FunctionCall)
+            for path in op.paths()
+        ]
         return Program(
             ops=self._ops,
-            edits=self._edits(closing),
+            edit=self._edit(closing),
             fields=tuple(fields),
             footprint=frozenset(path for op in (*self._ops, *closing) for path in op.paths()),
+            given_to_functions=tuple(given),
             hidden=tuple(hidden),
             changed=tuple(each.path for each in fields if each.kind in ("transform", "reshape")),
             aliases=tuple(self.context.aliases),
@@ -73,15 +80,21 @@ class Analysis:
 
     def _closing_ops(self) -> list[Op]:
         """What runs after the rules, so that the result has nothing that the API server would prune."""
-        calls = [op for op in self._ops if isinstance(op, FunctionCall)]
-        if not calls:
-            return self.gaps.closing
-        # A function may also have written outside its covers.
-        reach = tuple(path for op in self._ops for path in op.paths())
-        names = " or ".join(op.rule for op in calls)
-        return [*self.gaps.closing, Conform(names, (), self.target.schema, changes_within=reach)]
+        closing = list(self.gaps.closing)
+        calls = {position: op for position, op in enumerate(self._ops) if isinstance(op, FunctionCall)}
+        names = " or ".join(call.rule for call in calls.values())
+        # The gaps have seen to a function's covers, but it may have written whatever else it was given.
+        if any(call.reads is None for call in calls.values()):
+            return [*closing, Conform(names, (), self.target.schema, changes_only=True)]
+        for position, call in calls.items():
+            for read in call.reads or ():
+                for path in translations(self._ops[position + 1 :], read):
+                    schema = self.target.schema.at(path)
+                    if schema and path[0] not in ENVELOPE:
+                        closing.append(Conform(call.rule, path, schema, changes_only=True))
+        return closing
 
-    def _edits(self, closing: list[Op]) -> tuple[Edit, ...]:
+    def _edit(self, closing: list[Op]) -> Edit:
         """Fields are hidden as late as possible, so that functions see them and their parents do not look empty."""
         ordered: list[tuple[Op, int]] = []
         pending: list[Path] = []
@@ -97,7 +110,7 @@ class Analysis:
         ordered += [(Hide("", path), end) for path in pending]
         ordered += [(op, end) for op in closing]
         edits = (op.compile(self._context_at(position)) for op, position in ordered)
-        return tuple(edit for edit in edits if edit)
+        return in_order([edit for edit in edits if edit])
 
     def _source_name(self, path: Path, position: int) -> Path:
         """The source's name for a path as the op at this position sees it."""

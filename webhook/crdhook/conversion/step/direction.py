@@ -27,9 +27,10 @@ class Program:
     """What compiling one direction's rules leaves. Paths go by the source's names, except in `footprint`."""
 
     ops: tuple[Op, ...]
-    edits: tuple[Edit, ...]
+    edit: Edit
     fields: tuple[RuleField, ...]
     footprint: frozenset[Path]
+    given_to_functions: tuple[Path, ...]
     hidden: tuple[Path, ...]
     changed: tuple[Path, ...]
     aliases: tuple[tuple[Path, Path], ...]
@@ -38,7 +39,7 @@ class Program:
     reshaped_source: Schema
     """The source's schema, in the shape that the rules give its objects."""
     tracks_loss: bool
-    """Whether the edits are exactly reversible unless they set `Run.lossy`."""
+    """Whether the edit is exactly reversible unless it sets `Run.lossy`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +85,7 @@ class Direction:
     def run(self, obj: Object, events: list[Event]) -> tuple[Object, bool]:
         """The object after the rules, and whether converting back might not give `obj` again."""
         run = Run(obj, events)
-        result = obj
-        for edit in self._program.edits:
-            result = edit(result, run)
+        result = self._program.edit(obj, run)
         if result is obj:
             result = obj.copy()
         result["apiVersion"] = self.target.api_version
@@ -116,6 +115,11 @@ class Direction:
     def footprint(self) -> frozenset[Path]:
         """All that the rules read or write, by either version's names. The empty path is the whole object."""
         return self._program.footprint
+
+    @property
+    def given_to_functions(self) -> tuple[Path, ...]:
+        """The covers and reads of `function` rules. The empty path, for one without `reads`, is the whole object."""
+        return self._program.given_to_functions
 
     @property
     def hidden(self) -> tuple[Path, ...]:

@@ -7,8 +7,10 @@ from typing import Any
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.calling import as_json, call_rule, is_failure
 from crdhook.conversion.step.ops import CompileContext, Op, RuleKind
-from crdhook.conversion.step.run import Edit, Run, within
-from crdhook.jsontree.paths import Path, bind, find, under
+from crdhook.conversion.step.run import PlacedEdit, Run, remove, within
+from crdhook.conversion.step.scope import Excerpt, Scope, scope_of
+from crdhook.jsontree.paths import Path, Segment, bind, find, under
+from crdhook.jsontree.sharing import shared
 from crdhook.jsontree.values import MISSING, Object, member, sorted_clone
 from crdhook.schema.objectmeta import is_qualified, is_word
 from crdhook.schema.structural import Schema
@@ -18,9 +20,11 @@ from crdhook.schema.structural import Schema
 class FunctionCall(Op):
     function: Callable[[Object], object]
     covers: tuple[Path, ...]
+    reads: tuple[Path, ...] | None = None
+    """What the function is given beside its covers. None for the whole object."""
 
     def paths(self) -> tuple[Path, ...]:
-        return ((),)
+        return ((),) if self.reads is None else self.covers + self.reads
 
     @property
     def kind(self) -> RuleKind:
@@ -35,34 +39,52 @@ class FunctionCall(Op):
             if flow.at(before, path) is None:
                 context.unknown_covers.append((self.rule, path, before))
             schema = flow.replaced(schema, path, flow.opaque(self.rule)) or schema
+        context.unknown_covers += [(self.rule, path, before) for path in self.reads or () if not flow.at(before, path)]
         return schema
 
-    def compile(self, context: CompileContext) -> Edit:
-        covers = [(path, context.origin(path), within(path, lambda *_: MISSING)) for path in self.covers]
+    def compile(self, context: CompileContext) -> PlacedEdit:
+        covers = [(path, context.origin(path), within(path, remove)) for path in self.covers]
+        scope = scope_of([("apiVersion",), ("kind",), *self.paths()])
 
-        def call(obj: Object, run: Run) -> Any:
+        def call(obj: Object, run: Run) -> Object:
             try:
-                edited = sorted_clone(obj)
-                returned = call_rule(self.rule, self.function, edited)
-                if returned is not edited and member(returned, "apiVersion") == obj["apiVersion"]:
-                    raise TypeError("a function must edit the object in place, but this one returned a copy")
-                return _with_identity(as_json(edited), obj)
+                return _with_identity(self._edited(obj, scope), obj)
             except BaseException as error:
                 if not is_failure(error):
                     raise
-                for path, origin, remove in covers:
-                    for found, value in find(obj, path):
-                        bound = [actual for actual, segment in zip(found, path, strict=True) if actual != segment]
-                        run.events.append(context.failure(self.rule, bind(origin, bound), value, error))
-                    obj = remove(obj, run)
-                return obj
+                return without_covers(obj, run, error)
 
-        return call
+        def without_covers(obj: Object, run: Run, error: BaseException) -> Object:
+            """What is left out here goes to the stash."""
+            for path, origin, remove_cover in covers:
+                for found, value in find(obj, path):
+                    run.events.append(context.failure(self.rule, bind(origin, _bound(found, path)), value, error))
+                obj = remove_cover(obj, run)
+            return obj
+
+        return PlacedEdit((), call)
+
+    def _edited(self, obj: Object, scope: Scope) -> Object:
+        """The object after the function, sharing what that left alone, which makes every later comparison quick."""
+        if scope is None:
+            copy = sorted_clone(obj)
+            self._call(copy)
+            edited: Object = shared(copy, obj, as_json)
+            return edited
+        excerpt = Excerpt(scope, obj)
+        self._call(excerpt.value)
+        return excerpt.grafted()
+
+    def _call(self, obj: Object) -> None:
+        api_version = obj["apiVersion"]
+        returned = call_rule(self.rule, self.function, obj)
+        if returned is not None and returned is not obj and member(returned, "apiVersion") == api_version:
+            raise TypeError("a function must edit the object in place, but this one returned a copy")
 
     def translate(self, path: Path) -> list[Path]:
         for cover in self.covers:
             if under(path, cover):
-                bound = [actual for actual, segment in zip(path, cover, strict=False) if actual != segment]
+                bound = _bound(path, cover)
                 return [path, bind(cover, bound), *(bind(other, bound) for other in self.covers)]
         return [path]
 
@@ -70,18 +92,38 @@ class FunctionCall(Op):
         return None if any(under(cover, hidden) for cover in self.covers) else hidden
 
 
+def _bound(path: Path, pattern: Path) -> list[Segment]:
+    """The indexes and keys that the pattern's wildcards stand for in the path."""
+    return [actual for actual, segment in zip(path, pattern, strict=False) if actual != segment]
+
+
 def _with_identity(edited: Object, original: Object) -> Object:
-    """Keep the only metadata edits that the API server accepts from a conversion: valid labels and annotations."""
+    """Keep the only edits of the envelope that the API server accepts from a conversion: labels and annotations."""
+    if _envelope(edited) == _envelope(original):
+        return edited
     metadata = original.get("metadata", MISSING)
     for name in ("labels", "annotations"):
         old, new = member(original, "metadata", name), member(edited, "metadata", name)
         if new == old:
             continue
-        for key, value in (new or {}).items():
-            valid = type(value) is str and (name == "annotations" or not value or is_word(value))
-            if value != member(old, key) and not (valid and is_qualified(key)):
-                raise ValueError(f"the API server would refuse metadata.{name}[{key!r}] = {value!r}")
-        kept = {key: value for key, value in metadata.items() if key != name} if type(metadata) is dict else {}
-        metadata = kept | {name: new} if new else kept
+        _require_valid(name, old, new or {})
+        metadata = metadata.copy() if type(metadata) is dict else {}
+        metadata[name] = new
+        if not new:
+            del metadata[name]
     fixed = {"apiVersion": original["apiVersion"], "kind": original.get("kind", MISSING), "metadata": metadata}
     return {key: value for key, value in (edited | fixed).items() if value is not MISSING}
+
+
+def _envelope(obj: Object) -> tuple[Any, Any, Any]:
+    return obj.get("apiVersion"), obj.get("kind"), obj.get("metadata", MISSING)
+
+
+def _require_valid(name: str, old: Any, new: Object) -> None:
+    """`name` is `labels` or `annotations`."""
+    for key, value in new.items():
+        if value == member(old, key):
+            continue
+        is_valid = type(value) is str and (name == "annotations" or not value or is_word(value))
+        if not (is_valid and is_qualified(key)):
+            raise ValueError(f"the API server would refuse metadata.{name}[{key!r}] = {value!r}")

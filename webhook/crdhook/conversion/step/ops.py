@@ -7,7 +7,7 @@ from typing import Any, Literal
 from crdhook.conversion.events import Event
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.calling import as_json, call_rule, is_failure
-from crdhook.conversion.step.run import Edit, Run, within
+from crdhook.conversion.step.run import Edit, PlacedEdit, Run
 from crdhook.errors import Unconvertible
 from crdhook.jsontree.edit import put, without
 from crdhook.jsontree.paths import Path, bind, common, get, overlap, rebase, under
@@ -73,7 +73,7 @@ class Op:
         """The schema of objects after the op. Faults go into the context."""
         return schema
 
-    def compile(self, context: CompileContext) -> Edit | None:
+    def compile(self, context: CompileContext) -> PlacedEdit | None:
         """What the op does to each object, if anything."""
         return None
 
@@ -117,12 +117,12 @@ class Hide(Op):
             return schema
         return flow.replaced(schema, self.path, None) or schema
 
-    def compile(self, context: CompileContext) -> Edit:
+    def compile(self, context: CompileContext) -> PlacedEdit:
         def hide(_: Any, run: Run) -> Any:
             run.lossy = True
             return MISSING
 
-        return within(self.path, hide)
+        return PlacedEdit(self.path, hide)
 
     def translate(self, path: Path) -> list[Path]:
         return [] if under(path, self.path) else [path]
@@ -183,40 +183,44 @@ class Move(Op):
             context.lost += flow.leftovers(rest, context.origin(self.new))
         return flow.replaced(schema, self.new, node) or schema
 
-    def compile(self, context: CompileContext) -> Edit:
-        anchor = common(self.old, self.new)
-        old, new = self.old[len(anchor) :], self.new[len(anchor) :]
-        change = self._guarded(context)
-        up = context.up
+    def compile(self, context: CompileContext) -> PlacedEdit:
+        parent = common(self.old, self.new)
+        old, new = self.old[len(parent) :], self.new[len(parent) :]
+        change, up = self._guarded(context), context.up
 
         def move(node: Any, run: Run) -> Any:
+            """The general case. `old` is empty if a value moves below itself, and `new` if it replaces a parent."""
             value = get(node, old)
             if value is MISSING:
                 # A parent that is replaced by its own child has no place in the target.
                 return node if new or node is None else MISSING
-            present = get(node, new) if old and new else MISSING
             rest = without(node, old) if new else MISSING
-            # Where both names are set, the newer one wins in either direction.
-            if present is not MISSING and (value is None or (up and present is not None)):
-                return rest
-            if change and value is not None and (value := change(value, run)) is MISSING:
-                return {} if rest is MISSING and old and new else rest
-            return put(rest, new, value)
-
-        first, second = (old[0], new[0]) if self._in_place() else (None, None)
+            if old and new and new[0] in node:
+                # Where both names are set, the newer one wins in either direction.
+                present = get(node, new)
+                if present is not MISSING and (value is None or (up and present is not None)):
+                    return rest
+            if change and value is not None:
+                value = change(value, run)
+            if value is not MISSING:
+                return put(rest, new, value)
+            return {} if rest is MISSING and old and new else rest
 
         def rename(node: Any, run: Run) -> Any:
+            """One key for another. Unless the node has both, that is exactly reversible."""
             if type(node) is not dict:
                 return node
-            if second in node:
+            if new[0] in node:
                 run.lossy = True
                 return move(node, run)
-            if first in node:
+            if old[0] in node:
                 node = node.copy()
-                node[second] = node.pop(first)
+                node[new[0]] = node.pop(old[0])
             return node
 
-        return within(anchor, rename if self._in_place() else move)
+        if self._in_place():
+            return PlacedEdit(parent, rename)
+        return PlacedEdit(parent, move, needs=old[0] if old and new else None)
 
     def _in_place(self) -> bool:
         return not self.change and self.old[:-1] == self.new[:-1] and self.old != self.new

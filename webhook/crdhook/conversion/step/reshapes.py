@@ -5,7 +5,7 @@ from typing import Any
 
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.ops import CompileContext, Move, RuleKind
-from crdhook.conversion.step.run import Edit
+from crdhook.conversion.step.run import PlacedEdit
 from crdhook.errors import Unconvertible
 from crdhook.jsontree.paths import ITEMS, Path
 from crdhook.schema.structural import ANY, Schema
@@ -38,7 +38,7 @@ class Values(Move):
     def flow(self, schema: Schema, context: CompileContext) -> Schema:
         return self._directed(context, set()).flow(schema, context)
 
-    def compile(self, context: CompileContext) -> Edit:
+    def compile(self, context: CompileContext) -> PlacedEdit:
         older = None if context.up else context.destination(self.new)
         listed = {_scalar(value) for value in older.openapi.get("enum", ())} if older else set()
         # A value that means something else in the older version, as in a swap, cannot stay.
