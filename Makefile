@@ -3,7 +3,7 @@ BIN := .venv/bin
 VENV := .venv/installed
 KUBERNETES := scripts/with-tools kubernetes
 
-.PHONY: run test lint reference test-pods test-twin test-releases bench bench-all
+.PHONY: run test lint reference test-pods test-twin test-releases bench bench-all bench-tricks
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -38,6 +38,9 @@ bench-all: bench
 	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.limits
 	scripts/with-tools go $(BIN)/python -m benchmarks.strain
 	$(BIN)/python -m benchmarks.scaling
+
+bench-tricks: $(VENV)
+	scripts/with-tools go $(BIN)/python -m benchmarks.tricks $(ARGS)
 
 $(VENV): pyproject.toml requirements.txt requirements-dev.txt
 	scripts/make-venv

@@ -2,13 +2,17 @@
 
 import argparse
 import base64
+import os
+import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Bench, alternate, body, sample, table
+from benchmarks.harness import HERE, Bench, alternate, body, sample, table
 from conversions.trainjob import trainjob
 from crdhook.install.names import CRDS
+from crdhook.jsontree.values import Object
 from crdhook.testing.apiserver.cluster import Cluster
 
 OBJECTS = 1000
@@ -51,6 +55,24 @@ def listing(cluster: Cluster, path: str) -> float:
     return elapsed * 1000
 
 
+def train_job(variables: int) -> Object:
+    job = sample("convert-1kb")
+    env = [{"name": f"VARIABLE_{number}", "value": f"value-{number}"} for number in range(variables)]
+    return job | {"spec": job["spec"] | {"env": env}}
+
+
+def beside_go(bench: Bench, go: int, turns: int, report: Callable[..., None]) -> None:
+    """Kinds with a `function`. Go gets a TrainJob review of the same size, since the baseline knows no other kind."""
+    from benchmarks import real_kinds
+
+    port = bench.crdhook(app=HERE / "real_kinds.py").port
+    for work, target, obj, desired in real_kinds.cases():
+        ours = bench.review([obj], desired)
+        theirs = bench.review([real_kinds.of_size(train_job, real_kinds.size_of(obj))], "ml.example.com/v1beta1")
+        runs = (partial(median, bench, *each, 1500, 1, "/convert") for each in ((port, ours), (go, theirs)))
+        report(work, target, *alternate(*runs, turns))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=11)
@@ -59,16 +81,16 @@ def main() -> None:
     with Bench() as bench, table("Work", "crdhook, ms", "Go, ms", "Ratio", "Target") as row:
         ports = bench.crdhook().port, bench.baseline()
 
-        def report(work: str, target: float, ours: float, theirs: float) -> None:
-            verdict = f"{target}" if ours / theirs <= target else f"{target}, missed"
+        def report(work: str, target: float | None, ours: float, theirs: float) -> None:
+            verdict = f"{target}, missed" if target and ours / theirs > target else target or ""
             row(work, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs:.2f}", verdict)
 
         for work, target, *load in (
-            ("Convert one 1 KB TrainJob", 1.0, body("convert-1kb"), 3000, 1, "/convert"),
-            ("The same, 10 callers", 1.2, body("convert-1kb"), 6000, 10, "/convert"),
+            ("Convert one 1 KB TrainJob", 0.9, body("convert-1kb"), 3000, 1, "/convert"),
+            ("The same, 10 callers", 1.1, body("convert-1kb"), 6000, 10, "/convert"),
             ("The same, 1 caller, down with a stash", 1.3, body("convert-1kb-stash"), 3000, 1, "/convert"),
             ("Convert one 10 KB TrainJob", 0.5, body("convert-10kb"), 1000, 1, "/convert"),
-            ("Validate an UPDATE", 1.3, body("validate-update"), 3000, 1, "/validate"),
+            ("Validate an UPDATE", 1.15, body("validate-update"), 3000, 1, "/validate"),
             ("1,500 objects of 10 KB in one review", 0.3, bench.batch(1500), 3, 1, "/convert"),
         ):
             report(work, target, *alternate(*(partial(median, bench, port, *load) for port in ports), flags.turns))
@@ -79,6 +101,10 @@ def main() -> None:
             paths = fill(cluster, bench, "ml.example.com", ports[0]), fill(cluster, bench, "go.example.com", ports[1])
             lists = (partial(listing, cluster, path) for path in paths)
             report("LIST of 1,000 objects through kube-apiserver", 1.05, *alternate(*lists, flags.turns))
+        if "CRDHOOK_CORPUS" in os.environ:
+            beside_go(bench, ports[1], flags.turns, report)
+        else:
+            print("Skipped the kinds with a function: CRDHOOK_CORPUS is not set.", file=sys.stderr)
 
 
 if __name__ == "__main__":

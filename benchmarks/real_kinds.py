@@ -5,7 +5,9 @@ This file is an app: the benchmark serves it.
 
 import json
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +34,23 @@ def join_schedule(job: Object) -> None:
         spec["schedule"] = " ".join(spec["schedule"].get(name, "*") for name in _PARTS)
 
 
-def cron_job_kind(reads: list[str] | None) -> Resource:
+def cron_job_kind(group: str, reads: list[str] | None) -> Resource:
     """The kubebuilder book's CronJob, which embeds a pod template."""
-    [crd] = Path(os.environ["CRDHOOK_CORPUS"], "kubebuilder-cronjob/crd").iterdir()
-    kind = Resource.from_crd(crd)
+    [source] = Path(os.environ["CRDHOOK_CORPUS"], "kubebuilder-cronjob/crd").iterdir()
+    with tempfile.NamedTemporaryFile("w", suffix=source.suffix) as crd:
+        crd.write(source.read_text().replace("batch.tutorial.kubebuilder.io", group))
+        crd.flush()
+        kind = Resource.from_crd(crd.name)
     kind.step("v1", "v2", function(split_schedule, join_schedule, covers=["spec.schedule"], reads=reads))
     return kind
 
 
-cron_jobs = cron_job_kind(reads=[])
+cron_jobs = cron_job_kind("batch.tutorial.kubebuilder.io", reads=[])
+unscoped = cron_job_kind("unscoped.example.com", reads=None)
 machine_deployments = deployment
 
 
-def cron_job(containers: int, schedule: str = "*/5 2 * * *") -> Object:
+def cron_job(containers: int, group: str, schedule: str = "*/5 2 * * *") -> Object:
     def container(number: int) -> Object:
         secret = {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"key": "token", "name": "reports"}}}
         return {
@@ -60,7 +66,7 @@ def cron_job(containers: int, schedule: str = "*/5 2 * * *") -> Object:
     pod = {"containers": [*map(container, range(containers))], "restartPolicy": "OnFailure"}
     pod["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "reports"}}]
     spec = {"concurrencyPolicy": "Allow", "jobTemplate": {"spec": {"template": {"spec": pod}}}, "schedule": schedule}
-    return _stored("batch.tutorial.kubebuilder.io/v1", "CronJob", spec, {"lastScheduleTime": _NOW})
+    return _stored(f"{group}/v1", "CronJob", spec, {"lastScheduleTime": _NOW})
 
 
 def machine_deployment(labels: int, **more: Any) -> Object:
@@ -123,4 +129,25 @@ def _stored(api_version: str, kind: str, spec: Object, status: Object) -> Object
 
 def of_size(make: Callable[[int], Object], size: int) -> Object:
     """The object, of all that `make` gives for 0, 1, 2 and so on, whose JSON is nearest to this many bytes."""
-    return min(map(make, range(400)), key=lambda obj: abs(len(json.dumps(obj, separators=(",", ":"))) - size))
+    return min(map(make, range(400)), key=lambda obj: abs(size_of(obj) - size))
+
+
+def size_of(obj: Object) -> int:
+    return len(json.dumps(obj, separators=(",", ":")))
+
+
+def cases() -> Iterator[tuple[str, float | None, Object, str]]:
+    """Each row's name, its target, the object, and the apiVersion to convert it to."""
+    newer = "cluster.x-k8s.io/v1beta2"
+    hiding = of_size(partial(machine_deployment, progressDeadlineSeconds=600, revisionHistoryLimit=1), 3000)
+    yield "MachineDeployment, 3 KB", 1.2, of_size(machine_deployment, 3000), newer
+    yield "The same, saving a stash", 1.6, hiding, newer
+    yield "The same, restoring a stash", 1.6, machine_deployments.convert(hiding, newer), hiding["apiVersion"]
+    yield "MachineDeployment, 10 KB", 0.7, of_size(machine_deployment, 10_000), newer
+    for name, kind, targets in (("CronJob", cron_jobs, (1.2, 1.6, 0.7)), ("CronJob without `reads`", unscoped, None)):
+        make = partial(cron_job, group=kind.crd()["spec"]["group"])
+        newer = make(0)["apiVersion"].replace("/v1", "/v2")
+        small, saving, large = targets or (None, None, None)
+        yield f"{name}, 3 KB", small, of_size(make, 3000), newer
+        yield "The same, saving a stash", saving, of_size(partial(make, schedule="@hourly"), 3000), newer
+        yield f"{name}, 10 KB", large, of_size(make, 10_000), newer

@@ -15,6 +15,13 @@ from pathlib import Path
 from benchmarks.harness import Bench, body, megabytes, table
 from crdhook.testing.apiserver.server import Server
 
+MANY_VARIABLES = [{"name": f"V{number}", "value": "x"} for number in range(50_000)]
+
+
+def polite_senders() -> ProcessPoolExecutor:
+    """Real senders are on other machines, so these give way to the server and to the calls being timed."""
+    return ProcessPoolExecutor(1, initializer=partial(os.nice, 19))
+
 
 def connect(port: int, ca_file: Path) -> http.client.HTTPSConnection:
     return http.client.HTTPSConnection(
@@ -74,18 +81,15 @@ def largest_update(bench: Bench, env: list[dict[str, str]]) -> Path:
 
 def main() -> None:
     columns = "Large reviews", "MB each", "Callers", "Statuses", "Longest wait, ms", "Peak, MB"
-    # Real senders are on other machines, so these give way to the server and to the calls being timed.
-    senders = ProcessPoolExecutor(1, initializer=partial(os.nice, 19))
-    with Bench() as bench, table(*columns) as row, senders:
-        many = [{"name": f"V{number}", "value": "x"} for number in range(50_000)]
+    with Bench() as bench, table(*columns) as row, polite_senders() as senders:
         ca_file = bench.certs / "ca.crt"
         for name, path, review, callers, calls in (
             ("1,500 objects", "/convert", bench.batch(1500), 1, 20),
             ("6,800 objects", "/convert", bench.batch(6800), 1, 5),
             ("6,800 objects", "/convert", bench.batch(6800), 12, 12),
             ("1,500 objects", "/convert", bench.batch(1500), 30, 30),
-            ("UPDATE of 50,000 list items", "/validate", largest_update(bench, many), 1, 10),
-            ("UPDATE of 50,000 list items", "/validate", largest_update(bench, many), 20, 20),
+            ("UPDATE of 50,000 list items", "/validate", largest_update(bench, MANY_VARIABLES), 1, 10),
+            ("UPDATE of 50,000 list items", "/validate", largest_update(bench, MANY_VARIABLES), 20, 20),
             (
                 "UPDATE of 3 MB of `<`",
                 "/mutate",

@@ -80,6 +80,7 @@ class Resource:
         on: str | Iterable[str] = ("CREATE", "UPDATE"),
         warn: bool = False,
         ratchet: bool | None = None,
+        inline: bool = False,
     ) -> Callable[[_Hook], _Hook]:
         """Register a function that yields a `Problem` for each fault of an object, seen in `version`.
 
@@ -89,11 +90,14 @@ class Resource:
         An update is excused a violation that is an old fault of the object. `ratchet=False` excuses none, which a check
         that consults anything outside the object needs. `ratchet=True` also excuses those that depend on the writer or
         the operation, or on nothing in the object.
+
+        It runs on a thread. `inline=True` saves that, for a function that never waits and takes under a millisecond.
         """
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
-            self._kind.admission.checks.append(Check(function, info, on, warn=warn, ratchet=ratchet))
+            check = Check(function, info, on, warn=warn, ratchet=ratchet, inline=inline)
+            self._kind.admission.checks.append(check)
             return function
 
         return register
@@ -112,14 +116,17 @@ class Resource:
             function = immutable_check(info, path, f"{definition.kind}: immutable({path!r})")
             through_status = info.has_status and parse(path)[0] == "status"
             on = ("UPDATE", "STATUS") if through_status else ("UPDATE",)
-            self._kind.admission.checks.append(Check(function, info, on, warn=False))
+            self._kind.admission.checks.append(Check(function, info, on, warn=False, inline=True))
 
-    def mutate(self, version: str) -> Callable[[_Hook], _Hook]:
-        """Register a function that edits an object in place, seen in `version`, on CREATE and UPDATE."""
+    def mutate(self, version: str, *, inline: bool = False) -> Callable[[_Hook], _Hook]:
+        """Register a function that edits an object in place, seen in `version`, on CREATE and UPDATE.
+
+        `inline` is as for `check`.
+        """
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
-            self._kind.admission.mutators.append(Mutator(function, info, self._kind.admission.checks))
+            self._kind.admission.mutators.append(Mutator(function, info, inline=inline))
             return function
 
         return register

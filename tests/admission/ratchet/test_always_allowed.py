@@ -61,13 +61,6 @@ def test_a_mutator_cannot_get_such_an_update_refused(finalizers):
     assert Client(unfrozen).update(new, old=old).object["spec"] == {"tier": "gold"}
 
 
-def test_a_mutator_runs_on_a_thread_if_a_check_must():
-    resource = stepped({"n": int}, {"n": int})
-    resource.mutate("v2")(lambda obj: None)
-    resource.check("v2")(lambda obj: print(obj))
-    assert not kind_of(resource).admission.mutators[0].quick
-
-
 def test_one_update_cannot_forget_a_limit_and_exceed_it():
     spec = {"image": "a/b:1", "workerReplicas": 2, "elastic": {"minReplicas": 1, "maxReplicas": 4}}
     job = {"apiVersion": "ml.example.com/v1beta1", "kind": "TrainJob", "metadata": {"name": "j"}, "spec": spec}

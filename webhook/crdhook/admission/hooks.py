@@ -5,11 +5,10 @@ import threading
 import time
 from collections.abc import AsyncIterable, Callable, Iterable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
-from crdhook.admission.quick import is_quick
 from crdhook.admission.request import CURRENT_CALL, HookCall, Problem, Write
 from crdhook.conversion.step.calling import is_ctrl_c
 from crdhook.errors import DefinitionError
@@ -22,12 +21,21 @@ _EVENTS = ("CREATE", "UPDATE", "DELETE", "STATUS")
 
 
 class Hook:
+    """A user's function, which sees objects in one version."""
+
     role = "hook"
 
-    def __init__(self, function: Callable[..., Any], version: VersionInfo) -> None:
-        self.function, self.version = function, version
+    def __init__(self, function: Callable[..., Any], version: VersionInfo, *, inline: bool = False) -> None:
+        self.function = function
+        self.version = version
         self.name: str = getattr(function, "__name__", type(function).__name__)
         self.label = f"{self.role} {self.name}"
+        self.inline = inline
+        """Whether the user has declared it fit for the server's event loop."""
+        if type(inline) is not bool:
+            raise DefinitionError(f"{self.label}: inline= takes True or False, not {inline!r}")
+        if inline and (inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)):
+            raise DefinitionError(f"{self.label} is async, so it may wait, and cannot be inline; remove one of the two")
         signature = inspect.signature(function)
         asked = {"old", "request"}.intersection([*signature.parameters][1:])
         try:
@@ -36,12 +44,8 @@ class Hook:
             raise DefinitionError(
                 f"{self.label} must take the object first, and then only parameters named old and request"
             ) from None
-        self.wants_old, self.wants_request = "old" in asked, "request" in asked
-
-    @cached_property
-    def quick(self) -> bool:
-        """Not known until the whole app has loaded, since the function may use names defined after it."""
-        return is_quick(self.function, self.version.model)
+        self.wants_old = "old" in asked
+        self.wants_request = "request" in asked
 
     def call(
         self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None], *, request: Any = None
@@ -74,16 +78,21 @@ class Hook:
 
     @staticmethod
     def _emit_all(result: Any, emit: Callable[[Any], None]) -> None:
-        if result is not None:
-            for item in result if isinstance(result, Iterable) and not _is_single(result) else [result]:
+        if isinstance(result, Iterable) and not _is_single(result):
+            for item in result:
                 emit(item)
+        elif result is not None:
+            emit(result)
 
 
 def _is_single(result: Any) -> bool:
+    """Strings, dicts and models can be iterated, but each is one result."""
     return isinstance(result, str | dict) or hasattr(result.__class__, "model_fields")
 
 
 class Check(Hook):
+    """What `@resource.check` registers."""
+
     role = "check"
 
     def __init__(
@@ -94,9 +103,11 @@ class Check(Hook):
         *,
         warn: bool,
         ratchet: bool | None = None,
+        inline: bool = False,
     ) -> None:
-        super().__init__(function, version)
-        self.on = {event.upper().lstrip("/") for event in ([on] if isinstance(on, str) else on)}
+        super().__init__(function, version, inline=inline)
+        events = [on] if isinstance(on, str) else on
+        self.on = {event.upper().lstrip("/") for event in events}
         if not self.on or not self.on <= set(_EVENTS):
             raise DefinitionError(f"{self.label}: on= takes one or more of {', '.join(_EVENTS)}, not {on!r}")
         if "STATUS" in self.on and not version.has_status:
@@ -107,16 +118,9 @@ class Check(Hook):
 
 
 class Mutator(Hook):
+    """What `@resource.mutate` registers."""
+
     role = "mutator"
-
-    def __init__(self, function: Callable[..., Any], version: VersionInfo, checks: list[Check]) -> None:
-        super().__init__(function, version)
-        self._checks = checks
-
-    @cached_property
-    def quick(self) -> bool:
-        """The kind's checks count too, since they judge its edits to an update that must be allowed."""
-        return is_quick(self.function, self.version.model) and all(check.quick for check in self._checks)
 
 
 def require_problem(item: Any) -> Problem:
@@ -126,6 +130,7 @@ def require_problem(item: Any) -> Problem:
 
 
 def _wait(pending: Any, emit: Callable[[Any], None], deadline: float | None) -> BaseException | None:
+    """Run an async hook's coroutine or generator to its end. Returns what it raised."""
     import asyncio
 
     async def finish() -> BaseException | None:

@@ -1,1 +1,11 @@
-"""Rules, routes between versions, and the stash."""
+"""Converting objects between the versions of a kind, with nothing lost. Start at converter.py.
+
+| Module | Job |
+|---|---|
+| `rules` | What users write: `rename`, `added`, `function` and so on |
+| `step` | Compiles a step's rules at load, and runs them. It knows nothing of the stash |
+| `routes` | The tree of steps, and the route between any two versions |
+| `stash` | Keeps what a version cannot express in an annotation, and brings it back |
+| `trip` | One object crossing steps: the place where rules and the stash meet |
+| `events` | What a conversion reports of itself |
+"""

@@ -23,7 +23,10 @@ _MOST_LOSSES = 20
 
 
 class Converter:
-    """Results share structure with the object given, so neither may be changed in place."""
+    """The steps of one kind, and its stash.
+
+    Results share structure with the object given, so neither may be changed in place.
+    """
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
@@ -40,12 +43,14 @@ class Converter:
         """Convert as the server does, where the CRD may be ahead of this app. What no rule names may be raw JSON."""
         if not route:
             return obj
-        first, earlier_events = route[0], len(events)
+        first = route[0]
+        earlier_events = len(events)
         found = self.stash.read(obj, events)
         # A field that the app does not know is a slip in a manifest, and a later release's in a cluster's object.
         from_cluster = is_from_cluster(obj)
         may_have_unknown = from_cluster and not surely_known(first.source.schema, obj)
-        if may_have_unknown or (found.records and not all(is_within_reach(each, route) for each in found.records)):
+        needs_more = bool(found.records) and not all(is_within_reach(record, route) for record in found.records)
+        if may_have_unknown or needs_more:
             obj = clone(obj)  # which decodes all of it
         if may_have_unknown:
             found.records = with_unknown_saved(found.records, first, obj)
@@ -85,6 +90,7 @@ class Converter:
     def _travel(
         self, obj: Object, found: Stash, route: Route, events: list[Event], *, show_unknown: bool = False
     ) -> Trip:
+        """Cross the route, after bringing up to date any records that an earlier release of the app saved."""
         trip = Trip(self.stash.put(obj, ""), found.records, self.definition.storage)
         if trip.records:
             own = route[0].source.name

@@ -27,7 +27,10 @@ class Rule:
 
 
 def ops_of(rules: Iterable[Rule], *, up: bool) -> list[Op]:
-    return [op for rule in rules for op in rule._up] if up else [op for rule in [*rules][::-1] for op in rule._down]
+    """Rules run in order going up, and in reverse going down."""
+    if up:
+        return [op for rule in rules for op in rule._up]
+    return [op for rule in reversed(list(rules)) for op in rule._down]
 
 
 def rename(old: str, new: str) -> Rule:

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.later_fields import not_shown, restore_unknown
-from crdhook.conversion.stash.locate import Locator, applied
+from crdhook.conversion.stash.locate import Located, Locator, applied
 from crdhook.conversion.stash.provenance import with_sound_anchors
 from crdhook.conversion.stash.restore import Restorer, is_well_formed, spares_of
-from crdhook.conversion.stash.save import save
+from crdhook.conversion.stash.save import find_losses
 from crdhook.conversion.stash.way import Way
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import get
@@ -19,10 +19,14 @@ _OWN_VERSION = "it is for the object's own version, where the object itself is t
 
 
 class Trip:
+    """`obj` carries no stash meanwhile; `records` is what the stash will be."""
+
     __slots__ = ("_storage", "_way", "obj", "records")
 
     def __init__(self, obj: Object, records: list[Record], storage: str) -> None:
-        self.obj, self.records, self._storage = obj, records, storage
+        self.obj = obj
+        self.records = records
+        self._storage = storage
         self._way = Way()
 
     def take_own_records(self, direction: Direction, events: list[Event]) -> None:
@@ -40,19 +44,19 @@ class Trip:
         schema = direction.source.schema
         finder = Locator(record, direction, self.obj, self.obj)
         chosen = schema.undefaulted(self.obj)
+
+        def has_room(change: Located) -> bool:
+            return finder.has_parents(change) and get(chosen, change.path) is MISSING
+
         moved, spares = [], []
         for entry in record.entries:
             change = finder.locate(entry) if entry.op == "set" and is_well_formed(entry, schema) else None
             if change and same(get(self.obj, change.path), entry.value):
-                spares += [entry] if record.state else []
+                if record.state:
+                    spares.append(entry)
             elif not record.state:
                 events.append(Event("dropped", record.version, entry.path, reason=_OWN_VERSION))
-            elif (
-                record.state == "waiting"
-                and change
-                and finder.has_parents(change)
-                and get(chosen, change.path) is MISSING
-            ):
+            elif record.state == "waiting" and change and has_room(change):
                 moved.append(change)
                 events.append(Event("moved", record.version, entry.path))
             else:
@@ -72,13 +76,14 @@ class Trip:
             self.records = [record for record in self.records if record.version != direction.target.name]
             saved = self._restore_and_save(direction, written, arriving, events, show_unknown)
         else:
-            saved = save(direction, written, self.obj, direction.back.apply(self.obj))
+            saved = find_losses(direction, written, self.obj, direction.back.apply(self.obj))
         events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
         self.records = saved + self.records
 
     def _restore_and_save(
         self, direction: Direction, written: Object, arriving: list[Record], events: list[Event], show_unknown: bool
     ) -> list[Record]:
+        """Restore the target version's records, and return what the source version has to keep after that."""
         restorer = Restorer(direction, written, self.obj, self._way, events)
         waiting = []
         for record in arriving:
@@ -86,8 +91,9 @@ class Trip:
             waiting += unknown
             for part in known:
                 self._keep_spares(restorer.restore(part))
-        self.obj, returned = restorer.result, restorer.returned(restorer.result)
-        saved = save(direction, restorer.written, self.obj, returned)
+        self.obj = restorer.result
+        returned = restorer.returned(self.obj)
+        saved = find_losses(direction, restorer.written, self.obj, returned)
         saved = [with_sound_anchors(record, direction, restorer.plain, self.obj, returned) for record in saved]
         if show_unknown:
             waiting = [part for record in waiting for part in not_shown(record, direction.back, self.obj)]
@@ -106,5 +112,8 @@ def _split(record: Record, version: VersionInfo) -> tuple[list[Record], list[Rec
     known: list[Entry] = []
     unknown: list[Entry] = []
     for entry in record.entries:
-        (unknown if version.schema.at(entry.path) is None else known).append(entry)
+        if version.schema.at(entry.path) is None:
+            unknown.append(entry)
+        else:
+            known.append(entry)
     return record.part(known), record.part(unknown)

@@ -14,21 +14,29 @@ def without(node: Any, keys: Path) -> Any:
     """
     if not keys:
         return MISSING
-    child = without(node[keys[0]], keys[1:])
-    if child is not MISSING:
-        return node | {keys[0]: child}
-    return {key: value for key, value in node.items() if key != keys[0]} or MISSING
+    key = keys[0]
+    child = without(node[key], keys[1:]) if len(keys) > 1 else MISSING
+    rest = node.copy()
+    if child is MISSING:
+        del rest[key]
+    else:
+        rest[key] = child
+    return rest or MISSING
 
 
 def put(node: Any, keys: Path, value: Any) -> Any:
     """Set a value, making parents. Where a parent is not an object, the value is left out."""
     if not keys:
         return value
-    if node is MISSING or node is None:
+    if type(node) is dict:
+        node = node.copy()
+    elif node is MISSING or node is None:
         node = {}
-    if type(node) is not dict:
+    else:
         return node
-    return node | {keys[0]: put(node.get(keys[0], MISSING), keys[1:], value)}
+    key = keys[0]
+    node[key] = put(node.get(key), keys[1:], value) if len(keys) > 1 else value
+    return node
 
 
 class Draft:

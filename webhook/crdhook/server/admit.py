@@ -33,6 +33,8 @@ Webhook = Literal["validate", "mutate"]
 _HEAD = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":'
 _MOST_CAUSES = 100
 _LONGEST_MESSAGE = 2048
+_SETTLED_BY_GUARD = ("moved", "replaced", "dropped", "corrupt")
+"""Events that admission counts, because the conversion that follows it will not meet them."""
 
 
 class AdmissionCall:
@@ -70,11 +72,11 @@ class AdmissionCall:
 
     def _decode(self, body: Body) -> envelopes.AdmissionRequest[Object]:
         try:
-            return envelopes.admission_review(body).request
+            return envelopes.admission_request(body)
         except RecursionError:
             # It gets a denial, since under failurePolicy Ignore an HTTP error would let the write through.
             self._outlined = True
-            return envelopes.admission_review(envelopes.outline(body)).request
+            return envelopes.admission_request(envelopes.outline(body))
 
     @property
     def uid(self) -> str:
@@ -92,9 +94,15 @@ class AdmissionCall:
     def lane(self) -> Lane:
         write = self._write
         event = f"/{write.subresource}" if write.subresource in ("status", "scale") else write.operation
-        return Lane(self._kind.definition.name if self._kind else metrics.UNKNOWN, f"{self._webhook} {event}")
+        return Lane(self._resource, f"{self._webhook} {event}")
+
+    @property
+    def _resource(self) -> str:
+        """The CRD's name, for metrics."""
+        return self._kind.definition.name if self._kind else metrics.UNKNOWN
 
     def answer(self) -> Verdict:
+        """Whatever goes wrong is a denial: the webhook never fails open."""
         write, kind = self._write, self._kind
         try:
             if self._outlined or self._deepens():
@@ -103,13 +111,10 @@ class AdmissionCall:
                 known = f"this webhook knows {self._app.summary()}"
                 what = f"{describe(write.object)} of {write.object.get('apiVersion')}"
                 return _refusal("unknown-kind", f"{what} is of an unknown kind; {known}")
+            if write.subresource == "scale":
+                return self._answer_scale(kind)
             if self._webhook == "mutate":
-                return Verdict() if write.subresource == "scale" else kind.admission.mutate(write)
-            if write.subresource == "scale" and not kind.admission.checks_updates():
-                before, after = (member(scale, "spec", "replicas") or 0 for scale in (write.old, write.object))
-                return kind.admission.validate_scale(self._request.resource.version, before, after)
-            if write.subresource == "scale" and not self._look_behind_scale(kind):
-                return Verdict()
+                return kind.admission.mutate(write)
             return kind.admission.validate(write)
         except CrdhookError as error:
             return _refusal("scale" if write.subresource == "scale" else "unknown-version", str(error))
@@ -120,6 +125,19 @@ class AdmissionCall:
                 raise
             return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
 
+    def _answer_scale(self, kind: Kind) -> Verdict:
+        write = self._write
+        if self._webhook == "mutate":
+            return Verdict()
+        if not kind.admission.checks_updates():
+            return kind.admission.validate_scale(
+                self._request.resource.version, _replicas(write.old), _replicas(write.object)
+            )
+        if _replicas(write.old) == _replicas(write.object):
+            return Verdict()
+        self._look_behind_scale(kind)
+        return kind.admission.validate(write)
+
     def _deepens(self) -> bool:
         """Whether the write makes an object that the API server can store, but cannot have converted."""
         if len(self._body) <= 2 * nesting.MOST_LEVELS:
@@ -127,16 +145,22 @@ class AdmissionCall:
         return nesting.is_too_deep(encode(self._write.object)) and not nesting.is_too_deep(encode(self._write.old))
 
     def _refuse_deep(self) -> Verdict:
-        request = envelopes.admission_review(envelopes.outline(self._body)).request
+        request = envelopes.admission_request(envelopes.outline(self._body))
         obj = nesting.deepest(filter(None, (request.object, request.old_object)))
         report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
         return _refusal("nesting", nesting.explain(obj))
 
-    def may_block(self) -> bool:
+    def is_inline(self) -> bool:
+        """Whether all that may run for this review is declared fit for the event loop."""
         if self._kind is None:
-            return False
-        hooks = self._kind.admission.checks if self._webhook == "validate" else self._kind.admission.mutators
-        return self._write.subresource == "scale" or not all(hook.quick for hook in hooks)
+            return True
+        if self._write.subresource == "scale":
+            return False  # it may have to read the object from the cluster
+        checks, mutators = self._kind.admission.checks, self._kind.admission.mutators
+        if self._webhook == "validate":
+            return all(check.inline for check in checks)
+        # Checks judge what mutators do to an update that must be allowed.
+        return not mutators or all(hook.inline for hook in (*mutators, *checks))
 
     @staticmethod
     def give_up(stuck: Stuck) -> Verdict:
@@ -145,12 +169,9 @@ class AdmissionCall:
         source = name if role in ("check", "mutator") else "timeout"
         return _refusal(source, f"{stuck}; try again, or make it faster")
 
-    def _look_behind_scale(self, kind: Kind) -> bool:
-        """Swap the Scale for the object that it would give. False if it changes nothing."""
+    def _look_behind_scale(self, kind: Kind) -> None:
+        """Swap the Scale for the object that it would give."""
         write, request = self._write, self._request
-        replicas = member(write.object, "spec", "replicas") or 0
-        if replicas == (member(write.old, "spec", "replicas") or 0):
-            return False
         version = kind.definition.version(request.resource.version)
         write.running = "reading the object for /scale"
         try:
@@ -164,8 +185,7 @@ class AdmissionCall:
                 f"a Scale holds only a number, so the webhook must read {kind.definition.kind} {request.name} "
                 f"to check it, and could not: {error}. Fix that, or change the object itself"
             ) from error
-        write.object = put(write.old, version.replicas, replicas)
-        return True
+        write.object = put(write.old, version.replicas, _replicas(write.object))
 
     def reply(self, verdict: Verdict) -> bytes:
         try:
@@ -182,7 +202,7 @@ class AdmissionCall:
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
         if verdict.warnings:
             # The API server drops a warning that holds a line break or another control character.
-            response["warnings"] = [_one_line(str(finding)) for finding in verdict.warnings[:_MOST_CAUSES]]
+            response["warnings"] = [_one_line(str(cause)) for cause in verdict.warnings[:_MOST_CAUSES]]
         self._record(verdict)
         return b"%b%b}" % (_HEAD, encode(response))
 
@@ -194,57 +214,66 @@ class AdmissionCall:
         request = self._request
         kind = self._kind.definition.kind if self._kind else request.kind.kind
         causes = [
-            {"reason": "FieldValueInvalid", "field": _one_line(f.field) or kind, "message": _one_line(f.message)}
-            for f in shown
+            {
+                "reason": "FieldValueInvalid",
+                "field": _one_line(cause.field) or kind,
+                "message": _one_line(cause.message),
+            }
+            for cause in shown
         ]
         name = request.name or str(member(self._write.object, "metadata", "name") or "")
         return {
             "status": "Failure",
             "code": 422,
             "reason": "Invalid",
-            "message": "; ".join(_one_line(str(finding)) for finding in shown),
+            "message": "; ".join(_one_line(str(cause)) for cause in shown),
             "details": {"group": request.resource.group, "kind": kind, "name": name, "causes": causes},
         }
 
     def _record(self, verdict: Verdict) -> None:
-        write, kind, uid = self._write, self._kind, self._request.uid
-        resource = kind.definition.name if kind else metrics.UNKNOWN
+        """Count and log the answer."""
+        write, kind = self._write, self._kind
+        resource = self._resource
         count, observe = _instruments(write.operation, resource, self._webhook)
         observe(monotonic() - self._began)
         # A write that passes both webhooks counts once.
         if self._webhook == "validate" or verdict.denials or not (kind and kind.admission.sees(write)):
             count()
         for event in verdict.events:
-            if event.kind in (
-                "moved",
-                "replaced",
-                "dropped",
-                "corrupt",
-            ):  # the conversion that follows will not meet these
+            if event.kind in _SETTLED_BY_GUARD:
                 metrics.STASH_EVENTS.labels(resource, event.kind).inc()
-        if not (verdict.denials or verdict.warnings or verdict.excused):
-            return
-        name, checks = describe(write.object), sorted({finding.source for finding in verdict.denials})
+        if verdict.denials or verdict.warnings or verdict.excused:
+            self._record_causes(verdict, resource)
+
+    def _record_causes(self, verdict: Verdict, resource: str) -> None:
+        write, uid = self._write, self._request.uid
+        name = describe(write.object)
+        checks = sorted({cause.source for cause in verdict.denials})
         for check in checks:
             metrics.DENIALS.labels(resource, check).inc()
-        for check in {finding.source for finding in verdict.excused}:
+        for check in {cause.source for cause in verdict.excused}:
             metrics.EXCUSED.labels(resource, check).inc()
         if checks:
             report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
-        lost = [finding.field for finding in verdict.warnings if finding.source == losses.SOURCE]
+        lost = [cause.field for cause in verdict.warnings if cause.source == losses.SOURCE]
         if lost and not (checks or write.dry_run):
             report_always(
                 logging.WARNING, "a write dropped hidden data", uid, name, field=", ".join(lost[:_MOST_CAUSES])
             )
-        for finding in (*verdict.denials, *verdict.warnings, *verdict.excused):
-            if finding.error:
-                report(logging.ERROR, "a check or mutator raised", uid, name, finding.error, check=finding.source)
+        for cause in (*verdict.denials, *verdict.warnings, *verdict.excused):
+            if cause.error:
+                report(logging.ERROR, "a check or mutator raised", uid, name, cause.error, check=cause.source)
 
 
 @cache
 def _instruments(operation: str, resource: str, webhook: str) -> tuple[Callable[[], None], Callable[[float], None]]:
     labels = operation.lower(), resource
     return metrics.OPERATIONS.labels(*labels).inc, metrics.OPERATION_LATENCY.labels(*labels, webhook).observe
+
+
+def _replicas(scale: Object | None) -> int:
+    """The API server leaves out a zero."""
+    return member(scale, "spec", "replicas") or 0
 
 
 def _refusal(source: str, message: str, error: BaseException | None = None) -> Verdict:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from itertools import count
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -12,14 +12,17 @@ from msgspec import Raw, Struct
 from crdhook.errors import CrdhookError
 from crdhook.jsontree import nesting
 from crdhook.jsontree.values import Object
+from crdhook.server.tuning import HookedKey
 
 Body = bytes | memoryview
 
 MOST_VALUES = 2_000_000
 """Decoded JSON takes up to 90 bytes a value. An object in etcd, at most 1.5 MiB, has fewer values than this."""
 
-_SLICE = 1 << 20
-_LONG_FIELD = 0.02
+_LONG_CONVERSION = 1 << 16
+_LONG_ADMISSION = 1 << 20
+"""Bodies above these sizes are decoded in turns with other threads."""
+_LONG_FIELD_SECONDS = 0.02
 _MOST_FIELDS = 500_000
 """Of all objects in a review together: 100,000 objects."""
 
@@ -89,44 +92,50 @@ class AdmissionReview(Struct, Generic[_Object], rename="camel", gc=False):
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
-whole_objects = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[Object] | None]]).decode
-shallow_objects = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[dict[str, Raw]] | None]]).decode
-_small_admission = msgspec.json.Decoder(AdmissionReview[Object]).decode
+_decode_whole = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[Object] | None]]).decode
+_decode_raw = msgspec.json.Decoder(ConversionReview[ConversionRequest[list[dict[str, Raw]] | None]]).decode
+_decode_admission = msgspec.json.Decoder(AdmissionReview[Object]).decode
+_RawObject = Annotated[dict[HookedKey, Raw], msgspec.Meta(min_length=1)]
 
 
-class _Key(Hashable):
-    """A string that msgspec hands to Python on its way."""
+def conversion_request(body: Body, *, raw: bool) -> ConversionRequest[list[Object] | None]:
+    """With `raw`, the top-level fields of each object are left undecoded."""
+    review: Any
+    if not raw:
+        review = _decode_whole(body)
+    elif len(body) <= _LONG_CONVERSION:
+        review = _decode_raw(body)
+    else:
+        review = _decode_in_turns(body, ConversionReview[ConversionRequest[list[_RawObject] | None]])
+    request: ConversionRequest[list[Object] | None] = review.request
+    return request
 
 
-_Key.register(str)
-_Fields = Annotated[dict[_Key, Raw], msgspec.Meta(min_length=1)]
+def admission_request(body: Body) -> AdmissionRequest[Object]:
+    if len(body) <= _LONG_ADMISSION:
+        return _decode_admission(body).request
+    request: AdmissionRequest[Object] = _decode_in_turns(body, AdmissionReview[dict[HookedKey, Any]]).request
+    return request
 
 
-def _decode_large(body: Body, review: Any) -> Any:
+def _decode_in_turns(body: Body, review_type: Any) -> Any:
     """Decode with a call into Python for each top-level field of an object.
 
     That lets other threads run in the middle of a long decode, and bounds what the decode can allocate.
     """
-    fields, last = count(), time.monotonic()
+    fields = count()
+    last = time.monotonic()
 
     def key(_: type, text: str) -> str:
         nonlocal last
         if next(fields) > _MOST_FIELDS:
             raise Rejected(413, f"the objects have more than {_MOST_FIELDS} top-level fields between them")
-        if time.monotonic() - last > _LONG_FIELD:
-            time.sleep(_LONG_FIELD / 2)  # calls that waited for this field must not wait for the next one too
+        if time.monotonic() - last > _LONG_FIELD_SECONDS:
+            time.sleep(_LONG_FIELD_SECONDS / 2)  # calls that waited for this field must not wait for the next one too
         last = time.monotonic()
         return sys.intern(text)
 
-    return msgspec.json.decode(body, type=review, dec_hook=key)
-
-
-def many_objects(body: Body) -> Any:
-    return _decode_large(body, ConversionReview[ConversionRequest[list[_Fields] | None]])
-
-
-def admission_review(body: Body) -> AdmissionReview[Object]:
-    return _small_admission(body) if len(body) <= _SLICE else _decode_large(body, AdmissionReview[dict[_Key, Any]])
+    return msgspec.json.decode(body, type=review_type, dec_hook=key)
 
 
 def outline(body: Body) -> bytes:

@@ -20,8 +20,8 @@ from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
 from crdhook.jsontree.values import Object
-from crdhook.metrics import REGISTRY
 from crdhook.schema.definition import Definition
+from crdhook.server import tuning
 from crdhook.server.listener import Listener
 from crdhook.server.probes import Probes
 from crdhook.server.reviews import Reviews
@@ -38,6 +38,8 @@ Announce = Callable[[str, str, Path], None]
 
 @dataclass(frozen=True)
 class Settings:
+    """The flags of `crdhook serve`."""
+
     host: str
     port: int
     probe_port: int
@@ -54,10 +56,7 @@ class Settings:
 
 def run(app: App, settings: Settings, announce: Announce) -> None:
     """Serve until a signal. `announce` gets the two base URLs and the CA's file, outside a cluster only."""
-    factory: Callable[[], asyncio.AbstractEventLoop] | None = None
-    with suppress(ImportError):
-        from uvloop import new_event_loop as factory
-    with asyncio.Runner(loop_factory=factory) as runner:
+    with asyncio.Runner(loop_factory=tuning.new_event_loop) as runner:
         runner.run(_Process(app, settings).serve(announce))
 
 
@@ -68,18 +67,23 @@ class _Process:
         self._client = ApiClient(settings.kubeconfig, settings.context, timeout=_API_SECONDS)
         self._tls = Tls(settings.client_ca_file)
         self._cert_dir = settings.cert_dir or Path("certs")
-        self._folder = Folder(self._cert_dir, self._tls) if settings.cert_dir or not settings.service else None
-        self._replica: Reconciler | None = None
+        # With a Service and no folder given, the certificate comes from the Secret that the replicas share.
+        self._folder: Folder | None = None
+        if settings.cert_dir or not settings.service:
+            self._folder = Folder(self._cert_dir, self._tls)
+        self._reconciler: Reconciler | None = None
         self._stopping = asyncio.Event()
         self._hurry = asyncio.Event()
+        """Set by Ctrl-C or a second signal, which cut the drain short."""
         self._interrupted = False
+        """Whether calls in flight are not to be waited for."""
 
     async def serve(self, announce: Announce) -> None:
         settings = self._settings
         self._handle_signals()
         if settings.service:
             self._client.connect()
-            self._replica = self._make_replica(settings.service)
+            self._reconciler = self._make_reconciler(settings.service)
         elif self._folder:
             make_local(self._cert_dir, settings.host)
             self._folder.load()
@@ -87,6 +91,7 @@ class _Process:
                 raise CrdhookError(f"{reason}; replace tls.crt and tls.key in {self._cert_dir}, or delete both")
         webhook = Listener(Reviews(self._app, self._read_object), max_body=settings.max_body)
         probes = Probes(self._unready, webhook.dispatcher.unhealthy)
+        tuning.tune_interpreter()
         async with AsyncExitStack() as stack:
             stack.callback(asyncio.create_task(self._reload()).cancel)
             stack.callback(asyncio.create_task(webhook.dispatcher.watch()).cancel)
@@ -97,17 +102,16 @@ class _Process:
             names = [kind.definition.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
             _log.info("listening", extra={"fields": fields})
-            if self._replica:
-                self._replica.start()
+            if self._reconciler:
+                self._reconciler.start()
             else:
-                host = "127.0.0.1" if settings.host in ("", "0.0.0.0") else settings.host
-                host = "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
+                host = _url_host(settings.host)
                 announce(f"https://{host}:{port}", f"http://{host}:{probe_port}", self._cert_dir / "ca.crt")
             await self._stopping.wait()
             await self._drain(webhook)
         _log.info("stopped")
 
-    def _make_replica(self, service: Service) -> Reconciler:
+    def _make_reconciler(self, service: Service) -> Reconciler:
         loop = asyncio.get_running_loop()
 
         async def use(chain: bytes, key: bytes) -> None:
@@ -138,7 +142,9 @@ class _Process:
             return "shutting down"
         if self._folder and self._tls.certificate is None:
             return self._folder.problem or self._tls.unready()
-        return (self._replica and self._replica.unready) or self._tls.unready()
+        if self._reconciler and self._reconciler.unready:
+            return self._reconciler.unready
+        return self._tls.unready()
 
     async def _reload(self) -> None:
         while self._folder:
@@ -162,8 +168,8 @@ class _Process:
         Every reply now closes its connection, so traffic moves; it has moved once calls stop arriving.
         """
         _log.info("draining")
-        if self._replica:
-            self._replica.stop()
+        if self._reconciler:
+            self._reconciler.stop()
         webhook.drain()
         if reason := webhook.dispatcher.unhealthy():
             _log.error("stopping at once", extra={"fields": {"reason": reason}})
@@ -171,9 +177,9 @@ class _Process:
             return
         await self._pause(self._settings.shutdown_delay)
         for _ in range(_LINGER_SECONDS // _QUIET_SECONDS):
-            before = _calls()
+            before = webhook.answered
             await self._pause(_QUIET_SECONDS)
-            if _calls() == before:
+            if webhook.answered == before:
                 return
 
     async def _finish(self, webhook: Listener) -> None:
@@ -185,6 +191,12 @@ class _Process:
             await asyncio.wait_for(self._hurry.wait(), seconds)
 
 
-def _calls() -> float:
-    counters = ("crd_operations_total", "crdhook_conversions_total")
-    return sum(sample.value for family in REGISTRY.collect() for sample in family.samples if sample.name in counters)
+def _url_host(host: str) -> str:
+    """How a URL on this machine names a server that listens on `host`."""
+    if host in ("", "0.0.0.0"):
+        return "127.0.0.1"
+    if host == "::":
+        return "[::1]"
+    if ":" in host:
+        return f"[{host}]"
+    return host

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from queue import SimpleQueue
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -13,12 +14,11 @@ from crdhook.conversion.step.calling import Interrupted
 
 _Result = TypeVar("_Result")
 
-_QUICK = 0.002
-"""Most jobs end well within this. Blocking for them is cheaper than being woken through the loop."""
-
 
 class Job(Generic[_Result]):
-    __slots__ = ("began", "done", "ended", "error", "result", "thread", "wake", "work")
+    """Work for a thread, and what has become of it."""
+
+    __slots__ = ("began", "ended", "error", "result", "thread", "wake", "work")
     result: _Result
 
     def __init__(self, work: Callable[[], _Result]) -> None:
@@ -29,8 +29,6 @@ class Job(Generic[_Result]):
         """None while it waits for one."""
         self.began = 0.0
         self.ended = False
-        self.done = threading.Lock()
-        self.done.acquire()
 
     def is_over(self) -> bool:
         return self.ended or (self.thread is not None and not self.thread.is_alive())
@@ -51,12 +49,16 @@ class Workers:
 
     async def run(self, job: Job[_Result], timeout: float | None = None) -> _Result:
         """Raises TimeoutError if the job has not ended in time. One that has begun is left to run on."""
+        ended = asyncio.Event()
+        job.wake = partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)
         self._unfinished.add(job)
-        unfinished = len(self._unfinished)
         self._hire()
         self._jobs.put(job)
-        if unfinished > 1 or not job.done.acquire(True, _QUICK):
-            await self._wait(job, timeout)
+        try:
+            async with asyncio.timeout(timeout):
+                await ended.wait()
+        finally:
+            job.work = job.wake = None  # nobody waits any more, so a job that has not begun need not
         if job.error is not None:
             raise job.error
         return job.result
@@ -78,20 +80,10 @@ class Workers:
         return True
 
     def _hire(self) -> None:
+        """Start a thread if there is a job for one more, and room."""
         if self._threads < min(len(self._unfinished), self._most):
             self._threads += 1
             threading.Thread(target=self._work, name=f"crdhook-{self._name}", daemon=True).start()
-
-    @staticmethod
-    async def _wait(job: Job[Any], timeout: float | None) -> None:
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
-        job.wake = lambda: loop.call_soon_threadsafe(ended.set)
-        try:
-            if not job.done.acquire(False):
-                async with asyncio.timeout(timeout):
-                    await ended.wait()
-        finally:
-            job.work = job.wake = None
 
     def _work(self) -> None:
         # Only a thread that is set aside gets interrupted, so an interruption that comes late hits no other job.
@@ -105,14 +97,15 @@ class Workers:
         current_job.set(job)
         try:
             work, job.work = job.work, None
-            job.result = work() if work else None
+            if work:
+                job.result = work()
         except BaseException as error:
             job.error = error
         current_job.set(None)
         job.ended = True
         stays = self._claim(job)
-        job.done.release()
-        if wake := job.wake:
+        wake = job.wake
+        if wake:
             with suppress(RuntimeError):  # the loop has closed
                 wake()
         return stays

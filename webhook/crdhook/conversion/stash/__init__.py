@@ -1,1 +1,16 @@
-"""What a version cannot express: saved on the way out, and restored on the way back."""
+"""What a version cannot express: saved on the way out, and restored on the way back.
+
+| Module | Job |
+|---|---|
+| `format`, `inflate` | The stored text: records of entries |
+| `annotation`, `status_note` | Where in an object that text lives |
+| `save` | Finds what a step would lose, by converting back and comparing |
+| `restore` | Puts entries back, unless that would undo a client's edit (`contradictions`) |
+| `locate`, `list_identity`, `likeness` | Where an entry belongs after its lists were edited |
+| `provenance`, `way` | Telling a client's edit from a change of the app |
+| `later_fields` | Fields of a CRD that is ahead of this app |
+
+Three forms of one object recur. The *original* is in the entries' version. *Returned* is the original after the rules
+have taken it to the other version and back. *With defaults* is the same, had the API server defaulted it over there:
+fingerprints are taken of that, so that defaulting does not look like an edit.
+"""

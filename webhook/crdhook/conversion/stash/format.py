@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict, replace
 
 from crdhook.conversion.events import Event
+from crdhook.conversion.stash.inflate import EXPANDED_LIMIT, inflate
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.nesting import is_too_deep
 from crdhook.jsontree.paths import Path, parse, under
@@ -18,13 +19,13 @@ FORMAT = 1
 ANNOTATION_LIMIT = 262_144
 """The API server's limit on the bytes of all annotation keys and values together."""
 COMPRESS_FROM = 4096
-EXPANDED_LIMIT = 4 << 20
-"""Bounds what a forged stash can expand to. etcd takes objects of up to 1.5 MiB."""
 
 Keys = Annotated[tuple[str | Annotated[int, Meta(ge=0)], ...], Meta(min_length=1, max_length=256)]
 
 
 class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """One change that turns the object which the rules give back into the original, such as spec.priority = 7."""
+
     path: Keys
     value: Any = UNSET
     was: str = ""
@@ -55,6 +56,8 @@ class Anchor(Struct):
 
 
 class Record(Struct, omit_defaults=True):
+    """The entries that one step saved for one version."""
+
     # Release 0.1.0 refuses a new field in an entry and ignores one in a record, so what is new about entries is here.
     version: str
     entries: list[Entry]
@@ -64,15 +67,17 @@ class Record(Struct, omit_defaults=True):
     hid: dict[str, int] = {}
     """The paths that `added` or `removed` hid, each with how many of its segments the other version did show."""
     anchors: list[Anchor] = []
-    seen: bool = False
+    has_function: bool = msgspec.field(default=False, name="seen")
     """Whether the step had a `function`, which sees hidden fields."""
     state: Literal["", "waiting", "spare"] = ""
     """`waiting` for an app that knows the fields; or `spare`, a copy of values that only a rollback would need."""
 
     def part(self, entries: list[Entry]) -> "list[Record]":
         """The record with only these of its entries and what describes them; none if there are no entries."""
-        if len(entries) == len(self.entries) or not entries:
-            return [self] if entries else []
+        if not entries:
+            return []
+        if len(entries) == len(self.entries):
+            return [self]
         used = {entry.path[:depth] for entry in entries for depth in range(len(entry.path) + 1)}
         lists = [table for table in self.lists if table.path in used]
         anchors = [anchor for anchor in self.anchors if any(is_below(e.path, anchor.path) for e in entries)]
@@ -106,6 +111,8 @@ def losses(events: list[Event]) -> list[Loss]:
 
 
 class Stash(Struct, omit_defaults=True):
+    """The whole annotation. `v` is its format, and `zlib` stands for all the rest in a large one."""
+
     v: int
     records: list[Record] = []
     zlib: str = ""
@@ -123,6 +130,8 @@ class _LooseRecord(Record):
 
 
 class _Loose(Struct):
+    """For reading a damaged stash part by part, so that one bad entry does not cost the others."""
+
     v: int
     records: list[msgspec.Raw] = []
     later: str = ""
@@ -137,13 +146,8 @@ def read(text: Any, version: str, events: list[Event]) -> Stash:
     """Whatever is readable in an annotation. Junk never raises."""
     try:
         stash = _read(text, version, events)
-        # The server looks for this word, spelled plainly, to keep the work off its event loop.
-        if stash.zlib and "zlib" in text:
-            inflater = zlib.decompressobj()
-            expanded = inflater.decompress(base64.b64decode(stash.zlib, validate=True), EXPANDED_LIMIT)
-            if not inflater.eof:
-                raise ValueError(f"is cut short or expands past {EXPANDED_LIMIT} bytes")
-            stash = _read(expanded.decode(), version, events)
+        if stash.zlib:
+            stash = _read(inflate(stash.zlib).decode(), version, events)
         return Stash(FORMAT, stash.records, later=stash.later, lost=stash.lost)
     except _UNREADABLE as error:
         if isinstance(error, RecursionError) and not is_too_deep(text.encode()):
@@ -154,7 +158,8 @@ def read(text: Any, version: str, events: list[Event]) -> Stash:
 
 def _read(text: str, version: str, events: list[Event]) -> Stash:
     try:
-        if (stash := _decode(text)).v == FORMAT:
+        stash = _decode(text)
+        if stash.v == FORMAT:
             return stash
     except msgspec.ValidationError:
         pass
@@ -163,7 +168,10 @@ def _read(text: str, version: str, events: list[Event]) -> Stash:
         return Stash(FORMAT, later=text)
     if found < FORMAT:
         raise ValueError("no such format")
+    return _read_damaged(text, version, events)
 
+
+def _read_damaged(text: str, version: str, events: list[Event]) -> Stash:
     def readable(parts: list[msgspec.Raw], kind: Any) -> list[Any]:
         kept = []
         for part in parts:
@@ -196,12 +204,13 @@ def write(records: list[Record], later: str = "", lost: list[Loss] | None = None
 
 def without_list_aids(record: Record) -> Record:
     """Smaller, at the price of matching items without declared keys by their exact content alone."""
-    lists = [
-        Table(table.path, [text and text[text.index(".") :] for text in table.ids])
-        if table.inferred
-        else replace(table, traits=[])
-        for table in record.lists
-    ]
+    lists = []
+    for table in record.lists:
+        if table.inferred:
+            contents = [text and text[text.index(".") :] for text in table.ids]
+            lists.append(Table(table.path, contents))
+        else:
+            lists.append(replace(table, traits=[]))
     return replace(record, lists=lists)
 
 
@@ -212,4 +221,7 @@ def without_provenance(record: Record) -> Record:
 
 def section(records: list[Record], *, status: bool) -> list[Record]:
     """The entries for status, or all the others. A write changes one of the two."""
-    return [part for r in records for part in r.part([e for e in r.entries if (e.path[0] == "status") is status])]
+    parts = []
+    for record in records:
+        parts += record.part([entry for entry in record.entries if (entry.path[0] == "status") is status])
+    return parts

@@ -22,9 +22,8 @@ def with_unknown_saved(records: list[Record], direction: Direction, obj: Object)
     """The records, with the fields that `direction`'s source does not know as `obj` has them now."""
     own = [record for record in records if record.version == direction.source.name]
     others = [record for record in records if record.version != direction.source.name]
-    return (
-        others + _save_unknown(direction, obj) + [part for record in own for part in not_shown(record, direction, obj)]
-    )
+    still_hidden = [part for record in own for part in not_shown(record, direction, obj)]
+    return others + _save_unknown(direction, obj) + still_hidden
 
 
 def _save_unknown(direction: Direction, obj: Object) -> list[Record]:
@@ -34,13 +33,16 @@ def _save_unknown(direction: Direction, obj: Object) -> list[Record]:
     if not entries:
         return []
     known = applied(obj, [Located(Entry(entry.path, op="delete"), entry.path) for entry in entries])
-    hid = {show((*schema.pattern(e.path[:-1]), e.path[-1])): _visible_depth(direction, e.path) for e in entries}
-    return [
-        Record(direction.source.name, entries, tables_for(direction, entries, known, known), direction.target.name, hid)
-    ]
+    hid = {}
+    for entry in entries:
+        pattern = (*schema.pattern(entry.path[:-1]), entry.path[-1])
+        hid[show(pattern)] = _visible_depth(direction, entry.path)
+    tables = tables_for(direction, entries, known, known)
+    return [Record(direction.source.name, entries, tables, direction.target.name, hid)]
 
 
 def _visible_depth(direction: Direction, path: Path) -> int:
+    """How many of the field's parents the other version shows."""
     return next((depth - 1 for depth in range(1, len(path)) if direction.hides(path[:depth])), len(path) - 1)
 
 

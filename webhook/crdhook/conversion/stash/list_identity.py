@@ -80,6 +80,8 @@ def _shape(direction: Direction, path: Path) -> ListShape:
 
 @dataclass
 class Alignment:
+    """A list as it was saved, matched with the list as it is now."""
+
     pairs: dict[int, int] = field(default_factory=dict)
     """Where each item of the table is now."""
     suspects: dict[int, tuple[int, ...]] = field(default_factory=dict)
@@ -88,6 +90,7 @@ class Alignment:
 
 def align(table: Table, items: list[Any], shape: ListShape) -> Alignment:
     """Match by key, then by exact content, then by likeness. Items in doubt are left out."""
+    # An `index` is in the table, and a `place` is in `items`.
     ids = {index: text.partition(".") for index, text in enumerate(table.ids) if text is not None}
     then = _grouped((index, key) for index, (key, _, _) in ids.items())
     now = _grouped((place, key_of(item, table.keys)) for place, item in enumerate(items))
@@ -103,6 +106,7 @@ def align(table: Table, items: list[Any], shape: ListShape) -> Alignment:
     if len(pairs) == len(ids):
         return alignment
 
+    # Some items were edited, or are gone.
     taken = set(pairs.values())
     new = {place: item for place, item in enumerate(items) if place not in taken}
     saved = {index: table.traits[index] for index in ids if index < len(table.traits)}
@@ -162,11 +166,13 @@ def _grouped(labelled: Iterable[tuple[int, str]]) -> dict[str, list[int]]:
     return groups
 
 
-def visible_items(items: Any, seen: Any) -> list[Any]:
+def visible_items(items: Any, with_defaults: Any) -> list[Any]:
     """A list's items with the other version's defaults, which is how they are identified."""
     if type(items) is not list:
         return []
-    return seen if type(seen) is list and len(seen) == len(items) else items
+    if type(with_defaults) is list and len(with_defaults) == len(items):
+        return with_defaults
+    return items
 
 
 def places_of(original: list[Any], returned: list[Any], shape: ListShape) -> list[int | None] | None:

@@ -28,32 +28,36 @@ class Located(NamedTuple):
 
 
 class Locator:
+    """Finds the place of each entry of one record, in one object."""
+
     def __init__(
         self,
         record: Record,
         direction: Direction,
         obj: Object,
-        seen: Object,
+        with_defaults: Object,
         unedited: Callable[[Path], object] = lambda _: False,
     ) -> None:
-        """`direction` starts at the record's version, which `obj` is in. `seen` has the other version's defaults.
+        """`direction` starts at the record's version, which `obj` is in.
 
         `unedited` tells whether the other version holds a list as it did when the record was saved.
         """
-        self._record, self._direction, self._unedited = record, direction, unedited
+        self._record = record
+        self._direction = direction
+        self._unedited = unedited
         self._tables: dict[Path, Table] = {table.path: table for table in record.lists}
-        self._obj, self._seen = obj, seen
+        self._obj = obj
+        self._with_defaults = with_defaults
         self._deleted: dict[Path, set[str]] = {}
         self._shown: dict[tuple[int, Path], set[str]] = {}
         self._aligned: dict[Path, Alignment | None] = {}
 
     def locate(self, entry: Entry) -> Located | None:
         """None if the entry's list item is gone, or something is in its way."""
-        if entry.op in ("insert", "order"):
-            stored = entry.path[:-1] if entry.op == "insert" else entry.path
-            path = self._follow(stored)
-            alignment = None if path is None else self._alignment(stored, path)
-            return None if path is None or alignment is None else Located(entry, path, pairs=alignment.pairs)
+        if entry.op == "insert":
+            return self._locate_list(entry, entry.path[:-1])
+        if entry.op == "order":
+            return self._locate_list(entry, entry.path)
         path = self._follow(entry.path)
         if path is None or not self._reachable(path):
             return None
@@ -61,6 +65,15 @@ class Locator:
             source = self._follow(entry.source or ())
             return Located(entry, path, source) if source else None
         return Located(entry, path)
+
+    def _locate_list(self, entry: Entry, stored: Path) -> Located | None:
+        path = self._follow(stored)
+        if path is None:
+            return None
+        alignment = self._alignment(stored, path)
+        if alignment is None:
+            return None
+        return Located(entry, path, pairs=alignment.pairs)
 
     def is_current(self, change: Located) -> bool:
         """Whether the rules give, where the entry goes, what they gave when it was saved."""
@@ -71,12 +84,14 @@ class Locator:
             return not entry.was or entry.was == fingerprint(self._items(path))
         if entry.op in ("move", "copy"):
             return get(self._obj, path) is MISSING and get(self._obj, change.source) is not MISSING
-        return fingerprint(get(self._seen, path)) == entry.was
+        return fingerprint(get(self._with_defaults, path)) == entry.was
 
     def has_parents(self, change: Located) -> bool:
         """Whether all that held a hidden field, as far as clients of the other version could see, is still there."""
         shown = hidden_depth(self._record, change.entry.path)
-        return shown_depth(self._obj, change.path) >= (len(change.path) - 1 if shown is None else shown)
+        if shown is None:
+            shown = len(change.path) - 1
+        return shown_depth(self._obj, change.path) >= shown
 
     def is_in_doubt(self, entry: Entry) -> bool:
         """For an entry that was not located: whether it could belong to an item that is in the list now."""
@@ -86,8 +101,10 @@ class Locator:
             if type(segment) is not int:
                 continue
             path = self._follow(entry.path[:depth])
-            alignment = None if path is None else self._alignment(entry.path[:depth], path)
-            if path is None or alignment is None:
+            if path is None:
+                return False
+            alignment = self._alignment(entry.path[:depth], path)
+            if alignment is None:
                 return False
             if segment not in alignment.pairs:
                 return self._would_fit(entry, path, alignment.suspects.get(segment, ()), entry.path[depth + 1 :])
@@ -104,7 +121,7 @@ class Locator:
         return entry.was in self._shown[key]
 
     def _items(self, path: Path) -> list[Any]:
-        return visible_items(get(self._obj, path), get(self._seen, path))
+        return visible_items(get(self._obj, path), get(self._with_defaults, path))
 
     def _lost_its_twin(self, entry: Entry, path: Path) -> bool:
         """An item hidden behind another with its key goes when that key does. Trials would find only a few of many."""
@@ -117,6 +134,7 @@ class Locator:
         return key_of(entry.value, table.keys) in self._deleted[table.path]
 
     def _reachable(self, path: Path) -> bool:
+        """False if a client has put something else, such as null, in the place of a parent."""
         node: Any = self._obj
         for depth, segment in enumerate(path):
             if type(node) is not (list if type(segment) is int else dict):
@@ -132,6 +150,7 @@ class Locator:
         return there is not None and not (self._direction.target.schema.at(there) or ANY).nullable
 
     def _follow(self, stored: Path) -> Path | None:
+        """A stored path with the indexes that its items have now. None if one of them was not found."""
         path = list(stored)
         for depth, segment in enumerate(stored):
             if type(segment) is int:
@@ -159,6 +178,7 @@ class Locator:
 
 
 def applied(obj: Object, changes: list[Located]) -> Object:
+    """A copy of the object with these entries put back."""
     draft = Draft(obj)
     lists = defaultdict(list)
     for change in changes:
@@ -167,18 +187,23 @@ def applied(obj: Object, changes: list[Located]) -> Object:
             lists[change.path].append(change)
         elif op in ("move", "copy"):
             respell(draft, op, change.source, change.path)
+        elif op == "set":
+            draft.set(change.path, change.entry.value)
         else:
-            draft.set(change.path, change.entry.value if op == "set" else MISSING)
+            draft.set(change.path, MISSING)
     # Inner lists first, while the indexes that lead to them still hold.
     for path in sorted(lists, key=len, reverse=True):
-        items, pairs = get(draft.root, path), lists[path][0].pairs or {}
-        items = [] if items is None else items
+        pairs = lists[path][0].pairs or {}
+        items = get(draft.root, path)
+        if items is None:
+            items = []
         if type(items) is list and all(place < len(items) for place in pairs.values()):
             draft.set(path, _reshaped(items, pairs, [change.entry for change in lists[path]]))
     return draft.root
 
 
 def _reshaped(items: list[Any], pairs: dict[int, int], entries: list[Entry]) -> list[Any]:
+    """The list in its saved order, and with its hidden items. `pairs` maps saved indexes to those of `items`."""
     survivors = sorted(pairs)
     order = list(range(len(items)))
     if any(entry.op == "order" for entry in entries):
@@ -186,7 +211,12 @@ def _reshaped(items: list[Any], pairs: dict[int, int], entries: list[Entry]) -> 
             order[slot] = pairs[index]
     # A hidden item goes before the next one that followed it and is still there.
     before: dict[int | None, list[Any]] = defaultdict(list)
-    for index, value in sorted(((int(e.path[-1]), e.value) for e in entries if e.op == "insert"), key=lambda e: e[0]):
-        following = bisect(survivors, index)
-        before[pairs[survivors[following]] if following < len(survivors) else None].append(value)
-    return [item for place in order for item in (*before.get(place, ()), items[place])] + before[None]
+    hidden = [entry for entry in entries if entry.op == "insert"]
+    for entry in sorted(hidden, key=lambda entry: entry.path[-1]):
+        following = bisect(survivors, int(entry.path[-1]))
+        place = pairs[survivors[following]] if following < len(survivors) else None
+        before[place].append(entry.value)
+    result = []
+    for place in order:
+        result += [*before.get(place, ()), items[place]]
+    return result + before[None]

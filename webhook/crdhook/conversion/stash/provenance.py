@@ -6,6 +6,7 @@ the entry's field was hidden then and is not now, or if the fields that it was s
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -41,6 +42,7 @@ class Saved(NamedTuple):
 def stamped(
     direction: Direction, saved: list[Saved], tables: list[Table], converted: Object, returned: Object
 ) -> Record:
+    """The record of these entries, with why each exists: the rule that hid it, or the value that it stood beside."""
     hid: dict[str, int] = {}
     prints: dict[_Origin, set[str]] = {}
     carrier = _Carrier(direction.target, converted)
@@ -53,17 +55,14 @@ def stamped(
             prints.setdefault(origin, set()).add(carrier.beside(origin.path, origin.at, entry, path))
     for table in tables:
         # Rules shape the content that identifies such items, so the list as the other version holds it is needed too.
-        if (
-            table.traits
-            and not table.keys
-            and (origin := _origin(direction, _plain(direction.source.schema.pattern(table.path)))).at
-        ):
+        if table.keys or not table.traits:
+            continue
+        origin = _origin(direction, _plain(direction.source.schema.pattern(table.path)))
+        if origin.at:
             prints.setdefault(origin, set()).add(carrier.fingerprint(parse_pattern(origin.at)))
     anchors = [Anchor(origin.path, origin.at, sorted(found)) for origin, found in prints.items()]
     entries = [entry for entry, _ in saved]
-    return Record(
-        direction.source.name, entries, tables, direction.target.name, hid, anchors, seen=direction.has_function
-    )
+    return Record(direction.source.name, entries, tables, direction.target.name, hid, anchors, direction.has_function)
 
 
 def _pattern(direction: Direction, entry: Entry) -> Path:
@@ -91,27 +90,37 @@ def shown_depth(obj: Object, path: Path) -> int:
     """How many of the path's parents the object has."""
     node: Any = obj
     for depth, segment in enumerate(path[:-1]):
-        if (node := get(node, (segment,))) is MISSING:
+        node = get(node, (segment,))
+        if node is MISSING:
             return depth
     return len(path) - 1
 
 
 @lru_cache(4096)
 def _origin(direction: Direction, pattern: Path) -> _Origin:
+    """The first that applies: a rule hides the field, a function sees it, a rule changes it, or it is only moved."""
     for hidden in direction.hidden:
         if under(pattern, hidden):
             return _Origin(hid=show(hidden))
     changed = [path for path in direction.changed if under(pattern, path)]
     is_covered = any(overlap(pattern, cover) for cover in direction.covers)
-    if (is_covered or not changed) and (origin := _functions_origin(direction, pattern)):
-        return origin
-    path = min(changed, key=len, default=None)
-    if path and (at := direction.translate(path)):
-        return _Origin(path=show(path), at=show(at))
+    if is_covered or not changed:
+        origin = _functions_origin(direction, pattern)
+        if origin:
+            return origin
+    if changed:
+        outermost = min(changed, key=len)
+        there = direction.translate(outermost)
+        if there:
+            return _Origin(path=show(outermost), at=show(there))
+    # The nearest parent that the other version has a name for.
     path = _plain(pattern)
-    while path and not (at := _plain(direction.translate(path) or ())):
+    while path:
+        there = _plain(direction.translate(path) or ())
+        if there:
+            return _Origin(path=show(path), at=show(there))
         path = path[:-1]
-    return _Origin(path=show(path), at=show(at or ())) if path else _Origin()
+    return _Origin()
 
 
 def _functions_origin(direction: Direction, pattern: Path) -> _Origin | None:
@@ -132,7 +141,7 @@ def _functions_origin(direction: Direction, pattern: Path) -> _Origin | None:
 
 def _plain(path: Path) -> Path:
     """The path up to its first wildcard."""
-    return path[: next((depth for depth, segment in enumerate(path) if isinstance(segment, Wildcard)), None)]
+    return tuple(takewhile(lambda segment: not isinstance(segment, Wildcard), path))
 
 
 class _Carrier:
@@ -154,8 +163,10 @@ class _Carrier:
             value = get(self._obj, at)
             if value is not MISSING:
                 value = (self._schema.at(at) or ANY).undefaulted(clone(value))  # the clone decodes raw JSON
-            # Removing the parent of an absent value is an edit too.
-            self._prints[at] = str(shown_depth(self._obj, at)) if value is MISSING else fingerprint(value)
+            if value is MISSING:
+                self._prints[at] = str(shown_depth(self._obj, at))  # removing its parent is an edit too
+            else:
+                self._prints[at] = fingerprint(value)
         return self._prints[at]
 
 
@@ -179,10 +190,8 @@ def is_outdated(record: Record, direction: Direction) -> bool:
 
 def is_within_reach(record: Record, route: Sequence[Direction]) -> bool:
     """Whether restoring the record takes only fields that the route's rules touch. One of another release may not."""
-    for direction in route:
-        if direction.target.name == record.version:
-            break
-    else:
+    direction = next((each for each in route if each.target.name == record.version), None)
+    if direction is None:
         return False
     if record.state or not record.to or is_outdated(record, direction.back):
         return False
@@ -224,7 +233,7 @@ class Provenance:
 
     def is_hidden_otherwise(self, entry: Entry) -> bool:
         """Whether the entry's field was plainly hidden, and now has a parent that shows or a function that sees it."""
-        is_newly_read = self._direction.has_function and not self._record.seen
+        is_newly_read = self._direction.has_function and not self._record.has_function
         return (self._outdated or is_newly_read) and self._was_hidden(entry)
 
     def _was_hidden(self, entry: Entry) -> bool:
@@ -243,10 +252,13 @@ class Provenance:
         return None
 
     def is_unedited_list(self, path: Path) -> bool:
-        anchors = (
-            (parse_pattern(anchor.at), prints) for anchor, prints in self._anchors if is_below(path, anchor.path)
-        )
-        return any(self._carrier and self._carrier.fingerprint(at) in prints for at, prints in anchors)
+        """Whether the other version holds the list at this path as it did when the record was saved."""
+        if not self._carrier:
+            return False
+        for anchor, prints in self._anchors:
+            if is_below(path, anchor.path) and self._carrier.fingerprint(parse_pattern(anchor.at)) in prints:
+                return True
+        return False
 
     @cached_property
     def _anchors(self) -> list[tuple[Anchor, set[str]]]:

@@ -27,14 +27,32 @@ _UNFIT = "today's rules cannot convert it together with the rest of the object"
 _TOO_MANY = "too many entries contradicted this edit to try each of them"
 
 
+class _Sorted:
+    """One record's entries, by how they stand to the object as it is now."""
+
+    __slots__ = ("current", "gained", "overtaken", "spares")
+
+    def __init__(self) -> None:
+        self.current: list[Located] = []
+        """The rules give what they gave when these were saved."""
+        self.overtaken: list[Located] = []
+        """The rules give something else now, after an edit or a change of the app."""
+        self.gained: list[Located] = []
+        """These were hidden, and the source version has a field for them now."""
+        self.spares: list[Entry] = []
+        """The object holds these values already."""
+
+
 class Restorer:
     """Takes the records of one step's target version, in order."""
 
     def __init__(self, direction: Direction, written: Object, converted: Object, way: Way, events: list[Event]) -> None:
-        self._direction, self._way, self._events = direction, way, events
+        self._direction = direction
+        self._way = way
+        self._events = events
         self.plain = converted
         """`written` converted by the rules alone."""
-        self._seen = as_stored(direction, written, converted)
+        self._with_defaults = as_stored(direction, written, converted)
         self._last: tuple[Object, Object] | None = None
         self.written = written
         """The step's source. It changes only where an entry of an earlier release now shows in it."""
@@ -43,54 +61,63 @@ class Restorer:
     def restore(self, record: Record) -> list[Record]:
         """Take the entries, all for paths that the target version has, that still apply. Returns the spares to keep."""
         provenance = Provenance(record, self._direction.back, self._way.views)
-        finder = Locator(record, self._direction.back, self.result, self._seen, provenance.is_unedited_list)
-        current: list[Located] = []
-        overtaken: list[Located] = []
-        gained: list[Located] = []
-        spares: list[Entry] = []
+        finder = Locator(record, self._direction.back, self.result, self._with_defaults, provenance.is_unedited_list)
+        entries = _Sorted()
         for entry in record.entries:
-            if not is_well_formed(entry, self._direction.target.schema):
-                self._note("corrupt", entry, "it is not of the field's type")
-                continue
-            change, is_gained = finder.locate(entry), provenance.is_gained(entry)
-            is_copy = record.state == "spare" and is_gained
-            if change is None and finder.is_in_doubt(entry) and not is_copy:
-                self._note("dropped", entry, UNMATCHED_ITEM)
-            elif change is None:
-                self._note("replaced", entry)
-            elif (is_gained or record.state == "spare") and same(get(self.result, change.path), entry.value):
-                spares.append(entry)
-            elif not is_gained:
-                (current if finder.is_current(change) else overtaken).append(change)
-            elif is_copy or not finder.has_parents(change):
-                self._note("replaced", entry)
-            elif self._is_vacant(change.path):
-                gained.append(change)
-                if self._is_from_the_stash(change.path):
-                    # As after a rollback and a second release. The app that saved this entry knew nothing of the other.
-                    there = self._direction.back.translate(change.path) or change.path
-                    self._events.append(Event("dropped", self._direction.source.name, there, reason=_OTHER_VALUE))
-            else:
-                self._note("dropped", entry, _OTHER_VALUE)
+            self._sort(entry, record, entries, finder, provenance)
 
         start = self.result
-        kept, undecided = self._take(start, [], current, self._contradictions)
+        kept, undecided = self._take(start, [], entries.current, self._contradictions)
         self._note_all("restored", kept)
-        if len(kept) < len(current) or overtaken or gained:
-            contradicted = _without(current, kept)
-            moved = self._take_from_earlier_release(start, kept, gained, contradicted, overtaken, finder, provenance)
+        if len(kept) < len(entries.current) or entries.overtaken or entries.gained:
+            contradicted = _without(entries.current, kept)
+            moved = self._take_from_earlier_release(start, kept, contradicted, entries, finder, provenance)
             kept += moved
             self._note_all("moved", moved)
-            self._note_all("dropped", _without(gained, moved), _UNFIT)
+            self._note_all("dropped", _without(entries.gained, moved), _UNFIT)
             self._note_all("dropped", _without(undecided, moved), _TOO_MANY)
-            for change in _without(contradicted + overtaken, moved + undecided):
+            for change in _without(contradicted + entries.overtaken, moved + undecided):
                 if not record.to and _is_spec_value(change.entry) and finder.has_parents(change):
                     self._note("dropped", change.entry, _UNEXPLAINED)
                 else:
                     self._note("replaced", change.entry)
-            spares += [change.entry for change in moved if provenance.is_gained(change.entry)]
-        self._seen = self.result if self._seen is start else applied(self._seen, kept)
-        return spares_of(record, spares)
+            entries.spares += [change.entry for change in moved if provenance.is_gained(change.entry)]
+
+        if self._with_defaults is start:
+            self._with_defaults = self.result
+        else:
+            self._with_defaults = applied(self._with_defaults, kept)
+        return spares_of(record, entries.spares)
+
+    def _sort(self, entry: Entry, record: Record, into: _Sorted, finder: Locator, provenance: Provenance) -> None:
+        """Put an entry with its like, or give it up with an event that says why."""
+        if not is_well_formed(entry, self._direction.target.schema):
+            self._note("corrupt", entry, "it is not of the field's type")
+            return
+        change = finder.locate(entry)
+        is_gained = provenance.is_gained(entry)
+        is_spare = record.state == "spare"
+        is_copy = is_spare and is_gained  # the object has had the value since it moved there
+        if change is None and finder.is_in_doubt(entry) and not is_copy:
+            self._note("dropped", entry, UNMATCHED_ITEM)
+        elif change is None:
+            self._note("replaced", entry)
+        elif (is_gained or is_spare) and same(get(self.result, change.path), entry.value):
+            into.spares.append(entry)
+        elif not is_gained and finder.is_current(change):
+            into.current.append(change)
+        elif not is_gained:
+            into.overtaken.append(change)
+        elif is_copy or not finder.has_parents(change):
+            self._note("replaced", entry)
+        elif not self._is_vacant(change.path):
+            self._note("dropped", entry, _OTHER_VALUE)
+        else:
+            into.gained.append(change)
+            if self._is_from_the_stash(change.path):
+                # As after a rollback and a second release. The app that saved this entry knew nothing of the other.
+                there = self._direction.back.translate(change.path) or change.path
+                self._events.append(Event("dropped", self._direction.source.name, there, reason=_OTHER_VALUE))
 
     def returned(self, obj: Object) -> Object:
         """The object converted back by the rules alone."""
@@ -118,16 +145,22 @@ class Restorer:
         self,
         start: Object,
         kept: list[Located],
-        gained: list[Located],
         contradicted: list[Located],
-        overtaken: list[Located],
+        entries: _Sorted,
         finder: Locator,
         provenance: Provenance,
     ) -> list[Located]:
         """Take the entries that no client has overtaken, although today's rules disagree with the source."""
-        hidden = gained + [c for c in contradicted if provenance.is_hidden_otherwise(c.entry) and finder.has_parents(c)]
-        others = _without(contradicted, hidden) + overtaken
-        anchored = [(change, at) for change in others if (at := provenance.unedited_anchor(change.entry, change.path))]
+        hidden = entries.gained + [
+            change
+            for change in contradicted
+            if provenance.is_hidden_otherwise(change.entry) and finder.has_parents(change)
+        ]
+        anchored = []
+        for change in _without(contradicted, hidden) + entries.overtaken:
+            anchor = provenance.unedited_anchor(change.entry, change.path)
+            if anchor:
+                anchored.append((change, anchor))
         if not hidden and not anchored:
             return []
         unedited = {at for _, at in anchored}
@@ -166,14 +199,18 @@ class Restorer:
         return self._way.by_rules(defaults=False), self._way.by_rules(defaults=True)
 
     def _contradictions(self, candidate: Object) -> list[Path]:
+        """Where the client would read back something else than it wrote, were this the result."""
         if is_as_written(self.returned(candidate), self.written):
             return []
         defaulted = self._direction.source.schema.defaulted
         got, written = defaulted(self.returned(candidate)), defaulted(self.written)
-        return [] if is_as_written(got, written) else contradictions(self._direction, got, written, self._baseline)
+        if is_as_written(got, written):
+            return []
+        return contradictions(self._direction, got, written, self._baseline)
 
     @cached_property
     def _baseline(self) -> Any:
+        """What the client would read back with no entry restored."""
         return self._direction.source.schema.defaulted(self._direction.back.apply(self.plain))
 
     def _note(self, kind: EventKind, entry: Entry, reason: str = "") -> None:
@@ -211,6 +248,7 @@ def spares_of(record: Record, entries: list[Entry]) -> list[Record]:
 
 
 def is_well_formed(entry: Entry, schema: Schema) -> bool:
+    """Clients can write the annotation, so an entry may aim at metadata, or hold a value of the wrong type."""
     node = schema.at(entry.path)
     if node is None or entry.path[0] in ENVELOPE:
         return False

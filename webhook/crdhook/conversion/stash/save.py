@@ -20,18 +20,23 @@ _Keys = tuple[Any, ...]
 _SPLIT_DEPTH = 32
 
 
-def save(direction: Direction, original: Object, converted: Object, returned: Object) -> list[Record]:
-    """The records that turn `returned`, which is `converted` sent back through the rules, into `original`."""
+def find_losses(direction: Direction, original: Object, converted: Object, returned: Object) -> list[Record]:
+    """What converting back fails to give again: the records that turn `returned` into `original`.
+
+    {size: 3, priority: 7} goes down as `converted` and is returned as {size: 3}, so there is one entry: priority = 7.
+    """
     if is_as_written(returned, original):
         return []
-    seen = as_stored(direction.back, converted, returned)
+    with_defaults = as_stored(direction.back, converted, returned)
     records = []
-    if direction.aliases and (spellings := _spellings(direction, original, returned, seen)):
-        records.append(spellings)
-        respelled = _respell(returned, spellings.entries)
-        returned, seen = respelled, respelled if seen is returned else _respell(seen, spellings.entries)
+    spellings = _spellings(direction, original, returned)
+    if spellings:
+        tables = tables_for(direction, spellings, returned, with_defaults)
+        records.append(Record(direction.source.name, spellings, tables, direction.target.name))
+        returned = _respell(returned, spellings)
+        with_defaults = _respell(with_defaults, spellings)
     difference = _Difference(direction, original)
-    difference.objects(original, returned, seen, ())
+    difference.objects(original, returned, with_defaults, ())
     if difference.saved:
         records.append(stamped(direction, difference.saved, difference.tables, converted, returned))
     return records
@@ -43,7 +48,7 @@ def as_stored(direction: Direction, obj: Object, converted: Object) -> Object:
     return converted if defaulted is obj else direction.apply(defaulted)
 
 
-def _spellings(direction: Direction, original: Object, returned: Object, seen: Object) -> Record | None:
+def _spellings(direction: Direction, original: Object, returned: Object) -> list[Entry]:
     """Which of a rename's two names were used. The value is not kept, so the spelling outlives edits."""
     entries = []
     for usual, other in direction.aliases:
@@ -52,18 +57,23 @@ def _spellings(direction: Direction, original: Object, returned: Object, seen: O
             source: _Keys = rebase(path, other, usual)
             if get(returned, source) is MISSING or get(returned, path) is not MISSING:
                 continue
-            entries.append(Entry(path, op="move" if get(original, source) is MISSING else "copy", source=source))
-    return (
-        Record(direction.source.name, entries, tables_for(direction, entries, returned, seen), direction.target.name)
-        if entries
-        else None
-    )
+            if get(original, source) is MISSING:
+                entries.append(Entry(path, op="move", source=source))
+            else:
+                entries.append(Entry(path, op="copy", source=source))
+    return entries
 
 
-def tables_for(direction: Direction, entries: list[Entry], obj: Object, seen: Object) -> list[Table]:
+def tables_for(direction: Direction, entries: list[Entry], obj: Object, with_defaults: Object) -> list[Table]:
     """A table for each list of `obj` that the entries' paths go through."""
-    lists = {e.path[:depth]: None for e in entries for depth, segment in enumerate(e.path) if type(segment) is int}
-    return [list_shape(direction, path).table(path, visible_items(get(obj, path), get(seen, path))) for path in lists]
+    tables: dict[_Keys, Table] = {}
+    for entry in entries:
+        for depth, segment in enumerate(entry.path):
+            path = entry.path[:depth]
+            if type(segment) is int and path not in tables:
+                items = visible_items(get(obj, path), get(with_defaults, path))
+                tables[path] = list_shape(direction, path).table(path, items)
+    return list(tables.values())
 
 
 def _respell(obj: Object, entries: list[Entry]) -> Object:
@@ -74,13 +84,17 @@ def _respell(obj: Object, entries: list[Entry]) -> Object:
 
 
 def respell(draft: Draft, op: str, source: _Keys, path: _Keys) -> None:
-    if (value := get(draft.root, source)) is not MISSING:
+    """Give the value at `source` the name `path`: instead for the op `move`, and as well for `copy`."""
+    value = get(draft.root, source)
+    if value is not MISSING:
         draft.set(path, value)
         if op == "move":
             draft.set(source, MISSING)
 
 
 class _Difference:
+    """Walks the original beside what came back, and collects an entry wherever the two differ."""
+
     def __init__(self, direction: Direction, original: Object) -> None:
         self._direction, self._original = direction, original
         self._at = direction.source.schema.at
@@ -89,43 +103,49 @@ class _Difference:
         """The indexes that the list items being compared have in the object that came back."""
         self.tables: list[Table] = []
 
-    def objects(self, original: Object, returned: Object, seen: Any, path: _Keys) -> None:
+    def objects(self, original: Object, returned: Object, with_defaults: Any, path: _Keys) -> None:
         differing = [key for key, value in original.items() if returned.get(key, MISSING) is not value]
         if not returned.keys() <= original.keys():
             differing += returned.keys() - original.keys()
         differing.sort()
         for key in differing:
             if path or key not in ENVELOPE:
-                fingerprinted = seen.get(key, MISSING) if type(seen) is dict else MISSING
+                fingerprinted = with_defaults.get(key, MISSING) if type(with_defaults) is dict else MISSING
                 self._values(original.get(key, MISSING), returned.get(key, MISSING), fingerprinted, (*path, key))
 
     def _add(self, entry: Entry) -> None:
-        places = iter(self._places)
-        path = (
-            tuple(next(places, key) if type(key) is int else key for key in entry.path) if self._places else entry.path
-        )
+        path = entry.path
+        if self._places:
+            places = iter(self._places)
+            path = tuple(next(places, key) if type(key) is int else key for key in path)
         self.saved.append(Saved(entry, path))
 
-    def _values(self, original: Any, returned: Any, seen: Any, path: _Keys) -> None:
+    def _values(self, original: Any, returned: Any, with_defaults: Any, path: _Keys) -> None:
         kind = type(original)
         if kind is dict and type(returned) is dict:
-            self.objects(original, returned, seen, path)
+            self.objects(original, returned, with_defaults, path)
         elif kind is dict and returned is MISSING and original and len(path) < _SPLIT_DEPTH:
             # Field by field, so that each outlives an edit of its siblings.
-            self.objects(original, {}, seen, path)
+            self.objects(original, {}, with_defaults, path)
         elif same(original, returned) or self._at(path) is None:
             pass
         elif original is MISSING:
-            self._add(Entry(path, was=fingerprint(seen), op="delete"))
-        elif not (kind is list and type(returned) is list and self._lists(original, returned, seen, path)):
-            self._add(Entry(path, original, fingerprint(seen)))
+            self._add(Entry(path, was=fingerprint(with_defaults), op="delete"))
+        elif kind is list and type(returned) is list:
+            self._lists(original, returned, with_defaults, path)
+        else:
+            self._add(Entry(path, original, fingerprint(with_defaults)))
 
-    def _lists(self, original: list[Any], returned: list[Any], seen: Any, path: _Keys) -> bool:
+    def _lists(self, original: list[Any], returned: list[Any], with_defaults: Any, path: _Keys) -> None:
+        """Item by item where it can be told which is which, and otherwise as one value."""
         shape = list_shape(self._direction, path)
         places = places_of(original, returned, shape)
-        if places is None and (places := self._around_failures(len(original), len(returned), path)) is None:
-            return False
-        seen = visible_items(returned, seen)
+        if places is None:
+            places = self._around_failures(len(original), len(returned), path)
+        if places is None:
+            self._add(Entry(path, original, fingerprint(with_defaults)))
+            return
+        with_defaults = visible_items(returned, with_defaults)
         reshaped = places != list(range(len(original)))
         needed = set()
         for index, (item, place) in enumerate(zip(original, places, strict=True)):
@@ -134,7 +154,7 @@ class _Difference:
                 self._add(Entry((*path, index), item, op="insert"))
             elif item is not returned[place]:
                 self._places.append(place)
-                self._values(item, returned[place], seen[place], (*path, index))
+                self._values(item, returned[place], with_defaults[place], (*path, index))
                 self._places.pop()
             if len(self.saved) > earlier:
                 needed.add(index)
@@ -143,10 +163,11 @@ class _Difference:
             # Where clients see a list too they choose its order, so this one holds only until they edit it.
             there = self._direction.translate(path)
             listed = there and (self._direction.target.schema.at(there) or ANY).type == "array"
-            self._add(Entry(path, was=fingerprint(seen) if listed else "", op="order"))
+            self._add(Entry(path, was=fingerprint(with_defaults) if listed else "", op="order"))
         if needed or reshaped:
-            self.tables.append(_in_original_order(shape.table(path, seen), places, None if reshaped else needed))
-        return True
+            self.tables.append(
+                _in_original_order(shape.table(path, with_defaults), places, None if reshaped else needed)
+            )
 
     def _around_failures(self, length: int, shown: int, path: _Keys) -> list[int | None] | None:
         """Items that came back changed cannot be found by content, but a rule says which ones it left out."""
@@ -163,10 +184,11 @@ class _Difference:
 
 def _in_original_order(table: Table, places: list[int | None], needed: set[int] | None) -> Table:
     """Entries index the original list. Unless `needed` is None, other items that have a key of their own go."""
-    kept = [
-        place if place is not None and (needed is None or index in needed or "." in str(table.ids[place])) else None
-        for index, place in enumerate(places)
-    ]
+    kept: list[int | None] = []
+    for index, place in enumerate(places):
+        # An id with a dot is no key of its own, so the item helps to tell the others apart.
+        is_kept = place is not None and (needed is None or index in needed or "." in str(table.ids[place]))
+        kept.append(place if is_kept else None)
     while kept and kept[-1] is None:
         kept.pop()
     table.ids = [None if place is None else table.ids[place] for place in kept]

@@ -38,9 +38,12 @@ class Analysis:
         self.context = CompileContext(source.name, target.name, up, lambda path: path, target.schema.at)
         self._tracks_loss = True
         schema = source.schema
+        self._schemas = [schema]
+        """Before each op, and after the last."""
         for position, op in enumerate(self._ops):
             self._tracks_loss &= op.tracks_loss(schema)
             schema = op.flow(schema, self._context_at(position))
+            self._schemas.append(schema)
         self.outcome = schema
         self.gaps = Gaps()
         self.gaps.compare(schema, target.schema)
@@ -123,4 +126,7 @@ class Analysis:
             schemas = map(self.target.schema.at, translations(self._ops[position + 1 :], path))
             return next(filter(None, schemas), None)
 
-        return replace(self.context, origin=lambda path: self._source_name(path, position), destination=destination)
+        def origin(path: Path) -> Path:
+            return self._source_name(path, position)
+
+        return replace(self.context, origin=origin, destination=destination, schema=self._schemas[position])

@@ -9,6 +9,8 @@ from crdhook.conversion.step.ops import CompileContext, Hide, Op
 from crdhook.jsontree.paths import Path, Wildcard, common, show
 from crdhook.schema.structural import ANY, Schema
 
+_LIKELY = 0.7
+
 
 @dataclass
 class Gaps:
@@ -87,25 +89,37 @@ def likely_moves(older: list[tuple[Path, Schema]], newer: list[tuple[Path, Schem
     scored = []
     for old, ours in older:
         for new, theirs in targets:
-            shared = len(common(old, new))
-            if any(isinstance(segment, Wildcard) for segment in old[shared:] + new[shared:]):
-                continue
-            names = ((old[-1:], new[-1:]), (old[shared:], new[shared:]))
-            score = max(SequenceMatcher(None, _letters(left), _letters(right)).ratio() for left, right in names)
-            alike = shape(ours) == shape(theirs)
-            score += 0.15 * alike + 0.1 * (old[:-1] == new[:-1]) - 0.3 * (shared == 0)
-            if old[:-1] == new[:-1]:
-                score += 0.3 * str(new[-1]).startswith(str(old[-1]))  # a unit was added, as in ttlSeconds
-            elif bool(ours.properties) != bool(theirs.properties):
-                score -= 0.4
-            moved = f"{show(old)!r}, {show(new)!r}" if alike else f"{show(old)!r}, up=..., down=..., to={show(new)!r}"
-            if score >= 0.7:
-                scored.append((score, old, new, f"{'rename' if alike else 'transform'}({moved})"))
+            score = _likeness(old, ours, new, theirs)
+            if score >= _LIKELY:
+                scored.append((score, old, new, _move_rule(old, new, retyped=shape(ours) != shape(theirs))))
     moves: dict[Path, tuple[Path, str]] = {}
     for _, old, new, rule in sorted(scored, key=lambda found: -found[0]):
         if old not in moves and all(new != taken for taken, _ in moves.values()):
             moves[old] = new, rule
     return moves
+
+
+def _likeness(old: Path, ours: Schema, new: Path, theirs: Schema) -> float:
+    """About 1 for two fields that are surely one. It goes by their names, and then by type and place."""
+    shared = len(common(old, new))
+    if any(isinstance(segment, Wildcard) for segment in old[shared:] + new[shared:]):
+        return 0  # no rule but a function moves a value out of its item
+    names = ((old[-1:], new[-1:]), (old[shared:], new[shared:]))
+    score = max(SequenceMatcher(None, _letters(left), _letters(right)).ratio() for left, right in names)
+    is_same_shape = shape(ours) == shape(theirs)
+    is_same_parent = old[:-1] == new[:-1]
+    score += 0.15 * is_same_shape + 0.1 * is_same_parent - 0.3 * (shared == 0)
+    if is_same_parent and str(new[-1]).startswith(str(old[-1])):
+        score += 0.3  # a unit was added, as in ttlSeconds
+    if not is_same_parent and bool(ours.properties) != bool(theirs.properties):
+        score -= 0.4
+    return score
+
+
+def _move_rule(old: Path, new: Path, *, retyped: bool) -> str:
+    if retyped:
+        return f"transform({show(old)!r}, up=..., down=..., to={show(new)!r})"
+    return f"rename({show(old)!r}, {show(new)!r})"
 
 
 def _letters(path: Path) -> str:
@@ -118,6 +132,7 @@ def _with_descendants(path: Path, schema: Schema) -> list[tuple[Path, Schema]]:
 
 
 def _hint(path: Path, schema: Schema) -> str:
+    """What to add to the message about a path that the schema lacks."""
     depth = next(depth for depth in range(len(path)) if flow.at(schema, path[: depth + 1]) is None)
     parent = flow.at(schema, path[:depth]) or schema
     if parent.items:

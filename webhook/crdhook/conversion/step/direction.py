@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from crdhook.conversion.events import Event
+from crdhook.conversion.step.functions import Invocation
 from crdhook.conversion.step.ops import Op, RuleKind, translations
 from crdhook.conversion.step.run import Edit, Run
 from crdhook.jsontree.paths import Path, under
@@ -93,6 +94,13 @@ class Direction:
 
     def apply(self, obj: Object) -> Object:
         return self.run(obj, [])[0]
+
+    def invocations(self, obj: Object) -> list[Invocation]:
+        """Each `function` of the step, with the object as the rules before it leave that."""
+        run = Run(obj, [])
+        run.invocations = []
+        self._program.edit(obj, run)
+        return run.invocations
 
     def translate(self, path: Path) -> Path | None:
         """The target's name for a field, or None if it has none."""

@@ -1,7 +1,7 @@
 """`function`: a hand-written converter, which edits a copy of the object."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from crdhook.conversion.step import flow
@@ -44,11 +44,14 @@ class FunctionCall(Op):
 
     def compile(self, context: CompileContext) -> PlacedEdit:
         covers = [(path, context.origin(path), within(path, remove)) for path in self.covers]
-        scope = scope_of([("apiVersion",), ("kind",), *self.paths()])
+        scope = self.scope()
+        schema = context.schema
 
         def call(obj: Object, run: Run) -> Object:
+            if run.invocations is not None:
+                run.invocations.append(Invocation(self, schema, obj))
             try:
-                return _with_identity(self._edited(obj, scope), obj)
+                return self.edited(obj, scope)
             except BaseException as error:
                 if not is_failure(error):
                     raise
@@ -64,16 +67,18 @@ class FunctionCall(Op):
 
         return PlacedEdit((), call)
 
-    def _edited(self, obj: Object, scope: Scope) -> Object:
+    def scope(self) -> Scope:
+        return scope_of([("apiVersion",), ("kind",), *self.paths()])
+
+    def edited(self, obj: Object, scope: Scope) -> Object:
         """The object after the function, sharing what that left alone, which makes every later comparison quick."""
         if scope is None:
             copy = sorted_clone(obj)
             self._call(copy)
-            edited: Object = shared(copy, obj, as_json)
-            return edited
+            return _with_identity(shared(copy, obj, as_json), obj)
         excerpt = Excerpt(scope, obj)
         self._call(excerpt.value)
-        return excerpt.grafted()
+        return _with_identity(excerpt.grafted(), obj)
 
     def _call(self, obj: Object) -> None:
         api_version = obj["apiVersion"]
@@ -90,6 +95,26 @@ class FunctionCall(Op):
 
     def carries(self, hidden: Path) -> Path | None:
         return None if any(under(cover, hidden) for cover in self.covers) else hidden
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A function and an object that it was run on, for `crdhook check` to try it again."""
+
+    call: FunctionCall
+    schema: Schema
+    """Of the object, as the rules before the function leave it."""
+    obj: Object
+
+    def outcome(self, reads: tuple[Path, ...] | None) -> Object | BaseException:
+        """The edited object or the function's failure, had it been declared with these reads."""
+        call = replace(self.call, reads=reads)
+        try:
+            return call.edited(self.obj, call.scope())
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            return error
 
 
 def _bound(path: Path, pattern: Path) -> list[Segment]:

@@ -34,6 +34,8 @@ class CompileContext:
     """Turns a path as this op sees it into the source version's."""
     destination: Callable[[Path], Schema | None]
     """The target version's schema for a path as this op leaves it."""
+    schema: Schema = ANY
+    """Of objects as this op finds them."""
     unknown: list[tuple[str, Path, Schema]] = field(default_factory=list)
     """Rules that name a path which does not exist, with the schema that they looked in."""
     unknown_covers: list[tuple[str, Path, Schema]] = field(default_factory=list)

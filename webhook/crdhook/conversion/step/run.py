@@ -12,7 +12,7 @@ from crdhook.jsontree.values import MISSING, Object
 class Run:
     """The state of one pass through a step's rules."""
 
-    __slots__ = ("bound", "events", "lossy", "source")
+    __slots__ = ("bound", "events", "invocations", "lossy", "source")
 
     def __init__(self, source: Object, events: list[Event]) -> None:
         self.source = source
@@ -20,6 +20,8 @@ class Run:
         self.lossy = False
         # The indexes and keys that the wildcards of the current path stand for.
         self.bound: list[Segment] = []
+        self.invocations: list[Any] | None = None
+        """If it is a list, each `function` adds its Invocation."""
 
 
 Edit = Callable[[Any, Run], Any]

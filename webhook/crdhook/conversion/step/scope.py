@@ -56,7 +56,7 @@ class Excerpt:
             return node
         if scope is not None and kind is dict:
             if VALUES in scope:
-                return {key: self._pick(scope.get(key, scope[VALUES]), node[key]) for key in sorted(node)}
+                scope = {key: scope.get(key, scope[VALUES]) for key in sorted(node)}
             return {key: self._pick(inner, node[key]) for key, inner in scope.items() if key in node}
         if scope is not None and kind is list and ITEMS in scope:
             copies = [self._pick(scope[ITEMS], item) for item in node]
