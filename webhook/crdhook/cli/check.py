@@ -13,12 +13,14 @@ from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
 from crdhook.laws.limits import limits
 from crdhook.laws.observations import NOTES
+from crdhook.laws.scopes import suggested_reads
 from crdhook.laws.search import SearchResult, search
 from crdhook.resource import Kind
 from crdhook.schema.lint.crd import lint
 from crdhook.text import counted, printable
 
 _SHOWN = 6
+_UNSCOPED = "Functions that are given the whole object, and would be faster with `reads`"
 
 
 @click.command("check")
@@ -50,7 +52,11 @@ def _check(kind: Kind, samples: list[Object], count: int, seed: int, *, verbose:
     errors += [f"{fault}\n  again with: --seed {seed} --count {count}" for fault in result.faults]
     for error in errors:
         _print(f"error: {kind.definition.kind}: {error}\n")
-    for heading, lines in _notes(kind, result).items():
+    notes = _notes(kind, result)
+    if not errors:
+        for rule, reads in suggested_reads(kind.converter, seed, samples).items():
+            notes[_UNSCOPED].append(f"{rule}: add reads={reads}")
+    for heading, lines in notes.items():
         if len(lines) > _SHOWN and not verbose:
             lines = [*lines[:_SHOWN], f"and {len(lines) - _SHOWN} more; see --verbose"]
         listed = indent("\n".join(lines), "  ")

@@ -14,6 +14,7 @@ from crdhook.laws.generate import places
 from crdhook.laws.observations import FAULTS, Observation, in_source, in_target, text
 from crdhook.laws.round_trip import RoundTrip
 from crdhook.laws.rule_faults import judge_rules
+from crdhook.laws.scopes import judge_scopes
 from crdhook.laws.stored_trip import judge_stored_trip, without_scalars
 from crdhook.schema.structural import ANY, ENVELOPE
 
@@ -57,6 +58,7 @@ def _judge_direct_trip(trip: RoundTrip, obj: Object) -> Iterator[Observation]:
 
     yield from _values_from_nothing(trip, obj)
     if len(trip.directions) == 1:
+        yield from judge_scopes(trip, obj)
         yield from judge_rules(trip, obj, converted, events)
 
 

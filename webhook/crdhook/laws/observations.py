@@ -15,6 +15,7 @@ FAULTS = {
     "total": "law 4, total",
     "deterministic": "law 5, deterministic",
     "raised": "a rule raised on a valid value",
+    "scope": "a function needs more than its covers and reads",
     "pruned": "a rule made what the target prunes",
     "rejected": "a rule made what the target rejects",
 }
