@@ -3,7 +3,7 @@ BIN := .venv/bin
 VENV := .venv/installed
 KUBERNETES := scripts/with-tools kubernetes
 
-.PHONY: run test lint reference test-pods test-twin test-releases bench bench-all bench-tricks
+.PHONY: run test lint reference kubernetes-models test-pods test-twin test-releases bench bench-all bench-tricks
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -21,6 +21,9 @@ lint: $(VENV)
 
 reference: $(VENV)
 	$(BIN)/python scripts/reference.py
+
+kubernetes-models: $(VENV)
+	$(KUBERNETES) $(BIN)/python scripts/k8s_models.py
 
 test-pods: $(VENV)
 	$(KUBERNETES) tests/pods/run $(ARGS)

@@ -258,6 +258,19 @@ def describe_module(name: str) -> Iterator[str]:
                 yield prose(definition.doc)
 
 
+def describe_kubernetes_models() -> Iterator[str]:
+    """They are many, and Kubernetes documents their fields, so only their names and what they share are given."""
+    yield "## `crdhook.k8s`"
+    yield "Models of [Kubernetes' own types](models.md#kubernetes-types):"
+    yield textwrap.fill(", ".join(map(code, read("crdhook.k8s").exports())) + ".", WIDTH)
+    base = read("crdhook.models.kubernetes").find("KubernetesModel")
+    for method in base.module.definitions(base.node):
+        if isinstance(method.node, ast.FunctionDef):
+            yield f"### `{method.name}`"
+            owner = "Model." if "classmethod" in decorators_of(method) else ""
+            yield from describe_function(method, owner + method.name)
+
+
 def describe_flag(option: click.Option, context: click.Context) -> list[str]:
     flag = ", ".join(sorted(option.opts, key=len) + option.secondary_opts)
     if not option.is_flag:
@@ -283,6 +296,7 @@ def contents(commands: list[str]) -> str:
     for module in MODULES:
         links = [f"[`{name}`](#{module.replace('.', '')}{name.lower()})" for name in read(module).exports()]
         rows.append([code(module), ", ".join(links)])
+    rows.append(["`crdhook.k8s`", "[Models of Kubernetes' own types](#crdhookk8s), such as `PodTemplateSpec`"])
     rows.append(["Commands", ", ".join(f"[`{name}`](#crdhook-{name})" for name in commands)])
     return table(["In", "Names"], *rows)
 
@@ -292,6 +306,7 @@ def render() -> str:
     blocks = [HEAD, contents(commands)]
     for module in MODULES:
         blocks += describe_module(module)
+    blocks += describe_kubernetes_models()
     blocks += ["## Commands", "Each takes `-h` or `--help`. `crdhook --version` prints the release."]
     for name in commands:
         blocks += describe_command(name)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from crdhook.app import load_app
 
@@ -118,3 +119,61 @@ def test_a_large_discount_needs_approval_in_every_version(cluster):
         )
     assert not patch(cluster, target, {"spec": {"discountPercentage": 30}})
     assert not patch(cluster, target, {"spec": {"discountPercentage": 31, "approval": {"by": "pricing-team"}}})
+
+
+def worker_pool(*containers):
+    spec = {"template": {"spec": {"containers": list(containers)}}}
+    return {"apiVersion": "example.com/v2", "kind": "WorkerPool", "metadata": {"name": "render"}, "spec": spec}
+
+
+def test_a_pod_template_is_stored_as_written_and_survives_an_edit_in_v1(cluster):
+    cluster.kubectl("apply", "-f", sample("workerpool", "v2"))
+    expected = yaml.safe_load(Path(sample("workerpool", "v2")).read_text())["spec"]
+    worker = expected["template"]["spec"]["containers"][0]
+    worker["ports"][0]["protocol"] = "TCP"
+    worker["env"] = [{"name": "LOG_LEVEL", "value": "info"}]
+    assert get(cluster, "workerpool/render")["spec"] == expected
+    assert not patch(cluster, "workerpools.v1.example.com/render", {"spec": {"pod": {"hostPID": True}}})
+    expected["template"]["spec"]["hostPID"] = True
+    assert get(cluster, "workerpool/render")["spec"] == expected
+
+
+@pytest.mark.parametrize(
+    ("containers", "field"),
+    [
+        ([{"name": "a", "resources": {"limits": {"memory": "lots"}}}], "containers[0].resources.limits.memory"),
+        ([{"name": "a"}, {"name": "a"}], "containers[1]"),
+        ([{"image": "a"}], "containers[0].name"),
+        ([{"name": "a", "imgae": "a"}], "containers[0].imgae"),
+        ([{"name": "a", "resources": {"requests": {"cpu": 2}, "limits": {"cpu": "1500m"}}}], "requests.cpu"),
+    ],
+)
+def test_a_bad_container_is_refused_online_and_offline(cluster, crdhook, containers, field):
+    manifest = json.dumps(worker_pool(*containers))
+    online = cluster.kubectl("create", "-f-", stdin=manifest, check=False)
+    offline = crdhook("validate", "-", app="examples/workerpool", stdin=manifest)
+    assert (online.returncode, offline.exit_code) == (1, 1)
+    assert field in online.stderr
+    assert field in offline.stdout
+
+
+def test_a_second_manager_applies_a_sidecar_without_a_conflict(cluster):
+    def apply(manager, *containers):
+        flags = ("--server-side", f"--field-manager={manager}")
+        applied = json.loads(cluster.kubectl("apply", *flags, "-ojson", "-f-", stdin=worker_pool(*containers)).stdout)
+        return {each["name"]: each["image"] for each in applied["spec"]["template"]["spec"]["containers"]}
+
+    apply("owner", {"name": "worker", "image": "a:1"})
+    assert apply("mesh", {"name": "proxy", "image": "p:1"}) == {"worker": "a:1", "proxy": "p:1"}
+    assert apply("owner", {"name": "worker", "image": "a:2"}) == {"worker": "a:2", "proxy": "p:1"}
+
+
+def test_a_crd_with_a_pod_in_two_versions_fits_client_side_apply(empty_cluster):
+    (resource,) = load_app(EXAMPLES / "workerpool").resources
+    assert "created" in empty_cluster.kubectl("apply", "-f-", stdin=resource.crd()).stdout
+
+
+def test_the_laws_hold_for_a_pod_template(crdhook):
+    done = crdhook("check", "--count=100", app="examples/workerpool")
+    assert done.exit_code == 0, done.output
+    assert "could not be generated" not in done.stdout

@@ -10,7 +10,9 @@ from support import ROOT
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("[a-z]*/README.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/conversion.md", "docs/stash.md", "docs/admission.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/conversion.md", "docs/stash.md", "docs/admission.md", "docs/models.md"]
+)
 def test_examples(page):
     names, runner = {"__name__": "example"}, doctest.DocTestRunner()
     for language, code in re.findall(r"^```(python|pycon)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.M):

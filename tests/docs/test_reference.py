@@ -6,6 +6,7 @@ import runpy
 from importlib import import_module
 
 import pytest
+from pydantic import BaseModel
 
 from support import ROOT
 
@@ -35,6 +36,8 @@ def test_it_has_every_name_and_method_that_python_finds(rendered, name):
         assert f"### `{name}.{exported}`" in rendered
         if inspect.isclass(cls := getattr(module, exported)):
             for method, function in inspect.getmembers(cls, inspect.isroutine):
+                if hasattr(BaseModel, method) and issubclass(cls, BaseModel):
+                    continue  # pydantic's own, even where crdhook wraps it
                 if not method.startswith("_") and (getattr(function, "__module__", "") or "").startswith("crdhook"):
                     assert f"#### `{exported}.{method}`" in rendered
 

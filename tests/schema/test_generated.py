@@ -5,10 +5,12 @@ import random
 from pathlib import Path
 
 import pytest
+from pydantic import create_model
 
 from conversions.trainjob import trainjob
 from crdhook import Resource
 from crdhook.jsontree.values import MISSING, encode
+from crdhook.k8s import JobTemplateSpec
 from crdhook.laws.client_edits import ClientEdit, edit
 from crdhook.laws.generate import Generator, places
 from crdhook.resource import kind_of
@@ -55,6 +57,14 @@ def test_schemas(api_server, tmp_path, source):
     objects = list(generated(resource, version, COUNT * (5 if source is zoo else 1)))
     assert_agreement(api_server, resource, collection(resource, version), objects)
     api_server.remove(crd["metadata"]["name"])
+
+
+def test_kubernetes_models(api_server):
+    root = create_model("Root", spec=(JobTemplateSpec, ...))
+    batch = Resource("example.com", "Batch", {"v1": root}, "v1")
+    install(api_server, batch.crd())
+    assert_agreement(api_server, batch, collection(batch, "v1"), list(generated(batch, "v1")))
+    api_server.remove("batches.example.com")
 
 
 @pytest.mark.parametrize("version", ["v1alpha1", "v1beta1"])

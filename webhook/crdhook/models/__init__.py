@@ -9,5 +9,6 @@
 | `instances` | The objects that checks and mutators get, and their edits as JSON again |
 | `wire`, `annotations` | Names and values as JSON; the alternatives of a type |
 | `unsupported` | The error for a construct that a CRD cannot express |
+| `shared`, `kubernetes` | The bases of the models that crdhook ships, those of `crdhook.k8s` among them |
 | `meta`, `version` | The shared types and options that `crdhook.fields` exports |
 """

@@ -15,6 +15,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from crdhook.jsontree.values import MISSING, Object, clone
 from crdhook.models.annotations import members_of
+from crdhook.models.shared import source_of
 from crdhook.models.wire import to_wire, wire_name
 
 Built = dict[int, tuple[Any, Any]]
@@ -165,7 +166,7 @@ def dump(value: Any, origins: dict[int, Object]) -> Any:
 
 def _dump_instance(instance: BaseModel, origins: dict[int, Object]) -> Object:
     layout = layout_of(type(instance))
-    data = dict(origins.get(id(instance), {}))
+    data = dict(origins.get(id(instance)) or source_of(instance))
     if instance.model_extra is not None:
         declared = {key: child for key, child in data.items() if key in layout.fields}
         data = declared | dump(instance.model_extra, origins)

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from crdhook.models.markers import Format, ListMap
+from crdhook.models.shared import SharedModel
 from crdhook.schema.formats import DNS_LABEL
 
 Int32 = Annotated[int, Format("int32")]
@@ -20,11 +21,7 @@ Quantity = Annotated[
 _QUALIFIED_NAME = rf"^({DNS_LABEL}(\.{DNS_LABEL})*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
 
 
-class _Shared(BaseModel):
-    model_config = ConfigDict(defer_build=True)  # start-up need not pay for validators that seldom run
-
-
-class OwnerReference(_Shared):
+class OwnerReference(SharedModel):
     """An object that owns this one."""
 
     api_version: str
@@ -35,7 +32,7 @@ class OwnerReference(_Shared):
     block_owner_deletion: bool | None = None
 
 
-class ObjectMeta(_Shared):
+class ObjectMeta(SharedModel):
     """An object's metadata. Declare `metadata: ObjectMeta` on a root model to use it in checks and mutators."""
 
     name: str | None = None
@@ -52,7 +49,7 @@ class ObjectMeta(_Shared):
     owner_references: list[OwnerReference] = Field(default_factory=list)
 
 
-class Condition(_Shared):
+class Condition(SharedModel):
     """One aspect of the object's current state."""
 
     type: str = Field(max_length=316, pattern=_QUALIFIED_NAME, description="The aspect, in CamelCase, such as Ready.")

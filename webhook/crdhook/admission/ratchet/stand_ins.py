@@ -155,6 +155,7 @@ class _Model(_StandIn):
         from pydantic import BaseModel
 
         from crdhook.models.instances import layout_of
+        from crdhook.models.kubernetes import KubernetesModel
 
         place = self._crdhook_place
         model = type(place.value)
@@ -162,8 +163,9 @@ class _Model(_StandIn):
             return place.child(wire, getattr(place.value, name))
         if name == "model_dump" and not place.path:
             return partial(_dumped, place)
-        # The model's own helpers read through the stand-in too. Pydantic's read everything.
-        own = None if hasattr(BaseModel, name) else inspect.getattr_static(model, name, None)
+        # The model's own helpers read through the stand-in too. Pydantic's and crdhook's read everything.
+        base = KubernetesModel if issubclass(model, KubernetesModel) else BaseModel
+        own = None if hasattr(base, name) else inspect.getattr_static(model, name, None)
         if isinstance(own, property) and own.fget:
             return own.fget(self)
         if inspect.isfunction(own):

@@ -1,0 +1,131 @@
+"""The models are what the script makes of the real API server's OpenAPI, and give the CRD that controller-gen does."""
+
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pydantic import create_model
+
+from crdhook import Resource, k8s
+from crdhook.files.crd import read_crd
+from crdhook.jsontree.paths import show
+from crdhook.models.translate import root_schema
+from crdhook.schema.lint.tree import nodes_of
+from support import ROOT
+from support.apps.zoo import install
+
+SCRIPT = runpy.run_path(ROOT / "scripts/k8s_models.py")
+CRONJOBS = Path(os.environ.get("CRDHOOK_CORPUS", "absent"), "kubebuilder-cronjob/crd/cronjobs.yaml")
+PROMISED = """Affinity Container EnvVar JobSpec LabelSelector LocalObjectReference ObjectReference
+    PersistentVolumeClaimSpec PodSpec PodTemplateSpec ResourceRequirements SecretKeySelector SecretReference Toleration
+    TypedLocalObjectReference TypedObjectReference Volume"""
+
+
+def schema_of(model):
+    return root_schema(create_model("Root", spec=(model, ...)))["properties"]["spec"]
+
+
+@pytest.fixture(scope="module")
+def source(api_server):
+    source = SCRIPT["Source"].read(api_server)
+    if f"Kubernetes {source.release} " not in k8s.__doc__:
+        pytest.skip(f"the models are not those of Kubernetes {source.release}")
+    return source
+
+
+def test_the_package_is_what_the_script_writes(source):
+    written = {path.name: path.read_text(encoding="utf-8") for path in SCRIPT["PACKAGE"].glob("*.py")}
+    assert written == SCRIPT["render"](source), "run scripts/k8s_models.py"
+
+
+def test_every_model_has_the_fields_of_its_type_and_no_description(source):
+    types = {name.rpartition(".")[2]: schema for name, schema in source.schemas.items()}
+    assert set(PROMISED.split()) <= set(k8s.__all__)
+    for name in k8s.__all__:
+        schema = schema_of(getattr(k8s, name))
+        assert schema["properties"].keys() == types[name]["properties"].keys()
+        assert sorted(schema.get("required", [])) == sorted(types[name].get("required", []))
+        assert not any("description" in node for _, node in nodes_of(schema))
+
+
+def test_a_copy_with_descriptions_gives_them_to_the_crd(source, tmp_path, monkeypatch):
+    (tmp_path / "described").mkdir()
+    for name, text in SCRIPT["render"](SCRIPT["Source"](source.release, source.schemas, descriptions=True)).items():
+        (tmp_path / "described" / name).write_text(text, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    from described import Container
+
+    image = source.schemas["io.k8s.api.core.v1.Container"]["properties"]["image"]
+    assert schema_of(Container)["properties"]["image"]["description"] == image["description"]
+
+
+def test_the_api_server_accepts_every_model_with_no_warning(api_server):
+    outermost = ("JobTemplateSpec", "ObjectReference", "SecretReference")
+    spec = create_model("Spec", **{name.lower(): (getattr(k8s, name), ...) for name in outermost})
+    everything = Resource("example.com", "Everything", {"v1": create_model("Root", spec=(spec, ...))}, "v1")
+    assert install(api_server, everything.crd()) == ""
+    api_server.remove("everythings.example.com")
+
+
+@pytest.mark.parametrize(
+    ("path", "keyword", "value"),
+    [
+        ("containers[*].ports", "x-kubernetes-list-map-keys", ["containerPort", "protocol"]),
+        ("containers[*].ports[*].protocol", "default", "TCP"),
+        ("containers[*].ports[*].containerPort", "default", None),
+        ("containers[*].ports[*].containerPort", "format", "int32"),
+        ("containers[*].resources", "default", None),
+        ("containers[*].livenessProbe.httpGet.port", "x-kubernetes-int-or-string", True),
+        ("containers[*].envFrom[*].secretRef", "x-kubernetes-map-type", "atomic"),
+        ("imagePullSecrets[*].name", "default", ""),
+        ("nodeSelector", "x-kubernetes-map-type", "atomic"),
+        ("restartPolicy", "enum", None),
+        ("volumes[*].azureDisk.kind", "default", None),
+    ],
+)
+def test_a_pod_has_what_controller_gen_gives_it(path, keyword, value):
+    assert keywords(schema_of(k8s.PodSpec))[path].get(keyword) == value
+
+
+def keywords(schema):
+    """What each node says of itself, by its path."""
+    found = {}
+    for path, node in nodes_of(schema):
+        own = {key: node[key] for key in node.keys() - {"description", "properties", "items", "additionalProperties"}}
+        found[show(path)] = own | {"required": sorted(node.get("required", []))}
+    return found
+
+
+@pytest.mark.skipif(not CRONJOBS.exists(), reason="needs CRDHOOK_CORPUS")
+def test_a_job_template_is_what_controller_gen_makes_of_it():
+    root = read_crd(CRONJOBS)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    theirs = keywords(root["properties"]["spec"]["properties"]["jobTemplate"])
+    ours = keywords(schema_of(k8s.JobTemplateSpec))
+    assert len(ours) > 1000
+    # That CRD is from a later Kubernetes, and was made without generateEmbeddedObjectMeta.
+    assert all("schedulingGroup" in path or "userAnnotations" in path for path in theirs.keys() - ours.keys())
+    assert all("metadata." in path for path in ours.keys() - theirs.keys())
+    differing = [path for path in ours.keys() & theirs.keys() if ours[path] != theirs[path]]
+    assert differing == ["spec.podFailurePolicy.rules[*].onPodConditions[*]"]  # status is optional there
+
+
+@pytest.mark.parametrize(
+    ("code", "loaded"),
+    [
+        ("import crdhook, crdhook.fields", ""),
+        ("import crdhook.k8s", ""),
+        ("from crdhook.k8s import LabelSelector", "meta"),
+        ("from crdhook.k8s import PodTemplateSpec", "core meta"),
+    ],
+)
+def test_modules_are_imported_on_demand(code, loaded):
+    report = "import sys; print(*sorted(n.split('.')[2] for n in sys.modules if n.startswith('crdhook.k8s.')))"
+    assert subprocess.check_output([sys.executable, "-c", f"{code}\n{report}"], text=True).strip() == loaded
+
+
+def test_an_unknown_name_is_an_import_error():
+    with pytest.raises(ImportError, match="cannot import name 'PodTemplate'"):
+        from crdhook.k8s import PodTemplate  # noqa: F401

@@ -1,0 +1,160 @@
+"""The models as typed objects in checks, mutators and transforms: nothing is lost, and nothing is added."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import BaseModel, ValidationError, create_model
+
+from crdhook import Problem, Resource, Unconvertible, immutable, k8s, transform
+from crdhook.fields import ObjectMeta
+from crdhook.jsontree.values import clone, encode
+from crdhook.k8s import Container, ContainerPort, EnvVar, JobTemplateSpec, LabelSelector, PodSpec, PodTemplateSpec
+from crdhook.laws.generate import Generator
+from crdhook.models.translate import root_schema
+from crdhook.schema.structural import Schema
+from crdhook.testing import Client, assert_allowed, assert_denied, assert_laws
+
+WORKER = {"name": "worker", "image": "a:1", "ports": [{"containerPort": 80, "protocol": "TCP", "hostIP": "::1"}]}
+
+
+def generated(model, count):
+    schema = Schema.read(root_schema(create_model("Root", spec=(model, ...)))["properties"]["spec"])
+    generator = Generator(random.Random(0).randrange)
+    return [generator.value(schema, 60, "spec") for _ in range(count)]
+
+
+def test_generated_values_come_back_as_they_were():
+    for name in k8s.__all__:
+        model = getattr(k8s, name)
+        for value in generated(model, 5):
+            instance = model.from_dict(value)
+            assert encode(instance.to_dict()) == encode(value)
+            assert instance.model_copy(deep=True).to_dict() == value  # from the fields alone
+
+
+def test_partial_wrong_and_unknown_values_survive_an_edit():
+    given = {
+        "metadata": {"annotations": None, "creationTimestamp": None, "labels": {}},
+        "spec": {"containers": [{"image": 5, "later": {"a": 1}, "env": []}, {"name": "b"}], "volumes": "none"},
+    }
+    expected = clone(given)
+    template = PodTemplateSpec.from_dict(given)
+    assert template.spec.containers[0].name is None
+    template.spec.containers[0].resources.limits["cpu"] = 1
+    template.spec.containers.reverse()
+    template.metadata.labels["a"] = "b"
+    assert given == expected
+    expected["spec"]["containers"][0]["resources"] = {"limits": {"cpu": 1}}
+    expected["spec"]["containers"].reverse()
+    expected["metadata"]["labels"] = {"a": "b"}
+    assert template.to_dict() == expected
+    assert PodTemplateSpec(spec=template.spec).to_dict() == {"spec": expected["spec"]}
+
+
+def test_reading_what_is_absent_adds_nothing():
+    job = JobTemplateSpec.from_dict({})
+    assert (job.spec.template.spec.containers, job.spec.template.metadata.labels) == ([], {})
+    assert job.to_dict() == {}
+
+
+def test_new_instances_take_python_names_and_give_wire_names():
+    container = Container(name="a", image_pull_policy="Never", ports=[ContainerPort(container_port=80, host_ip="::1")])
+    wire = {"name": "a", "imagePullPolicy": "Never", "ports": [{"containerPort": 80, "hostIP": "::1"}]}
+    template = PodTemplateSpec(metadata=ObjectMeta(labels={"a": "b"}), spec=PodSpec(containers=[container]))
+    assert template.to_dict() == {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [wire]}}
+    assert Container.model_validate(wire) == container
+    assert container.model_dump(by_alias=True, exclude_unset=True) == wire
+    with pytest.raises(ValidationError, match="imgae"):
+        Container(name="a", imgae="a:1")
+    with pytest.raises(TypeError, match=r"Container\.from_dict takes a dict, not NoneType"):
+        Container.from_dict(None)
+
+
+def test_threads_can_be_the_first_to_construct_a_model():
+    for _ in range(5):
+        model = create_model("Sidecar", __base__=Container, order=(int, 0))
+        with ThreadPoolExecutor(4) as threads:
+            orders = threads.map(lambda order, model=model: model(name="a", order=order).order, range(8))
+            assert list(orders) == list(range(8))
+
+
+class Spec(BaseModel):
+    template: PodTemplateSpec
+
+
+class V1(BaseModel):
+    spec: Spec
+
+
+@pytest.fixture
+def pool():
+    return Resource("example.com", "Pool", {"v1": V1}, "v1")
+
+
+def manifest(*containers, **pod):
+    spec = {"template": {"spec": {"containers": list(containers), **pod}}}
+    return {"apiVersion": "example.com/v1", "kind": "Pool", "metadata": {"name": "a"}, "spec": spec}
+
+
+def test_a_mutator_changes_only_what_it_sets(pool):
+    @pool.mutate("v1")
+    def inject(obj):
+        template = obj.spec.template
+        template.metadata.labels["injected"] = "true"
+        template.spec.host_pid = False
+        template.spec.containers[0].resources.requests["cpu"] = "1"
+        template.spec.containers.append(Container(name="proxy", env=[EnvVar(name="A", value="")]))
+
+    proxy = {"name": "proxy", "env": [{"name": "A", "value": ""}]}
+    expected = manifest(WORKER | {"resources": {"requests": {"cpu": "1"}}}, proxy, hostPID=False)["spec"]
+    expected["template"]["metadata"] = {"labels": {"injected": "true"}}
+    assert Client(pool).create(manifest(WORKER)).object["spec"] == expected
+
+
+@pytest.mark.parametrize(
+    "limits_of",
+    [lambda container: container.resources.limits, lambda container: container.to_dict().get("resources")],
+    ids=["fields", "to_dict"],
+)
+def test_a_check_is_ratcheted_container_by_container(pool, limits_of):
+    @pool.check("v1")
+    def limited(obj):
+        for index, container in enumerate(obj.spec.template.spec.containers):
+            if not limits_of(container):
+                yield Problem(f"spec.template.spec.containers[{index}].resources", "needs limits")
+
+    client, sidecar = Client(pool), {"name": "sidecar", "resources": {"limits": {"cpu": 1}}}
+    assert_denied(client.create(manifest(WORKER)), "spec.template.spec.containers[0].resources")
+    assert_allowed(client.update(manifest(sidecar, WORKER), old=manifest(WORKER)))
+    reply = client.update(manifest(WORKER, {"name": "sidecar"}), old=manifest(WORKER, sidecar))
+    assert_denied(reply, "spec.template.spec.containers[1].resources")
+
+
+def test_immutable_follows_irregular_wire_names(pool):
+    @pool.check("v1", on=["UPDATE"])
+    def fixed(obj, old):
+        yield from immutable(obj, old, "spec.template.spec.hostPID")
+
+    assert_denied(Client(pool).update(manifest(hostPID=True), old=manifest()), "spec.template.spec.hostPID")
+    assert_allowed(Client(pool).update(manifest(WORKER), old=manifest()))
+
+
+def test_a_typed_transform_keeps_the_laws():
+    def up(labels):
+        return LabelSelector(match_labels=labels).to_dict()
+
+    def down(value):
+        selector = LabelSelector.from_dict(value)
+        if selector.match_expressions:
+            raise Unconvertible("v1 has no expressions")
+        return selector.match_labels
+
+    def root(selector):
+        return create_model("Root", spec=(create_model("Spec", selector=(selector | None, None)), ...))
+
+    fleet = Resource("example.com", "Fleet", {"v1": root(dict[str, str]), "v2": root(LabelSelector)}, "v2")
+    fleet.step("v1", "v2", transform("spec.selector", up=up, down=down))
+    old = manifest() | {"kind": "Fleet", "spec": {"selector": {"a": "b"}}}
+    assert fleet.convert(old, "v2")["spec"] == {"selector": {"matchLabels": {"a": "b"}}}
+    assert_laws(fleet, count=100)
