@@ -10,7 +10,7 @@ from crdhook.app import load_app
 from crdhook.cli.migration_options import migration_options
 from crdhook.cli.options import app_option
 from crdhook.cli.reports import finish, output_option, table
-from crdhook.cluster.access.entries import Target
+from crdhook.cluster.access.entries import Destination
 from crdhook.errors import CrdhookError
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.report import Findings, Report
@@ -59,7 +59,7 @@ def command(
     finish([report], output)
 
 
-def _agreed(target: Target) -> bool:
+def _agreed(target: Destination) -> bool:
     """Ask on stderr whether to go ahead. click's own prompt writes to stdout, which is for the result."""
     click.echo(f"This changes {target}. Go ahead? [y/N] ", err=True, nl=False)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

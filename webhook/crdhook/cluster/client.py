@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
-from crdhook.cluster.access.entries import Target
+from crdhook.cluster.access.entries import Destination
 from crdhook.cluster.access.kubeconfig import find_target
 from crdhook.cluster.request import ApiError as ApiError
 from crdhook.cluster.request import ApiRequest, Query
@@ -55,7 +55,7 @@ class ApiClient:
         self._transport: Transport | None = None
 
     @property
-    def target(self) -> Target:
+    def target(self) -> Destination:
         """The cluster and the user. They are chosen once, and stay the same. Logs nobody in."""
         return self._open().target
 

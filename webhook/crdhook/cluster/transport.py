@@ -12,7 +12,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ReadTimeoutError, SSLError
 
 from crdhook.cluster.access.connection import Connection
-from crdhook.cluster.access.entries import Target
+from crdhook.cluster.access.entries import Destination
 from crdhook.cluster.access.login import Session
 from crdhook.cluster.access.proxy import proxy_for
 from crdhook.cluster.request import ApiError, ApiRequest, Unreachable
@@ -30,7 +30,7 @@ _LONGEST_PAUSE_SECONDS = 30
 class Transport:
     """Sends requests to one cluster, and turns every failure into a CrdhookError that names the cause."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Destination) -> None:
         self.target = target
         self.session = Session(target)
 

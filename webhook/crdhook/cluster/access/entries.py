@@ -120,7 +120,7 @@ class Kubeconfig(Struct, rename="kebab"):
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     """The cluster to act on, and as whom."""
 
     context: str | None

@@ -12,14 +12,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from crdhook.cluster.access.entries import AccessError, ClusterEntry, Kubeconfig, NamedEntry, Target, User
+from crdhook.cluster.access.entries import AccessError, ClusterEntry, Destination, Kubeconfig, NamedEntry, User
 from crdhook.files.documents import read_documents
 from crdhook.files.sources import FileError, read_source
 
 _Files = dict[str, Kubeconfig]
 
 
-def find_target(kubeconfig: str | None, context: str | None) -> Target:
+def find_target(kubeconfig: str | None, context: str | None) -> Destination:
     """Look in kubectl's order: the flag, $KUBECONFIG, ~/.kube/config, the pod's service account."""
     listed = os.environ.get("KUBECONFIG")
     if kubeconfig:
@@ -40,7 +40,7 @@ def find_target(kubeconfig: str | None, context: str | None) -> Target:
         raise AccessError(f"cannot use the kubeconfig {source}: {error}") from None
 
 
-def with_saved_credentials(target: Target) -> Target:
+def with_saved_credentials(target: Destination) -> Destination:
     """Take up a login made since the files were read, unless they now mean another cluster or user."""
     try:
         now = _choose({path: read(path) for path in target.files if os.path.isfile(path)}, target.context)
@@ -98,7 +98,7 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-def _choose(files: _Files, name: str | None) -> Target:
+def _choose(files: _Files, name: str | None) -> Destination:
     """The cluster and the user of the named context, checked, and with their files' paths made absolute."""
     if not name:
         raise AccessError("it has no current-context; pass --context, or run `kubectl config use-context`")
@@ -124,7 +124,7 @@ def _choose(files: _Files, name: str | None) -> Target:
         raise AccessError(f'the user "{context.user}" {fault}')
     if cluster.server.startswith("http:"):  # kubectl sends no credentials without TLS
         user = user.without_credentials()
-    return Target(name, cluster, user, context.user, user_file, tuple(files))
+    return Destination(name, cluster, user, context.user, user_file, tuple(files))
 
 
 def _first(files: _Files, what: str, name: str) -> tuple[str, NamedEntry]:
@@ -180,7 +180,7 @@ def _user_faults(user: User) -> Iterator[str]:
         yield "has as-uid, as-groups or as-user-extra without `as`; name the user to impersonate"
 
 
-def _service_account() -> Target:
+def _service_account() -> Destination:
     """The pod's own cluster. The token is given as its file, because the kubelet replaces it."""
     from kubernetes.client import Configuration
     from kubernetes.config import ConfigException, incluster_config
@@ -192,4 +192,4 @@ def _service_account() -> Target:
     except (ConfigException, OSError) as error:
         raise AccessError(f"cannot use the pod's service account: {error}") from None
     cluster = ClusterEntry(server=loaded.host, certificate_authority=loaded.ssl_ca_cert)
-    return Target(None, cluster, User(token_file=package.SERVICE_TOKEN_FILENAME))
+    return Destination(None, cluster, User(token_file=package.SERVICE_TOKEN_FILENAME))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from crdhook.cluster.access import oidc, plugin
 from crdhook.cluster.access.connection import Connection
-from crdhook.cluster.access.entries import AccessError, Login, Target, User
+from crdhook.cluster.access.entries import AccessError, Destination, Login, User
 from crdhook.cluster.access.kubeconfig import with_saved_credentials
 
 _TOKEN_FILE_SECONDS = 60
@@ -17,7 +17,7 @@ _TOKEN_FILE_SECONDS = 60
 class Session:
     """Renews credentials, but keeps its cluster and user, whatever becomes of the kubeconfig. Safe between threads."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Destination) -> None:
         self._target = target
         self._lock = threading.Lock()  # a plugin may prompt, so only one thread runs it
         self._login = Login(User(), expires=0)
@@ -41,7 +41,7 @@ class Session:
                 self._target = with_saved_credentials(self._target)
 
 
-def _log_in(target: Target) -> Login:
+def _log_in(target: Destination) -> Login:
     """Use the first method that the user has, in kubectl's order.
 
     The package's order differs: it prefers the auth-provider to a token, a token to its file, and a plugin to a

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from crdhook.cluster.access import kubeconfig
 from crdhook.cluster.access.connection import Connection
-from crdhook.cluster.access.entries import AccessError, ClusterEntry, Login, Target, User
+from crdhook.cluster.access.entries import AccessError, ClusterEntry, Destination, Login, User
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import read_documents
 from crdhook.files.rewrite import rewrite
@@ -39,7 +39,7 @@ class _Answer(msgspec.Struct):
     error: str | None = None
 
 
-def log_in(target: Target, config: _Config) -> Login:
+def log_in(target: Destination, config: _Config) -> Login:
     """Log in with the id-token in the auth-provider's `config`, refreshed first if it has expired."""
     try:
         if _expiry(config) <= time.time():
@@ -81,7 +81,7 @@ def _locked(path: str) -> Iterator[None]:
         os.remove(lock)
 
 
-def _renewed(target: Target, first_read: _Config) -> _Config:
+def _renewed(target: Destination, first_read: _Config) -> _Config:
     """The config with a new id-token, which is also saved in the kubeconfig. Call it with the file locked."""
     config = _saved(target)  # kubectl may have refreshed the tokens since
     if any(config.get(key) != first_read.get(key) for key in ("idp-issuer-url", "client-id")):
@@ -101,7 +101,7 @@ def _renewed(target: Target, first_read: _Config) -> _Config:
     return config | changes
 
 
-def _saved(target: Target) -> _Config:
+def _saved(target: Destination) -> _Config:
     """The auth-provider's config as the kubeconfig has it now. Empty if the user is gone."""
     for entry in kubeconfig.read(target.user_file).users:
         if entry.name == target.user_name and entry.user.auth_provider:
@@ -109,7 +109,7 @@ def _saved(target: Target) -> _Config:
     return {}
 
 
-def _save(target: Target, changes: _Config) -> None:
+def _save(target: Destination, changes: _Config) -> None:
     """Write these keys to the user's config. Every other line stays, and so do the file's mode and any link to it."""
     source = read_source(target.user_file)
     document = read_documents(source)[0]

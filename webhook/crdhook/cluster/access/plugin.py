@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from crdhook.cluster.access.entries import AccessError, ClusterEntry, Login, Plugin, Target
+from crdhook.cluster.access.entries import AccessError, ClusterEntry, Destination, Login, Plugin
 from crdhook.jsontree.values import Object, encode
 
 _EXTENSION = "client.authentication.k8s.io/exec"
@@ -33,7 +33,7 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
     status: _Status
 
 
-def log_in(target: Target, plugin: Plugin) -> Login:
+def log_in(target: Destination, plugin: Plugin) -> Login:
     """Run the plugin, and return the user with the token or the certificate that it printed."""
     try:
         status = _status(plugin, _run(plugin, target.cluster))
