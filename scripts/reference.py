@@ -212,6 +212,11 @@ def describe_function(function: Definition, name: str) -> Iterator[str]:
 
 def describe_class(cls: Definition) -> Iterator[str]:
     members = {member.name: member for member in cls.module.definitions(cls.node)}
+    for base in map(cls.module.text, cls.node.bases):
+        parent = cls.module.find(base)
+        if parent and base not in public_names() and not parent.node.bases:  # all ours, with no entry to point to
+            inherited = parent.module.definitions(parent.node)
+            members |= {member.name: member for member in inherited if member.name not in members}
     fields = [field_of(member) for member in members.values() if isinstance(member.node, ast.AnnAssign)]
     if "__init__" in members:
         yield signature(cls.name, parameters_of(members["__init__"]))

@@ -12,21 +12,24 @@ from pathlib import Path
 from types import ModuleType
 
 from crdhook.errors import CrdhookError, DefinitionError
-from crdhook.resource import Kind, Resource, kind_of
+from crdhook.resource import Declaration, Kind, kind_of
 
 
 class App:
     """The kinds that one server answers for. Refuses a kind that is declared twice or lacks a step."""
 
-    def __init__(self, resources: Iterable[Resource]) -> None:
+    def __init__(self, resources: Iterable[Declaration]) -> None:
         self.resources = list(dict.fromkeys(resources))
         self.kinds = sorted(map(kind_of, self.resources), key=lambda kind: kind.definition.name)
+        self.converted = [kind for kind in self.kinds if not kind.not_converted]
+        """The kinds whose CRDs and conversion are the app's own. The others have only checks and mutators."""
         self.by_name = {kind.definition.name: kind for kind in self.kinds}
         self._by_kind: dict[tuple[str, str], Kind] = {}
         for kind in self.kinds:
             definition = kind.definition
             if self._by_kind.setdefault((definition.group, definition.kind), kind) is not kind:
                 raise DefinitionError(f"{definition.name} is declared twice; keep one Resource for it")
+        for kind in self.converted:
             kind.converter.require_complete()
 
     def find(self, group: str, kind: str) -> Kind | None:
@@ -63,9 +66,9 @@ def load_app(location: str | Path) -> App:
         modules = list(_modules(str(location)))
     except Exception as error:
         raise DefinitionError(f"cannot load the app {location}: {_explain(error)}") from error
-    resources: list[Resource] = []
+    resources: list[Declaration] = []
     for module in modules:
-        resources += [value for value in vars(module).values() if isinstance(value, Resource)]
+        resources += [value for value in vars(module).values() if isinstance(value, Declaration)]
     if not resources:
         raise DefinitionError(f"the app {location} has no Resource at the top level of a module; declare one there")
     return App(resources)

@@ -26,52 +26,29 @@ _Hook = TypeVar("_Hook", bound=Callable[..., Any])
 
 
 class Kind:
-    """The parts of a resource that the server and the commands work with."""
+    """The parts of a declaration that the server and the commands work with."""
+
+    not_converted = ""
+    """Why crdhook does not convert this kind, such as "is a built-in kind". Empty if it does.
+
+    Such a kind has only admission. Its `converter` knows the versions, and refuses to go from one to another.
+    """
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.converter = Converter(definition)
         self.admission = Admission(LosslessTarget(self.converter))
+        self.configuration_name = definition.name
+        """The name of its webhook configurations."""
 
 
-class Resource:
-    """One kind: its versions, the steps between them, and its checks and mutators."""
+class Declaration:
+    """What can be declared about any kind: its checks and mutators."""
 
-    def __init__(
-        self,
-        group: str,
-        kind: str,
-        versions: Mapping[str, type[BaseModel] | Version],
-        storage: str,
-        *,
-        plural: str | None = None,
-        scope: Literal["Namespaced", "Cluster"] = "Namespaced",
-        short_names: Sequence[str] = (),
-        categories: Sequence[str] = (),
-    ) -> None:
-        from crdhook.models.crd import build_crd  # keeps pydantic out of `import crdhook`
-
-        declared = {name: v if isinstance(v, Version) else Version(v) for name, v in versions.items()}
-        crd = build_crd(
-            group, kind, declared, storage, plural=plural, scope=scope, short_names=short_names, categories=categories
-        )
-        self._kind = Kind(Definition(crd, {name: version.model for name, version in declared.items()}))
-
-    @classmethod
-    def from_crd(cls, path: str | os.PathLike[str]) -> Self:
-        """Adopt a CRD that exists as a YAML or JSON file. Its checks and mutators take dicts."""
-        from crdhook.files.crd import read_crd
-
-        resource = cls.__new__(cls)
-        resource._kind = Kind(Definition(read_crd(path)))
-        return resource
+    _kind: Kind
 
     def __repr__(self) -> str:
-        return f"<Resource {self._kind.definition.name}>"
-
-    def step(self, older: str, newer: str, *rules: Rule) -> None:
-        """Join two versions. Raises `DefinitionError` if they differ in a way that no rule covers."""
-        self._kind.converter.add_step(older, newer, rules)
+        return f"<{type(self).__name__} {self._kind.definition.name}>"
 
     def check(
         self,
@@ -131,6 +108,43 @@ class Resource:
 
         return register
 
+
+class Resource(Declaration):
+    """One kind: its versions, the steps between them, and its checks and mutators."""
+
+    def __init__(
+        self,
+        group: str,
+        kind: str,
+        versions: Mapping[str, type[BaseModel] | Version],
+        storage: str,
+        *,
+        plural: str | None = None,
+        scope: Literal["Namespaced", "Cluster"] = "Namespaced",
+        short_names: Sequence[str] = (),
+        categories: Sequence[str] = (),
+    ) -> None:
+        from crdhook.models.crd import build_crd  # keeps pydantic out of `import crdhook`
+
+        declared = {name: v if isinstance(v, Version) else Version(v) for name, v in versions.items()}
+        crd = build_crd(
+            group, kind, declared, storage, plural=plural, scope=scope, short_names=short_names, categories=categories
+        )
+        self._kind = Kind(Definition(crd, {name: version.model for name, version in declared.items()}))
+
+    @classmethod
+    def from_crd(cls, path: str | os.PathLike[str]) -> Self:
+        """Adopt a CRD that exists as a YAML or JSON file. Its checks and mutators take dicts."""
+        from crdhook.files.crd import read_crd
+
+        resource = cls.__new__(cls)
+        resource._kind = Kind(Definition(read_crd(path)))
+        return resource
+
+    def step(self, older: str, newer: str, *rules: Rule) -> None:
+        """Join two versions. Raises `DefinitionError` if they differ in a way that no rule covers."""
+        self._kind.converter.add_step(older, newer, rules)
+
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Return a new dict with the object in `version`, given as `v1` or as `group/v1`."""
         converter, copy = self._kind.converter, clone(dict(obj))
@@ -143,5 +157,5 @@ class Resource:
         return crd
 
 
-def kind_of(resource: Resource) -> Kind:
+def kind_of(resource: Declaration) -> Kind:
     return resource._kind

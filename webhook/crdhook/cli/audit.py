@@ -2,12 +2,13 @@
 
 import click
 
+from crdhook.app import load_app
 from crdhook.cli.options import (
     all_namespaces_option,
     app_option,
-    chosen_kinds,
     chunk_option,
     cluster_options,
+    converted_kinds,
     kinds_argument,
 )
 from crdhook.cli.reports import finish, output_option
@@ -59,4 +60,5 @@ def command(
     an old version. Run it before each release, and before each rollback.
     """
     api = Api(ApiClient(kubeconfig, context), page_size=chunk_size)
-    finish([audit(api, kind, namespace, allowed) for kind in chosen_kinds(app_location, kinds)], output)
+    chosen = converted_kinds(load_app(app_location), kinds)
+    finish([audit(api, kind, namespace, allowed) for kind in chosen], output)

@@ -8,7 +8,7 @@ import click
 
 from crdhook.app import App, load_app
 from crdhook.cli.inputs import Inputs
-from crdhook.cli.options import app_option, kinds_argument
+from crdhook.cli.options import app_option, converted_kinds, kinds_argument
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
 from crdhook.laws.limits import limits
@@ -36,7 +36,7 @@ def command(kinds: tuple[str, ...], app_location: str, count: int, seed: int, ve
     notes leave it at 0.
     """
     app = load_app(app_location)
-    chosen = [app.named(name) for name in kinds] or app.kinds
+    chosen = converted_kinds(app, kinds)
     samples = _samples(app, Path(app_location))
     passed = [_check(kind, samples[kind], count, seed, verbose=verbose) for kind in chosen]
     if not all(passed):

@@ -4,7 +4,7 @@ import click
 
 from crdhook.app import load_app
 from crdhook.cli import old_crds
-from crdhook.cli.options import app_option, cluster_options
+from crdhook.cli.options import app_option, cluster_options, converted_kinds
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
@@ -28,10 +28,10 @@ def command(
     """
     if paths and (kubeconfig or context):
         raise click.UsageError("compare with files or with a cluster, not both: leave out PATH or the cluster's flags")
-    ours = [kind.definition for kind in load_app(app_location).kinds]
+    ours = [kind.definition for kind in converted_kinds(load_app(app_location))]
     found = list(old_crds.in_files(paths) if paths else old_crds.in_cluster(ApiClient(kubeconfig, context), ours))
     replaced = [old_crds.replaced_by(new, found, ours) for new in ours]
-    if paths:
+    if paths and ours:
         if not any(replaced):
             names = ", ".join(old.name for old in found) or "none"
             raise CrdhookError(f"no CRD of this app is in {', '.join(paths)}; the CRDs there are: {names}")

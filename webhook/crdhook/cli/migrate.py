@@ -7,7 +7,7 @@ import click
 
 from crdhook.app import load_app
 from crdhook.cli.migration_options import migration_options
-from crdhook.cli.options import app_option
+from crdhook.cli.options import app_option, converted_kinds
 from crdhook.cli.reports import finish, output_option
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.report import Report
@@ -28,7 +28,8 @@ def command(kind: str, migration_of: Callable[[str], Migration], output: str, ap
     """
     name = kind
     if not _CRD_NAME.fullmatch(kind):
-        name = load_app(app_location).named(kind).definition.name
+        [found] = converted_kinds(load_app(app_location), (kind,))
+        name = found.definition.name
     report = Report(name)
     migration_of(name).run(report)
     finish([report], output)

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app import App, load_app
+from crdhook.errors import CrdhookError
 from crdhook.resource import Kind
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -40,3 +41,16 @@ def chosen_kinds(app_location: str, names: tuple[str, ...]) -> list[Kind]:
     if not names:
         return app.kinds
     return list(dict.fromkeys(map(app.named, names)))
+
+
+def converted_kinds(app: App, names: tuple[str, ...] = ()) -> list[Kind]:
+    """The same for a command about conversion. Any other kind is refused if it is named, and else skipped aloud."""
+    kinds = list(dict.fromkeys(map(app.named, names)))
+    for kind in kinds or app.kinds:
+        if not kind.not_converted:
+            continue
+        reason = f"{kind.definition.name} {kind.not_converted}"
+        if names:
+            raise CrdhookError(f"{reason}, and this command is for the CRDs that the app converts")
+        click.echo(f"note: {reason}, so it is skipped", err=True)
+    return kinds or app.converted

@@ -8,7 +8,7 @@ import click
 
 from crdhook.app import load_app
 from crdhook.cli.migration_options import migration_options
-from crdhook.cli.options import app_option
+from crdhook.cli.options import app_option, converted_kinds
 from crdhook.cli.reports import finish, output_option, table
 from crdhook.cluster.access.entries import Destination
 from crdhook.errors import CrdhookError
@@ -39,7 +39,7 @@ def command(
     Migrates, moves the version's managedFields to the storage version, and drops its stash entries, in all
     namespaces. Exits with 0 only when the version can be removed. Safe to interrupt and to run again.
     """
-    found = load_app(app_location).named(kind)
+    [found] = converted_kinds(load_app(app_location), (kind,))
     version = version.removeprefix(f"{found.definition.group}/")
     migration = migration_of(found.definition.name)
     retirement = Retirement(migration, found, version, drop_data=drop_data)

@@ -78,7 +78,7 @@ class Conversions:
         self._app = app
         self._routes: dict[tuple[str, str, str], _ServedRoute] = {}
         """By kind, and by the apiVersion before and after."""
-        for kind in app.kinds:
+        for kind in app.converted:
             versions = kind.definition.versions.values()
             for source in versions:
                 for target in versions:

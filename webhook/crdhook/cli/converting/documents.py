@@ -33,7 +33,11 @@ class DocumentConverter:
         self._inputs = inputs
         self._stash = stash
         group, _, self._version = target.rpartition("/")
-        self._kinds = [kind for kind in app.kinds if group in ("", kind.definition.group)]
+        self._kinds = [kind for kind in app.converted if group in ("", kind.definition.group)]
+        if not self._kinds:
+            for kind in app.kinds:
+                if group in ("", kind.definition.group):
+                    raise CrdhookError(f"{kind.definition.name} {kind.not_converted}, so this app cannot convert it")
         if not any(self._version in kind.definition.versions for kind in self._kinds):
             raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
         self.changed = 0
@@ -55,6 +59,8 @@ class DocumentConverter:
     def _convert_object(self, manifest: Manifest) -> Any:
         """The object in the target version, or `manifest.value` itself if it stays as it is."""
         kind, obj = manifest.kind, manifest.value
+        if kind and kind.not_converted and len(kind.definition.versions) > 1:
+            manifest.warn(("apiVersion",), f"is left as it is, since this kind {kind.not_converted}")
         if kind is None or kind not in self._kinds:
             return obj
         if self._version not in kind.definition.versions:
