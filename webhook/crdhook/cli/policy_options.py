@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from crdhook.errors import CrdhookError
-from crdhook.install.selector import parse_selector
 from crdhook.install.webhooks import Policy
+from crdhook.schema.selector import parse_selector
 
 
 def policy_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,9 +4,9 @@ import base64
 from dataclasses import dataclass
 
 from crdhook.install.names import MUTATING, VALIDATING, Service
-from crdhook.install.selector import parse_selector
 from crdhook.jsontree.values import Object, clone
 from crdhook.resource import Kind
+from crdhook.schema.selector import parse_selector
 
 ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
 """The server's route for each collection of configurations."""

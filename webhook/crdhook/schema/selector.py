@@ -1,4 +1,4 @@
-"""Label selectors, from kubectl's `-l` syntax to the form that the API takes."""
+"""Label selectors: from kubectl's `-l` syntax to the form that the API takes, and matching labels against that."""
 
 import re
 
@@ -47,3 +47,20 @@ def _expression(term: re.Match[str]) -> Object:
         return {"key": term["key"], "operator": "Exists"}
     values = [value.strip() for value in (term["values"] or term["value"]).split(",")]
     return {"key": term["key"], "operator": _OPERATORS[comparison], "values": values}
+
+
+def selects(selector: Object, labels: Object) -> bool:
+    """Whether a LabelSelector matches an object with these labels. An empty one matches all."""
+    if any(labels.get(key) != value for key, value in selector.get("matchLabels", {}).items()):
+        return False
+    return all(_holds(expression, labels) for expression in selector.get("matchExpressions", ()))
+
+
+def _holds(expression: Object, labels: Object) -> bool:
+    key, operator = expression["key"], expression["operator"]
+    if operator == "Exists":
+        return key in labels
+    if operator == "DoesNotExist":
+        return key not in labels
+    is_listed = labels.get(key) in expression["values"]
+    return is_listed if operator == "In" else not is_listed
