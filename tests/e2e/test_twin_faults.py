@@ -201,3 +201,13 @@ class TestLimits:
         v3.create({"tls": {}})
         apply(v3, "one", {"tls": {"secret": "s"}})
         assert 'must be of type object: "null"' in apply(v3, "one", {}, check=False).body["message"]
+
+    def test_emptying_a_parent_that_another_version_sees_as_empty_takes_force(self, cluster):
+        v1, v3 = (Api(cluster, f"{GROUP}/{version}", "Rigv2") for version in ("v1", "v3"))
+        v1.create({"tls": {}})
+        apply(v3, "one", {"tls": {"issuer": "i"}})
+        refusal = apply(v3, "one", {}, check=False)
+        assert (refusal.status, refusal.body["details"]["causes"][0]["field"]) == (409, ".spec.tls")
+        query = {"fieldManager": "one", "force": "true"}
+        cluster.request("PATCH", f"{v3.path}/demo", v3.manifest({}), patch="apply", query=query)
+        assert not v3.spec().get("tls")

@@ -174,6 +174,20 @@ def conflicts_on_the_bare_map(response):
     return response.status == 409 and any(field == ".metadata.annotations" for field, _ in answer(response)[1])
 
 
+def conflicts_on_an_emptied_parent(write, response, owned):
+    """The apply leaves null in a parent that a manager of another version made. With one version that is a 422."""
+
+    def parents(fields):
+        return {f".{field.rpartition('.')[0]}" for field in fields}
+
+    emptied = parents(owned) - parents(field for field, value in write.fields.items() if value is not None)
+    status, conflicts = answer(response)
+    if (write.verb, status) != ("apply", 409):
+        return False
+    managers = [manager for _, named in conflicts for manager in named]
+    return all(field in emptied for field, _ in conflicts) and not any(m.startswith(write.version) for m in managers)
+
+
 class Telling:
     def __init__(self, cluster, kind):
         self.cluster, self.kind = cluster, kind
@@ -201,6 +215,8 @@ class Telling:
             if not alone and is_left_invalid_by_apply(expected):
                 continue  # what is left depends on the managers in other versions, so this twin is no guide
             got = real.write(write)
+            if expected.status == 200 and conflicts_on_an_emptied_parent(write, got, real.owned):
+                got = real.write(write._replace(verb="force"))  # the twin lacks that manager
             self.writes += 1
             if answer(got) != answer(expected):
                 return count, f"answered {answer(got)} {got.body.get('message', '')}; the twin {answer(expected)}"
