@@ -57,7 +57,7 @@ def failing(self, obj, events, run=Direction.run):
 
 UNCONTRADICTED = restore, "contradictions", lambda *_: []
 BREAKS = {
-    "nothing is saved": ("both_sides_lose", "round-trip", [(trip, "save", lambda *_: [])]),
+    "nothing is saved": ("both_sides_lose", "round-trip", [(trip, "find_losses", lambda *_: [])]),
     "order is not saved": (
         "maps_and_lists",
         "round-trip",

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from crdhook.lifecycle.differences import differences
-from releases.pairs import ORDINARY, generated
+from releases.pairs import ORDINARY, Pair, generated
 from releases.stores import Simulated
 
 SEEDS = int(os.environ.get("RELEASE_PAIRS", "100"))
@@ -35,6 +35,13 @@ def live_through(pair, rng):
 @pytest.mark.parametrize("pair", ORDINARY, ids=lambda pair: pair.kind)
 def test_ordinary_releases(pair):
     for seed in range(5):
+        live_through(pair, random.Random(seed))
+
+
+def test_a_value_that_two_records_hold_is_not_reported_lost_when_one_of_them_is_in_doubt():
+    backports = ("backport of a part", "backport under another name", "backport with a transform")
+    pair = Pair("Twice", [("spec.plain[*]", name) for name in backports], "v2", "v1", hub=True)
+    for seed in range(8):
         live_through(pair, random.Random(seed))
 
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from crdhook.conversion.events import Event
+from crdhook.conversion.stash.doubts import Doubts, carried, settle
 from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.later_fields import not_shown, restore_unknown
 from crdhook.conversion.stash.locate import Located, Locator, applied
@@ -21,13 +22,14 @@ _OWN_VERSION = "it is for the object's own version, where the object itself is t
 class Trip:
     """`obj` carries no stash meanwhile; `records` is what the stash will be."""
 
-    __slots__ = ("_storage", "_way", "obj", "records")
+    __slots__ = ("_doubts", "_storage", "_way", "obj", "records")
 
     def __init__(self, obj: Object, records: list[Record], storage: str) -> None:
         self.obj = obj
         self.records = records
         self._storage = storage
         self._way = Way()
+        self._doubts: Doubts = []
 
     def take_own_records(self, direction: Direction, events: list[Event]) -> None:
         """Before the first step, which is `direction`: settle the records for the version that the object is in."""
@@ -69,6 +71,8 @@ class Trip:
         written = self.obj
         self._way.go(direction, written)
         self.obj, lossy = direction.run(written, events)
+        if self._doubts:
+            self._doubts = carried(self._doubts, direction)
         if not lossy and not self.records:
             return
         arriving = [record for record in self.records if record.version == direction.target.name]
@@ -85,12 +89,17 @@ class Trip:
     ) -> list[Record]:
         """Restore the target version's records, and return what the source version has to keep after that."""
         restorer = Restorer(direction, written, self.obj, self._way, events)
+        earlier_events = len(events)
         waiting = []
         for record in arriving:
             known, unknown = _split(record, direction.target)
             waiting += unknown
             for part in known:
                 self._keep_spares(restorer.restore(part))
+        settle(self._doubts, self.obj, restorer.result)
+        for event in events[earlier_events:]:
+            if event.kind == "dropped" and event.version == direction.target.name:
+                self._doubts.append((event.path, event))
         self.obj = restorer.result
         returned = restorer.returned(self.obj)
         saved = find_losses(direction, restorer.written, self.obj, returned)

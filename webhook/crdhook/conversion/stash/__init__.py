@@ -8,6 +8,7 @@
 | `restore` | Puts entries back, unless that would undo a client's edit (`contradictions`) |
 | `locate`, `list_identity`, `likeness` | Where an entry belongs after its lists were edited |
 | `provenance`, `way` | Telling a client's edit from a change of the app |
+| `doubts` | Telling a dropped copy from a loss |
 | `later_fields` | Fields of a CRD that is ahead of this app |
 
 Three forms of one object recur. The *original* is in the entries' version. *Returned* is the original after the rules

@@ -214,7 +214,7 @@ class Restorer:
         return self._direction.source.schema.defaulted(self._direction.back.apply(self.plain))
 
     def _note(self, kind: EventKind, entry: Entry, reason: str = "") -> None:
-        self._events.append(Event(kind, self._direction.target.name, entry.path, reason=reason))
+        self._events.append(Event(kind, self._direction.target.name, entry.path, entry.value, reason))
 
     def _note_all(self, kind: EventKind, changes: list[Located], reason: str = "") -> None:
         for change in changes:
