@@ -10,8 +10,8 @@ from crdhook import DefinitionError
 from crdhook.app import load_app
 
 PUBLIC = {
-    "crdhook": """ConversionError CrdhookError DefinitionError Problem Request Resource Unconvertible Version added
-        function immutable keyed_by list_to_map map_to_list quantity removed rename transform values""",
+    "crdhook": """ClusterView ConversionError CrdhookError DefinitionError Problem Request Resource Unconvertible
+        Version added function immutable keyed_by list_to_map map_to_list quantity removed rename transform values""",
     "crdhook.transforms": "duration_to_seconds integer_to_quantity quantity quantity_to_integer seconds_to_duration",
     "crdhook.fields": """Cel Column Condition Conditions EmbeddedResource Format Int32 Int64 ListMap ListType MapType
         Nullable ObjectMeta OwnerReference PreserveUnknown Quantity Scale""",

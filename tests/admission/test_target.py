@@ -50,7 +50,7 @@ def pod(**images):
 def admission():
     admission = Admission(Pods())
     admission.checks.append(Check(pinned, V1, ("CREATE", "UPDATE"), warn=False))
-    admission.mutators.append(Mutator(labelled, V1, admission.checks))
+    admission.mutators.append(Mutator(labelled, V1))
     return admission
 
 

@@ -11,7 +11,16 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(RO
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/conversion.md", "docs/stash.md", "docs/admission.md", "docs/models.md"]
+    "page",
+    [
+        "README.md",
+        "docs/conversion.md",
+        "docs/stash.md",
+        "docs/admission.md",
+        "docs/lookups.md",
+        "docs/check-modes.md",
+        "docs/models.md",
+    ],
 )
 def test_examples(page):
     names, runner = {"__name__": "example"}, doctest.DocTestRunner()

@@ -1,6 +1,7 @@
 """Lossless conversion and admission webhooks for Kubernetes CRDs."""
 
 from crdhook.admission.immutable_helper import immutable
+from crdhook.admission.lookup.view import ClusterView
 from crdhook.admission.request import Problem, Request
 from crdhook.conversion.rules import (
     added,
@@ -19,6 +20,7 @@ from crdhook.resource import Resource
 from crdhook.transforms import quantity
 
 __all__ = [
+    "ClusterView",
     "ConversionError",
     "CrdhookError",
     "DefinitionError",

@@ -17,6 +17,13 @@ OPERATION_LATENCY = Histogram(
     buckets=_BUCKETS,
     registry=REGISTRY,
 )
+WRITES = Counter(
+    "crdhook_writes",
+    "Writes that reached admission, by the caller's version.",
+    ("resource", "version"),
+    registry=REGISTRY,
+)
+WARNINGS = Counter("crdhook_warnings", "Writes that got a warning, by check.", ("resource", "check"), registry=REGISTRY)
 DENIALS = Counter("crdhook_denials", "Denied writes, by check.", ("resource", "check"), registry=REGISTRY)
 EXCUSED = Counter(
     "crdhook_excused", "Writes with a violation that ratcheting excused.", ("resource", "check"), registry=REGISTRY

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
+from crdhook.admission import deprecations
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.immutable_fields import immutable_check
 from crdhook.admission.lossless.target import LosslessTarget
@@ -14,7 +15,7 @@ from crdhook.admission.pipeline import Admission
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.rules import Rule
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.paths import parse
+from crdhook.jsontree.paths import parse, show
 from crdhook.jsontree.values import Object, clone
 from crdhook.models.version import Version
 from crdhook.schema.definition import Definition
@@ -58,6 +59,7 @@ class Declaration:
         warn: bool = False,
         ratchet: bool | None = None,
         inline: bool = False,
+        looks_up: Iterable[str] = (),
     ) -> Callable[[_Hook], _Hook]:
         """Register a function that yields a `Problem` for each fault of an object, seen in `version`.
 
@@ -65,15 +67,18 @@ class Declaration:
         With `warn`, its problems are warnings.
 
         An update is excused a violation that is an old fault of the object. `ratchet=False` excuses none, which a check
-        that consults anything outside the object needs. `ratchet=True` also excuses those that depend on the writer or
-        the operation, or on nothing in the object.
+        that consults a file, a service or the clock needs. `ratchet=True` also excuses those that depend on the writer,
+        the operation or a look-up, or on nothing in the object.
+
+        `looks_up` lists the kinds that it may read through a parameter named `cluster`, such as `"v1/ConfigMap"` or
+        `"apps/v1/Deployment"`. An irregular plural is given as in `"example.com/v1/Mouse=mice"`.
 
         It runs on a thread. `inline=True` saves that, for a function that never waits and takes under a millisecond.
         """
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
-            check = Check(function, info, on, warn=warn, ratchet=ratchet, inline=inline)
+            check = Check(function, info, on, warn=warn, ratchet=ratchet, inline=inline, looks_up=looks_up)
             self._kind.admission.checks.append(check)
             return function
 
@@ -95,15 +100,15 @@ class Declaration:
             on = ("UPDATE", "STATUS") if through_status else ("UPDATE",)
             self._kind.admission.checks.append(Check(function, info, on, warn=False, inline=True))
 
-    def mutate(self, version: str, *, inline: bool = False) -> Callable[[_Hook], _Hook]:
+    def mutate(self, version: str, *, inline: bool = False, looks_up: Iterable[str] = ()) -> Callable[[_Hook], _Hook]:
         """Register a function that edits an object in place, seen in `version`, on CREATE and UPDATE.
 
-        `inline` is as for `check`.
+        `inline` and `looks_up` are as for `check`.
         """
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
-            self._kind.admission.mutators.append(Mutator(function, info, inline=inline))
+            self._kind.admission.mutators.append(Mutator(function, info, inline=inline, looks_up=looks_up))
             return function
 
         return register
@@ -125,12 +130,16 @@ class Resource(Declaration):
         categories: Sequence[str] = (),
     ) -> None:
         from crdhook.models.crd import build_crd  # keeps pydantic out of `import crdhook`
+        from crdhook.models.deprecated import deprecated_fields
 
         declared = {name: v if isinstance(v, Version) else Version(v) for name, v in versions.items()}
         crd = build_crd(
             group, kind, declared, storage, plural=plural, scope=scope, short_names=short_names, categories=categories
         )
         self._kind = Kind(Definition(crd, {name: version.model for name, version in declared.items()}))
+        for name, version in declared.items():
+            for path, message in deprecated_fields(version.model).items():
+                self.deprecated(name, show(path), message)
 
     @classmethod
     def from_crd(cls, path: str | os.PathLike[str]) -> Self:
@@ -144,6 +153,19 @@ class Resource(Declaration):
     def step(self, older: str, newer: str, *rules: Rule) -> None:
         """Join two versions. Raises `DefinitionError` if they differ in a way that no rule covers."""
         self._kind.converter.add_step(older, newer, rules)
+
+    def deprecated(self, version: str, path: str, message: str) -> None:
+        """Warn callers of `version` who set or change this field, and put a note in its description in the CRD.
+
+        `message` says what to do instead. `[*]` stands for any item of a list, and `.*` for any entry of a map.
+        In a model, `Field(deprecated=message)` does the same. Raises `DefinitionError` for a path that the version
+        lacks.
+        """
+        definition, admission = self._kind.definition, self._kind.admission
+        label = f"{definition.kind}: deprecated({path!r})"
+        new = deprecations.declare(definition.version(version), path, message, label)
+        deprecations.note_in_crd(definition.crd, new)
+        admission.deprecations = [each for each in admission.deprecations if not each.is_of_field(new)] + [new]
 
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Return a new dict with the object in `version`, given as `v1` or as `group/v1`."""

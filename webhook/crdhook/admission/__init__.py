@@ -7,8 +7,11 @@
     views             one object in each version, converted on demand
     updates           what an update changes
     immutable_fields  `Resource.immutable`; `immutable_helper` has the function of that name
+    deprecations      `Resource.deprecated`
+    modes             what `--check-mode` may change
     simulate          a whole write without a cluster, for `crdhook validate` and the test client
     unknown_fields    its "did you mean" for a field that the schema lacks
+    lookup/           the parameter `cluster`, through which a check reads other objects
     ratchet/          lets an update through if the stored object broke the check in the same way
     lossless/         the built-in mutator and checks, which protect the stash
 

@@ -3,12 +3,18 @@
 import inspect
 import threading
 import time
-from collections.abc import AsyncIterable, Callable, Iterable
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable
 from contextlib import suppress
+from contextvars import copy_context
+from copy import copy
 from functools import cache
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+from crdhook.admission.lookup.kinds import parse_kinds
+from crdhook.admission.lookup.query import LookupFailed
+from crdhook.admission.lookup.view import failure_of, open_view
+from crdhook.admission.modes import Modes
 from crdhook.admission.request import CURRENT_CALL, HookCall, Problem, Write
 from crdhook.conversion.step.calling import is_ctrl_c
 from crdhook.errors import DefinitionError
@@ -19,13 +25,18 @@ if TYPE_CHECKING:
 
 _EVENTS = ("CREATE", "UPDATE", "DELETE", "STATUS")
 
+_Running = Coroutine[Any, Any, BaseException | None]
+"""An async hook's call, which gives what the hook raised."""
+
 
 class Hook:
     """A user's function, which sees objects in one version."""
 
     role = "hook"
 
-    def __init__(self, function: Callable[..., Any], version: VersionInfo, *, inline: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], version: VersionInfo, *, inline: bool = False, looks_up: Iterable[str] = ()
+    ) -> None:
         self.function = function
         self.version = version
         self.name: str = getattr(function, "__name__", type(function).__name__)
@@ -37,44 +48,76 @@ class Hook:
         if inline and (inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)):
             raise DefinitionError(f"{self.label} is async, so it may wait, and cannot be inline; remove one of the two")
         signature = inspect.signature(function)
-        asked = {"old", "request"}.intersection([*signature.parameters][1:])
+        asked = {"old", "request", "cluster"}.intersection([*signature.parameters][1:])
+        self.looks_up = parse_kinds(looks_up, self.label)
+        self._require_sound_lookups(signature.parameters["cluster"] if "cluster" in asked else None)
         try:
             signature.bind(None, **dict.fromkeys(asked))
         except TypeError:
             raise DefinitionError(
-                f"{self.label} must take the object first, and then only parameters named old and request"
+                f"{self.label} must take the object first, and then only parameters named old and request, "
+                "or cluster with looks_up"
             ) from None
         self.wants_old = "old" in asked
         self.wants_request = "request" in asked
 
+    def _require_sound_lookups(self, cluster: inspect.Parameter | None) -> None:
+        """`cluster` is the function's parameter of that name. One with a default may have nothing to do with us."""
+        if cluster and cluster.default is cluster.empty and not self.looks_up:
+            raise DefinitionError(f'{self.label} takes cluster, so it must name kinds: looks_up=["v1/ConfigMap"]')
+        if self.looks_up and not cluster:
+            raise DefinitionError(f"{self.label} has looks_up, so it must take a parameter named cluster")
+        if self.looks_up and self.inline:
+            raise DefinitionError(f"{self.label} waits for its look-ups, so it cannot be inline; remove inline=True")
+
     def call(
-        self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None], *, request: Any = None
+        self,
+        subject: Any,
+        old: Any,
+        write: Write,
+        emit: Callable[[Any], None],
+        *,
+        request: Any = None,
+        on_lookup: Callable[[], None] | None = None,
     ) -> BaseException | None:
-        """Hand all that the function yields or returns to `emit`. Returns what it raised.
+        """Hand all that the function yields or returns to `emit`. Returns its failed look-up, or else what it raised.
 
         `request` takes the place of the write's own.
         """
         write.running = self.label
+        cluster = open_view(self.looks_up, write.snapshot, on_lookup) if self.looks_up else None
+        error: BaseException | None = None
         outer = CURRENT_CALL.set(HookCall(self.version, subject, old))
         try:
             extras: dict[str, Any] = {"old": old} if self.wants_old else {}
             if self.wants_request:
                 extras["request"] = write.request if request is None else request
+            if cluster:
+                extras["cluster"] = cluster
             result = self.function(subject, **extras)
             if type(result) is GeneratorType:
                 for item in result:
                     emit(item)
             elif inspect.isawaitable(result) or isinstance(result, AsyncIterable):
-                return _wait(result, emit, write.deadline)
+                wait = _wait_on_own_loop if cluster else _wait_on_shared_loop
+                error = wait(_finish(result, emit), write.deadline)
             else:
                 self._emit_all(result, emit)
-        except BaseException as error:
-            if is_ctrl_c(error):
+        except BaseException as raised:
+            if is_ctrl_c(raised):
                 raise
-            return error
+            error = raised
         finally:
             CURRENT_CALL.reset(outer)
-        return None
+        if cluster:
+            return failure_of(cluster) or error
+        return error
+
+    def describe_failure(self, error: BaseException) -> str:
+        """The message for what `call` returned."""
+        if isinstance(error, LookupFailed):
+            return f"{self.label} {error}"
+        return f"{self.label} raised {type(error).__name__}: {error}"
 
     @staticmethod
     def _emit_all(result: Any, emit: Callable[[Any], None]) -> None:
@@ -104,8 +147,9 @@ class Check(Hook):
         warn: bool,
         ratchet: bool | None = None,
         inline: bool = False,
+        looks_up: Iterable[str] = (),
     ) -> None:
-        super().__init__(function, version, inline=inline)
+        super().__init__(function, version, inline=inline, looks_up=looks_up)
         events = [on] if isinstance(on, str) else on
         self.on = {event.upper().lstrip("/") for event in events}
         if not self.on or not self.on <= set(_EVENTS):
@@ -115,6 +159,13 @@ class Check(Hook):
         if ratchet is not None and type(ratchet) is not bool:
             raise DefinitionError(f"{self.label}: ratchet= takes True or False, not {ratchet!r}")
         self.warn, self.ratchet = warn, ratchet
+
+    def in_mode(self, modes: Modes) -> Self:
+        """A copy that denies or warns as `modes` says, if it names this check."""
+        check = copy(self)
+        if self.name in modes:
+            check.warn = modes[self.name] == "warn"
+        return check
 
 
 class Mutator(Hook):
@@ -129,27 +180,46 @@ def require_problem(item: Any) -> Problem:
     return item
 
 
-def _wait(pending: Any, emit: Callable[[Any], None], deadline: float | None) -> BaseException | None:
+async def _finish(pending: Any, emit: Callable[[Any], None]) -> BaseException | None:
     """Run an async hook's coroutine or generator to its end. Returns what it raised."""
+    try:
+        if isinstance(pending, AsyncIterable):
+            async for item in pending:
+                emit(item)
+        else:
+            Hook._emit_all(await pending, emit)
+    except BaseException as error:  # asyncio would take an exit or a cancellation to be meant for itself
+        return error
+    return None
+
+
+def _wait_on_shared_loop(running: _Running, deadline: float | None) -> BaseException | None:
     import asyncio
 
-    async def finish() -> BaseException | None:
-        try:
-            if isinstance(pending, AsyncIterable):
-                async for item in pending:
-                    emit(item)
-            else:
-                Hook._emit_all(await pending, emit)
-        except BaseException as error:  # asyncio would take an exit or a cancellation to be meant for itself
-            return error
-        return None
-
-    future = asyncio.run_coroutine_threadsafe(finish(), shared_loop())
+    future = asyncio.run_coroutine_threadsafe(running, shared_loop())
     try:
-        # A little after the server has answered that this hook is overdue.
-        return future.result(None if deadline is None else max(0, deadline - time.monotonic()) + 0.25)
+        return future.result(_patience(deadline))
     finally:
         future.cancel()
+
+
+def _wait_on_own_loop(running: _Running, deadline: float | None) -> BaseException | None:
+    """For a hook with look-ups. They block, which on the shared loop would hold up every other async hook."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    limited = asyncio.wait_for(running, _patience(deadline))
+    if asyncio._get_running_loop() is None:
+        return asyncio.run(limited)
+    with ThreadPoolExecutor(1) as thread:  # a thread runs one loop at a time, and an async test has one already
+        return thread.submit(copy_context().run, lambda: asyncio.run(limited)).result()
+
+
+def _patience(deadline: float | None) -> float | None:
+    """Seconds until a little after the server has answered that this hook is overdue."""
+    if deadline is None:
+        return None
+    return max(0, deadline - time.monotonic()) + 0.25
 
 
 @cache

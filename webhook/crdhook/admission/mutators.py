@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from crdhook.admission.hooks import Mutator
+from crdhook.admission.lookup.query import LookupFailed
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.admission.target import Target
 from crdhook.admission.views import Views, instantiate
@@ -29,8 +30,10 @@ def run_mutators(target: Target, mutators: list[Mutator], obj: Object, write: Wr
         if not isinstance(result, BaseException):
             obj = result
             continue
-        cause = Cause("", f"{mutator.label} raised {type(result).__name__}: {result}", mutator.name, result)
-        if write.old and isinstance(_run(target, mutator, write.old, old, write, []), BaseException):
+        cause = Cause("", mutator.describe_failure(result), mutator.name, result)
+        if isinstance(result, LookupFailed):
+            verdict.denials.append(cause)  # it is no fault of this object, nor of the stored one
+        elif write.old and isinstance(_run(target, mutator, write.old, old, write, []), BaseException):
             verdict.warnings.append(cause)  # it fails on the stored object too, which must stay writable
         elif not _api_server_will_refuse(schema, obj, write.old):
             verdict.denials.append(cause)

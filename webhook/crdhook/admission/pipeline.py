@@ -4,9 +4,16 @@
 users', which `ratchet` may excuse.
 """
 
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
+from crdhook.admission.deprecations import Deprecation, deprecated_uses
 from crdhook.admission.hooks import Check, Mutator
+from crdhook.admission.lookup.kinds import LookupKind
+from crdhook.admission.lookup.query import LookupReader
+from crdhook.admission.lookup.snapshot import Snapshot
+from crdhook.admission.modes import ADJUSTABLE, Modes, apply_modes
 from crdhook.admission.mutators import run_mutators
 from crdhook.admission.ratchet.compare import CheckResult, run_check
 from crdhook.admission.ratchet.traces import path_of
@@ -24,12 +31,37 @@ class Admission:
         self._target = target
         self.checks: list[Check] = []
         self.mutators: list[Mutator] = []
+        self.deprecations: list[Deprecation] = []
+        self._reader: LookupReader | None = None
+        self._built_in_modes: Modes = {}
+
+    def configured(self, reader: LookupReader | None, modes: Modes) -> Self:
+        """A copy to answer reviews with, whose look-ups go to `reader` and whose checks are in these modes.
+
+        The webhook configurations are made from the original, so that a change of mode needs no change to them.
+        """
+        configured = copy(self)
+        if modes:
+            configured.checks = [check.in_mode(modes) for check in self.checks if modes.get(check.name) != "off"]
+            configured._built_in_modes = {name: modes[name] for name in ADJUSTABLE if name in modes}
+        if self.looks_up():
+            configured._reader = reader
+        return configured
+
+    def looks_up(self) -> list[LookupKind]:
+        """Every entry of the checks' and mutators' `looks_up`."""
+        kinds: list[LookupKind] = []
+        for hook in (*self.checks, *self.mutators):
+            kinds += hook.looks_up
+        return kinds
 
     def validates(self) -> dict[str, list[str]]:
         """The operations that /validate needs to see, by subresource: {"": ["CREATE"], "status": ["UPDATE"]}."""
         events: set[str] = set()
         for check in self.checks:
             events |= check.on
+        for deprecation in self.deprecations:
+            events |= {"STATUS"} if deprecation.is_in_status else {"CREATE", "UPDATE"}
         if self._target.guards_writes():
             events |= {"CREATE", "UPDATE", "STATUS"}
         return self._webhook_rules(events, scale=self.checks_updates() or self._target.validates_scale())
@@ -64,12 +96,19 @@ class Admission:
 
     def validate(self, write: Write) -> Verdict:
         """The answer of /validate: denials and warnings, with fields named as in the client's version."""
+        if self._reader:
+            write.snapshot = Snapshot(self._reader, write.deadline)
         self._target.settle_old(write, write.object)
-        return self._validate(write, write)
+        verdict = self._validate(write, write)
+        if self.deprecations and not self._runs_mutators(write):
+            self._report_deprecated(write, verdict)
+        return verdict
 
     def validate_scale(self, version: str, before: int, after: int) -> Verdict:
-        """For a kind with no UPDATE checks, where the number alone is enough and nothing is ever refused."""
-        return Verdict(warnings=self._target.scale_warnings(version, before, after))
+        """For a kind with no UPDATE checks, where the number alone is enough."""
+        verdict = Verdict(warnings=self._target.scale_warnings(version, before, after))
+        apply_modes(verdict, self._built_in_modes)
+        return verdict
 
     def _validate(self, write: Write, received: Write) -> Verdict:
         """`write` may be an edited copy of `received`, which is where the server looks for the running check."""
@@ -82,6 +121,8 @@ class Admission:
         caller = write.caller if write.caller in target.versions else new.version
         if write.operation != "DELETE":
             target.validate(write, new, old, caller, verdict)
+            if self._built_in_modes:
+                apply_modes(verdict, self._built_in_modes)
 
         event = "STATUS" if write.subresource == "status" else write.operation
         for check in self.checks:
@@ -105,11 +146,25 @@ class Admission:
         denial = target.refuse_unchecked_edit(write, obj) if self.checks_updates() else None
         if denial:
             verdict.denials.append(denial)
-        elif self.mutators and not write.subresource:
+        elif self._runs_mutators(write):
+            if self._reader:
+                write.snapshot = Snapshot(self._reader, write.deadline)
+            if self.deprecations:
+                self._report_deprecated(write, verdict)
             obj = self._run_mutators(write, obj, verdict)
         if not same(obj, write.object):
             verdict.object = obj
         return verdict
+
+    def _runs_mutators(self, write: Write) -> bool:
+        return bool(self.mutators) and not write.subresource
+
+    def _report_deprecated(self, write: Write, verdict: Verdict) -> None:
+        """To be called before any mutator has run, since the caller must not be blamed for what that sets."""
+        found = Verdict(warnings=list(deprecated_uses(self.deprecations, write)))
+        apply_modes(found, self._built_in_modes)
+        verdict.denials += found.denials
+        verdict.warnings += found.warnings
 
     def _run_mutators(self, write: Write, guarded: Object, verdict: Verdict) -> Object:
         """The object after the mutators, unless they would get an update refused that must always be allowed.

@@ -4,6 +4,7 @@ from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
+from crdhook.admission.lookup.snapshot import Snapshot
 from crdhook.conversion.events import Event
 from crdhook.jsontree.values import Object
 from crdhook.schema.definition import VersionInfo
@@ -31,6 +32,8 @@ class Request:
     user: str = ""
     groups: tuple[str, ...] = ()
     dry_run: bool = False
+    version: str = ""
+    """The version that the caller used, such as `v1`, whichever the function sees the object in."""
 
 
 @dataclass(slots=True)
@@ -52,6 +55,13 @@ class Write:
     """On the monotonic clock."""
     running: str = ""
     """The check or mutator at work, to name when time runs out."""
+    snapshot: Snapshot | None = None
+    """What look-ups read. None for a kind that has none, and where there is no cluster."""
+
+    @property
+    def version(self) -> str:
+        """The version that the client used."""
+        return self.caller or str(self.object.get("apiVersion")).rpartition("/")[2]
 
     @property
     def request(self) -> Request:
@@ -61,6 +71,7 @@ class Write:
             user=self.user,
             groups=self.groups,
             dry_run=self.dry_run,
+            version=self.version,
         )
 
 

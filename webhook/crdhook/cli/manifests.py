@@ -5,7 +5,9 @@ from pathlib import Path
 
 import click
 
+from crdhook.admission.modes import Modes
 from crdhook.app import load_app
+from crdhook.cli.check_modes import check_mode_option, require_checks
 from crdhook.cli.options import app_option
 from crdhook.cli.policy_options import policy_options
 from crdhook.errors import CrdhookError
@@ -30,9 +32,17 @@ _ANNOTATION_BYTES = 262_144  # client-side apply keeps a copy of the object in a
     help="One part: the CRDs, all but the CRDs, or the spec.conversion merge patch for a CRD that a chart owns.",
 )
 @click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", show_default=True)
+@check_mode_option
 @policy_options
 def command(
-    app_location: str, namespace: str, name: str, image: str, only: str | None, output: str, policy: Policy
+    app_location: str,
+    namespace: str,
+    name: str,
+    image: str,
+    only: str | None,
+    output: str,
+    check_modes: Modes,
+    policy: Policy,
 ) -> None:
     """Print everything that an install needs, the same bytes every time.
 
@@ -41,7 +51,9 @@ def command(
     service = _service(namespace, name)
     if image.split() != [image]:
         raise click.BadParameter(f"{image!r} is not an image's name", param_hint="'--image'")
-    kinds = load_app(app_location).kinds
+    app = load_app(app_location)
+    require_checks(app, check_modes)
+    kinds = app.kinds
     if only == "patch":
         if not any(map(needs_conversion, kinds)):
             raise CrdhookError("every kind of this app has one version, so no CRD needs a conversion patch")
@@ -49,7 +61,7 @@ def command(
     elif only == "crds":
         objects = _crds(kinds, service)
     else:
-        objects = manifests.server(kinds, service, image, policy, _path_in_image(app_location))
+        objects = manifests.server(kinds, service, image, policy, _path_in_image(app_location), check_modes)
         if only != "server":
             objects[1:1] = _crds(kinds, service)  # after the Namespace
     click.echo(_formatted(objects, output))

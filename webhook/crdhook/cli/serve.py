@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from crdhook.app import load_app
+from crdhook.cli.check_modes import check_mode_option, require_checks
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.parsers import duration, parsed, size
 from crdhook.cli.policy_options import policy_options
@@ -52,6 +53,7 @@ def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Co
 @click.option(
     "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
 )
+@check_mode_option
 @cluster_options
 @policy_options
 def command(
@@ -84,6 +86,7 @@ def command(
         lifetimes=Lifetimes(ca_lifetime, cert_lifetime), shutdown_delay=shutdown_delay.total_seconds(), **flags
     )
     app = load_app(app_location)
+    require_checks(app, settings.check_modes)
 
     def announce(url: str, probes: str, ca_file: Path) -> None:
         app_flag = ""

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import click
 
+from crdhook.admission.modes import Modes
 from crdhook.admission.simulate import SimulatedWrite, submit
 from crdhook.app import load_app
+from crdhook.cli.check_modes import require_checks
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option
+from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import CrdhookError
 from crdhook.files.scalars import resolve
 from crdhook.files.sources import STDIN
@@ -59,21 +62,47 @@ class _Tally:
     type=click.Path(allow_dash=True),
     help="The objects as they are now, in any version. One with the same kind, namespace and name makes an update.",
 )
+@click.option(
+    "--with",
+    "with_paths",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(allow_dash=True),
+    help="Objects for look-ups to find, besides the other inputs. They are not validated.",
+)
+@click.option("--skip", "skipped", multiple=True, metavar="CHECK", help="Leave out the check with this name.")
 @app_option
-def command(paths: tuple[str, ...], old_paths: tuple[str, ...], app_location: str) -> None:
+def command(
+    paths: tuple[str, ...],
+    old_paths: tuple[str, ...],
+    with_paths: tuple[str, ...],
+    skipped: tuple[str, ...],
+    app_location: str,
+) -> None:
     """Validate manifests as the API server would, offline.
 
     Each PATH is a YAML or JSON file, a folder of them, or - for standard input. Other kinds are skipped.
     Prints `file:line: field: message` for each error, and exits with 1 if there is one.
     """
-    if STDIN in paths and STDIN in old_paths:
-        raise click.UsageError("standard input can be read only once; give PATH or --old as a file")
+    if sum(STDIN in each for each in (paths, old_paths, with_paths)) > 1:
+        raise click.UsageError("standard input can be read only once; give PATH, --old or --with as a file")
     app = load_app(app_location)
+    modes: Modes = dict.fromkeys(skipped, "off")
+    require_checks(app, modes, "--skip")
     inputs = Inputs(app, as_results=True)
-    old_objects = _old_objects(inputs, old_paths)
+    existing = list(inputs.manifests(with_paths, may_be_empty=True))
+    if inputs.errors:
+        raise CrdhookError("--with could not be read, so nothing was validated")
+    old_manifests = list(inputs.manifests(old_paths, may_be_empty=True))
+    old_objects = _old_objects(inputs, old_manifests)
+    manifests: Iterable[Manifest] = inputs.manifests(paths)
+    if any(kind.admission.looks_up() for kind in app.kinds):
+        manifests = list(manifests)  # an object may look up one that comes later
+        existing += [*old_manifests, *manifests]
+    reader = OfflineReader(app, [each.value for each in existing if not each.faulty and can_be_looked_up(each.value)])
     tally = _Tally()
     with_rules: dict[str, None] = {}
-    for manifest in inputs.manifests(paths):
+    for manifest in manifests:
         kind = manifest.kind
         if kind is None:
             if not manifest.faulty:
@@ -82,7 +111,8 @@ def command(paths: tuple[str, ...], old_paths: tuple[str, ...], app_location: st
         old = old_objects.get(_key(kind, manifest.value))
         if old is not None:
             tally.updates += 1
-        outcome = submit(kind.converter, kind.admission, manifest.value, old)
+        admission = kind.admission.configured(reader.without(manifest.value), modes)
+        outcome = submit(kind.converter, admission, manifest.value, old)
         _print_outcome(inputs, kind, manifest, outcome)
         if outcome.errors:
             tally.invalid += 1
@@ -93,6 +123,11 @@ def command(paths: tuple[str, ...], old_paths: tuple[str, ...], app_location: st
     for name in with_rules:
         note = f"note: the CEL rules of {name} were not evaluated; `kubectl apply --dry-run=server` evaluates them"
         click.echo(note, err=True)
+    for name in modes:
+        click.echo(f"note: the check {name} was skipped", err=True)
+    if tally.invalid and reader.lacking and not with_paths:
+        kinds = ", ".join(sorted(reader.lacking))
+        click.echo(f"note: a look-up found no {kinds}; give what the cluster has with --with PATH", err=True)
     if old_paths and not tally.updates:
         click.echo("warning: no object in --old has the kind, namespace and name of one validated", err=True)
     click.echo(tally.summary(inputs.unreadable, show_updates=bool(old_paths)), err=True)
@@ -116,10 +151,10 @@ def _key(kind: Kind, obj: Object) -> _ObjectKey:
     return _ObjectKey(kind.definition.name, str(namespace), str(name))
 
 
-def _old_objects(inputs: Inputs, paths: Iterable[str]) -> dict[_ObjectKey, Object]:
+def _old_objects(inputs: Inputs, manifests: list[Manifest]) -> dict[_ObjectKey, Object]:
     """The app's objects in `--old`. One may be given twice only if both copies are equal."""
     found: dict[_ObjectKey, Manifest] = {}
-    for manifest in inputs.manifests(paths, may_be_empty=True):
+    for manifest in manifests:
         if manifest.kind is None:
             continue
         key = _key(manifest.kind, manifest.value)

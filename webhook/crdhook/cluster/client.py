@@ -63,9 +63,11 @@ class ApiClient:
         """Load the credentials now, so that a missing kubeconfig fails early. Sends the cluster nothing."""
         self._open().session.connection()
 
-    def get(self, path: str, query: Query | None = None) -> Object:
+    def get(self, path: str, query: Query | None = None, *, timeout: float | None = None) -> Object:
         """An object or a list. One that does not exist is an error; `find` gives None for it."""
-        return self.request("GET", path, query=query)
+        if timeout is None:
+            return self.request("GET", path, query=query)
+        return self._open().exchange(ApiRequest("GET", path, None, query or {}, {}), timeout)[1]
 
     def find(self, path: str) -> Object | None:
         """Like `get`, but None where there is no such object."""

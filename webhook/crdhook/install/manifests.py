@@ -1,5 +1,6 @@
 """Everything that an install needs, in the order to apply it."""
 
+from crdhook.admission.modes import Modes
 from crdhook.install.names import Service
 from crdhook.install.rbac import rbac
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, wired_crd
@@ -29,9 +30,12 @@ def _with_keep(annotations: dict[str, str]) -> dict[str, str]:
     return annotations | _KEEP | {_ARGO_OPTIONS: ",".join([*others, _KEEP[_ARGO_OPTIONS]])}
 
 
-def server(kinds: list[Kind], service: Service, image: str, policy: Policy, app: str | None) -> list[Object]:
+def server(
+    kinds: list[Kind], service: Service, image: str, policy: Policy, app: str | None, check_modes: Modes | None = None
+) -> list[Object]:
     """All but the CRDs, the Namespace first. `app` is the app's path in the image, where that is not the default."""
     flags = _policy_flags(policy)
+    flags += [f"--check-mode={name}={mode}" for name, mode in sorted((check_modes or {}).items())]
     if app:
         flags.insert(0, f"--app={app}")
     objects = [_namespace(service.namespace)]

@@ -1,5 +1,6 @@
 """What the server may do in the cluster. Every write is limited by name to the objects of its own install."""
 
+from crdhook.install.lookups import VERBS, plurals_by_group
 from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object
@@ -20,6 +21,8 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
     for kind in kinds:
         if "scale" in kind.admission.validates():  # a Scale holds only a number, so the checks need the object read
             cluster_rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
+    for group, plurals in plurals_by_group(kinds).items():
+        cluster_rules.append(_rule(group, plurals, [], *VERBS))
     namespace_rules = [
         _rule("", ["secrets"], [service.secret], "get", "watch", "create", "patch"),
         _rule("", ["services", "endpoints"], [service.name], "get", "watch"),

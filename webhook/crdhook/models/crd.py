@@ -1,6 +1,5 @@
 """A CustomResourceDefinition from models."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from crdhook.errors import DefinitionError
@@ -8,7 +7,7 @@ from crdhook.jsontree.values import Object
 from crdhook.models.translate import root_schema
 from crdhook.models.version import Column, Scale, Version
 from crdhook.schema.json_paths import COLUMN_TYPES, MAX_SELECTABLE, SCALE_PATHS, dotted, field_at, simple_path
-from crdhook.schema.names import GROUP, LABEL, MAX_WARNING, dns_labels, is_warning
+from crdhook.schema.names import GROUP, LABEL, MAX_WARNING, default_plural, dns_labels, is_warning
 from crdhook.schema.structural import Schema
 
 _METADATA_TYPES = {"creationTimestamp": "date", "deletionTimestamp": "date", "generation": "integer"}
@@ -26,7 +25,7 @@ def build_crd(
     categories: Sequence[str] = (),
 ) -> Object:
     """The CRD without its conversion stanza. Raises `DefinitionError` for what the API server would refuse."""
-    plural = plural or _plural(kind.lower())
+    plural = plural or default_plural(kind.lower())
     names = _names(group, kind, plural, short_names, categories)
     if scope not in ("Namespaced", "Cluster"):
         raise DefinitionError(f'{kind}: scope is "Namespaced" or "Cluster", not {scope!r}')
@@ -59,14 +58,6 @@ def _names(group: str, kind: str, plural: str, short_names: Sequence[str], categ
     if categories:
         names["categories"] = dns_labels(kind, "categories", categories)
     return names
-
-
-def _plural(singular: str) -> str:
-    if re.search(r"[^aeiou]y$", singular):
-        return f"{singular[:-1]}ies"
-    if singular.endswith(("s", "x", "z", "ch", "sh")):
-        return f"{singular}es"
-    return f"{singular}s"
 
 
 def _version(version: Version) -> Object:

@@ -171,7 +171,7 @@ def _dump_instance(instance: BaseModel, origins: dict[int, Object]) -> Object:
         declared = {key: child for key, child in data.items() if key in layout.fields}
         data = declared | dump(instance.model_extra, origins)
     for key, (name, build) in layout.fields.items():
-        now = getattr(instance, name)
+        now = vars(instance)[name]  # getattr would warn of each deprecated field
         was = _unedited(instance, name, data.get(key), build)
         if now == was and isinstance(now, bool) == isinstance(was, bool):  # to Python, 1 equals true
             continue
@@ -186,6 +186,6 @@ def _unedited(instance: BaseModel, name: str, raw: Any, build: _Build | None) ->
     """What a field would hold if nothing had edited it. `raw` is its JSON, or None."""
     if raw is not None:
         return build(raw, {}) if build else raw
-    if name in instance.model_fields_set and getattr(instance, name) is not None:
+    if name in instance.model_fields_set and vars(instance)[name] is not None:
         return MISSING  # it was assigned, so it is written even where it equals its default
     return layout_of(type(instance)).default(name)

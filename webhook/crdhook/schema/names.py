@@ -22,6 +22,15 @@ def dns_labels(kind: str, option: str, names: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def default_plural(singular: str) -> str:
+    """By the regular rules of English: `policy` gives `policies`."""
+    if re.search(r"[^aeiou]y$", singular):
+        return f"{singular[:-1]}ies"
+    if singular.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{singular}es"
+    return f"{singular}s"
+
+
 def is_warning(text: str) -> bool:
     """Whether the text can be a version's deprecation warning."""
     return 0 < len(text.encode()) <= MAX_WARNING and text.isprintable()

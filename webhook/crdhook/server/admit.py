@@ -3,13 +3,16 @@
 import base64
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from time import monotonic
 from typing import Literal
 
 from crdhook import metrics
+from crdhook.admission import deprecations
+from crdhook.admission.lookup.query import LookupFailed
 from crdhook.admission.lossless import losses
+from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.app import App
 from crdhook.conversion.step.calling import is_failure
@@ -41,10 +44,18 @@ class AdmissionCall:
     """One review. `answer` may block on users' code, so the server runs it on a thread and may give up on it."""
 
     def __init__(
-        self, app: App, read_object: ReadObject | None, webhook: Webhook, body: Body, timeout: float | None
+        self,
+        app: App,
+        admissions: Mapping[Kind, Admission],
+        read_object: ReadObject | None,
+        webhook: Webhook,
+        body: Body,
+        timeout: float | None,
     ) -> None:
+        """`admissions` has each kind's admission as this server has configured it."""
         self._began = monotonic()
         self._app, self._read_object, self._webhook = app, read_object, webhook
+        self._admissions = admissions
         envelopes.require_few_values((body,))
         self._body, self._outlined = body, False
         try:
@@ -101,6 +112,14 @@ class AdmissionCall:
         """The CRD's name, for metrics."""
         return self._kind.definition.name if self._kind else metrics.UNKNOWN
 
+    @property
+    def _version(self) -> str:
+        """The version that the client used, for metrics."""
+        version = self._write.caller or self._request.resource.version or self._request.kind.version
+        if self._kind and version in self._kind.definition.versions:
+            return version
+        return metrics.UNKNOWN
+
     def answer(self) -> Verdict:
         """Whatever goes wrong is a denial: the webhook never fails open."""
         write, kind = self._write, self._kind
@@ -114,8 +133,8 @@ class AdmissionCall:
             if write.subresource == "scale":
                 return self._answer_scale(kind)
             if self._webhook == "mutate":
-                return kind.admission.mutate(write)
-            return kind.admission.validate(write)
+                return self._admissions[kind].mutate(write)
+            return self._admissions[kind].validate(write)
         except CrdhookError as error:
             return _refusal("scale" if write.subresource == "scale" else "unknown-version", str(error))
         except RecursionError:
@@ -126,17 +145,16 @@ class AdmissionCall:
             return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
 
     def _answer_scale(self, kind: Kind) -> Verdict:
-        write = self._write
+        write, admission = self._write, self._admissions[kind]
         if self._webhook == "mutate":
             return Verdict()
-        if not kind.admission.checks_updates():
-            return kind.admission.validate_scale(
-                self._request.resource.version, _replicas(write.old), _replicas(write.object)
-            )
+        if not admission.checks_updates():
+            version = self._request.resource.version
+            return admission.validate_scale(version, _replicas(write.old), _replicas(write.object))
         if _replicas(write.old) == _replicas(write.object):
             return Verdict()
         self._look_behind_scale(kind)
-        return kind.admission.validate(write)
+        return admission.validate(write)
 
     def _deepens(self) -> bool:
         """Whether the write makes an object that the API server can store, but cannot have converted."""
@@ -156,7 +174,8 @@ class AdmissionCall:
             return True
         if self._write.subresource == "scale":
             return False  # it may have to read the object from the cluster
-        checks, mutators = self._kind.admission.checks, self._kind.admission.mutators
+        admission = self._admissions[self._kind]
+        checks, mutators = admission.checks, admission.mutators
         if self._webhook == "validate":
             return all(check.inline for check in checks)
         # Checks judge what mutators do to an update that must be allowed.
@@ -234,11 +253,12 @@ class AdmissionCall:
         """Count and log the answer."""
         write, kind = self._write, self._kind
         resource = self._resource
-        count, observe = _instruments(write.operation, resource, self._webhook)
+        count, count_version, observe = _instruments(write.operation, resource, self._version, self._webhook)
         observe(monotonic() - self._began)
         # A write that passes both webhooks counts once.
         if self._webhook == "validate" or verdict.denials or not (kind and kind.admission.sees(write)):
             count()
+            count_version()
         for event in verdict.events:
             if event.kind in _SETTLED_BY_GUARD:
                 metrics.STASH_EVENTS.labels(resource, event.kind).inc()
@@ -255,20 +275,49 @@ class AdmissionCall:
             metrics.EXCUSED.labels(resource, check).inc()
         if checks:
             report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
+        warned = sorted({cause.source for cause in verdict.warnings})
+        for check in warned:
+            metrics.WARNINGS.labels(resource, check).inc()
+        if warned:
+            report(logging.INFO, "warned", uid, name, operation=write.operation, checks=",".join(warned))
         lost = [cause.field for cause in verdict.warnings if cause.source == losses.SOURCE]
         if lost and not (checks or write.dry_run):
             report_always(
                 logging.WARNING, "a write dropped hidden data", uid, name, field=", ".join(lost[:_MOST_CAUSES])
             )
         for cause in (*verdict.denials, *verdict.warnings, *verdict.excused):
-            if cause.error:
+            if isinstance(cause.error, LookupFailed):
+                report(
+                    logging.ERROR, "a look-up failed", uid, name, cause.error, check=cause.source, kind=cause.error.kind
+                )
+            elif cause.error:
                 report(logging.ERROR, "a check or mutator raised", uid, name, cause.error, check=cause.source)
 
 
+def start_counters(kind: Kind, admission: Admission) -> None:
+    """Export zeros for the counters that people watch for silence. Without one, `increase()` misses the first count."""
+    resource = kind.definition.name
+    if kind.admission.validates() or kind.admission.mutates():
+        for version in kind.definition.served:
+            metrics.WRITES.labels(resource, version)
+    for check in admission.checks:
+        if check.warn:
+            metrics.WARNINGS.labels(resource, check.name)
+    if admission.deprecations:
+        metrics.WARNINGS.labels(resource, deprecations.SOURCE)
+
+
 @cache
-def _instruments(operation: str, resource: str, webhook: str) -> tuple[Callable[[], None], Callable[[float], None]]:
+def _instruments(
+    operation: str, resource: str, version: str, webhook: str
+) -> tuple[Callable[[], None], Callable[[], None], Callable[[float], None]]:
+    """What counts the operation, what counts the write by its version, and what takes its latency."""
     labels = operation.lower(), resource
-    return metrics.OPERATIONS.labels(*labels).inc, metrics.OPERATION_LATENCY.labels(*labels, webhook).observe
+    return (
+        metrics.OPERATIONS.labels(*labels).inc,
+        metrics.WRITES.labels(resource, version).inc,
+        metrics.OPERATION_LATENCY.labels(*labels, webhook).observe,
+    )
 
 
 def _replicas(scale: Object | None) -> int:

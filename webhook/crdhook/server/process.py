@@ -9,11 +9,13 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from crdhook.admission.modes import Modes
 from crdhook.app import App
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
 from crdhook.certs.tls import Tls
 from crdhook.cluster.client import ApiClient, object_path
+from crdhook.cluster.lookups.live import LiveReader
 from crdhook.cluster.reconcile.reconciler import Reconciler
 from crdhook.cluster.reconcile.secret import SharedCertificates
 from crdhook.errors import CrdhookError
@@ -52,6 +54,7 @@ class Settings:
     kubeconfig: str | None
     context: str | None
     policy: Policy
+    check_modes: Modes
 
 
 def run(app: App, settings: Settings, announce: Announce) -> None:
@@ -89,7 +92,9 @@ class _Process:
             self._folder.load()
             if reason := self._tls.unready():
                 raise CrdhookError(f"{reason}; replace tls.crt and tls.key in {self._cert_dir}, or delete both")
-        webhook = Listener(Reviews(self._app, self._read_object), max_body=settings.max_body)
+        self._prepare_lookups()
+        reviews = Reviews(self._app, self._read_object, LiveReader(self._client), settings.check_modes)
+        webhook = Listener(reviews, max_body=settings.max_body)
         probes = Probes(self._unready, webhook.dispatcher.unhealthy)
         tuning.tune_interpreter()
         async with AsyncExitStack() as stack:
@@ -101,6 +106,8 @@ class _Process:
             probe_port = await self._listen("probe-port", probes.start(settings.host, settings.probe_port))
             names = [kind.definition.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
+            if settings.check_modes:
+                fields["checkModes"] = settings.check_modes
             _log.info("listening", extra={"fields": fields})
             if self._reconciler:
                 self._reconciler.start()
@@ -110,6 +117,15 @@ class _Process:
             await self._stopping.wait()
             await self._drain(webhook)
         _log.info("stopped")
+
+    def _prepare_lookups(self) -> None:
+        """Load the credentials now. It is slow, and the first write should not be what finds them missing."""
+        if not any(kind.admission.looks_up() for kind in self._app.kinds):
+            return
+        try:
+            self._client.connect()
+        except CrdhookError as error:
+            _log.warning("look-ups will fail", extra={"fields": {"reason": str(error)}})
 
     def _make_reconciler(self, service: Service) -> Reconciler:
         loop = asyncio.get_running_loop()

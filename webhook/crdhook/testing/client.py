@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Problem, Verdict, Write
 from crdhook.admission.simulate import submit
 from crdhook.app import App, load_app
+from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.paths import Path, get, show
@@ -45,13 +46,21 @@ class Client:
 
     It prunes, defaults, mutates, applies the schema and runs the checks, in that order. It stores nothing, so each
     call is given the object as it is now. Checks and mutators see `user` and `groups` as the caller.
+
+    Their look-ups find `objects`, and the object being updated or deleted.
     """
 
     def __init__(
-        self, app: Resource | str | os.PathLike[str] = "conversions", *, user: str = "test", groups: Sequence[str] = ()
+        self,
+        app: Resource | str | os.PathLike[str] = "conversions",
+        *,
+        user: str = "test",
+        groups: Sequence[str] = (),
+        objects: Iterable[Mapping[str, Any]] = (),
     ) -> None:
         self._app = App([app]) if isinstance(app, Resource) else load_app(os.fspath(app))
         self._user = {"username": user, "groups": list(groups)}
+        self._objects = [_given_object(obj) for obj in objects]
 
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Send a ConversionReview. A Failure raises `ConversionError`."""
@@ -82,7 +91,7 @@ class Client:
         if "status" in obj:
             after["status"] = clone(obj["status"])
         write = Write(stored(version.schema, after), before, "UPDATE", "status")
-        webhooks = self._webhooks(kind)
+        webhooks = self._webhooks(kind, before)
         mutated = webhooks.mutate(write)
         write.object = mutated.object or write.object
         return self._finish(kind, write, mutated, webhooks)
@@ -101,7 +110,7 @@ class Client:
         """Delete `obj`."""
         kind = self._kind(obj)
         before = self._existing(obj, obj["apiVersion"])
-        return self._finish(kind, Write(before, before, "DELETE"), Verdict(), self._webhooks(kind))
+        return self._finish(kind, Write(before, before, "DELETE"), Verdict(), self._webhooks(kind, before))
 
     def _kind(self, obj: Mapping[str, Any]) -> Kind:
         api_version = str(obj.get("apiVersion"))
@@ -116,14 +125,18 @@ class Client:
         found = put(found, ("metadata", "uid"), member(found, "metadata", "uid") or "test")
         return stored(self._kind(found).converter.version_of(found).schema, found)
 
-    def _webhooks(self, kind: Kind, behind_scale: Object | None = None) -> "_Webhooks":
-        """`behind_scale` is the object that the server would fetch from the cluster on getting a Scale."""
-        return _Webhooks(kind, Reviews(self._app, lambda *_: behind_scale or {}), self._user)
+    def _webhooks(self, kind: Kind, existing: Object | None) -> "_Webhooks":
+        """`existing` is the object as the cluster has it, where look-ups and a write to /scale would find it."""
+        objects = self._objects.copy()
+        if existing and can_be_looked_up(existing):
+            objects.append(existing)
+        reviews = Reviews(self._app, lambda *_: existing or {}, OfflineReader(self._app, objects))
+        return _Webhooks(kind, reviews, self._user)
 
     def _submit(self, obj: Mapping[str, Any], old: Object | None) -> Reply:
         """A create or an update of the object itself."""
         kind = self._kind(obj)
-        outcome = submit(kind.converter, self._webhooks(kind), clone(dict(obj)), old)
+        outcome = submit(kind.converter, self._webhooks(kind, old), clone(dict(obj)), old)
         return Reply(clone(outcome.object), _problems(outcome.errors), _problems(outcome.warnings, warning=True))
 
     def _finish(self, kind: Kind, write: Write, mutated: Verdict, webhooks: "_Webhooks") -> Reply:
@@ -134,6 +147,14 @@ class Client:
         problems = [Problem(cause.field, cause.message) for cause in verdict.denials]
         warnings = [Problem(cause.field, cause.message, warning=True) for cause in verdict.warnings]
         return Reply(clone(write.object), problems, warnings)
+
+
+def _given_object(obj: Mapping[str, Any]) -> Object:
+    """A copy of one of the client's `objects`."""
+    copy: Object = clone(dict(obj)) if isinstance(obj, Mapping) else {}
+    if not can_be_looked_up(copy):
+        raise CrdhookError(f"objects= takes a list of dicts with apiVersion, kind and metadata.name, not {obj!r:.80}")
+    return copy
 
 
 def _problems(violations: list[Violation], *, warning: bool = False) -> list[Problem]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from crdhook.admission.hooks import Check, require_problem
+from crdhook.admission.lookup.query import LookupFailed
 from crdhook.admission.ratchet.masked import masked_faults
 from crdhook.admission.ratchet.pairing import unpaired
 from crdhook.admission.ratchet.traces import Fault, OutOfTime, Trace, Tracer, complaints
@@ -35,7 +36,7 @@ def run_check(check: Check, write: Write, new: Views, old: Views | None, update:
         return []
     results = [CheckResult(problem) for problem in problems]
     if error is not None:
-        results.append(CheckResult(Problem("", f"{check.label} raised {type(error).__name__}: {error}"), error))
+        results.append(CheckResult(Problem("", check.describe_failure(error)), error))
     violations = [result for result in results if not result.problem.warning]
     if not violations:
         return results
@@ -66,7 +67,7 @@ def _changes_nothing_for(check: Check, update: Update) -> bool:
 
 def _is_ratcheted(check: Check, update: Update, error: BaseException | None) -> bool:
     """By default a check is ratcheted if it runs on CREATE too: then it is about the object, not the change."""
-    if isinstance(error, DefinitionError):  # a fault of the check, not of the object
+    if isinstance(error, DefinitionError | LookupFailed):  # a fault of the check or the cluster, not of the object
         return False
     if update.changes_only_the_stash():
         return True
@@ -102,7 +103,7 @@ class _Ratchet:
         if self._excuses_faults_of_writes:
             return True
         read_something = fault.moment > 0
-        return read_something and not fault.depends_on_writer
+        return read_something and not fault.depends_on_outside
 
     def _changes_no_field(self) -> bool:
         return self._update.changes_only_metadata() or self._update.changes_only_the_stash()
@@ -124,7 +125,7 @@ class _Ratchet:
             return True
         if not masked:
             return False
-        if not self._excuses_faults_of_writes and any(fault.depends_on_writer for fault in masked):
+        if not self._excuses_faults_of_writes and any(fault.depends_on_outside for fault in masked):
             return True
         masked_before = masked_faults(self._tracer, before) or []
         return bool(unpaired(self._tracer, masked, masked_before))

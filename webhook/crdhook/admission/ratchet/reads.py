@@ -26,8 +26,8 @@ class Reads:
     def __init__(self, obj: Object, schema: Schema) -> None:
         self._obj, self._schema = obj, schema
         self.log: list[_Read] = []
-        self.writer_read_at: int | None = None
-        """The moment at which the check first asked who is writing."""
+        self.outside_read_at: int | None = None
+        """The moment at which the check first asked who is writing, or looked up another object."""
         self._values: set[Path] = set()
         self._opened: dict[Path, int] = {}
         self._loops: dict[Path, list[int]] = {}
@@ -57,11 +57,11 @@ class Reads:
             self.note_loop(path)
         self._last_index[path] = index
 
-    def note_writer(self) -> None:
-        """The check asks who is writing."""
-        if self.writer_read_at is None:
-            self.writer_read_at = len(self.log)
-            self.note_fact((), "writer")
+    def note_outside(self) -> None:
+        """The check reads what is no part of the object: who is writing, or another object."""
+        if self.outside_read_at is None:
+            self.outside_read_at = len(self.log)
+            self.note_fact((), "outside")
 
     def is_item(self, path: Path) -> bool:
         """Whether the path ends at a list item, or at an entry of a map that the check looped over."""

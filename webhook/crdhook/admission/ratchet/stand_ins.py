@@ -194,7 +194,7 @@ class WatchedRequest:
         self.operation, self.subresource, self.dry_run = request.operation, request.subresource, request.dry_run
 
     def _whole(self) -> Request:
-        self._reads.note_writer()
+        self._reads.note_outside()
         return self._request
 
     def __getattr__(self, name: str) -> Any:

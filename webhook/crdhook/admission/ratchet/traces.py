@@ -72,9 +72,9 @@ class Fault:
         return [prefix for prefix in prefixes if trace.reads.is_item(prefix) and get(trace.obj, prefix) is not MISSING]
 
     @property
-    def depends_on_writer(self) -> bool:
-        """Whether the check had asked who is writing when it complained."""
-        read_at = self.trace.reads.writer_read_at
+    def depends_on_outside(self) -> bool:
+        """Whether the check had asked who is writing, or looked anything up, when it complained."""
+        read_at = self.trace.reads.outside_read_at
         return read_at is not None and read_at < self.moment
 
 
@@ -111,8 +111,8 @@ class Tracer:
         # The check does not repeat itself, so it may have read anything.
         reads = Reads(obj, self.check.version.schema)
         reads.note_value((), obj)
-        if self.check.wants_request:
-            reads.note_writer()
+        if self.check.wants_request or self.check.looks_up:
+            reads.note_outside()
         return _trace(obj, reads, expected, [len(reads.log)] * len(expected))
 
     def _subject(self, obj: Object) -> Any:
@@ -135,7 +135,8 @@ class Tracer:
                 moments.append(len(log))
 
         stored = self._subject(old) if old and self.check.wants_old else None
-        error = self.check.call(subject, stored, self._write, note, request=request)
+        on_lookup = reads.note_outside if reads else None
+        error = self.check.call(subject, stored, self._write, note, request=request, on_lookup=on_lookup)
         if error is not None:
             moments.append(len(log))
         return complaints(problems, error), moments

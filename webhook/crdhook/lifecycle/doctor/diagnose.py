@@ -18,6 +18,7 @@ from crdhook.lifecycle.api import (
     stale_versions,
     stored_versions,
 )
+from crdhook.lifecycle.doctor.lookups import check_lookups
 from crdhook.lifecycle.doctor.reach import REWIRE, Reach
 from crdhook.lifecycle.doctor.trust import PUBLISH
 from crdhook.lifecycle.report import Report
@@ -47,6 +48,7 @@ def diagnose(api: Api, kind: Kind) -> Report:
         live = Definition(crd)
         report.findings += _check_crd(kind, live)
         report.findings += _check_wiring(api, kind, live)
+        report.findings += check_lookups(api.client, kind)
         report.findings += _check_objects(api, kind, live)
     else:
         report.add("error", "crd", "CRD", "does not exist in this cluster", f"check --context; then {REWIRE}")

@@ -1,0 +1,46 @@
+"""Check modes: making a check deny, warn or not run, without a change to the app."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from crdhook.admission.request import Verdict
+
+Mode = Literal["deny", "warn", "off"]
+Modes = Mapping[str, Mode]
+"""By the name of a check's function, or of a built-in check."""
+
+ADJUSTABLE = ("convertible", "deprecated", "storage-schema")
+"""The built-in checks that take any mode. What they object to is stored in full, and can be read back."""
+
+
+class Fixed(NamedTuple):
+    mode: Mode
+    why: str
+
+
+_CANNOT_BE_CHECKED = Fixed("deny", "such a write cannot be checked, so it would get past every check")
+
+FIXED = {
+    "applied-fields": Fixed("deny", "an apply would lose fields of its manifest"),
+    "forget": Fixed("deny", "a client could get past a check by dropping the hidden fields that it reads"),
+    "internal": _CANNOT_BE_CHECKED,
+    "nesting": Fixed("deny", "one object that is nested too deeply breaks every LIST of its kind"),
+    "scale": _CANNOT_BE_CHECKED,
+    "stash-dropped": Fixed(
+        "warn", "it is the only notice of lost data, and a refusal could leave an object unwritable"
+    ),
+    "stash-room": Fixed("deny", "one object with no room for its stash breaks every LIST in another version"),
+    "stash-values": Fixed("deny", "a client could store values that break a schema, by writing them into the stash"),
+    "timeout": _CANNOT_BE_CHECKED,
+    "unknown-kind": _CANNOT_BE_CHECKED,
+    "unknown-version": _CANNOT_BE_CHECKED,
+}
+"""The built-in checks that keep their mode, with what another would do."""
+
+
+def apply_modes(verdict: Verdict, modes: Modes) -> None:
+    """Sort the causes anew into denials and warnings, or drop them. For a verdict of built-in checks alone."""
+    causes = [(cause, modes.get(cause.source, "deny")) for cause in verdict.denials]
+    causes += [(cause, modes.get(cause.source, "warn")) for cause in verdict.warnings]
+    verdict.denials = [cause for cause, mode in causes if mode == "deny"]
+    verdict.warnings = [cause for cause, mode in causes if mode == "warn"]

@@ -1,0 +1,48 @@
+"""What is known without a cluster of the kinds that an app looks up."""
+
+from typing import NamedTuple
+
+from crdhook.admission.lookup.kinds import LookupKind
+from crdhook.resource import Kind
+from crdhook.schema.names import default_plural
+
+VERBS = ("get", "list")
+"""What the server must be allowed to do with each."""
+
+
+class ApiResource(NamedTuple):
+    """What discovery says of a kind."""
+
+    plural: str
+    namespaced: bool
+
+
+def known_resource(looked_up: LookupKind, kinds: list[Kind]) -> ApiResource | None:
+    """None for someone else's CRD."""
+    for kind in kinds:
+        definition = kind.definition
+        if (definition.group, definition.kind) == (looked_up.group, looked_up.kind):
+            return ApiResource(definition.plural, definition.namespaced)
+    if str(looked_up) == "v1/Endpoints":  # the one built-in kind whose plural breaks the rule
+        return ApiResource("endpoints", namespaced=True)
+    return None
+
+
+def plural_of(looked_up: LookupKind, kinds: list[Kind]) -> str:
+    """The name that RBAC knows the kind by. For someone else's CRD it is a guess, unless `looks_up` gives it."""
+    if known := known_resource(looked_up, kinds):
+        return known.plural
+    for kind in kinds:  # any one entry may give it for all
+        for entry in kind.admission.looks_up():
+            if entry.plural and (entry.group, entry.kind) == (looked_up.group, looked_up.kind):
+                return entry.plural
+    return default_plural(looked_up.kind.lower())
+
+
+def plurals_by_group(kinds: list[Kind]) -> dict[str, list[str]]:
+    """All that the app looks up, sorted: {"": ["configmaps"], "apps": ["deployments"]}."""
+    plurals: dict[str, set[str]] = {}
+    for kind in kinds:
+        for looked_up in kind.admission.looks_up():
+            plurals.setdefault(looked_up.group, set()).add(plural_of(looked_up, kinds))
+    return {group: sorted(plurals[group]) for group in sorted(plurals)}
