@@ -44,6 +44,15 @@ def test_an_apply_may_take_the_last_visible_field_from_beside_hidden_ones(rig):
     assert v2.spec()["tls"] == {"issuer": "i"}
 
 
+def test_an_apply_of_nothing_removes_an_entry_that_another_version_keeps_in_an_atomic_list(rig):
+    _, v2, v3 = rig
+    v2.create({"replicas": 1})
+    apply(v3, "one", {"routes": {"a": "x"}})
+    apply(v3, "two", {"routes": {"b": "y"}})
+    apply(v3, "two")
+    assert v3.spec()["routes"] == {"a": "x"}
+
+
 def test_an_apply_of_hidden_fields_alone_can_be_repeated(rig):
     v1, _, v3 = rig
     v3.create(None, metadata={"labels": {"a": "b"}})

@@ -97,8 +97,13 @@ def _is_kept(schema: Schema, old: Any, new: Any) -> bool:
     return same(old, new)
 
 
-def _is_scalar(value: Any) -> bool:
-    return value is not MISSING and type(value) not in (dict, list)
+def _is_in_atomic_value(schema: Schema, obj: Object, path: Path) -> bool:
+    """Whether the path is at or below a value that apply keeps whole, such as a string or a list without keys."""
+    for depth in range(1, len(path) + 1):
+        value = get(obj, path[:depth])
+        if value is not MISSING and not managed_fields.is_granular(value, schema.at(path[:depth]) or ANY):
+            return True
+    return False
 
 
 def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Path) -> Iterator[_Released]:
@@ -163,7 +168,7 @@ class _Removal:
             if not _is_kept(schema.at(path) or ANY, old, new):
                 yield path
         if version == self._hidden_in:
-            # A field or item that would go there too is not hidden there. A string may lose a part.
+            # A field or item that would go there too is not hidden there. An atomic value may lose a part.
             for path in unlike_both(after, before, before):
-                if not _is_scalar(get(after, path)):
+                if not _is_in_atomic_value(schema, after, path):
                     yield path
