@@ -41,6 +41,7 @@ bench-all: bench
 	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.limits
 	scripts/with-tools go $(BIN)/python -m benchmarks.strain
 	$(BIN)/python -m benchmarks.scaling
+	$(KUBERNETES) $(BIN)/python -m benchmarks.lookups
 
 bench-tricks: $(VENV)
 	scripts/with-tools go $(BIN)/python -m benchmarks.tricks $(ARGS)
