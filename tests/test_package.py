@@ -12,7 +12,8 @@ from crdhook.app import load_app
 PUBLIC = {
     "crdhook": """ClusterView ConversionError CrdhookError DefinitionError Problem Request Resource Unconvertible
         Version added function immutable keyed_by list_to_map map_to_list quantity removed rename transform values""",
-    "crdhook.transforms": "duration_to_seconds integer_to_quantity quantity quantity_to_integer seconds_to_duration",
+    "crdhook.transforms": """duration_to_seconds integer_to_quantity object_to_yaml quantity quantity_to_integer
+        seconds_to_duration yaml_to_object""",
     "crdhook.fields": """Cel Column Condition Conditions EmbeddedResource Format Int32 Int64 ListMap ListType MapType
         Nullable ObjectMeta OwnerReference PreserveUnknown Quantity Scale""",
     "crdhook.testing": """Client Cluster Reply assert_allowed assert_converts assert_denied assert_golden assert_laws
@@ -35,7 +36,9 @@ def test_the_public_names(name):
 
 
 def test_importing_crdhook_is_light():
-    code = "import sys, crdhook; print(*{'aiohttp', 'kubernetes', 'pydantic', 'cryptography'} & set(sys.modules))"
+    code = (
+        "import sys, crdhook; print(*{'aiohttp', 'kubernetes', 'pydantic', 'cryptography', 'yaml'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 

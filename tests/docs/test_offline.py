@@ -29,7 +29,8 @@ def test_offline(crdhook):
     Path("job.yaml").write_text(blocks("docs/offline.md", "yaml")[0])
     for block in blocks("docs/offline.md", "console"):
         command, _, output = block.partition("\n")
-        assert crdhook(*shlex.split(command)[2:]).output == output
+        printed = crdhook(*shlex.split(command)[2:]).output.replace(f"{ROOT}/", "")
+        assert re.sub(r"\.py:\d+", "", printed) == re.sub(r"\.py:\d+", "", output)
 
 
 def test_examples(monkeypatch):

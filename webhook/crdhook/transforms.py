@@ -4,15 +4,18 @@ import math
 import re
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
 
 from crdhook.errors import Unconvertible
 
 __all__ = [
     "duration_to_seconds",
     "integer_to_quantity",
+    "object_to_yaml",
     "quantity",
     "quantity_to_integer",
     "seconds_to_duration",
+    "yaml_to_object",
 ]
 
 _INT64 = 2**63
@@ -40,7 +43,10 @@ _LONGEST = 128
 
 
 def duration_to_seconds(duration: str) -> int:
-    """A Go duration such as `1h30m` in whole seconds. A fraction is cut off, and the stash keeps the original."""
+    """A Go duration such as `1h30m` in whole seconds. A fraction is cut off, and the stash keeps the original.
+
+    Admission refuses a new duration that is outside the bounds of the newer version's field.
+    """
     return int(Fraction(nanoseconds(duration), _SECOND))
 
 
@@ -98,6 +104,22 @@ def integer_to_quantity(amount: int) -> str:
     total = _whole(amount)
     spellings = [f"{total // size}{unit}" for unit, size in _WHOLE_UNITS.items() if total % size == 0]
     return min(spellings, key=len)
+
+
+def yaml_to_object(text: str) -> dict[str, Any] | list[Any] | None:
+    """One YAML or JSON document that holds a mapping or a list, read as kubectl reads it. An empty one gives None."""
+    from crdhook.files import embedded  # keeps PyYAML out of `import crdhook`
+
+    if not isinstance(text, str):
+        raise Unconvertible("must be a string of YAML")
+    return embedded.load(text)
+
+
+def object_to_yaml(value: dict[str, Any] | list[Any]) -> str:
+    """An object or a list as block YAML with sorted keys."""
+    from crdhook.files import embedded
+
+    return embedded.save(value)
 
 
 def _whole(number: object) -> int:

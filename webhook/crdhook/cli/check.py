@@ -15,6 +15,7 @@ from crdhook.laws.limits import limits
 from crdhook.laws.observations import NOTES
 from crdhook.laws.scopes import suggested_reads
 from crdhook.laws.search import SearchResult, search
+from crdhook.laws.speed import slow_rules
 from crdhook.resource import Kind
 from crdhook.schema.lint.crd import lint
 from crdhook.text import counted, printable
@@ -56,6 +57,8 @@ def _check(kind: Kind, samples: list[Object], count: int, seed: int, *, verbose:
     if not errors:
         for rule, reads in suggested_reads(kind.converter, seed, samples).items():
             notes[_UNSCOPED].append(f"{rule}: add reads={reads}")
+        for line in slow_rules(kind.converter, seed, samples):
+            _print(f"warning: {kind.definition.kind}: {line}\n  a LIST runs it for every object; keep it under 5 ms\n")
     for heading, lines in notes.items():
         if len(lines) > _SHOWN and not verbose:
             lines = [*lines[:_SHOWN], f"and {len(lines) - _SHOWN} more; see --verbose"]

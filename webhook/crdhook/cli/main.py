@@ -12,6 +12,7 @@ _COMMANDS = {
     "init": "Write a working project.",
     "check": "Lint the app and search for objects that break the laws.",
     "convert": "Convert manifests to another version, offline.",
+    "explain": "Show what a conversion does to each field, and why.",
     "validate": "Validate manifests as the API server would, offline.",
     "serve": "Answer conversion and admission reviews over HTTPS.",
     "register": "Point a cluster at a running server.",

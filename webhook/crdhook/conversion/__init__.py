@@ -7,5 +7,6 @@
 | `routes` | The tree of steps, and the route between any two versions |
 | `stash` | Keeps what a version cannot express in an annotation, and brings it back |
 | `trip` | One object crossing steps: the place where rules and the stash meet |
+| `hidden`, `explain` | Showing what a stash holds, and what a conversion did |
 | `events` | What a conversion reports of itself |
 """

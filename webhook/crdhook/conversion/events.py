@@ -8,6 +8,7 @@ from crdhook.jsontree.paths import Path
 EventKind = Literal[
     "declined",  # a rule raised Unconvertible
     "raised",  # a rule raised anything else
+    "unfit",  # a ready-made transform gave an amount that is outside the target's bounds
     "pruned",  # a rule made a field that the target lacks, or a value of the wrong type
     "saved",  # an entry went into the stash
     "restored",

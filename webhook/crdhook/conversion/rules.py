@@ -7,6 +7,7 @@ from typing import Any
 from crdhook.conversion.step.functions import FunctionCall
 from crdhook.conversion.step.keys import KeyedBy
 from crdhook.conversion.step.ops import Expect, Hide, Move, Op
+from crdhook.conversion.step.place import callers_place
 from crdhook.conversion.step.reshapes import Pairs, Values
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path, Wildcard, common, parse, show
@@ -21,6 +22,11 @@ class Rule:
     _text: str
     _up: list[Op]
     _down: list[Op]
+
+    def __post_init__(self) -> None:
+        place = callers_place()
+        for op in (*self._up, *self._down):
+            op.place = place
 
     def __repr__(self) -> str:
         return self._text
@@ -54,15 +60,27 @@ def removed(*paths: str) -> Rule:
     return Rule(text, hide, expect)
 
 
-def transform(path: str, up: Callable[[Any], Any], down: Callable[[Any], Any], to: str | None = None) -> Rule:
+def transform(
+    path: str,
+    up: Callable[[Any], Any],
+    down: Callable[[Any], Any],
+    to: str | None = None,
+    *,
+    keep_spelling: bool = True,
+) -> Rule:
     """Change one value, and move it if `to` is given.
 
     The functions never see an absent or null value. They decline one with `raise Unconvertible(reason)`.
+
+    With `keep_spelling=False` the stash keeps no original that differs only in spelling from what comes back, so `90s`
+    reads back as `1m30s`, and YAML loses its comments. A value that is declined, rounded or pruned is still kept.
     """
     text = f"transform({path!r})"
     _require_callables(text, up, down)
     source, target = _move(text, path, to or path)
-    return Rule(text, [Move(text, source, target, up)], [Move(text, target, source, down)])
+    upward = Move(text, source, target, up, keep_spelling=keep_spelling)
+    downward = Move(text, target, source, down, keep_spelling=keep_spelling)
+    return Rule(text, [upward], [downward])
 
 
 def values(path: str, mapping: Mapping[Any, Any]) -> Rule:

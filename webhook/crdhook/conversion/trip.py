@@ -80,7 +80,7 @@ class Trip:
             self.records = [record for record in self.records if record.version != direction.target.name]
             saved = self._restore_and_save(direction, written, arriving, events, show_unknown)
         else:
-            saved = find_losses(direction, written, self.obj, direction.back.apply(self.obj))
+            saved = find_losses(direction, written, self.obj, direction.back.apply(self.obj), self.records)
         events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
         self.records = saved + self.records
 
@@ -102,7 +102,7 @@ class Trip:
                 self._doubts.append((event.path, event))
         self.obj = restorer.result
         returned = restorer.returned(self.obj)
-        saved = find_losses(direction, restorer.written, self.obj, returned)
+        saved = find_losses(direction, restorer.written, self.obj, returned, self.records)
         saved = [with_sound_anchors(record, direction, restorer.plain, self.obj, returned) for record in saved]
         if show_unknown:
             waiting = [part for record in waiting for part in not_shown(record, direction.back, self.obj)]

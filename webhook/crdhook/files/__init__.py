@@ -11,5 +11,6 @@ Reading starts at `documents.read_documents`, and changing a file at `rewrite.re
 | `slips` | A syntax error, explained as the common slip that caused it |
 | `crd` | A CRD from a file |
 | `emit` | A value as new YAML |
+| `embedded` | YAML inside a string field, for `yaml_to_object` and `object_to_yaml` |
 | `rewrite` | A document with a new value, and its old comments. It calls `editor`, `layout` and `origins` |
 """

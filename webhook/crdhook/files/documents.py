@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdhook.files import jsonstream
-from crdhook.files.nodes import Builder, Node, parse
+from crdhook.files.nodes import MAX_ALIASED, Builder, Node, parse
 from crdhook.files.slips import explain
 from crdhook.files.sources import FileError, Source
 from crdhook.files.syntax import Malformed
@@ -68,21 +68,21 @@ def as_parsed(text: str) -> str:
     return re.sub("\r\n?", "\n", text).removesuffix("\n") + "\n"
 
 
-def read_documents(source: Source) -> list[Document]:
+def read_documents(source: Source, *, most_aliased: int = MAX_ALIASED) -> list[Document]:
     """The documents that are not empty. Raises `FileError`."""
     if not source.text.lstrip().startswith("{"):
-        return list(_yaml(source))
+        return list(_yaml(source, most_aliased))
     try:
         spans = jsonstream.values(source.text)
     except Malformed as error:
-        return _yaml_after_all(source, error)
+        return _yaml_after_all(source, error, most_aliased)
     return list(_json(source, spans))
 
 
-def _yaml_after_all(source: Source, json_error: Malformed) -> list[Document]:
+def _yaml_after_all(source: Source, json_error: Malformed, most_aliased: int) -> list[Document]:
     """Flow style starts with a brace too. If the text is neither, the error is of the one that it looks like."""
     try:
-        return list(_yaml(source))
+        return list(_yaml(source, most_aliased))
     except FileError:
         if not _STARTS_LIKE_JSON.match(source.text):
             raise
@@ -104,8 +104,8 @@ def _json(source: Source, spans: list[tuple[int, int]]) -> Iterator[Document]:
             yield Document(source, start, end, line, root, is_json=True)
 
 
-def _yaml(source: Source) -> Iterator[Document]:
-    builder = Builder()
+def _yaml(source: Source, most_aliased: int) -> Iterator[Document]:
+    builder = Builder(most_aliased)
     for start, end, line in _between_separators(source):
         text = as_parsed(source.text[start:end])
         if start == 0 and _is_json_object(text):  # kubectl turns to YAML only where JSON fails

@@ -14,6 +14,13 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
+class _QuickDumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """The same, on libyaml."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
 def _style(text: str) -> str | None:
     """Double quotes, a literal block, or None to let PyYAML choose."""
     if not text.replace("\n", "").isprintable():
@@ -32,9 +39,16 @@ def _string(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
 
 
 _Dumper.add_representer(str, _string)
+_QuickDumper.add_representer(str, _string)
 
 
 def dump(value: Any, *, flow: bool = False) -> str:
     """One document, with keys in their order and no line folded."""
     text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30, default_flow_style=flow)
     return text.removesuffix("\n...\n").removesuffix("\n") + "\n"
+
+
+def dump_quickly(value: dict[str, Any] | list[Any]) -> str:
+    """One document with sorted keys, several times as fast as `dump`. Unlike that, it escapes emoji."""
+    text: str = yaml.dump(value, Dumper=_QuickDumper, allow_unicode=True, width=2**30)
+    return text

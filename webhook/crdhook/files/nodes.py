@@ -55,7 +55,8 @@ def parse(text: str, builder: Builder | None = None) -> Node | None:
 class Builder:
     """Builds the documents of one file from events, so that depth and size are refused before they cost anything."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_aliased: int = MAX_ALIASED) -> None:
+        self._most_aliased = most_aliased
         self._events: Iterator[Any] = iter(())
         self._anchors: dict[str, _Anchor] = {}
         self._nodes = 0
@@ -132,6 +133,8 @@ class Builder:
         self._deepest = max(self._deepest, depth + height)
         if self._aliased > MAX_ALIASED:
             raise Malformed(line, f"aliases expand this file by more than {MAX_ALIASED >> 20} MiB")
+        if self._aliased > self._most_aliased:
+            raise Malformed(line, f"aliases expand this text by more than {self._most_aliased:,} bytes")
         if self._deepest > MAX_DEPTH:
             raise Malformed(line, TOO_DEEP)
         return Node(node.value, line, node.bare, node.children, _position(event.start_mark), _position(event.end_mark))

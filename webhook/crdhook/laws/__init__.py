@@ -10,6 +10,7 @@ Start at `search.search`. It makes cases, has each one judged, and shrinks those
 | `cases` | One object, one pair of versions, and edits to make in between |
 | `judge` | The five laws, for one case. It calls `rule_faults`, `stored_trip` and `edits_win` |
 | `scopes`, `tracing` | Verifying and suggesting the `reads` of a `function` |
+| `speed` | Rules that take too long |
 | `observations` | What judging gives back |
 | `shrink` | A failing case, cut down to a few lines |
 | `limits` | What the CRD and the steps show without any object |

@@ -12,7 +12,7 @@ from crdhook.laws.cases import Case, storable
 from crdhook.laws.client_edits import stored
 from crdhook.laws.generate import places
 from crdhook.laws.observations import FAULTS, Observation, in_source, in_target, text
-from crdhook.laws.round_trip import RoundTrip
+from crdhook.laws.round_trip import RoundTrip, is_dropped_spelling
 from crdhook.laws.rule_faults import judge_rules
 from crdhook.laws.scopes import judge_scopes
 from crdhook.laws.stored_trip import judge_stored_trip, without_scalars
@@ -52,8 +52,10 @@ def _judge_direct_trip(trip: RoundTrip, obj: Object) -> Iterator[Observation]:
 
     returned = trip.back(first)
     for path in differing_paths(obj, returned):
-        if not _lost_to_a_wrong_type(trip, obj, path):
-            message = f"went in as {text(get(obj, path))} and came back as {text(get(returned, path))}"
+        message = f"went in as {text(get(obj, path))} and came back as {text(get(returned, path))}"
+        if is_dropped_spelling(trip.directions, path, obj, returned):
+            yield in_source(trip, "respelled", path, message)
+        elif not _lost_to_a_wrong_type(trip, obj, path):
             yield in_source(trip, "round-trip", path, message)
 
     yield from _values_from_nothing(trip, obj)

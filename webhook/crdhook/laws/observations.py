@@ -24,6 +24,8 @@ FAULTS = {
 NOTES = {
     "stashed": "Fields that need the stash",
     "declined": "Values that a rule declines; they are stashed",
+    "unfit": "Amounts outside the other version's bounds; admission refuses a new one if that version is the newer",
+    "respelled": "Spellings that are not kept; see that nothing else is lost",
     "invalid": "Unchanged or missing values that the other version rejects; they can block its clients' edits",
     "partial": "Functions that raise on a partial object, so that a server-side apply can be refused",
 }

@@ -5,9 +5,25 @@ from crdhook.conversion.events import Event
 from crdhook.conversion.routes import Route
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import RuleField
-from crdhook.jsontree.paths import ITEMS, Path, overlap
+from crdhook.jsontree.paths import ITEMS, Path, get, overlap
 from crdhook.jsontree.values import Object
 from crdhook.schema.definition import VersionInfo
+
+
+def is_dropped_spelling(route: Route, path: Path, obj: Object, other: Object) -> bool:
+    """Whether two objects differ, at a path, only in a spelling that a rule on the route does not keep."""
+    if not any(direction.drops_spellings for direction in route):
+        return False
+    for direction in route:
+        for depth in range(len(path), 0, -1):
+            field = path[:depth]
+            if direction.drops_spelling_at(field) and direction.is_respelling(
+                field, get(obj, field), get(other, field)
+            ):
+                return True
+        path = direction.translate(path) or ()
+        obj, other = direction.apply(obj), direction.apply(other)
+    return False
 
 
 class RoundTrip:

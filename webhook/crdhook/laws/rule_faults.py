@@ -28,7 +28,7 @@ def judge_rules(trip: RoundTrip, obj: Object, converted: Object, events: list[Ev
     yield from _from_events(trip, events)
     for path in prune(trip.target.schema, converted)[1]:
         yield in_target(trip, "pruned", path, f"{trip.target.name} has no such field")
-    yield from _invalid_in_target(trip, as_stored, stored(trip.target.schema, converted))
+    yield from _invalid_in_target(trip, as_stored, stored(trip.target.schema, converted), events)
 
 
 def _raised_on_partial_object(trip: RoundTrip, obj: Object, events: list[Event]) -> Iterator[Observation]:
@@ -43,7 +43,7 @@ def _only_lacks_required_fields(trip: RoundTrip, obj: Object) -> bool:
 
 def _from_events(trip: RoundTrip, events: list[Event]) -> Iterator[Observation]:
     for event in events:
-        if event.kind in ("raised", "declined") or (event.kind == "pruned" and event.rule):
+        if event.kind in ("raised", "declined", "unfit") or (event.kind == "pruned" and event.rule):
             message = f"{event.reason} (the value is {text(event.value)})"
             yield Observation(event.kind, event.version, event.path, message, event.rule)
         elif event.kind == "saved":
@@ -52,11 +52,15 @@ def _from_events(trip: RoundTrip, events: list[Event]) -> Iterator[Observation]:
             yield Observation("stashed", event.version, event.path[: min(depths, default=None)], "")
 
 
-def _invalid_in_target(trip: RoundTrip, original: Object, result: Object) -> Iterator[Observation]:
+def _invalid_in_target(trip: RoundTrip, original: Object, result: Object, events: list[Event]) -> Iterator[Observation]:
     """What the target's schema rejects: a fault if a rule made the value, and a note if it was only carried over."""
     given = [value for _, value in places(original)]
     given += [path[-1] for path, _ in places(original) if type(path[-1]) is str]  # a map's key can become a value
+    unfit = {event.rule for event in events if event.kind == "unfit"}
+    noted = [field.path for field in trip.named_there if field.rule in unfit]
     for violation in validate(trip.target.schema, result):
+        if any(under(violation.path, path) for path in noted):
+            continue
         value = get(result, violation.path)
         is_scalar = value is not MISSING and type(value) not in (dict, list)
         is_new = is_scalar and not any(same(value, old) for old in given)

@@ -9,7 +9,7 @@ from crdhook.jsontree.values import MISSING, Object, clone, same
 from crdhook.laws.client_edits import ClientEdit, stored
 from crdhook.laws.edits_win import Merge
 from crdhook.laws.observations import Observation, in_source, in_target, text
-from crdhook.laws.round_trip import RoundTrip
+from crdhook.laws.round_trip import RoundTrip, is_dropped_spelling
 from crdhook.schema.structural import ENVELOPE
 
 
@@ -22,6 +22,8 @@ def judge_stored_trip(trip: RoundTrip, obj: Object, edits: tuple[ClientEdit, ...
 
     kept = stored(source, trip.bare(full))
     for path in differing_paths(trip.bare(obj), kept):
+        if is_dropped_spelling(trip.directions, path, obj, kept):
+            continue
         if not _is_target_default(trip, obj, read, path, get(kept, path)):
             message = f"went in as {text(get(obj, path))} and, once stored, came back as {text(get(kept, path))}"
             yield in_source(trip, "round-trip", path, message)
@@ -44,8 +46,14 @@ def judge_stored_trip(trip: RoundTrip, obj: Object, edits: tuple[ClientEdit, ...
 
 def _is_target_default(trip: RoundTrip, obj: Object, read: Object, path: Path, value: Any) -> bool:
     """Whether a value that the object gained is a default that only the target has. Those do come along."""
-    if get(obj, path) is not MISSING or same(trip.there(obj), read):
+    converted = trip.there(obj)
+    if same(converted, read):
         return False
+    if get(obj, path) is not MISSING:
+        # A string that is an object in the target, such as YAML, takes in the defaults of that object.
+        there = trip.converter.translate(path, trip.source.name, trip.target.name)
+        if type(value) is not str or not there or same(get(converted, there), get(read, there)):
+            return False
     by_rules_alone = stored(trip.source.schema, trip.plain_back(read))
     return same(value, get(by_rules_alone, path))
 
@@ -59,8 +67,20 @@ def _edits_that_do_not_read_back(
         left_out = get(written, path) is MISSING and get(trip.plain_there(after), path) is MISSING
         if left_out and same(get(reread, path), get(with_defaults, path)):
             continue
+        if is_dropped_spelling(trip.back_directions, path, written, reread):
+            continue
+        if _took_in_defaults(trip, written, reread, with_defaults, path):
+            continue
         message = f"was written as {text(get(written, path))} and reads back as {text(get(reread, path))}"
         yield in_target(trip, "edits-win", path, message)
+
+
+def _took_in_defaults(trip: RoundTrip, written: Object, reread: Object, with_defaults: Object, path: Path) -> bool:
+    """Whether a string that is an object in the source, such as YAML, reads back with that object's defaults."""
+    value = get(reread, path)
+    without_defaults = trip.plain_there(trip.plain_back(written))
+    is_string = type(value) is type(get(written, path)) is str
+    return is_string and same(value, get(with_defaults, path)) and not same(value, get(without_defaults, path))
 
 
 def _edits_that_only_the_stash_has(trip: RoundTrip, written: Object, result: Object) -> Iterator[Observation]:

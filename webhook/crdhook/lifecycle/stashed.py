@@ -3,17 +3,18 @@
 `priority: 7` in a field that no other version has is data. `timeout: 60s`, where conversion would give `1m`, is not.
 """
 
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-from crdhook import transforms
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.stash.format import Entry
-from crdhook.errors import Unconvertible
+from crdhook.conversion.step.direction import Direction
+from crdhook.conversion.step.spellings import say_the_same
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import MISSING, Object, same
 
+_NUMBER = re.compile(r"[-+.0-9]+([eE][-+]?[0-9]+)?")
 _SPELLING_OPS = ("move", "copy")
 """The entries that hold no value, only a spelling, such as which of a field's names the client used."""
 
@@ -44,19 +45,22 @@ def real_data(converter: Converter, obj: Object, version: str) -> list[tuple[Pat
         return found
     dropped = converter.stash.keeping(obj, lambda name, entry: name != version or entry.op in _SPELLING_OPS)
     full, bare = (converter.convert(each, version, storable=False) | {"metadata": None} for each in (obj, dropped))
-    return [*found, *_lost(full, bare, ())]
+    directions = [direction for direction in converter.directions if direction.source.name == version]
+    return [*found, *_lost(directions, full, bare, ())]
 
 
-def _lost(full: Any, bare: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def _lost(directions: list[Direction], full: Any, bare: Any, path: Path) -> Iterator[tuple[Path, Any]]:
     """The values of `full` that `bare` lacks or changes, other than in spelling."""
     if same(full, bare) or _respelled(full, bare):
         return
+    if any(direction.is_respelling(path, full, bare) for direction in directions):
+        return
     if type(full) is dict and type(bare) is dict:
         for key in sorted({*full, *bare}):
-            yield from _lost(full.get(key, MISSING), bare.get(key, MISSING), (*path, key))
+            yield from _lost(directions, full.get(key, MISSING), bare.get(key, MISSING), (*path, key))
     elif type(full) is list and type(bare) is list and len(full) == len(bare):
         for index, (item, other) in enumerate(zip(full, bare, strict=True)):
-            yield from _lost(item, other, (*path, index))
+            yield from _lost(directions, item, other, (*path, index))
     elif not (_holds_nothing(full) and _holds_nothing(bare)):
         yield path, full
 
@@ -69,13 +73,9 @@ def _holds_nothing(value: Any) -> bool:
 
 
 def _respelled(left: Any, right: Any) -> bool:
-    """Equal durations or quantities. One of them needs a unit: "1.10" and "1.1" may well be versions."""
+    """Equal durations, quantities or YAML texts. Not bare numbers: "1.10" and "1.1" may well be versions."""
     pair = (left, right)
     if any(type(each) not in (str, int) for each in pair):
         return False
-    if not any(str(each)[-1:].isalpha() for each in pair):
-        return False
-    for amount in (transforms.nanoseconds, transforms.quantity):
-        with suppress(Unconvertible):
-            return amount(left) == amount(right)
-    return False
+    are_numbers = all(_NUMBER.fullmatch(str(each)) for each in pair)
+    return not are_numbers and bool(say_the_same(left, right))

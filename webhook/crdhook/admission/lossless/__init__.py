@@ -9,6 +9,7 @@ On /mutate, `guard` puts that right:
     ownership       managedFields are as they would be with one version and no stash
     apply_removals  a hidden field that a manager stops applying is removed
     apply_nulls     a parent that apply has emptied is not left null
+    spellings       an update that only respells a value, whose spelling is not kept, changes nothing
     losses          the client is warned of any hidden value that had to be dropped
 
 On /validate, `refusals` denies a write that conversion could not carry in full. It uses `storage_schema`.

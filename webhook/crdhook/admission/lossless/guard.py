@@ -11,6 +11,7 @@ from crdhook.admission.lossless.apply_nulls import without_emptied_nulls
 from crdhook.admission.lossless.apply_removals import finish_removals
 from crdhook.admission.lossless.inheritance import inherit, refresh
 from crdhook.admission.lossless.losses import warnings
+from crdhook.admission.lossless.spellings import with_stored_spellings
 from crdhook.admission.request import Verdict, Write
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
@@ -45,6 +46,7 @@ def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Ob
     else:
         obj = inherit(converter, write.old, obj, forgotten, events)
         obj = _mend_field_management(converter, obj, write)
+        obj = with_stored_spellings(converter, obj, write.old)
     obj = ownership.with_stash_unowned(converter, obj)
     return _with_status(obj, write.object) if has_status else obj
 

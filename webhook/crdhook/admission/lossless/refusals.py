@@ -138,7 +138,8 @@ def _unconvertible(converter: Converter, version: str, new: Views, old: Views | 
 
 def _failures_going_up(views: Views, version: str) -> list[Event]:
     views.json(version)  # converting is what records the events
-    return [event for event in views.events.get(version, ()) if event.up and event.kind in ("declined", "raised")]
+    failures = ("declined", "raised", "unfit")
+    return [event for event in views.events.get(version, ()) if event.up and event.kind in failures]
 
 
 def _invalid_stash_values(converter: Converter, obj: Object, new: Views, old: Views | None) -> Iterator[Refusal]:

@@ -181,6 +181,17 @@ def hidden_depth(record: Record, path: Path) -> int | None:
     return next((depth for pattern, depth in record.hid.items() if is_below(path, pattern)), None)
 
 
+def depends_on(record: Record, direction: Direction, path: Path) -> bool:
+    """Whether restoring the record may need a value of the direction's source to come back exactly as it is."""
+    if record.to == direction.target.name:
+        return False
+    if record.to != direction.source.name:  # its paths are in other terms, or release 0.1.0 wrote none
+        return bool(record.anchors or record.lists or not record.to)
+    if any(path[-1] in table.keys for table in record.lists):
+        return True
+    return any(overlap(path, parse_pattern(anchor.at)) for anchor in record.anchors)
+
+
 def is_outdated(record: Record, direction: Direction) -> bool:
     """Whether the record was evidently saved by other rules than those of `direction`, which starts at its version."""
     if record.to and record.to != direction.target.name:

@@ -21,6 +21,8 @@ from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ENVELOPE, Schema, locate
 
 UNMATCHED_ITEM = "its list item cannot be told from the others after this edit; give the list keys, or use keyed_by()"
+_GONE = "the list item or the parent that held it has been removed"
+EDITED = "what it belonged to has been edited or removed"
 _OTHER_VALUE = "another version has gained this field, and holds a different value"
 _UNEXPLAINED = "crdhook 0.1.0 saved it under other rules, or before an edit that the guard did not see"
 _UNFIT = "today's rules cannot convert it together with the rest of the object"
@@ -80,7 +82,7 @@ class Restorer:
                 if not record.to and _is_spec_value(change.entry) and finder.has_parents(change):
                     self._note("dropped", change.entry, _UNEXPLAINED)
                 else:
-                    self._note("replaced", change.entry)
+                    self._note("replaced", change.entry, EDITED)
             entries.spares += [change.entry for change in moved if provenance.is_gained(change.entry)]
 
         if self._with_defaults is start:
@@ -101,7 +103,7 @@ class Restorer:
         if change is None and finder.is_in_doubt(entry) and not is_copy:
             self._note("dropped", entry, UNMATCHED_ITEM)
         elif change is None:
-            self._note("replaced", entry)
+            self._note("replaced", entry, _GONE)
         elif (is_gained or is_spare) and same(get(self.result, change.path), entry.value):
             into.spares.append(entry)
         elif not is_gained and finder.is_current(change):
@@ -109,7 +111,7 @@ class Restorer:
         elif not is_gained:
             into.overtaken.append(change)
         elif is_copy or not finder.has_parents(change):
-            self._note("replaced", entry)
+            self._note("replaced", entry, EDITED)
         elif not self._is_vacant(change.path):
             self._note("dropped", entry, _OTHER_VALUE)
         else:

@@ -1,5 +1,6 @@
 """Saving: the difference between an object and what comes back from the other version."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -8,7 +9,7 @@ from crdhook.conversion.events import Event
 from crdhook.conversion.stash.contradictions import is_as_written
 from crdhook.conversion.stash.format import Entry, Record, Table
 from crdhook.conversion.stash.list_identity import list_shape, places_of, visible_items
-from crdhook.conversion.stash.provenance import Saved, stamped
+from crdhook.conversion.stash.provenance import Saved, depends_on, stamped
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.fingerprints import fingerprint
@@ -20,10 +21,14 @@ _Keys = tuple[Any, ...]
 _SPLIT_DEPTH = 32
 
 
-def find_losses(direction: Direction, original: Object, converted: Object, returned: Object) -> list[Record]:
+def find_losses(
+    direction: Direction, original: Object, converted: Object, returned: Object, others: Sequence[Record] | None
+) -> list[Record]:
     """What converting back fails to give again: the records that turn `returned` into `original`.
 
     {size: 3, priority: 7} goes down as `converted` and is returned as {size: 3}, so there is one entry: priority = 7.
+
+    `others` are the records that the stash has already. With None, even a spelling that no rule keeps is an entry.
     """
     if is_as_written(returned, original):
         return []
@@ -35,7 +40,7 @@ def find_losses(direction: Direction, original: Object, converted: Object, retur
         records.append(Record(direction.source.name, spellings, tables, direction.target.name))
         returned = _respell(returned, spellings)
         with_defaults = _respell(with_defaults, spellings)
-    difference = _Difference(direction, original)
+    difference = _Difference(direction, original, others)
     difference.objects(original, returned, with_defaults, ())
     if difference.saved:
         records.append(stamped(direction, difference.saved, difference.tables, converted, returned))
@@ -95,8 +100,10 @@ def respell(draft: Draft, op: str, source: _Keys, path: _Keys) -> None:
 class _Difference:
     """Walks the original beside what came back, and collects an entry wherever the two differ."""
 
-    def __init__(self, direction: Direction, original: Object) -> None:
+    def __init__(self, direction: Direction, original: Object, others: Sequence[Record] | None) -> None:
         self._direction, self._original = direction, original
+        self._others = others or ()
+        self._drops_spellings = others is not None and direction.drops_spellings
         self._at = direction.source.schema.at
         self.saved: list[Saved] = []
         self._places: list[int] = []
@@ -121,6 +128,8 @@ class _Difference:
         self.saved.append(Saved(entry, path))
 
     def _values(self, original: Any, returned: Any, with_defaults: Any, path: _Keys) -> None:
+        if self._drops_spellings and self._is_needless_spelling(original, returned, path):
+            return
         kind = type(original)
         if kind is dict and type(returned) is dict:
             self.objects(original, returned, with_defaults, path)
@@ -135,6 +144,15 @@ class _Difference:
             self._lists(original, returned, with_defaults, path)
         else:
             self._add(Entry(path, original, fingerprint(with_defaults)))
+
+    def _is_needless_spelling(self, original: Any, returned: Any, path: _Keys) -> bool:
+        direction = self._direction
+        if not direction.drops_spelling_at(path) or same(original, returned):
+            return False
+        # To a record that was saved beside this value, another spelling would look like a client's edit.
+        if any(depends_on(record, direction, path) for record in self._others):
+            return False
+        return direction.is_respelling(path, original, returned)
 
     def _lists(self, original: list[Any], returned: list[Any], with_defaults: Any, path: _Keys) -> None:
         """Item by item where it can be told which is which, and otherwise as one value."""

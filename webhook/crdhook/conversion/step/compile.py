@@ -9,8 +9,9 @@ from crdhook.conversion.step.coverage import Gaps, explain
 from crdhook.conversion.step.direction import Program, RuleField, Step
 from crdhook.conversion.step.functions import FunctionCall
 from crdhook.conversion.step.keys import KeyedBy
-from crdhook.conversion.step.ops import CompileContext, Hide, Op, translations
-from crdhook.conversion.step.run import Edit, in_order
+from crdhook.conversion.step.ops import CompileContext, Hide, Move, Op, translations
+from crdhook.conversion.step.run import PlacedEdit, in_order
+from crdhook.conversion.step.spellings import SpelledField, spelled_field
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path
 from crdhook.schema.definition import VersionInfo
@@ -67,9 +68,12 @@ class Analysis:
             if isinstance(op, FunctionCall)
             for path in op.paths()
         ]
+        edits = self._edits(closing)
         return Program(
             ops=self._ops,
-            edit=self._edit(closing),
+            edits=tuple(edits),
+            edit=in_order([edit for _, edit in edits]),
+            spelled=tuple(self._spelled_fields()),
             fields=tuple(fields),
             footprint=frozenset(path for op in (*self._ops, *closing) for path in op.paths()),
             given_to_functions=tuple(given),
@@ -80,6 +84,14 @@ class Analysis:
             reshaped_source=self.outcome,
             tracks_loss=self._tracks_loss and all(op.tracks_loss(self.outcome) for op in closing),
         )
+
+    def _spelled_fields(self) -> list[SpelledField]:
+        found = []
+        for position, op in enumerate(self._ops):
+            if isinstance(op, Move) and op.change and op.kind == "transform":
+                path = self._source_name(op.old, position)
+                found.append(spelled_field(op.rule, path, op.change, self._schemas[0], is_kept=op.keep_spelling))
+        return [each for each in found if each]
 
     def _closing_ops(self) -> list[Op]:
         """What runs after the rules, so that the result has nothing that the API server would prune."""
@@ -97,7 +109,7 @@ class Analysis:
                         closing.append(Conform(call.rule, path, schema, changes_only=True))
         return closing
 
-    def _edit(self, closing: list[Op]) -> Edit:
+    def _edits(self, closing: list[Op]) -> list[tuple[Op, PlacedEdit]]:
         """Fields are hidden as late as possible, so that functions see them and their parents do not look empty."""
         ordered: list[tuple[Op, int]] = []
         pending: list[Path] = []
@@ -112,8 +124,8 @@ class Analysis:
         end = len(self._ops)
         ordered += [(Hide("", path), end) for path in pending]
         ordered += [(op, end) for op in closing]
-        edits = (op.compile(self._context_at(position)) for op, position in ordered)
-        return in_order([edit for edit in edits if edit])
+        edits = [(op, op.compile(self._context_at(position))) for op, position in ordered]
+        return [(op, edit) for op, edit in edits if edit]
 
     def _source_name(self, path: Path, position: int) -> Path:
         """The source's name for a path as the op at this position sees it."""

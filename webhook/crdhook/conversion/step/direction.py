@@ -1,13 +1,15 @@
 """`Direction`: all that the rest of crdhook may know of a compiled step."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.step.functions import Invocation
 from crdhook.conversion.step.ops import Op, RuleKind, translations
-from crdhook.conversion.step.run import Edit, Run
+from crdhook.conversion.step.run import Edit, PlacedEdit, Run, within
+from crdhook.conversion.step.spellings import SpelledField
 from crdhook.jsontree.paths import Path, under
 from crdhook.jsontree.values import Object
 from crdhook.schema.definition import VersionInfo
@@ -23,12 +25,33 @@ class RuleField(NamedTuple):
     path: Path
 
 
+@dataclass(frozen=True)
+class Stage:
+    """One op run by itself, for commands that look inside a step."""
+
+    op: Op
+    edit: PlacedEdit
+    source: Object
+    """The object that the step was given."""
+    before: Object
+    """The object as the ops before this one leave it."""
+    after: Object
+    events: list[Event]
+
+    def repeat(self) -> None:
+        within(self.edit.path, self.edit.edit)(self.before, Run(self.source, []))
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """What compiling one direction's rules leaves. Paths go by the source's names, except in `footprint`."""
 
     ops: tuple[Op, ...]
+    edits: tuple[tuple[Op, PlacedEdit], ...]
+    """In the order in which they run, with those that crdhook adds."""
     edit: Edit
+    """All of them as one."""
+    spelled: tuple[SpelledField, ...]
     fields: tuple[RuleField, ...]
     footprint: frozenset[Path]
     given_to_functions: tuple[Path, ...]
@@ -101,6 +124,31 @@ class Direction:
         run.invocations = []
         self._program.edit(obj, run)
         return run.invocations
+
+    def stages(self, obj: Object) -> Iterator[Stage]:
+        """What `apply` does, one op at a time."""
+        current = obj
+        for op, edit in self._program.edits:
+            run = Run(obj, [])
+            edited = within(edit.path, edit.edit)(current, run)
+            yield Stage(op, edit, obj, current, edited, run.events)
+            current = edited
+
+    def op_of(self, rule: str) -> Op | None:
+        """The first op of the rule with this text."""
+        return next((op for op in self._program.ops if op.rule == rule), None)
+
+    def is_respelling(self, path: Path, left: Any, right: Any) -> bool:
+        """Whether a rule is known to take these two values of a field for spellings of one."""
+        return any(each.is_at(path) and each.is_respelling(left, right) for each in self._program.spelled)
+
+    def drops_spelling_at(self, path: Path) -> bool:
+        """Whether the field's rule has `keep_spelling=False`."""
+        return any(each.is_at(path) and not each.is_kept for each in self._program.spelled)
+
+    @cached_property
+    def drops_spellings(self) -> bool:
+        return not all(each.is_kept for each in self._program.spelled)
 
     def translate(self, path: Path) -> Path | None:
         """The target's name for a field, or None if it has none."""

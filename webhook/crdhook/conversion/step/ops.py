@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.step import flow
+from crdhook.conversion.step.amounts import bounds_for, misfit
 from crdhook.conversion.step.calling import as_json, call_rule, is_failure
+from crdhook.conversion.step.place import Place
 from crdhook.conversion.step.run import Edit, PlacedEdit, Run
 from crdhook.errors import Unconvertible
 from crdhook.jsontree.edit import put, without
@@ -58,6 +60,7 @@ class Op:
 
     rule: str
     """The rule as the user wrote it. Empty for an op that crdhook adds."""
+    place: Place = field(default=Place(), kw_only=True)
 
     @property
     def kind(self) -> RuleKind:
@@ -157,6 +160,7 @@ class Move(Op):
     change: Callable[[Any], Any] | None = None
     reshape: Callable[[Schema, Path, CompileContext], Schema] | None = None
     """The schema of what `change` returns, where that is known."""
+    keep_spelling: bool = field(default=True, kw_only=True)
 
     @property
     def kind(self) -> RuleKind:
@@ -234,17 +238,23 @@ class Move(Op):
         trusted = self.reshape is not None
         destination = context.destination(self.new)
         nothing = None if destination and destination.nullable else MISSING
+        bounds = bounds_for(change, destination)
 
         def guarded(value: Any, run: Run) -> Any:
             try:
                 # Users' code gets a copy, in one key order whoever calls, and what it returns must be JSON.
                 changed = change(value) if trusted else as_json(call_rule(self.rule, change, sorted_clone(value)))
-                return nothing if changed is None else changed
             except BaseException as error:
                 if not is_failure(error):
                     raise
                 run.events.append(context.failure(self.rule, bind(origin, run.bound), value, error))
                 return MISSING
+            reason = misfit(bounds, changed) if bounds else ""
+            if reason:
+                # Not declined: an object that is stored with such a value has always shown it.
+                path = bind(origin, run.bound)
+                run.events.append(Event("unfit", context.source, path, value, reason, self.rule, context.up))
+            return nothing if changed is None else changed
 
         return guarded
 

@@ -1,0 +1,47 @@
+"""The ready-made transforms need no wrapper for a bounded field."""
+
+import pytest
+
+from crdhook import transform
+from crdhook.laws.search import search
+from crdhook.resource import kind_of
+from crdhook.testing import Client, assert_allowed, assert_denied
+from crdhook.transforms import duration_to_seconds, seconds_to_duration
+from support.shapes import Raw, seconds, step, thing
+
+SECONDS = Raw(int, format="int32", minimum=0)
+
+
+def bounded(rule=None):
+    return step({"timeout": str, "n": int}, {"timeout": SECONDS, "n": int}, rule or seconds("spec.timeout"))
+
+
+def reversed_():
+    return step(
+        {"timeout": SECONDS}, {"timeout": str}, transform("spec.timeout", seconds_to_duration, duration_to_seconds)
+    )
+
+
+@pytest.mark.parametrize("make", [bounded, reversed_])
+def test_check_passes_with_a_note(make):
+    result = search(kind_of(make()).converter, 200, 0)
+    assert list(map(str, result.faults)) == []
+    assert [field for topic, _, field in result.notes if topic == "unfit"] == ["spec.timeout"]
+
+
+def test_a_function_of_the_users_own_is_still_at_fault():
+    rule = transform("spec.timeout", lambda text: duration_to_seconds(text), seconds_to_duration)
+    assert [fault.finding.kind for fault in search(kind_of(bounded(rule)).converter, 200, 0).faults] == ["rejected"]
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "why"), [("-5s", -5, "at least 0"), ("2000000h0m0s", 7_200_000_000, "range of int32")]
+)
+def test_a_new_value_is_refused_and_a_stored_one_reads_as_ever(text, count, why):
+    made = bounded()
+    stored = thing("v1", timeout=text)
+    assert made.convert(stored, "v2") == thing("v2", timeout=count)
+    client = Client(made)
+    assert_denied(client.create(stored), "spec.timeout", why)
+    assert_allowed(client.update(thing("v1", timeout=text, n=1), old=stored))
+    assert_allowed(client.create(thing("v1", timeout="0s")))
