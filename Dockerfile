@@ -15,6 +15,10 @@ ARG APP=conversions
 COPY ${APP} /app/${APP}
 # Readable by all, whatever the checkout's umask.
 RUN /opt/venv/bin/python -m compileall -q /app && chmod -R a+rX /app
+# The CEL engine adds 60 MB, so only an app that has CEL rules gets it.
+COPY requirements-cel.txt ./
+RUN cd /app && /opt/venv/bin/crdhook manifests --app="${APP}" --only=crds >/src/crds.yaml \
+ && if grep -q x-kubernetes-validations /src/crds.yaml; then /opt/venv/bin/pip install --no-deps -r /src/requirements-cel.txt; fi
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/venv /opt/venv

@@ -3,7 +3,7 @@ BIN := .venv/bin
 VENV := .venv/installed
 KUBERNETES := scripts/with-tools kubernetes
 
-.PHONY: run test lint reference kubernetes-models test-pods test-twin test-releases bench bench-all bench-tricks
+.PHONY: run test lint reference kubernetes-models test-pods test-twin test-releases test-cel bench bench-all bench-tricks
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -34,6 +34,10 @@ test-twin: $(VENV)
 test-releases: $(VENV)
 	RELEASE_PAIRS=5000 $(BIN)/python -m pytest tests/releases/test_generated.py $(ARGS)
 
+test-cel: $(VENV)
+	@test -d "$(CRDS)" || { echo 'usage: make test-cel CRDS=FOLDER, a folder of CRDs and example objects' >&2; exit 2; }
+	CEL_CRDS="$(CRDS)" CEL_OBJECTS=40 $(KUBERNETES) $(BIN)/python -m pytest -s tests/schema/cel/test_public_crds.py $(ARGS)
+
 bench: $(VENV)
 	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.latency $(ARGS)
 
@@ -42,11 +46,12 @@ bench-all: bench
 	scripts/with-tools go $(BIN)/python -m benchmarks.strain
 	$(BIN)/python -m benchmarks.scaling
 	$(KUBERNETES) $(BIN)/python -m benchmarks.lookups
+	$(BIN)/python -m benchmarks.cel
 
 bench-tricks: $(VENV)
 	scripts/with-tools go $(BIN)/python -m benchmarks.tricks $(ARGS)
 
-$(VENV): pyproject.toml requirements.txt requirements-dev.txt
+$(VENV): pyproject.toml requirements.txt requirements-cel.txt requirements-dev.txt
 	scripts/make-venv
 	$(BIN)/python -m pip install --quiet -r requirements.txt -r requirements-dev.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .

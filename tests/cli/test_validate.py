@@ -167,5 +167,5 @@ def test_defaults_mutators_and_the_schema_run_in_the_api_servers_order(crdhook, 
     too_big = crdhook("validate", "-", app=app, stdin=thing.replace("{}", "{size: 6}"))
     assert "spec.double: must be at most 10, not 12, after the mutators ran" in too_big.stdout
     with_rule = crdhook("validate", "-", app=app, stdin=thing.replace("{}", "{name: a}"))
-    assert "the CEL rules of things.example.com were not evaluated" in with_rule.stderr
+    assert "failed rule: " in with_rule.stdout
     assert "v0 is not served" in crdhook("validate", "-", app=app, stdin=thing.replace("v1", "v0")).stdout

@@ -17,6 +17,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(RO
         "docs/conversion.md",
         "docs/stash.md",
         "docs/admission.md",
+        "docs/cel.md",
         "docs/lookups.md",
         "docs/check-modes.md",
         "docs/models.md",

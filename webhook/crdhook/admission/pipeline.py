@@ -77,6 +77,10 @@ class Admission:
     def checks_updates(self) -> bool:
         return any("UPDATE" in check.on for check in self.checks)
 
+    def may_be_slow(self, write: Write) -> bool:
+        """Whether the built-in checks need a thread for this write."""
+        return self._target.may_be_slow(write)
+
     def sees(self, write: Write) -> bool:
         """Whether this write goes to /validate."""
         return write.operation in self.validates().get(write.subresource, ())
@@ -142,6 +146,9 @@ class Admission:
         if write.operation == "DELETE":
             return verdict
         obj = target.guard(write, verdict)
+        if denials := target.refuse_guarded(write, obj):
+            verdict.denials += denials
+            return verdict
         target.settle_old(write, obj)
         denial = target.refuse_unchecked_edit(write, obj) if self.checks_updates() else None
         if denial:

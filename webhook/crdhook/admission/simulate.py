@@ -1,4 +1,4 @@
-"""A write as the API server and the webhooks would handle it: prune, default, mutate, schema, checks."""
+"""A write as the API server and the webhooks would handle it: prune, default, mutate, schema, CEL, checks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,11 @@ from crdhook.conversion.converter import Converter
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, get, parse
 from crdhook.jsontree.values import MISSING, Object, encode, member
+from crdhook.schema.cel.rules import rule_tree
+from crdhook.schema.cel.validator import SkippedRule, blocks_rules, evaluate_rules
 from crdhook.schema.definition import VersionInfo
 from crdhook.schema.objectmeta import METADATA, unknown_metadata, validate_metadata
-from crdhook.schema.validation import Violation, prune, validate, walk
+from crdhook.schema.validation import Violation, prune, validate
 
 MAX_BODY = 3 << 20
 """The API server's limit on a request."""
@@ -27,8 +29,10 @@ class SimulatedWrite:
     """As it would be stored, in the version that it was written in."""
     errors: list[Violation] = field(default_factory=list)
     warnings: list[Violation] = field(default_factory=list)
-    skipped_rules: int = 0
-    """How many CEL rules apply to the object. None of them is evaluated."""
+    skipped_rules: list[SkippedRule] = field(default_factory=list)
+    """The CEL rules that apply to the object, and could not be evaluated."""
+    rules_blocked: bool = False
+    """Whether the API server would not get as far as the CEL rules, because of the other errors."""
 
 
 def submit(converter: Converter, admission: Admission, obj: Object, old: Object | None = None) -> SimulatedWrite:
@@ -60,11 +64,22 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
     for path in _outside_mistyped_fields(unknown, faults):
         outcome.errors.append(unknown_field(converter, version, path))
     outcome.errors += [_with_origin(fault, write.object, outcome.object) for fault in faults]
+    apply_cel_rules(version, outcome, old, faults)
     if not outcome.errors:
         _record(outcome, admission.validate(replace(write, object=outcome.object)))
-    rules = {node: node.openapi.get("x-kubernetes-validations") or () for _, node, _ in walk(schema, outcome.object)}
-    outcome.skipped_rules = sum(map(len, rules.values()))
     return outcome
+
+
+def apply_cel_rules(version: VersionInfo, outcome: SimulatedWrite, old: Object | None, faults: list[Violation]) -> None:
+    """Add what the version's CEL rules say. `faults` are those that the rest of its schema found."""
+    if not rule_tree(version.schema):
+        return
+    outcome.rules_blocked = blocks_rules(faults)
+    if not outcome.rules_blocked:
+        results = evaluate_rules(version.schema, outcome.object, old and version.schema.defaulted(old))
+        outcome.errors += results.errors
+        outcome.warnings += results.ratcheted
+        outcome.skipped_rules = results.skipped
 
 
 def _request_faults(converter: Converter, version: VersionInfo, obj: Object) -> Iterator[Violation]:

@@ -48,6 +48,14 @@ class Target(Protocol):
         """The built-in mutator, which runs before the users'. Returns the object to go on with."""
         return write.object
 
+    def refuse_guarded(self, write: Write, guarded: Object) -> list[Cause]:
+        """The denials for what the client had the guard do."""
+        return []
+
+    def may_be_slow(self, write: Write) -> bool:
+        """Whether the built-in checks could take too long over this write for it to stay on the event loop."""
+        return False
+
     def settle_old(self, write: Write, guarded: Object) -> None:
         """Give `write.old` the guard's own edits too, so that checks do not take them for the client's."""
         return

@@ -12,6 +12,7 @@ from crdhook.cli.options import app_option, converted_kinds, kinds_argument
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
 from crdhook.laws.limits import limits
+from crdhook.laws.lint_cel import lint_cel
 from crdhook.laws.observations import NOTES
 from crdhook.laws.scopes import suggested_reads
 from crdhook.laws.search import SearchResult, search
@@ -47,6 +48,9 @@ def command(kinds: tuple[str, ...], app_location: str, count: int, seed: int, ve
 def _check(kind: Kind, samples: list[Object], count: int, seed: int, *, verbose: bool) -> bool:
     """Print one kind's errors, notes and summary. Returns whether it has no error."""
     errors = lint(kind.definition)
+    rule_notes: dict[str, list[str]] = {}
+    if not errors:  # the type of a rule's `self` comes from the schema
+        errors, rule_notes = lint_cel(kind.definition)
     result = SearchResult()
     if not errors:  # objects cannot be generated from a schema that the API server would refuse
         result = search(kind.converter, count, seed, samples)
@@ -59,7 +63,7 @@ def _check(kind: Kind, samples: list[Object], count: int, seed: int, *, verbose:
             notes[_UNSCOPED].append(f"{rule}: add reads={reads}")
         for line in slow_rules(kind.converter, seed, samples):
             _print(f"warning: {kind.definition.kind}: {line}\n  a LIST runs it for every object; keep it under 5 ms\n")
-    for heading, lines in notes.items():
+    for heading, lines in (rule_notes | notes).items():
         if len(lines) > _SHOWN and not verbose:
             lines = [*lines[:_SHOWN], f"and {len(lines) - _SHOWN} more; see --verbose"]
         listed = indent("\n".join(lines), "  ")

@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from crdhook.cli.scaffold import project
 from crdhook.errors import CrdhookError
+from crdhook.schema.cel.rules import RULES
 from crdhook.text import counted
 
 
@@ -33,7 +34,8 @@ def command(context: click.Context, folder: Path, group: str, kind: str, crd: Pa
     own = project.adopted(crd) if crd else project.fresh(group, kind)
     if taken := [name for name in own if _exists(folder / name)]:
         raise CrdhookError(f"{folder / taken[0]} exists, so nothing was written; name another folder or another kind")
-    _write(folder, own | project.shared())
+    with_cel = any(RULES.encode() in content for content in own.values())
+    _write(folder, own | project.shared(with_cel=with_cel))
     module = next(iter(own))
     if guesses := own[module].count(b"# REVIEW"):
         click.echo(f"\n{folder / module} has {counted(guesses, 'guessed rule')}, each marked REVIEW.", err=True)

@@ -1,6 +1,6 @@
 """`crdhook validate`: the API server's verdict on manifests, offline."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from crdhook.files.scalars import resolve
 from crdhook.files.sources import STDIN
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
+from crdhook.schema.cel.rules import NOT_INSTALLED
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, shown
@@ -38,11 +39,15 @@ class _Tally:
 
     valid: int = 0
     invalid: int = 0
+    undecided: int = 0
+    """Without an error, but with a CEL rule that could not be evaluated."""
     updates: int = 0
     other_kinds: int = 0
 
     def summary(self, unreadable: int, *, show_updates: bool) -> str:
         parts = [f"{self.valid} valid", f"{self.invalid} invalid"]
+        if self.undecided:
+            parts.append(f"{self.undecided} with CEL rules skipped")
         if show_updates:
             parts.append(counted(self.updates, "update"))
         if self.other_kinds:
@@ -101,7 +106,7 @@ def command(
         existing += [*old_manifests, *manifests]
     reader = OfflineReader(app, [each.value for each in existing if not each.faulty and can_be_looked_up(each.value)])
     tally = _Tally()
-    with_rules: dict[str, None] = {}
+    notes: dict[str, None] = {}
     for manifest in manifests:
         kind = manifest.kind
         if kind is None:
@@ -116,13 +121,13 @@ def command(
         _print_outcome(inputs, kind, manifest, outcome)
         if outcome.errors:
             tally.invalid += 1
+        elif outcome.skipped_rules:
+            tally.undecided += 1
         else:
             tally.valid += 1
-        if outcome.skipped_rules:
-            with_rules[kind.definition.name] = None
-    for name in with_rules:
-        note = f"note: the CEL rules of {name} were not evaluated; `kubectl apply --dry-run=server` evaluates them"
-        click.echo(note, err=True)
+        notes |= dict.fromkeys(_notes_on_rules(kind, outcome))
+    for note in notes:
+        click.echo(f"note: {note}", err=True)
     for name in modes:
         click.echo(f"note: the check {name} was skipped", err=True)
     if tally.invalid and reader.lacking and not with_paths:
@@ -139,8 +144,19 @@ def _print_outcome(inputs: Inputs, kind: Kind, manifest: Manifest, outcome: Simu
     """The warnings, and then the errors in the order of their lines."""
     for warning in outcome.warnings:
         manifest.warn(warning.path, warning.message)
+    for skipped in outcome.skipped_rules:
+        if skipped.why != NOT_INSTALLED:  # that is said once, at the end
+            manifest.warn(skipped.path, f"{skipped}; `kubectl apply --dry-run=server` evaluates it")
     for error in sorted(outcome.errors, key=lambda error: manifest.line_of(error.path)):
         inputs.error(manifest.say(error.path, error.message + _yaml_hint(kind, manifest, error)))
+
+
+def _notes_on_rules(kind: Kind, outcome: SimulatedWrite) -> Iterator[str]:
+    name = kind.definition.name
+    if outcome.rules_blocked:
+        yield f"the CEL rules of {name} run only once an object's types, enums, sizes and required fields are right"
+    if any(skipped.why == NOT_INSTALLED for skipped in outcome.skipped_rules):
+        yield f"the CEL rules of {name} were skipped, as {NOT_INSTALLED}"
 
 
 def _key(kind: Kind, obj: Object) -> _ObjectKey:

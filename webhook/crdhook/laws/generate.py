@@ -12,6 +12,7 @@ from crdhook.errors import CrdhookError
 from crdhook.jsontree.children import children
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, clone, encode_sorted
+from crdhook.laws.obey_rules import obey_rules
 from crdhook.laws.texts import texts
 from crdhook.schema.definition import Definition
 from crdhook.schema.structural import ENVELOPE, Schema
@@ -54,7 +55,7 @@ class Generator:
             self._focus.update(filter(None, nodes))
 
     def object(self, definition: Definition, version: str) -> Object:
-        """A valid object, with or without its defaults."""
+        """A valid object, with or without its defaults. It may break a CEL rule that is hard to meet."""
         info = definition.version(version)
         metadata: Object = {"name": "example"}
         if definition.namespaced:
@@ -63,7 +64,8 @@ class Generator:
             metadata |= {"labels": {"app": "a"}, "annotations": {"example.com/note": "a"}}
         envelope = {"apiVersion": info.api_version, "kind": definition.kind, "metadata": metadata}
         content: Object = self.value(info.schema, self._size, "")
-        return envelope | {key: value for key, value in content.items() if key not in ENVELOPE}
+        obj = envelope | {key: value for key, value in content.items() if key not in ENVELOPE}
+        return obey_rules(self, info.schema, obj)
 
     def value(self, schema: Schema, size: int = 4, name: str = "") -> Any:
         """A valid value, or `Unsatisfiable`. `name` is the field's, and empty for a whole object.

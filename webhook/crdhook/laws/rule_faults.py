@@ -7,8 +7,9 @@ from crdhook.jsontree.paths import get, under
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.laws.client_edits import stored
 from crdhook.laws.generate import places
-from crdhook.laws.observations import Observation, in_target, text
+from crdhook.laws.observations import NOTES, Observation, in_target, text
 from crdhook.laws.round_trip import RoundTrip
+from crdhook.schema.cel.validator import evaluate_rules
 from crdhook.schema.validation import prune, validate
 
 
@@ -22,6 +23,15 @@ def judge_rules(trip: RoundTrip, obj: Object, converted: Object, events: list[Ev
     if validate(trip.source.schema, as_stored) or null_was_replaced:
         yield from _raised_on_partial_object(trip, obj, events)
         return
+    found = list(_on_valid_object(trip, obj, as_stored, converted, events))
+    # CEL is slow beside the rest, so it is asked only where a fault is at stake.
+    if all(each.kind in NOTES for each in found) or not evaluate_rules(trip.source.schema, as_stored).errors:
+        yield from found
+
+
+def _on_valid_object(
+    trip: RoundTrip, obj: Object, as_stored: Object, converted: Object, events: list[Event]
+) -> Iterator[Observation]:
     if as_stored != obj:
         events = []
         converted = trip.there(as_stored, events)

@@ -85,7 +85,10 @@ class Nullable(Marker):
 
 
 class Cel(Marker):
-    """A CEL rule, which the API server evaluates. Fields go by their wire names: `self.minReplicas`."""
+    """A CEL rule, which the API server evaluates, and so do `validate` and `testing.Client`.
+
+    Fields go by their wire names: `self.minReplicas`.
+    """
 
     def __init__(
         self,

@@ -61,12 +61,16 @@ def simple_path(schema: Schema, path: str, what: str, roots: Sequence[str], type
     return dotted(path)
 
 
+def field_names(path: str) -> tuple[str, ...]:
+    """`.a['x.y/z']` gives ("a", "x.y/z")."""
+    return tuple(plain or re.sub(r"\\(.)", r"\1", quoted) for plain, quoted in _STEP.findall(path))
+
+
 def declared_field(node: Object, path: str) -> Object | None:
     """The node at a rule's fieldPath or a selectable field's path, such as `.a['x.y/z']`, if it is declared."""
     if _STEP.sub("", path):
         return None
-    for plain, quoted in _STEP.findall(path):
-        name = plain or re.sub(r"\\(.)", r"\1", quoted)
+    for name in field_names(path):
         child = node["properties"].get(name) if node.get("properties") else node.get("additionalProperties")
         if child is None:
             return None

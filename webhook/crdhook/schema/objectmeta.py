@@ -109,7 +109,8 @@ def _envelope(resource: Object) -> Iterator[Violation]:
     ):
         value = resource.get(name)
         if type(value) is not str or not compile_pattern(pattern)(value):
-            yield Violation((name,), f"is required in an embedded object, in the form of {example}")
+            reason = "FieldValueInvalid" if name in resource else "FieldValueRequired"
+            yield Violation((name,), f"is required in an embedded object, in the form of {example}", reason)
 
 
 def _name(metadata: Object) -> Iterator[Violation]:

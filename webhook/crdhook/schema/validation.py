@@ -1,4 +1,4 @@
-"""Pruning and schema validation as the API server does them, CEL rules aside.
+"""Pruning and schema validation as the API server does them. CEL rules are in `cel`.
 
 Its validator is not quite JSON Schema (nulls, list types, formats, RE2), so this follows it rather than a library.
 """
@@ -6,7 +6,7 @@ Its validator is not quite JSON Schema (nulls, list types, formats, RE2), so thi
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from crdhook.jsontree.paths import Path, get
@@ -30,6 +30,8 @@ class Violation:
     path: Path
     message: str
     reason: str = "FieldValueInvalid"
+    causes: tuple["Violation", ...] = field(default=(), compare=False)
+    """Where no alternative matches, the faults by the nearest one. The API server reports those as well."""
 
 
 def prune(schema: Schema, value: Any) -> tuple[Any, list[Path]]:
@@ -181,10 +183,11 @@ def _branches(node: Object, value: Any, path: Path) -> Iterator[Violation]:
         yield from _check(branch, value, path)
     for keyword in ("anyOf", "oneOf"):
         if node.get(keyword):
-            faults = [next(_check(branch, value, path), None) for branch in node[keyword]]
-            passed = faults.count(None)
+            faults = [tuple(_check(branch, value, path)) for branch in node[keyword]]
+            passed = faults.count(())
             if passed == 0 or (passed > 1 and keyword == "oneOf"):
                 how_many = "exactly" if keyword == "oneOf" else "at least"
-                yield Violation(path, f"must match {how_many} one alternative of its {keyword}, and matches {passed}")
+                message = f"must match {how_many} one alternative of its {keyword}, and matches {passed}"
+                yield Violation(path, message, causes=min(faults, key=len))
     if node.get("not") is not None and not next(_check(node["not"], value, path), None):
         yield Violation(path, f"must not match {shown(node['not'])}")

@@ -175,6 +175,8 @@ class AdmissionCall:
         if self._write.subresource == "scale":
             return False  # it may have to read the object from the cluster
         admission = self._admissions[self._kind]
+        if admission.may_be_slow(self._write):
+            return False
         checks, mutators = admission.checks, admission.mutators
         if self._webhook == "validate":
             return all(check.inline for check in checks)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crdhook.admission.modes import Modes
+from crdhook.admission.lossless.hidden_rules import has_hidden_rules
 from crdhook.app import App
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
@@ -22,6 +23,7 @@ from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
 from crdhook.jsontree.values import Object
+from crdhook.schema.cel.rules import NOT_INSTALLED, is_installed
 from crdhook.schema.definition import Definition
 from crdhook.server import tuning
 from crdhook.server.listener import Listener
@@ -81,6 +83,12 @@ class _Process:
         self._interrupted = False
         """Whether calls in flight are not to be waited for."""
 
+    def _warn_of_missing_cel(self) -> None:
+        for kind in self._app.kinds:
+            if has_hidden_rules(kind.converter) and not is_installed():
+                message = f"CEL rules are skipped for a client's stash and for /forget, as {NOT_INSTALLED}"
+                _log.warning(message, extra={"fields": {"resource": kind.definition.name}})
+
     async def serve(self, announce: Announce) -> None:
         settings = self._settings
         self._handle_signals()
@@ -108,6 +116,7 @@ class _Process:
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
             if settings.check_modes:
                 fields["checkModes"] = settings.check_modes
+            self._warn_of_missing_cel()
             _log.info("listening", extra={"fields": fields})
             if self._reconciler:
                 self._reconciler.start()

@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from warnings import warn
 
 import jsonpatch
 
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Problem, Verdict, Write
-from crdhook.admission.simulate import submit
+from crdhook.admission.simulate import SimulatedWrite, apply_cel_rules, submit
 from crdhook.app import App, load_app
 from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import ConversionError, CrdhookError
@@ -44,8 +45,8 @@ class Client:
         reply = Client(resource).create(obj)
         assert_denied(reply, "spec.size", "at most 100")
 
-    It prunes, defaults, mutates, applies the schema and runs the checks, in that order. It stores nothing, so each
-    call is given the object as it is now. Checks and mutators see `user` and `groups` as the caller.
+    It prunes, defaults, mutates, applies the schema and its CEL rules, and runs the checks, in that order. It stores
+    nothing, so each call is given the object as it is now. Checks and mutators see `user` and `groups` as the caller.
 
     Their look-ups find `objects`, and the object being updated or deleted.
     """
@@ -137,16 +138,30 @@ class Client:
         """A create or an update of the object itself."""
         kind = self._kind(obj)
         outcome = submit(kind.converter, self._webhooks(kind, old), clone(dict(obj)), old)
-        return Reply(clone(outcome.object), _problems(outcome.errors), _problems(outcome.warnings, warning=True))
+        return _reply(outcome)
 
     def _finish(self, kind: Kind, write: Write, mutated: Verdict, webhooks: "_Webhooks") -> Reply:
         """What follows mutation in a write to a subresource, or in a delete: the schema, then the checks."""
-        if faults := validate(kind.converter.version_of(write.object).schema, write.object, write.old):
-            return Reply(clone(write.object), _problems(faults))
+        version = kind.converter.version_of(write.object)
+        faults = validate(version.schema, write.object, write.old)
+        outcome = SimulatedWrite(write.object, faults.copy())
+        if write.operation != "DELETE":
+            apply_cel_rules(version, outcome, write.old, faults)
+        reply = _reply(outcome)
+        if not reply.allowed:
+            return reply
         verdict = mutated if mutated.denials else webhooks.validate(write)
         problems = [Problem(cause.field, cause.message) for cause in verdict.denials]
         warnings = [Problem(cause.field, cause.message, warning=True) for cause in verdict.warnings]
-        return Reply(clone(write.object), problems, warnings)
+        return Reply(reply.object, problems, reply.warnings + warnings)
+
+
+def _reply(outcome: SimulatedWrite) -> Reply:
+    """A CEL rule that was skipped is a warning in the reply, and in pytest's summary, since it has not passed."""
+    skipped = [Violation(rule.path, str(rule)) for rule in outcome.skipped_rules]
+    for violation in skipped:
+        warn(f"{outcome.object.get('kind')}: {violation.message}", stacklevel=4)
+    return Reply(clone(outcome.object), _problems(outcome.errors), _problems(outcome.warnings + skipped, warning=True))
 
 
 def _given_object(obj: Mapping[str, Any]) -> Object:

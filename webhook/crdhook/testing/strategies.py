@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 
 def objects(resource: Resource, version: str, *, partial: bool = False, nulls: bool = False) -> SearchStrategy[Object]:
-    """Objects that the version's schema accepts. CEL rules and checks are not consulted.
+    """Objects that the version's schema accepts, and its CEL rules too where a short search can meet them.
 
-    With `partial` some subtrees are removed, required or not, and with `nulls` some are null.
+    Checks are not consulted. With `partial` some subtrees are removed, required or not, and with `nulls` some are null.
     """
     try:
         from hypothesis import event, reject, strategies

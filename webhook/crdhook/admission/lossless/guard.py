@@ -37,7 +37,7 @@ def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Ob
     obj = ownership.with_note(write.object, None)
     if has_status:
         # The status in the request will be discarded, so it must not count as an edit.
-        obj = _with_status(obj, write.old or {})
+        obj = with_status(obj, write.old or {})
     forgotten = _versions_to_forget(converter, obj)
     obj = annotated(obj, converter.stash.forget_key, "")
 
@@ -48,7 +48,7 @@ def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Ob
         obj = _mend_field_management(converter, obj, write)
         obj = with_stored_spellings(converter, obj, write.old)
     obj = ownership.with_stash_unowned(converter, obj)
-    return _with_status(obj, write.object) if has_status else obj
+    return with_status(obj, write.object) if has_status else obj
 
 
 def _versions_to_forget(converter: Converter, obj: Object) -> set[str]:
@@ -96,7 +96,7 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     sent, old = write.object, write.old or {}
     # What the API server would make of the write by itself.
     managed = {"managedFields": member(sent, "metadata", "managedFields") or []}
-    unguarded = _with_status(old, sent) | {"metadata": old["metadata"] | managed}
+    unguarded = with_status(old, sent) | {"metadata": old["metadata"] | managed}
     unguarded = ownership.with_note(unguarded, None)
 
     obj = inherit(converter, old, unguarded, set(), events, status=True)
@@ -105,7 +105,7 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     obj = _mend_field_management(converter, obj, write)
 
     note = None
-    with_old_annotation = _with_status(unguarded, obj)
+    with_old_annotation = with_status(unguarded, obj)
     if _stored_status(converter, obj) != _stored_status(converter, with_old_annotation):
         note = status_note.note(old, converter.stash.key, _status_entries(converter, obj))
     obj = ownership.with_stash_unowned(converter, obj)
@@ -114,7 +114,7 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     metadata = sent["metadata"] | {"managedFields": obj["metadata"]["managedFields"]}
     if not metadata["managedFields"] and "managedFields" not in sent["metadata"]:
         del metadata["managedFields"]
-    return _with_status(sent, obj) | {"metadata": metadata}
+    return with_status(sent, obj) | {"metadata": metadata}
 
 
 def is_first_status(converter: Converter, old: Object) -> bool:
@@ -146,7 +146,7 @@ def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]
     return stored.get("status"), _status_entries(converter, stored), sum(event.kind == "dropped" for event in events)
 
 
-def _with_status(obj: Object, source: Object) -> Object:
+def with_status(obj: Object, source: Object) -> Object:
     """`obj` with the status of `source`, or with none if that has none."""
     result = obj | {"status": source.get("status")}
     if "status" not in source:

@@ -2,7 +2,7 @@
 
     stash-room      the stash would not fit in the annotations, in some version
     convertible     a rule cannot convert a value to a newer version
-    stash-values    a stash that the client brought holds a value that breaks a schema
+    stash-values    a stash that the client brought holds a value that breaks a schema or a CEL rule
     applied-fields  server-side apply has lost a field of the manifest
     storage-schema  only a warning: the object breaks the schema of the storage version
 
@@ -15,6 +15,7 @@ from functools import cache
 from typing import NamedTuple
 
 from crdhook.admission.lossless.guard import is_first_status
+from crdhook.admission.lossless.hidden_rules import broken_by_stash
 from crdhook.admission.lossless.ownership import with_note
 from crdhook.admission.lossless.storage_schema import stricter_schema
 from crdhook.admission.request import Write
@@ -53,7 +54,7 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
             found += _unconvertible(converter, version, new, old)
     if _has_stash(converter, write.object):
         found += _no_room(converter, new.version, new, old)
-    if _brings_a_stash(converter, write):
+    if brings_a_stash(converter, write):
         found += _invalid_stash_values(converter, write.object, new, old)
     if write.manager:
         at_risk = _paths_that_apply_can_lose(converter, new.version)
@@ -71,7 +72,7 @@ def _has_stash(converter: Converter, obj: Object) -> bool:
     return converter.stash.key in (member(obj, "metadata", "annotations") or ())
 
 
-def _brings_a_stash(converter: Converter, write: Write) -> bool:
+def brings_a_stash(converter: Converter, write: Write) -> bool:
     """Whether the guard has taken stash entries from the client: it does on a create, and with the first status."""
     if write.old is None:
         return _has_stash(converter, write.object)
@@ -150,7 +151,9 @@ def _invalid_stash_values(converter: Converter, obj: Object, new: Views, old: Vi
         known = set(validate(version.schema, without_stash.defaulted(version)))
         if old:
             known.update(validate(version.schema, old.defaulted(version)))
-        for violation in validate(version.schema, new.defaulted(version)):
+        violations = validate(version.schema, new.defaulted(version))
+        violations += broken_by_stash(version, new, without_stash, old)
+        for violation in violations:
             if violation in known or (violation.path, violation.message) in reported:
                 continue
             reported.add((violation.path, violation.message))

@@ -1,11 +1,13 @@
 """A CRD that crdhook converts, as a target of admission. The pipeline reaches this package only through it."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from crdhook.admission.lossless import losses
-from crdhook.admission.lossless.guard import guard
+from crdhook.admission.lossless.guard import guard, with_status
+from crdhook.admission.lossless.hidden_rules import broken_by_forgetting, has_hidden_rules
 from crdhook.admission.lossless.inheritance import old_for_checks
-from crdhook.admission.lossless.refusals import refusals, unfit_for_storage
+from crdhook.admission.lossless.refusals import brings_a_stash, refusals, unfit_for_storage
 from crdhook.admission.lossless.storage_schema import has_stricter_replicas
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.admission.target import Target
@@ -29,6 +31,10 @@ class LosslessTarget(Target):
         self.storage = converter.definition.storage
         self.own_annotations = (converter.stash.key, converter.stash.forget_key)
 
+    @cached_property
+    def _has_hidden_rules(self) -> bool:
+        return has_hidden_rules(self._converter)
+
     def version_of(self, obj: Object) -> VersionInfo:
         return self._converter.version_of(obj)
 
@@ -49,6 +55,30 @@ class LosslessTarget(Target):
         if not self._converter.can_stash:
             return write.object
         return guard(self._converter, write, verdict)
+
+    def refuse_guarded(self, write: Write, guarded: Object) -> list[Cause]:
+        """Forgetting hidden fields is an update in the versions that have them, so their transition rules apply."""
+        if not self._has_hidden_rules or write.subresource or not write.old or not self._forgets(write, guarded):
+            return []
+        if self.version_of(guarded).has_status:
+            guarded = with_status(guarded, write.old)
+        new, old = Views(self, guarded), Views(self, write.old)
+        key = self._converter.stash.forget_key
+        denials = []
+        for version in self.versions.values():
+            if not version.served and version.name != self.storage:
+                continue  # its rules bind no client, and must not keep it from being retired
+            for violation in broken_by_forgetting(version, new, old):
+                message = f"{violation.message} (a rule of {version.name}, which the annotation {key} would break)"
+                denials.append(Cause(new.field_name(violation.path, version.name, new.version), message, "forget"))
+        return denials
+
+    def may_be_slow(self, write: Write) -> bool:
+        """CEL rules are compiled when they are first needed."""
+        if not self._has_hidden_rules:
+            return False
+        forgets = member(write.object, "metadata", "annotations", self._converter.stash.forget_key) is not None
+        return forgets or brings_a_stash(self._converter, write)
 
     def settle_old(self, write: Write, guarded: Object) -> None:
         if write.operation == "UPDATE" and write.old and self._converter.can_stash:

@@ -5,6 +5,7 @@ import re
 import sys
 from importlib.resources import files
 from pathlib import Path
+from random import Random
 from string import Template
 
 from crdhook.cli.scaffold import drafts, vendoring
@@ -13,6 +14,7 @@ from crdhook.files.crd import read_crd
 from crdhook.files.emit import dump
 from crdhook.jsontree.values import Object
 from crdhook.laws.generate import Generator, Unsatisfiable
+from crdhook.laws.obey_rules import obey_rules
 from crdhook.schema.definition import Definition
 from crdhook.schema.names import dns_labels
 
@@ -87,18 +89,19 @@ def _simplest_object(definition: Definition, version: str) -> Object:
     sample = generator.object(definition, version)
     if spec := definition.versions[version].schema.child("spec"):
         sample["spec"] = generator.value(spec, name="spec")
-    return sample
+    return obey_rules(Generator(Random(0).randrange), definition.versions[version].schema, sample)
 
 
-def shared() -> Files:
+def shared(*, with_cel: bool) -> Files:
     """The files that a project has once, however many kinds it holds."""
     name, wheel = vendoring.wheel()
+    extras = "[cel]" if with_cel else ""
     return {
         "README.md": _render("README.md"),
         "Dockerfile": _render("Dockerfile", python=f"{sys.version_info.major}.{sys.version_info.minor}"),
         ".dockerignore": b".*\n**/__pycache__\ncerts\ntests\n",
         ".gitignore": b"__pycache__/\n.hypothesis/\n.pytest_cache/\n.venv/\ncerts/\n",
-        "requirements.txt": f"-c constraints.txt\n./vendor/{name}\n".encode(),
+        "requirements.txt": f"-c constraints.txt\n./vendor/{name}{extras}\n".encode(),
         "constraints.txt": vendoring.constraints().encode(),
         f"vendor/{name}": wheel,
         "conversions/__init__.py": b"",

@@ -50,10 +50,10 @@ def constraints() -> str:
     while waiting:
         requirement = waiting.pop()
         name = _package_name(requirement)
-        only_for_an_extra = re.search(r"\bextra\s*==", requirement)
-        if name in pins or only_for_an_extra:
+        only_for_another_extra = re.search(r"\bextra\s*==(?!\s*['\"]cel['\"])", requirement)
+        if name in pins or only_for_another_extra:
             continue
-        with suppress(metadata.PackageNotFoundError):  # for another platform
+        with suppress(metadata.PackageNotFoundError):  # for another platform, or the CEL engine
             pins[name] = metadata.version(name)
             waiting += metadata.requires(name) or ()
     return "".join(f"{name}=={version}\n" for name, version in sorted(pins.items()))
