@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from crdhook.admission.modes import Modes
 from crdhook.admission.lossless.hidden_rules import has_hidden_rules
+from crdhook.admission.modes import Modes
 from crdhook.app import App
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
