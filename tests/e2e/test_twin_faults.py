@@ -220,3 +220,21 @@ class TestLimits:
         query = {"fieldManager": "one", "force": "true"}
         cluster.request("PATCH", f"{v3.path}/demo", v3.manifest({}), patch="apply", query=query)
         assert not v3.spec().get("tls")
+
+    def test_a_hidden_field_beside_an_empty_list_is_applied_or_refused_and_never_lost(self, cluster):
+        v1, v2, v3 = (Api(cluster, f"{GROUP}/{version}", "Rigv3") for version in ("v1", "v2", "v3"))
+        apply(v2, "deployer", {"image": "x"})
+        apply(v3, "counter", status={"replicas": 2})
+        apply(v1, "old", status={"message": "0", "workers": []})
+        stored, refused = "0", 0
+        for attempt in range(1, 200):
+            response = apply(v1, "old", status={"message": str(attempt), "workers": []}, check=False)
+            if response.status == 200:
+                stored = str(attempt)
+            else:
+                assert "status.message: was applied, but is missing" in response.body["message"]
+                refused += 1
+            assert v1.get()["status"]["message"] == stored
+            if refused == 3:
+                return
+        pytest.fail("the API server no longer loses the field: remove this limit")

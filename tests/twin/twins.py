@@ -166,7 +166,10 @@ def is_left_invalid_by_apply(response):
 
 def is_idle_scale(write, twin):
     """With one version too, a /scale to the same number splits its owner's entry in two, and one half is then lost."""
-    return write.verb == "scale" and all(lookup(twin.seen, field) == count for field, count in write.fields.items())
+    if write.verb != "scale":
+        return False
+    # A Scale shows an absent number as 0, so a /scale to 0 sets it and gives it no owner.
+    return all((lookup(twin.seen, field) or 0) == count for field, count in write.fields.items())
 
 
 def conflicts_on_the_bare_map(response):
@@ -186,6 +189,10 @@ def conflicts_on_an_emptied_parent(write, response, owned):
         return False
     managers = [manager for _, named in conflicts for manager in named]
     return all(field in emptied for field, _ in conflicts) and not any(m.startswith(write.version) for m in managers)
+
+
+def is_misled_by_an_empty_list(response):
+    return response.status == 422 and "an empty list beside it has misled" in response.body["message"]
 
 
 class Telling:
@@ -217,6 +224,8 @@ class Telling:
             got = real.write(write)
             if expected.status == 200 and conflicts_on_an_emptied_parent(write, got, real.owned):
                 got = real.write(write._replace(verb="force"))  # the twin lacks that manager
+            if is_misled_by_an_empty_list(got):
+                return None  # a listed limit, which is refused rather than lost. The twin has gone on alone
             self.writes += 1
             if answer(got) != answer(expected):
                 return count, f"answered {answer(got)} {got.body.get('message', '')}; the twin {answer(expected)}"

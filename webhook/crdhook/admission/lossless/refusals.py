@@ -11,9 +11,9 @@ A fault that the stored object has already is never refused, so that the object 
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
+from crdhook.admission.lossless.apply_losses import lost_in_apply
 from crdhook.admission.lossless.guard import is_first_status
 from crdhook.admission.lossless.hidden_rules import broken_by_stash
 from crdhook.admission.lossless.ownership import with_note
@@ -24,11 +24,9 @@ from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.annotation import annotation_bytes
 from crdhook.conversion.stash.status_note import noted_text
-from crdhook.conversion.step.direction import Direction
 from crdhook.errors import ConversionError
-from crdhook.jsontree.paths import Path, overlap, show
+from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import MISSING, Object, encode_sorted, member
-from crdhook.schema import managed_fields
 from crdhook.schema.validation import validate
 
 
@@ -57,9 +55,8 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
     if brings_a_stash(converter, write):
         found += _invalid_stash_values(converter, write.object, new, old)
     if write.manager:
-        at_risk = _paths_that_apply_can_lose(converter, new.version)
-        if at_risk:
-            found += _lost_in_apply(write, new.version, at_risk)
+        for path, message in lost_in_apply(converter, write, new.version):
+            found.append(Refusal("applied-fields", new.version, path, message))
     if new.version != converter.definition.storage:
         refused = {(refusal.version, refusal.path) for refusal in found}
         for warning in unfit_for_storage(converter, new, old):
@@ -159,49 +156,3 @@ def _invalid_stash_values(converter: Converter, obj: Object, new: Views, old: Vi
             reported.add((violation.path, violation.message))
             message = f"{violation.message} (from the annotation {converter.stash.key}; fix or remove it)"
             yield Refusal("stash-values", version.name, violation.path, message)
-
-
-@cache
-def _paths_that_apply_can_lose(converter: Converter, version: str) -> list[Path]:
-    """Where server-side apply can lose a field, by `version`'s names.
-
-    Apply converts partial objects, and a `function` may need the whole. Apply also leaves a null for a parent that it
-    has emptied. If that parent is nullable, the null reads as the client's, and the hidden fields below it go.
-    """
-    found = []
-    for direction in converter.directions:
-        for path in (*direction.covers, *_nullable_parents_of_hidden_fields(direction)):
-            translated = converter.translate(path, direction.source.name, version)
-            if translated:
-                found.append(translated)
-    return found
-
-
-def _nullable_parents_of_hidden_fields(direction: Direction) -> Iterator[Path]:
-    """Named as in the direction's source, and nullable in its target."""
-    for hidden in direction.hidden:
-        for depth in range(1, len(hidden)):
-            parent = hidden[:depth]
-            translated = direction.translate(parent)
-            schema = direction.target.schema.at(translated) if translated else None
-            if schema and schema.nullable:
-                yield parent
-
-
-def _lost_in_apply(write: Write, version: str, at_risk: list[Path]) -> Iterator[Refusal]:
-    """A refusal for each field at risk that the manager has come to own, and that the object lacks."""
-
-    def lost(obj: Object | None) -> list[Path]:
-        entry = managed_fields.applied(obj, write.manager, write.subresource)
-        if entry is None or entry.get("apiVersion") != write.object["apiVersion"]:
-            return []
-        return [path for path, value in managed_fields.leaves(entry["fieldsV1"], obj) if value is MISSING]
-
-    before = set(lost(write.old))
-    for path in lost(write.object):
-        if path not in before and any(overlap(path, each) for each in at_risk):
-            message = (
-                "was applied, but is missing from the result. Leave it out rather than applying null; "
-                "otherwise the function that converts it must accept partial objects, or its parent not be nullable"
-            )
-            yield Refusal("applied-fields", version, path, message)

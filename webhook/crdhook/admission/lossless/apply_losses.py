@@ -1,0 +1,84 @@
+"""Noticing that server-side apply has lost a field of the manifest. Its value never reaches a webhook."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from crdhook.admission.request import Write
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.step.direction import Direction
+from crdhook.jsontree.paths import Path, overlap
+from crdhook.jsontree.values import MISSING, Object
+from crdhook.schema import managed_fields
+
+_BY_RULES = (
+    "was applied, but is missing from the result. Leave it out rather than applying null; "
+    "otherwise the function that converts it must accept partial objects, or its parent not be nullable"
+)
+_BY_EMPTY_LIST = (
+    "was applied, but is missing from the result. Leave it out rather than applying null; "
+    "otherwise an empty list beside it has misled the API server. Apply again, or remove that list with a patch"
+)
+
+
+def lost_in_apply(converter: Converter, write: Write, version: str) -> Iterator[tuple[Path, str]]:
+    """Each field at risk that the manager has come to own and the object lacks, with what to do about it."""
+    missing = _owned_but_missing(write, write.object)
+    if not missing:
+        return
+    before = set(_owned_but_missing(write, write.old))
+    for path in missing:
+        if path in before:
+            continue
+        if any(overlap(path, each) for each in _paths_at_risk(converter, version)):
+            yield path, _BY_RULES
+        elif _is_hidden(converter, path, version) and _has_empty_list(write.object.get(str(path[0]))):
+            # An empty list is in no field set. So in a version that shows nothing else of the parent, apply takes
+            # the parent for unused and removes it, and the hidden field goes too. It depends on the order of versions.
+            yield path, _BY_EMPTY_LIST
+
+
+def _owned_but_missing(write: Write, obj: Object | None) -> list[Path]:
+    entry = managed_fields.applied(obj, write.manager, write.subresource)
+    if entry is None or entry.get("apiVersion") != write.object["apiVersion"]:
+        return []
+    return [path for path, value in managed_fields.leaves(entry["fieldsV1"], obj) if value is MISSING]
+
+
+def _is_hidden(converter: Converter, path: Path, version: str) -> bool:
+    return any(converter.translate(path, version, other) is None for other in converter.definition.versions)
+
+
+def _has_empty_list(value: Any) -> bool:
+    if type(value) is dict:
+        return any(map(_has_empty_list, value.values()))
+    if type(value) is list:
+        return not value or any(map(_has_empty_list, value))
+    return False
+
+
+@cache
+def _paths_at_risk(converter: Converter, version: str) -> list[Path]:
+    """Where the rules let server-side apply lose a field, by `version`'s names.
+
+    Apply converts partial objects, and a `function` may need the whole. Apply also leaves a null for a parent that it
+    has emptied. If that parent is nullable, the null reads as the client's, and the hidden fields below it go.
+    """
+    found = []
+    for direction in converter.directions:
+        for path in (*direction.covers, *_nullable_parents_of_hidden_fields(direction)):
+            translated = converter.translate(path, direction.source.name, version)
+            if translated:
+                found.append(translated)
+    return found
+
+
+def _nullable_parents_of_hidden_fields(direction: Direction) -> Iterator[Path]:
+    """Named as in the direction's source, and nullable in its target."""
+    for hidden in direction.hidden:
+        for depth in range(1, len(hidden)):
+            parent = hidden[:depth]
+            translated = direction.translate(parent)
+            schema = direction.target.schema.at(translated) if translated else None
+            if schema and schema.nullable:
+                yield parent
