@@ -24,6 +24,7 @@ reference: $(VENV)
 
 kubernetes-models: $(VENV)
 	$(KUBERNETES) $(BIN)/python scripts/k8s_models.py
+	$(KUBERNETES) $(BIN)/python scripts/builtin_kinds.py
 
 test-pods: $(VENV)
 	$(KUBERNETES) tests/pods/run $(ARGS)

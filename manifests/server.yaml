@@ -48,6 +48,15 @@ rules:
   - create
   - patch
 - apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  resourceNames:
+  - crdhook.crdhook-system
+  verbs:
+  - get
+  - watch
+- apiGroups:
   - ml.example.com
   resources:
   - trainjobs

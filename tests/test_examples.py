@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from crdhook import Resource
 from crdhook.app import load_app
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -35,7 +36,8 @@ def patch(cluster, target, body, *args):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_crds_pass_strict_validation_with_no_warning(empty_cluster, name):
     for resource in load_app(EXAMPLES / name).resources:
-        assert empty_cluster.kubectl("create", "--validate=strict", "-f-", stdin=resource.crd()).stderr == ""
+        if isinstance(resource, Resource):
+            assert empty_cluster.kubectl("create", "--validate=strict", "-f-", stdin=resource.crd()).stderr == ""
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -177,3 +179,19 @@ def test_the_laws_hold_for_a_pod_template(crdhook):
     done = crdhook("check", "--count=100", app="examples/workerpool")
     assert done.exit_code == 0, done.output
     assert "could not be generated" not in done.stdout
+
+
+def test_the_sidecar_is_injected_once_and_its_path_is_kept_free(cluster):
+    cluster.kubectl("apply", "-f", sample("sidecar", "v1"))
+    cluster.kubectl("annotate", "pod/web", "a=b")
+    spec = get(cluster, "pod/web")["spec"]
+    assert [(each["name"], each["env"][0]["value"]) for each in spec["initContainers"]] == [
+        ("log-shipper", "default/web")
+    ]
+    assert [mount["mountPath"] for mount in spec["containers"][0]["volumeMounts"]].count("/var/log/app") == 1
+
+    _, pod = yaml.safe_load_all(Path(sample("sidecar", "v1")).read_text())
+    pod["metadata"]["name"] = "clash"
+    pod["spec"]["volumes"] = [{"name": "own", "emptyDir": {}}]
+    pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "own", "mountPath": "/var/log/app"}]
+    assert "mount this volume elsewhere" in cluster.kubectl("create", "-f-", stdin=pod, check=False).stderr

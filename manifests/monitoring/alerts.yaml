@@ -68,6 +68,11 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Another writer keeps changing {{ $labels.object }}; the log names its field managers.
+    - alert: CrdhookWritesUnchecked
+      expr: sum by (namespace) (increase(crdhook_warnings_total{check="unknown-kind"}[10m])) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: Writes of a kind that the app lacks were admitted unchecked; run crdhook doctor.
     - alert: CrdhookSchemaDrift
       expr: max by (namespace, resource) (crdhook_schema_drift) == 1
       for: 1h

@@ -14,6 +14,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(RO
     "page",
     [
         "README.md",
+        "docs/other-kinds.md",
         "docs/conversion.md",
         "docs/stash.md",
         "docs/admission.md",

@@ -3,6 +3,7 @@
 from crdhook.admission.immutable_helper import immutable
 from crdhook.admission.lookup.view import ClusterView
 from crdhook.admission.request import Problem, Request
+from crdhook.builtin.declaration import Builtin
 from crdhook.conversion.rules import (
     added,
     function,
@@ -20,6 +21,7 @@ from crdhook.resource import Resource
 from crdhook.transforms import quantity
 
 __all__ = [
+    "Builtin",
     "ClusterView",
     "ConversionError",
     "CrdhookError",

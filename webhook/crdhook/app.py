@@ -28,9 +28,12 @@ class App:
         for kind in self.kinds:
             definition = kind.definition
             if self._by_kind.setdefault((definition.group, definition.kind), kind) is not kind:
-                raise DefinitionError(f"{definition.name} is declared twice; keep one Resource for it")
-        for kind in self.converted:
-            kind.converter.require_complete()
+                raise DefinitionError(f"{definition.name} is declared twice; keep one Resource or Builtin for it")
+        by_configuration: dict[str, Kind] = {}
+        for kind in self.kinds:
+            if by_configuration.setdefault(kind.configuration_name, kind) is not kind:
+                raise DefinitionError(f"two kinds have configurations named {kind.configuration_name}; change a name=")
+            kind.require_complete()
 
     def find(self, group: str, kind: str) -> Kind | None:
         """The kind that an object with this API group and `kind` belongs to, or None if it is not the app's."""
@@ -52,8 +55,12 @@ class App:
 
     def summary(self) -> str:
         """The kinds and versions served, for messages about one that is not."""
-        definitions = (kind.definition for kind in self.kinds)
-        return "; ".join(f"{d.kind}.{d.group} ({', '.join(d.versions)})" for d in definitions)
+        parts = []
+        for kind in self.kinds:
+            definition = kind.definition
+            name = f"{definition.kind}.{definition.group}".rstrip(".")
+            parts.append(f"{name} ({', '.join(definition.versions)})")
+        return "; ".join(parts)
 
 
 def _crd_names(kinds: list[Kind]) -> str:
@@ -61,7 +68,7 @@ def _crd_names(kinds: list[Kind]) -> str:
 
 
 def load_app(location: str | Path) -> App:
-    """Import a file, a folder or a dotted module name, and collect its Resources. This is what `--app` takes."""
+    """Import a file, a folder or a dotted module name, and collect its kinds. This is what `--app` takes."""
     try:
         modules = list(_modules(str(location)))
     except Exception as error:
@@ -70,7 +77,9 @@ def load_app(location: str | Path) -> App:
     for module in modules:
         resources += [value for value in vars(module).values() if isinstance(value, Declaration)]
     if not resources:
-        raise DefinitionError(f"the app {location} has no Resource at the top level of a module; declare one there")
+        raise DefinitionError(
+            f"the app {location} has no Resource at the top level of a module, nor a Builtin; add one"
+        )
     return App(resources)
 
 

@@ -10,37 +10,20 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from crdhook.admission import deprecations
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.immutable_fields import immutable_check
-from crdhook.admission.lossless.target import LosslessTarget
-from crdhook.admission.pipeline import Admission
-from crdhook.conversion.converter import Converter
 from crdhook.conversion.rules import Rule
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import parse, show
 from crdhook.jsontree.values import Object, clone
+from crdhook.kind import Kind as Kind
 from crdhook.models.version import Version
 from crdhook.schema.definition import Definition
+from crdhook.schema.names import refuse_built_in_group
+from crdhook.unconverted import UnconvertedKind
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 _Hook = TypeVar("_Hook", bound=Callable[..., Any])
-
-
-class Kind:
-    """The parts of a declaration that the server and the commands work with."""
-
-    not_converted = ""
-    """Why crdhook does not convert this kind, such as "is a built-in kind". Empty if it does.
-
-    Such a kind has only admission. Its `converter` knows the versions, and refuses to go from one to another.
-    """
-
-    def __init__(self, definition: Definition) -> None:
-        self.definition = definition
-        self.converter = Converter(definition)
-        self.admission = Admission(LosslessTarget(self.converter))
-        self.configuration_name = definition.name
-        """The name of its webhook configurations."""
 
 
 class Declaration:
@@ -132,6 +115,7 @@ class Resource(Declaration):
         from crdhook.models.crd import build_crd  # keeps pydantic out of `import crdhook`
         from crdhook.models.deprecated import deprecated_fields
 
+        refuse_built_in_group(group, kind, storage)
         declared = {name: v if isinstance(v, Version) else Version(v) for name, v in versions.items()}
         crd = build_crd(
             group, kind, declared, storage, plural=plural, scope=scope, short_names=short_names, categories=categories
@@ -142,12 +126,20 @@ class Resource(Declaration):
                 self.deprecated(name, show(path), message)
 
     @classmethod
-    def from_crd(cls, path: str | os.PathLike[str]) -> Self:
-        """Adopt a CRD that exists as a YAML or JSON file. Its checks and mutators take dicts."""
+    def from_crd(cls, path: str | os.PathLike[str], *, conversion: Literal["external"] | None = None) -> Self:
+        """Adopt a CRD that exists as a YAML or JSON file. Its checks and mutators take dicts.
+
+        With `conversion="external"`, something else owns the CRD and converts it. It then takes no steps and is never
+        written, and the API server converts each request to the version of each check and mutator.
+        """
         from crdhook.files.crd import read_crd
 
+        if conversion not in (None, "external"):
+            raise DefinitionError(f'conversion= takes "external", not {conversion!r}; leave it out to convert by steps')
         resource = cls.__new__(cls)
-        resource._kind = Kind(Definition(read_crd(path)))
+        definition = Definition(read_crd(path))
+        refuse_built_in_group(definition.group, definition.kind, definition.storage)
+        resource._kind = UnconvertedKind(definition) if conversion else Kind(definition)
         return resource
 
     def step(self, older: str, newer: str, *rules: Rule) -> None:

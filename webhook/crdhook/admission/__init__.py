@@ -3,6 +3,7 @@
     request           `Write` goes in, and `Verdict` comes out
     pipeline          what /mutate and /validate run, and in which order
     target            what the pipeline needs to know about a kind
+    per_version       the pipeline for a kind that only the API server can convert
     hooks, mutators   users' checks and mutators, and how they are called
     views             one object in each version, converted on demand
     updates           what an update changes

@@ -28,7 +28,10 @@ def run_mutators(target: Target, mutators: list[Mutator], obj: Object, write: Wr
     for mutator in mutators:
         result = _run(target, mutator, obj, old, write, events)
         if not isinstance(result, BaseException):
-            obj = result
+            if reason := target.unacceptable_edit(write, obj, result):
+                verdict.warnings.append(Cause("", f"{mutator.label} was left out: {reason}", mutator.name))
+            else:
+                obj = result
             continue
         cause = Cause("", mutator.describe_failure(result), mutator.name, result)
         if isinstance(result, LookupFailed):

@@ -81,6 +81,10 @@ class Admission:
         """Whether the built-in checks need a thread for this write."""
         return self._target.may_be_slow(write)
 
+    def labels_outside(self, version: str) -> list[str]:
+        """The checks and mutators that an object in this version does not meet unless the API server converts it."""
+        return []
+
     def sees(self, write: Write) -> bool:
         """Whether this write goes to /validate."""
         return write.operation in self.validates().get(write.subresource, ())

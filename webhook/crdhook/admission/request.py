@@ -28,7 +28,7 @@ class Request:
     operation: str = "CREATE"
     """CREATE, UPDATE or DELETE."""
     subresource: str = ""
-    """Empty, `status` or `scale`."""
+    """Empty, `status` or `scale`. For a Pod also `ephemeralcontainers` or `resize`."""
     user: str = ""
     groups: tuple[str, ...] = ()
     dry_run: bool = False

@@ -20,6 +20,7 @@ MAX_BODY = 3 << 20
 """The API server's limit on a request."""
 
 _MAX_REPLICAS = 2**31 - 1
+_NAMES = (("metadata", "name"), ("metadata", "generateName"))
 _SERVER_SET = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation")
 
 
@@ -46,6 +47,9 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
     unknown += unknown_metadata(schema, pruned)
     outcome = SimulatedWrite(_decoded(version, pruned, namespaced))
     outcome.warnings += _deprecation(converter, version)
+    if unreached := admission.labels_outside(version.name):
+        reason = f"only a cluster can convert from {version.name} for them"
+        outcome.warnings.append(Violation(("apiVersion",), f"{', '.join(unreached)} did not run: {reason}"))
     outcome.errors += _request_faults(converter, version, obj)
     if old is not None:
         old = converter.convert(_as_stored(converter, admission, old), version.name, storable=False)
@@ -61,6 +65,8 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
         outcome.object = _with_stored_status(outcome.object, old)
 
     faults = _schema_faults(version, outcome.object, old, namespaced)
+    if not converter.definition.is_custom:  # each built-in kind has a rule of its own, and some allow `system:a`
+        faults = [fault for fault in faults if fault.path not in _NAMES or fault.reason == "FieldValueRequired"]
     for path in _outside_mistyped_fields(unknown, faults):
         outcome.errors.append(unknown_field(converter, version, path))
     outcome.errors += [_with_origin(fault, write.object, outcome.object) for fault in faults]

@@ -64,6 +64,10 @@ class Target(Protocol):
         """The denial for an update whose edit the UPDATE checks could not judge, because of what the guard did."""
         return None
 
+    def unacceptable_edit(self, write: Write, before: Object, after: Object) -> str | None:
+        """Why the API server would refuse the write for what one mutator has done, which is then left out."""
+        return None
+
     def validate(self, write: Write, new: "Views", old: "Views | None", caller: str, verdict: Verdict) -> None:
         """The built-in checks, which run before the users'. Adds to the verdict, naming fields as `caller` does."""
         return

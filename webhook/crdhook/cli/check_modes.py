@@ -5,7 +5,7 @@ from typing import cast, get_args
 
 import click
 
-from crdhook.admission.modes import ADJUSTABLE, FIXED, Mode, Modes
+from crdhook.admission.modes import ADJUSTABLE, FIXED, UNKNOWN_KIND, Mode, Modes
 from crdhook.app import App
 
 
@@ -42,7 +42,11 @@ def require_checks(app: App, modes: Modes, flag: str = "--check-mode") -> None:
             continue
         if name in FIXED and FIXED[name].mode == mode:
             continue
-        if name in FIXED:
+        if name == UNKNOWN_KIND and mode != "off":
+            continue
+        if name == UNKNOWN_KIND:
+            reason = f"{name} is built in, and must deny or warn: a write must not go unchecked in silence"
+        elif name in FIXED:
             reason = f"{name} is built in, and must stay at {FIXED[name].mode}: {FIXED[name].why}"
         elif name in mutators:
             reason = f"{name} is a mutator, and only checks can be changed this way"

@@ -2,25 +2,45 @@
 
 import click
 
-from crdhook.cli.options import app_option, chosen_kinds, cluster_options, kinds_argument
+from crdhook.app import load_app
+from crdhook.cli.options import app_option, cluster_options, kinds_argument
+from crdhook.cli.parsers import parsed
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import ApiClient
+from crdhook.install.names import Service
 from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.doctor.diagnose import diagnose
+from crdhook.lifecycle.doctor.stale import find_stale
 
 
 @click.command("doctor")
 @kinds_argument
+@click.option(
+    "--service",
+    metavar="NAMESPACE/NAME",
+    callback=parsed(Service.parse),
+    help="The server's Service, to find leftovers by where none of the app's own kinds calls it.",
+)
 @output_option
 @app_option
 @cluster_options
 def command(
-    kinds: tuple[str, ...], output: str, app_location: str, kubeconfig: str | None, context: str | None
+    kinds: tuple[str, ...],
+    service: Service | None,
+    output: str,
+    app_location: str,
+    kubeconfig: str | None,
+    context: str | None,
 ) -> None:
     """Check the path from each CRD to the webhook, and give a fix for each fault.
 
     Looks at the wiring, the Service, the certificates, the admission rules, storedVersions and managedFields. Lists
-    the objects in each served version, and makes one dry-run write. Changes nothing.
+    the objects in each served version, and makes one dry-run write. Unless a KIND is named, it also finds what calls
+    the server for kinds that the app lacks. Changes nothing.
     """
     api = Api(ApiClient(kubeconfig, context), patient=False)
-    finish([diagnose(api, kind) for kind in chosen_kinds(app_location, kinds)], output)
+    app = load_app(app_location)
+    reports = [diagnose(api, kind) for kind in dict.fromkeys(map(app.named, kinds)) or app.kinds]
+    if not kinds and (leftovers := find_stale(api.client, app, service)).findings:
+        reports.append(leftovers)
+    finish(reports, output)

@@ -42,6 +42,8 @@ def command(paths: tuple[str, ...], target: str, output: str, app_location: str)
     for manifest in inputs.manifests(paths):
         if manifest.kind in kinds:
             explained.append((manifest, account_of(manifest.kind.converter, manifest.value, version)))
+        elif manifest.kind and manifest.kind.not_converted:
+            manifest.warn(("apiVersion",), f"is skipped, since this kind {manifest.kind.not_converted}")
         elif manifest.kind:
             manifest.warn(("apiVersion",), f"is skipped, since this kind has no version {target}")
     if inputs.errors:
@@ -58,7 +60,10 @@ def command(paths: tuple[str, ...], target: str, output: str, app_location: str)
 
 def _kinds_with(app: App, target: str) -> list[Kind]:
     group, _, version = target.rpartition("/")
-    kinds = [kind for kind in app.kinds if group in ("", kind.definition.group) and version in kind.definition.versions]
+    in_group = [kind for kind in app.kinds if group in ("", kind.definition.group)]
+    kinds = [kind for kind in in_group if not kind.not_converted and version in kind.definition.versions]
+    if in_group and all(kind.not_converted for kind in in_group):
+        raise CrdhookError(f"{in_group[0].definition.name} {in_group[0].not_converted}, so this app cannot convert it")
     if not kinds:
         raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
     return kinds

@@ -56,7 +56,9 @@ def command(
     kinds = app.kinds
     if only == "patch":
         if not any(map(needs_conversion, kinds)):
-            raise CrdhookError("every kind of this app has one version, so no CRD needs a conversion patch")
+            raise CrdhookError(
+                "this app converts no kind that has several versions, so no CRD needs a conversion patch"
+            )
         objects = [conversion_patch(Address(service))]
     elif only == "crds":
         objects = _crds(kinds, service)

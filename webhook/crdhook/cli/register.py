@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import click
 
 from crdhook.app import load_app
+from crdhook.builtin.declaration import BuiltinKind
 from crdhook.certs.issue import pem, read_certificates
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.parsers import parsed
@@ -14,6 +15,7 @@ from crdhook.cli.progress import announce_cluster
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.register import register
 from crdhook.errors import CrdhookError
+from crdhook.install.exemptions import own_namespace
 from crdhook.install.webhooks import ROUTES, Address, Policy
 
 
@@ -59,3 +61,9 @@ def command(
     announce_cluster(client)
     for name, outcome in register(client, kinds, Address(url, bundle), policy):
         click.echo(f"{name} {outcome}")
+    if any(isinstance(kind, BuiltinKind) for kind in kinds) and not policy.namespace_selector:
+        click.echo(
+            f"note: built-in kinds leave out the namespace {own_namespace(url)} as the server's own; if it runs in "
+            "another, exclude that with --namespace-selector, or its pods may be unable to start",
+            err=True,
+        )

@@ -29,15 +29,21 @@ METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _WATCH_SECONDS = 60  # also bounds how long a silently dead connection goes unnoticed
 
 
+def group_path(group: str, version: str) -> str:
+    """`/apis/example.com/v1`, or `/api/v1` for the core group."""
+    parts = ["apis", group, version] if group else ["api", version]
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
 def object_path(definition: Definition, version: str, namespace: str | None = None, name: str | None = None) -> str:
     """The path of one object or, without a name, of the collection: `/apis/example.com/v1/namespaces/a/lamps/b`."""
-    parts = ["apis", definition.group, version]
+    parts = []
     if namespace and definition.namespaced:
         parts += ["namespaces", namespace]
     parts.append(definition.plural)
     if name:
         parts.append(name)
-    return "".join(f"/{quote(part, safe='')}" for part in parts)
+    return group_path(definition.group, version) + "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
 class ApiClient:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.wiring import Link, read_link
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, DETACHED, is_detached, resource_name
 from crdhook.install.webhooks import (
@@ -13,7 +14,6 @@ from crdhook.install.webhooks import (
     configuration,
     conversion_patch,
     needs_conversion,
-    webhook_name,
     wired_crd,
 )
 from crdhook.jsontree.values import Object, member
@@ -35,15 +35,16 @@ def unknown_versions(kind: Kind, crd: Object | None) -> str | None:
 
 
 def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
-    """Yield each object's `resource/name` and what became of it. Ends once every CRD is Established."""
-    live_crds = [client.find(f"{CRDS}/{kind.definition.name}") for kind in kinds]
+    """Yield each object's `resource/name` and what became of it. Ends once the app's own CRDs are Established."""
+    converted = [kind for kind in kinds if not kind.not_converted]
+    live_crds = [client.find(f"{CRDS}/{kind.definition.name}") for kind in converted]
     # Every kind is checked before any is written, so that a refusal leaves the cluster as it was.
-    for kind, crd in zip(kinds, live_crds, strict=True):
+    for kind, crd in zip(converted, live_crds, strict=True):
         if reason := unknown_versions(kind, crd):
             raise CrdhookError(reason)
         if member(crd, "metadata", "deletionTimestamp"):
             raise CrdhookError(f"the CRD {kind.definition.name} is being deleted; try again when it is gone")
-    for kind, crd in zip(kinds, live_crds, strict=True):
+    for kind, crd in zip(converted, live_crds, strict=True):
         name = kind.definition.name
         outcome = _outcome(crd, _write_crd(client, kind, crd, address))
         if is_detached(crd):
@@ -51,20 +52,21 @@ def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Pol
         yield resource_name(CRDS, name), outcome
         yield from _register_admission(client, kind, address, policy)
     for kind in kinds:
+        if kind.not_converted:
+            yield from _register_admission(client, kind, address, policy)
+    for kind in converted:
         _await_established(client, kind.definition.name)
 
 
 def _register_admission(client: ApiClient, kind: Kind, address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
-    """Write the configurations that the kind needs. One that it no longer needs goes, if it holds only our webhook."""
+    """Write the configurations that the kind needs. One that it no longer needs goes, if it holds only our webhooks."""
     for collection in ROUTES:
-        path = f"{collection}/{kind.definition.name}"
-        label = resource_name(collection, kind.definition.name)
-        live = client.find(path)
+        link = read_link(client, kind, collection)
         if wanted := configuration(kind, collection, address, policy):
-            yield label, _outcome(live, _write_configuration(client, collection, live, wanted))
-        elif live and [hook["name"] for hook in live.get("webhooks", ())] == [webhook_name(kind, collection)]:
-            client.delete(path)
-            yield label, "deleted"
+            yield link.label, _outcome(link.live, _write_configuration(client, link, wanted))
+        elif link.live and link.webhooks == link.live.get("webhooks"):
+            client.delete(link.path)
+            yield link.label, "deleted"
 
 
 def _outcome(before: Object | None, after: Object) -> str:
@@ -90,17 +92,16 @@ def _write_crd(client: ApiClient, kind: Kind, live: Object | None, address: Addr
     return client.get(path)
 
 
-def _write_configuration(client: ApiClient, collection: str, live: Object | None, wanted: Object) -> Object:
-    """Put our webhook in the configuration, and keep any others. Returns it as it is stored."""
-    path = f"{collection}/{wanted['metadata']['name']}"
-    if live is None:
-        return client.patch(path, wanted, "apply", {"force": "true"})
-    # Replacing our entry whole clears a `service` that another manager set, which an apply would keep beside `url`.
-    [ours] = wanted["webhooks"]
-    hooks = [ours if hook["name"] == ours["name"] else hook for hook in live.get("webhooks", ())]
-    if ours not in hooks:
-        hooks.append(ours)
-    return client.patch(path, {"webhooks": hooks})
+def _write_configuration(client: ApiClient, link: Link, wanted: Object) -> Object:
+    """Put our webhooks in the configuration, and keep any others. Returns it as it is stored."""
+    if link.live is None:
+        return client.patch(link.path, wanted, "apply", {"force": "true"})
+    # Replacing our entries whole clears a `service` that another manager set, which an apply would keep beside `url`.
+    live = link.live.get("webhooks", [])
+    place = live.index(link.webhooks[0]) if link.webhooks else len(live)
+    hooks = [hook for hook in live if hook not in link.webhooks]
+    hooks[place:place] = wanted["webhooks"]
+    return client.patch(link.path, {"webhooks": hooks})
 
 
 def _await_established(client: ApiClient, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 from crdhook.cluster.client import ApiClient
 from crdhook.install import webhooks
 from crdhook.install.names import CRDS, Service, is_detached, resource_name
-from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
+from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, is_own_webhook
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
 
@@ -23,66 +23,97 @@ class Link:
     """The object as it was last read or written. None if it does not exist."""
 
     @property
+    def name(self) -> str:
+        return self.kind.definition.name if self.collection == CRDS else self.kind.configuration_name
+
+    @property
+    def path(self) -> str:
+        return f"{self.collection}/{self.name}"
+
+    @property
     def label(self) -> str:
         """The object's name in logs and metrics."""
-        return resource_name(self.collection, self.kind.definition.name)
+        return resource_name(self.collection, self.name)
 
     @property
-    def webhook(self) -> Object | None:
-        """The part that holds `clientConfig`: the CRD's `spec.conversion.webhook`, or our item of `webhooks`."""
+    def webhooks(self) -> list[Object]:
+        """The parts that hold a `clientConfig`: the CRD's `spec.conversion.webhook`, or our items of `webhooks`."""
         if self.collection == CRDS:
-            stanza: Object | None = member(self.live, "spec", "conversion", "webhook")
-            return stanza
-        name = webhooks.webhook_name(self.kind, self.collection)
-        return next((hook for hook in member(self.live, "webhooks") or () if hook["name"] == name), None)
+            stanza = member(self.live, "spec", "conversion", "webhook")
+            return [stanza] if stanza else []
+        hooks = member(self.live, "webhooks") or ()
+        return [hook for hook in hooks if is_own_webhook(self.kind, self.collection, hook)]
 
     @property
-    def bundle(self) -> bytes:
-        """The CAs that the API server trusts for this webhook, in PEM. Empty if it has no caBundle."""
-        return base64.b64decode(member(self.webhook, "clientConfig", "caBundle") or "")
+    def bundles(self) -> list[bytes]:
+        """The CAs that the API server trusts for each of those."""
+        return [bundle_of(webhook) for webhook in self.webhooks]
+
+    @property
+    def is_detached(self) -> bool:
+        """Whether `unregister` has emptied and marked this configuration, and nothing has filled it since."""
+        return self.collection != CRDS and is_detached(self.live) and not self.webhooks
 
     def points_at(self, service: Service) -> bool:
         """Whether calls go to this Service. The path, the port and the caBundle may still be wrong."""
-        return service.is_target_of(member(self.webhook, "clientConfig"))
+        return any(service.is_target_of(webhook.get("clientConfig")) for webhook in self.webhooks)
 
     def matches(self, address: Address) -> bool:
         """Whether there is nothing to repair. An address without a bundle leaves the bundle to someone else."""
         wanted = address.client_config(ROUTES.get(self.collection, "convert"))
-        if self.collection == CRDS and member(self.webhook, "conversionReviewVersions") != ["v1"]:
-            return False
-        return all(member(self.webhook, "clientConfig", key) == value for key, value in wanted.items())
+        for webhook in self.webhooks:
+            if self.collection == CRDS and webhook.get("conversionReviewVersions") != ["v1"]:
+                return False
+            if any(member(webhook, "clientConfig", key) != value for key, value in wanted.items()):
+                return False
+        return bool(self.webhooks)
 
     def repair(self, client: ApiClient, address: Address, policy: Policy) -> None:
         """Point it at the address, and update `live`. Fails with 409 if the object has changed since it was read.
 
         `policy` shapes only a webhook that has to be created. Of one that exists, only `clientConfig` changes.
         """
-        path = f"{self.collection}/{self.kind.definition.name}"
         if self.live is None:
             wanted = configuration(self.kind, self.collection, address, policy)
-            self.live = client.patch(path, wanted, "apply")
+            self.live = client.patch(self.path, wanted, "apply")
             return
         precondition = {"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"]}}
         if self.collection == CRDS:
-            self.live = client.patch(path, precondition | webhooks.conversion_patch(address))
+            self.live = client.patch(self.path, precondition | webhooks.conversion_patch(address))
             return
-        if self.webhook:
+        if self.webhooks:
             config = address.client_config_patch(ROUTES[self.collection])
-            hooks = [{"name": self.webhook["name"], "clientConfig": config}]
+            hooks = [{"name": webhook["name"], "clientConfig": config} for webhook in self.webhooks]
         else:
             hooks = member(configuration(self.kind, self.collection, address, policy), "webhooks")
-        self.live = client.patch(path, precondition | {"webhooks": hooks}, "strategic")
+        self.live = client.patch(self.path, precondition | {"webhooks": hooks}, "strategic")
+
+
+def bundle_of(webhook: Object) -> bytes:
+    """A webhook's caBundle, in PEM. Empty if it has none."""
+    return base64.b64decode(member(webhook, "clientConfig", "caBundle") or "")
+
+
+def read_link(client: ApiClient, kind: Kind, collection: str) -> Link:
+    link = Link(kind, collection, None)
+    link.live = client.find(link.path)
+    return link
 
 
 def read_links(client: ApiClient, kind: Kind, service: Service) -> tuple[Object | None, list[Link]]:
-    """The kind's live CRD, and the links that a replica should look after."""
-    name = kind.definition.name
+    """The kind's live CRD, if it has one, and the links that a replica should look after."""
+    links = [read_link(client, kind, collection) for collection in ROUTES]
     # The CRD is read last: `unregister` marks it first, so a configuration seen missing comes with the mark.
-    links = [Link(kind, collection, client.find(f"{collection}/{name}")) for collection in (*ROUTES, CRDS)]
-    crd = links[-1].live
-    if is_detached(crd):
+    crd = client.find(f"{CRDS}/{kind.definition.name}") if kind.definition.is_custom else None
+    if kind.not_converted:
+        # Its CRD is someone else's, and may come later: the checks must be in place by then.
+        links = [link for link in links if not link.is_detached]
+        in_use = True
+    elif is_detached(crd):
         return crd, []
-    in_use = crd is not None and not member(crd, "metadata", "deletionTimestamp")
+    else:
+        links.append(Link(kind, CRDS, crd))
+        in_use = crd is not None and not member(crd, "metadata", "deletionTimestamp")
 
     def needed(link: Link) -> bool:
         if link.collection == CRDS:
@@ -93,17 +124,19 @@ def read_links(client: ApiClient, kind: Kind, service: Service) -> tuple[Object 
     return crd, [link for link in reversed(links) if link.points_at(service) or needed(link)]
 
 
-def service_state(client: ApiClient, service: Service) -> Literal["absent", "external", "unready", "ready"]:
-    """Whether a call to the Service would be answered. "external" is an ExternalName, which has no pods.
+def read_endpoints(client: ApiClient, service: Service) -> Object | None:
+    """Endpoints, since RBAC can limit that to one name, and EndpointSlices have generated names."""
+    return client.find(f"{service.collection('endpoints')}/{service.name}")
 
-    Reads Endpoints, since RBAC can limit that to one name, and EndpointSlices have generated names.
-    """
+
+def service_state(client: ApiClient, service: Service) -> Literal["absent", "external", "unready", "ready"]:
+    """Whether a call to the Service would be answered. "external" is an ExternalName, which has no pods."""
     live = client.find(f"{service.collection('services')}/{service.name}")
     if live is None:
         return "absent"
     if member(live, "spec", "type") == "ExternalName":
         return "external"
-    endpoints = client.find(f"{service.collection('endpoints')}/{service.name}")
+    endpoints = read_endpoints(client, service)
     if any(subset.get("addresses") for subset in member(endpoints, "subsets") or ()):
         return "ready"
     return "unready"

@@ -1,6 +1,9 @@
 """Everything that an install needs, in the order to apply it."""
 
 from crdhook.admission.modes import Modes
+from crdhook.builtin.declaration import BuiltinKind
+from crdhook.install.exemptions import own_namespace_label
+from crdhook.install.names import OWN_NAMESPACE as OWN_NAMESPACE
 from crdhook.install.names import Service
 from crdhook.install.rbac import rbac
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, wired_crd
@@ -8,16 +11,14 @@ from crdhook.install.workload import workload
 from crdhook.jsontree.values import Object
 from crdhook.resource import Kind
 
-OWN_NAMESPACE = "crdhook-system"
-
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 # Pruning a CRD or a Namespace deletes every object in it.
 _KEEP = {_ARGO_OPTIONS: "Prune=false,Delete=false", "helm.sh/resource-policy": "keep"}
 
 
 def crds(kinds: list[Kind], service: Service) -> list[Object]:
-    """The CRDs, pointing at the Service, and marked so that Argo CD and Helm never delete them."""
-    objects = [wired_crd(kind, Address(service)) for kind in kinds]
+    """The app's own CRDs, pointing at the Service, and marked so that Argo CD and Helm never delete them."""
+    objects = [wired_crd(kind, Address(service)) for kind in kinds if not kind.not_converted]
     for crd in objects:
         crd["metadata"]["annotations"] = _with_keep(crd["metadata"].get("annotations") or {})
     return objects
@@ -38,7 +39,7 @@ def server(
     flags += [f"--check-mode={name}={mode}" for name, mode in sorted((check_modes or {}).items())]
     if app:
         flags.insert(0, f"--app={app}")
-    objects = [_namespace(service.namespace)]
+    objects = [_namespace(kinds, service)]
     for obj in rbac(kinds, service) + workload(service, image, flags):
         objects.append(_labelled(obj, service, "server"))
     for kind in kinds:
@@ -48,10 +49,13 @@ def server(
     return objects
 
 
-def _namespace(name: str) -> Object:
+def _namespace(kinds: list[Kind], service: Service) -> Object:
+    name = service.namespace
     # Enforcing in a namespace that may be shared could keep its other pods from starting.
     mode = "enforce" if name == OWN_NAMESPACE else "warn"
     labels = {f"pod-security.kubernetes.io/{mode}": "restricted"}
+    if any(isinstance(kind, BuiltinKind) for kind in kinds):
+        labels[own_namespace_label(service)] = "true"
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels, "annotations": _KEEP}}
 
 

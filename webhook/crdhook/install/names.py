@@ -8,19 +8,24 @@ from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object, member
 
 FIELD_MANAGER = "crdhook"
+OWN_NAMESPACE = "crdhook-system"
 DETACHED = "crdhook/detached"
-"""A CRD with this annotation set to "true" is left alone by replicas, and so are its webhook configurations."""
+"""A CRD with this annotation set to "true" is left alone by replicas, and so are its webhook configurations.
+
+For a kind whose CRD is not the app's, the mark is on the emptied configurations themselves.
+"""
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+CLUSTER_ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
 VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 MUTATING = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
-def is_detached(crd: Object | None) -> bool:
-    """Whether `crdhook unregister` has marked the CRD, so that no replica wires it up again."""
-    return bool(member(crd, "metadata", "annotations", DETACHED) == "true")
+def is_detached(obj: Object | None) -> bool:
+    """Whether `crdhook unregister` has marked the object, so that no replica wires it up again."""
+    return bool(member(obj, "metadata", "annotations", DETACHED) == "true")
 
 
 def resource_name(collection: str, name: str) -> str:
@@ -64,6 +69,11 @@ class Service:
     def secret(self) -> str:
         """The name of the Secret in which the replicas share their certificates."""
         return f"{self.name}-tls"
+
+    @property
+    def cluster_role(self) -> str:
+        """The name of the replicas' ClusterRole, and of its binding."""
+        return f"{self.name}.{self.namespace}"
 
     def collection(self, plural: str) -> str:
         """The API path of a core resource in the Service's namespace, such as "secrets"."""

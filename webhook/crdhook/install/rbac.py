@@ -7,16 +7,25 @@ from crdhook.jsontree.values import Object
 from crdhook.resource import Kind
 
 _RBAC = "rbac.authorization.k8s.io"
+_CRDS = "apiextensions.k8s.io", ["customresourcedefinitions"]
 
 
 def rbac(kinds: list[Kind], service: Service) -> list[Object]:
     """The ServiceAccount, and a ClusterRole and a Role with their bindings to it."""
-    # `create` can be limited by name because replicas create by server-side apply.
-    names = [kind.definition.name for kind in kinds]
+    converted = [kind.definition.name for kind in kinds if not kind.not_converted]
+    external = [kind.definition.name for kind in kinds if kind.not_converted and kind.definition.is_custom]
+    names = [kind.configuration_name for kind in kinds]
     configurations = [collection.rpartition("/")[2] for collection in ROUTES]
-    cluster_rules = [
-        _rule("apiextensions.k8s.io", ["customresourcedefinitions"], names, "get", "watch", "patch"),
+    cluster_rules = []
+    if converted:
+        cluster_rules.append(_rule(*_CRDS, converted, "get", "watch", "patch"))
+    if external:
+        cluster_rules.append(_rule(*_CRDS, external, "get", "watch"))
+    cluster_rules += [
+        # `create` can be limited by name because replicas create by server-side apply.
         _rule("admissionregistration.k8s.io", configurations, names, "get", "watch", "create", "patch"),
+        # The role tells running replicas which configurations a new release adds.
+        _rule(_RBAC, ["clusterroles"], [service.cluster_role], "get", "watch"),
     ]
     for kind in kinds:
         if "scale" in kind.admission.validates():  # a Scale holds only a number, so the checks need the object read
@@ -30,7 +39,7 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
     account = {"name": service.name, "namespace": service.namespace}
     return [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
-        *_role_and_binding("ClusterRole", {"name": f"{service.name}.{service.namespace}"}, cluster_rules, account),
+        *_role_and_binding("ClusterRole", {"name": service.cluster_role}, cluster_rules, account),
         *_role_and_binding("Role", account, namespace_rules, account),
     ]
 

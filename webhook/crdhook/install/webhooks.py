@@ -3,13 +3,20 @@
 import base64
 from dataclasses import dataclass
 
+from crdhook.admission.pipeline import Admission
+from crdhook.builtin.declaration import BuiltinKind
+from crdhook.install.exemptions import match_conditions, namespace_expressions
 from crdhook.install.names import MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object, clone
 from crdhook.resource import Kind
+from crdhook.schema.definition import Definition
 from crdhook.schema.selector import parse_selector
+from crdhook.unconverted import UnconvertedKind
 
 ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
 """The server's route for each collection of configurations."""
+_SCALE = "scale."
+"""Begins the name of a built-in kind's entry for /scale."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,11 @@ class Address:
     target: Service | str
     ca_bundle: bytes | None = None
 
+    @property
+    def encoded_bundle(self) -> str:
+        """As a `caBundle` has it. Empty if there is none."""
+        return base64.b64encode(self.ca_bundle or b"").decode()
+
     def client_config(self, route: str) -> Object:
         """The `clientConfig` for one of the server's routes: "convert", "mutate" or "validate"."""
         config: Object
@@ -38,7 +50,7 @@ class Address:
         else:
             config = {"url": f"{to.rstrip('/')}/{route}"}
         if self.ca_bundle:
-            config["caBundle"] = base64.b64encode(self.ca_bundle).decode()
+            config["caBundle"] = self.encoded_bundle
         return config
 
     def client_config_patch(self, route: str) -> Object:
@@ -48,8 +60,8 @@ class Address:
 
 
 def needs_conversion(kind: Kind) -> bool:
-    """Whether the CRD needs a conversion webhook. A version counts even if it is not served, since it may be stored."""
-    return len(kind.definition.versions) > 1
+    """Whether the CRD needs our conversion webhook. A version that is not served counts, since it may be stored."""
+    return not kind.not_converted and len(kind.definition.versions) > 1
 
 
 def conversion(client_config: Object) -> Object:
@@ -75,45 +87,87 @@ def wired_crd(kind: Kind, address: Address) -> Object:
 def configuration(kind: Kind, collection: str, address: Address, policy: Policy) -> Object | None:
     """The kind's configuration in MUTATING or VALIDATING, or None where it needs none."""
     mutating = collection == MUTATING
-    if mutating:
-        configuration_kind, operations = "MutatingWebhookConfiguration", kind.admission.mutates()
-    else:
-        configuration_kind, operations = "ValidatingWebhookConfiguration", kind.admission.validates()
-    rules = _rules(kind, operations)
-    if not rules:
+    webhooks = []
+    for name, rules in _entries(kind, collection).items():
+        # Defaults are spelled out, or kubectl and GitOps tools would see a difference on every apply.
+        webhook: Object = {
+            "name": name,
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": address.client_config(ROUTES[collection]),
+            "failurePolicy": policy.failure,
+            "matchPolicy": "Equivalent",
+        }
+        if policy.namespace_selector:
+            webhook["namespaceSelector"] = parse_selector(policy.namespace_selector)
+        if isinstance(kind, BuiltinKind):
+            _narrow(webhook, kind, address)
+        if mutating:
+            webhook["reinvocationPolicy"] = "IfNeeded"
+        webhooks.append(webhook | {"rules": rules, "sideEffects": "None", "timeoutSeconds": policy.timeout})
+    if not webhooks:
         return None
-    # Defaults are spelled out, or kubectl and GitOps tools would see a difference on every apply.
-    webhook: Object = {
-        "name": webhook_name(kind, collection),
-        "admissionReviewVersions": ["v1"],
-        "clientConfig": address.client_config(ROUTES[collection]),
-        "failurePolicy": policy.failure,
-        "matchPolicy": "Equivalent",
-    }
-    if policy.namespace_selector:
-        webhook["namespaceSelector"] = parse_selector(policy.namespace_selector)
-    if mutating:
-        webhook["reinvocationPolicy"] = "IfNeeded"
-    webhook |= {"rules": rules, "sideEffects": "None", "timeoutSeconds": policy.timeout}
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": configuration_kind,
-        "metadata": {"name": kind.definition.name},
-        "webhooks": [webhook],
+        "kind": "MutatingWebhookConfiguration" if mutating else "ValidatingWebhookConfiguration",
+        "metadata": {"name": kind.configuration_name},
+        "webhooks": webhooks,
     }
 
 
-def webhook_name(kind: Kind, collection: str) -> str:
-    """The name of our entry in a configuration's `webhooks`, such as `validate.lamps.example.com`."""
-    return f"{ROUTES[collection]}.{kind.definition.name}"
+def is_own_webhook(kind: Kind, collection: str, webhook: Object) -> bool:
+    """Whether an entry of the kind's live configuration is crdhook's, from this release of the app or another."""
+    name: str = webhook["name"]
+    if kind.not_converted:
+        return name.endswith(f".{_webhook_name(kind, collection)}")
+    return name == _webhook_name(kind, collection)
 
 
-def _rules(kind: Kind, operations: dict[str, list[str]]) -> list[Object]:
-    """A webhook's `rules`, from the operations wanted for each subresource. "" stands for the object itself."""
-    definition = kind.definition
+def _webhook_name(kind: Kind, collection: str) -> str:
+    return f"{ROUTES[collection]}.{kind.configuration_name}"
+
+
+def _entries(kind: Kind, collection: str) -> dict[str, list[Object]]:
+    """The rules of each entry in a configuration's `webhooks`, by its name.
+
+    A kind that the app converts has one, `validate.lamps.example.com`, which takes objects in any version. Any other
+    has one for each version, such as `v1.validate.pods.crdhook`, so that the API server converts to that version.
+    """
+    name, definition = _webhook_name(kind, collection), kind.definition
+    entries = {}
+    if not isinstance(kind, UnconvertedKind):
+        entries[name] = _rules(definition, definition.served, _operations(kind.admission, collection))
+    else:
+        for version in definition.versions:
+            operations = _operations(kind.admission.in_version(version), collection)
+            scale = {}
+            if isinstance(kind, BuiltinKind) and "scale" in operations:
+                scale["scale"] = operations.pop("scale")
+            entries[f"{version}.{name}"] = _rules(definition, [version], operations)
+            entries[f"{_SCALE}{version}.{name}"] = _rules(definition, [version], scale)
+    return {name: rules for name, rules in entries.items() if rules}
+
+
+def _operations(admission: Admission, collection: str) -> dict[str, list[str]]:
+    return admission.mutates() if collection == MUTATING else admission.validates()
+
+
+def _narrow(webhook: Object, kind: BuiltinKind, address: Address) -> None:
+    """Add a built-in kind's selector and exemptions."""
+    if kind.definition.namespaced or kind.definition.name == "namespaces":
+        selector = webhook.setdefault("namespaceSelector", {})
+        selector.setdefault("matchExpressions", []).extend(namespace_expressions(kind, address.target))
+    if conditions := match_conditions(kind, address.target):
+        webhook["matchConditions"] = conditions
+    # A Scale has no labels, so a selector would let all of them by. The server reads the object, and selects.
+    if kind.object_selector and not webhook["name"].startswith(_SCALE):
+        webhook["objectSelector"] = kind.object_selector
+
+
+def _rules(definition: Definition, names: list[str], operations: dict[str, list[str]]) -> list[Object]:
+    """A webhook's `rules` for these versions, from the operations for each subresource. "" is the object itself."""
     rules = []
     for subresource, verbs in sorted(operations.items()):
-        versions = [definition.versions[name] for name in definition.served]
+        versions = [definition.versions[name] for name in names]
         if subresource == "scale":
             versions = [version for version in versions if version.replicas]
         if not versions or not verbs:

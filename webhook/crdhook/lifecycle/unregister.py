@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from crdhook.cluster.wiring import Link
+from crdhook.cluster.wiring import Link, read_link
 from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
-from crdhook.install.webhooks import webhook_name
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import Api, has_webhook, readable_version, stored_versions
 from crdhook.lifecycle.report import Report
@@ -36,6 +35,8 @@ def needs_webhook(kind: Kind, live: Definition, version: str) -> str | None:
 def obstacles(api: Api, kind: Kind) -> Report:
     """An error for each way in which detaching would lose data."""
     report = Report(kind.definition.name)
+    if kind.not_converted:
+        return report
     crd = api.client.find(f"{CRDS}/{report.resource}")
     live = Definition(crd) if crd else None
     if live and has_webhook(live):
@@ -87,19 +88,19 @@ def _take_stock(api: Api, kind: Kind, live: Definition, versions: set[str]) -> t
 def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
     """Remove the admission webhooks, and set the conversion strategy to None. Every step can be repeated.
 
-    Admission goes first, since it may depend on conversion.
+    Admission goes first, since it may depend on conversion. A CRD that the app does not convert is left as it is.
     """
     path, label = f"{CRDS}/{report.resource}", f"customresourcedefinition/{report.resource}"
 
     def did(step: str, subject: str, message: str) -> None:
         report.add("ok", step, subject, f"{message} (dry run)" if dry_run else message)
 
-    crd = api.client.find(path)
+    crd = None if kind.not_converted else api.client.find(path)
     if crd:
         api.call(partial(api.patch, path, {"metadata": {"annotations": {DETACHED: "true"}}}, dry_run=dry_run))
         did("mark", label, "marked as detached, so replicas leave it alone")
     for collection in (VALIDATING, MUTATING):
-        outcome = api.call(partial(_remove_webhook, api, kind, collection, dry_run))
+        outcome = api.call(partial(_remove_webhooks, api, kind, collection, dry_run))
         if outcome:
             did("admission", Link(kind, collection, None).label, outcome)
     if crd:
@@ -118,18 +119,23 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
         report.summary += f" Before installing it again, run `kubectl annotate crd {report.resource} {DETACHED}-`."
 
 
-def _remove_webhook(api: Api, kind: Kind, collection: str, dry_run: bool) -> str | None:
-    """Take crdhook's webhook out of its configuration, and say what was done. None if it was not there."""
-    path = f"{collection}/{kind.definition.name}"
-    live = api.client.find(path) or {}
-    others = [hook for hook in live.get("webhooks", ()) if hook["name"] != webhook_name(kind, collection)]
-    if len(others) == len(live.get("webhooks", ())):
+def _remove_webhooks(api: Api, kind: Kind, collection: str, dry_run: bool) -> str | None:
+    """Take crdhook's webhooks out of their configuration, and say what was done. None if they were not there."""
+    link = read_link(api.client, kind, collection)
+    if not link.live or not link.webhooks:
         return None
-    precondition = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    others = [hook for hook in link.live["webhooks"] if hook not in link.webhooks]
+    removed = f"{', '.join(hook['name'] for hook in link.webhooks)} removed"
+    precondition = {"resourceVersion": link.live["metadata"]["resourceVersion"]}
+    if kind.not_converted and any("service" in hook["clientConfig"] for hook in link.webhooks):
+        # Replicas would create it again if it were deleted, and there is no CRD of ours to carry the mark.
+        marked = precondition | {"annotations": {DETACHED: "true"}}
+        api.patch(link.path, {"metadata": marked, "webhooks": others}, dry_run=dry_run)
+        return f"{removed}; it stays, marked as detached, so that replicas leave it alone"
     if others:
-        api.patch(path, {"metadata": precondition, "webhooks": others}, dry_run=dry_run)
-        return f"{webhook_name(kind, collection)} removed; its other webhooks stay"
-    api.client.request("DELETE", path, {"preconditions": precondition, "dryRun": ["All"] if dry_run else []})
+        api.patch(link.path, {"metadata": precondition, "webhooks": others}, dry_run=dry_run)
+        return f"{removed}; its other webhooks stay"
+    api.client.request("DELETE", link.path, {"preconditions": precondition, "dryRun": ["All"] if dry_run else []})
     return "deleted"
 
 

@@ -32,6 +32,9 @@ class VersionInfo:
 class Definition:
     """A CRD, read once. Raises `DefinitionError` if it lacks what every CRD has."""
 
+    is_custom = True
+    """False for a built-in kind, whose CRD is only a description."""
+
     def __init__(self, crd: Object, models: "Mapping[str, type[BaseModel]] | None" = None) -> None:
         self.crd = crd
         try:
@@ -49,7 +52,7 @@ class Definition:
         if len(stored) != 1:
             raise DefinitionError(f"{self.kind}: exactly one of {', '.join(self.versions)} must be the storage version")
         self.storage: str = stored[0]
-        self.name = f"{self.plural}.{self.group}"
+        self.name = f"{self.plural}.{self.group}".rstrip(".")  # the core group has no name
         self.served = [name for name, version in self.versions.items() if version.served]
 
     def _version(self, entry: Object, models: "Mapping[str, type[BaseModel]]") -> VersionInfo:
@@ -57,7 +60,7 @@ class Definition:
         scale = subresources.get("scale")
         return VersionInfo(
             name=entry["name"],
-            api_version=f"{self.group}/{entry['name']}",
+            api_version=f"{self.group}/{entry['name']}".lstrip("/"),
             served=bool(entry.get("served")),
             schema=Schema.read(entry["schema"]["openAPIV3Schema"], root=True),
             has_status=subresources.get("status") is not None,

@@ -9,6 +9,29 @@ LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 GROUP = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+")
 MAX_WARNING = 256
 
+_BUILT_IN_DOMAINS = """admissionregistration apiextensions apiregistration authentication authorization certificates
+    coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource
+    scheduling storage storagemigration"""
+BUILT_IN_GROUPS = {
+    "",
+    "apps",
+    "autoscaling",
+    "batch",
+    "policy",
+    *(f"{each}.k8s.io" for each in _BUILT_IN_DOMAINS.split()),
+}
+"""Those of kube-apiserver itself. Other groups below k8s.io, such as the Gateway API's, are CRDs."""
+
+
+def refuse_built_in_group(group: str, kind: str, version: str) -> None:
+    """Raises `DefinitionError` for a group in which a CRD would be hidden by Kubernetes' own kinds."""
+    if group in BUILT_IN_GROUPS or group == "core":
+        api_version = version if group in ("", "core") else f"{group}/{version}"
+        raise DefinitionError(
+            f"{kind}: the group {group!r} is built into Kubernetes, so it can have no CRD; "
+            f'for checks and mutators, use Builtin("{api_version}", "{kind}")'
+        )
+
 
 def dns_labels(kind: str, option: str, names: Iterable[str]) -> list[str]:
     """The names as a list. Raises `DefinitionError` for one that cannot be a plural, a short name or a version."""

@@ -12,6 +12,7 @@ from crdhook import metrics
 from crdhook.admission import deprecations
 from crdhook.admission.lookup.query import LookupFailed
 from crdhook.admission.lossless import losses
+from crdhook.admission.modes import UNKNOWN_KIND
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.app import App
@@ -28,6 +29,7 @@ from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report, report_always
 from crdhook.server.stuck.naming import Lane, Stuck
 from crdhook.text import printable
+from crdhook.unconverted import UnconvertedKind
 
 ReadObject = Callable[[Definition, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
@@ -51,8 +53,14 @@ class AdmissionCall:
         webhook: Webhook,
         body: Body,
         timeout: float | None,
+        *,
+        admits_unknown: bool = False,
     ) -> None:
-        """`admissions` has each kind's admission as this server has configured it."""
+        """`admissions` has each kind's admission as this server has configured it.
+
+        With `admits_unknown`, a review that is meant for another release of the app gets a warning, not a denial.
+        """
+        self._admits_unknown = admits_unknown
         self._began = monotonic()
         self._app, self._read_object, self._webhook = app, read_object, webhook
         self._admissions = admissions
@@ -66,7 +74,7 @@ class AdmissionCall:
         if obj is None or (request.operation == "UPDATE" and request.old_object is None):
             raise Rejected(400, f"the body is not a v1 AdmissionReview: its {request.operation} lacks an object")
         self._kind = app.find(request.kind.group, request.kind.kind) or app.by_name.get(
-            f"{request.resource.resource}.{request.resource.group}"
+            f"{request.resource.resource}.{request.resource.group}".rstrip(".")
         )
         self._write = Write(
             obj,
@@ -121,7 +129,7 @@ class AdmissionCall:
         return metrics.UNKNOWN
 
     def answer(self) -> Verdict:
-        """Whatever goes wrong is a denial: the webhook never fails open."""
+        """Whatever goes wrong is a denial: no fault makes the webhook fail open."""
         write, kind = self._write, self._kind
         try:
             if self._outlined or self._deepens():
@@ -129,7 +137,9 @@ class AdmissionCall:
             if kind is None:
                 known = f"this webhook knows {self._app.summary()}"
                 what = f"{describe(write.object)} of {write.object.get('apiVersion')}"
-                return _refusal("unknown-kind", f"{what} is of an unknown kind; {known}")
+                return self._answer_unknown(f"{what} is of an unknown kind; {known}")
+            if kind.not_converted and (verdict := self._prepare_unconverted(kind)):
+                return verdict
             if write.subresource == "scale":
                 return self._answer_scale(kind)
             if self._webhook == "mutate":
@@ -143,6 +153,32 @@ class AdmissionCall:
             if not is_failure(error):
                 raise
             return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
+
+    def _answer_unknown(self, reason: str) -> Verdict:
+        """During a rollout and after a rollback, the configurations of one release call the replicas of another.
+
+        To refuse would block every write of a kind that this release never had a say in. So it is let through as it
+        would be without those configurations, but never quietly.
+        """
+        if not self._admits_unknown:
+            return _refusal(UNKNOWN_KIND, reason)
+        name = describe(self._write.object)
+        report(logging.WARNING, "admitted unchecked: this app lacks the kind; see `crdhook doctor`", self.uid, name)
+        message = f"{name} was not checked: the replica that answered is of a release that has no checks for it"
+        return Verdict(warnings=[Cause("", message, UNKNOWN_KIND)])
+
+    def _prepare_unconverted(self, kind: Kind) -> Verdict | None:
+        """Fill in the object's namespace. Returns a verdict if the app has nothing for the version that was sent."""
+        write, request = self._write, self._request
+        version = request.resource.version or request.kind.version
+        if isinstance(kind, UnconvertedKind) and not kind.is_sent(self._webhook, version):
+            return self._answer_unknown(
+                f"this app has nothing to {self._webhook} {kind.definition.name} with in {version}, and cannot convert "
+                "it; apply the webhook configurations of this release"
+            )
+        if kind.definition.namespaced and request.namespace and not member(write.object, "metadata", "namespace"):
+            write.object = put(write.object, ("metadata", "namespace"), request.namespace)
+        return None
 
     def _answer_scale(self, kind: Kind) -> Verdict:
         write, admission = self._write, self._admissions[kind]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crdhook.admission.lossless.hidden_rules import has_hidden_rules
-from crdhook.admission.modes import Modes
+from crdhook.admission.modes import UNKNOWN_KIND, Modes
 from crdhook.app import App
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
@@ -101,7 +101,10 @@ class _Process:
             if reason := self._tls.unready():
                 raise CrdhookError(f"{reason}; replace tls.crt and tls.key in {self._cert_dir}, or delete both")
         self._prepare_lookups()
-        reviews = Reviews(self._app, self._read_object, LiveReader(self._client), settings.check_modes)
+        modes = settings.check_modes
+        if settings.service:  # replicas share their Service with those of the next release, and of the last
+            modes = {UNKNOWN_KIND: "warn", **modes}
+        reviews = Reviews(self._app, self._read_object, LiveReader(self._client), modes)
         webhook = Listener(reviews, max_body=settings.max_body)
         probes = Probes(self._unready, webhook.dispatcher.unhealthy)
         tuning.tune_interpreter()
@@ -114,6 +117,8 @@ class _Process:
             probe_port = await self._listen("probe-port", probes.start(settings.host, settings.probe_port))
             names = [kind.definition.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
+            if others := [kind for kind in self._app.kinds if kind.not_converted]:
+                fields["admissionOnly"] = {kind.definition.name: kind.configuration_name for kind in others}
             if settings.check_modes:
                 fields["checkModes"] = settings.check_modes
             self._warn_of_missing_cel()

@@ -1,7 +1,8 @@
 """Reviews as bytes in and bytes out: all of the server but its sockets and threads."""
 
+from crdhook import metrics
 from crdhook.admission.lookup.query import LookupReader
-from crdhook.admission.modes import Modes
+from crdhook.admission.modes import UNKNOWN_KIND, Modes
 from crdhook.app import App
 from crdhook.server.admit import AdmissionCall, ReadObject, Webhook, start_counters
 from crdhook.server.convert import Conversions, Progress
@@ -23,6 +24,9 @@ class Reviews:
         self._admissions = {kind: kind.admission.configured(reader, modes or {}) for kind in app.kinds}
         for kind, admission in self._admissions.items():
             start_counters(kind, admission)
+        self._admits_unknown = (modes or {}).get(UNKNOWN_KIND) == "warn"
+        if self._admits_unknown:
+            metrics.WARNINGS.labels(metrics.UNKNOWN, UNKNOWN_KIND)
         self.resources = list(app.by_name)
         self.convert_in_parts = Conversions(app).answer
 
@@ -30,7 +34,9 @@ class Reviews:
         return b"".join(self.convert_in_parts(body, Progress()))
 
     def admit(self, webhook: Webhook, body: Body, timeout: float | None = None) -> AdmissionCall:
-        return AdmissionCall(self._app, self._admissions, self._read_object, webhook, body, timeout)
+        return AdmissionCall(
+            self._app, self._admissions, self._read_object, webhook, body, timeout, admits_unknown=self._admits_unknown
+        )
 
     def validate(self, body: Body) -> bytes:
         call = self.admit("validate", body)

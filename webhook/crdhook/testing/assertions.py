@@ -8,7 +8,7 @@ from difflib import unified_diff
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crdhook.errors import CrdhookError
+from crdhook.errors import CrdhookError, DefinitionError
 from crdhook.files.documents import read_documents
 from crdhook.files.emit import dump
 from crdhook.files.sources import FileError, read_source
@@ -41,6 +41,8 @@ def assert_laws(
 ) -> None:
     """Search `count` generated objects, and the samples and variants of them, for what `crdhook check` fails on."""
     converter = kind_of(resource).converter
+    if reason := kind_of(resource).not_converted:
+        raise DefinitionError(f"{converter.definition.name} {reason}, so it has no laws; test its checks with Client")
     converter.require_complete()
     if count < 1:
         raise CrdhookError(f"count must be at least 1, not {count}")

@@ -13,15 +13,17 @@ from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Problem, Verdict, Write
 from crdhook.admission.simulate import SimulatedWrite, apply_cel_rules, submit
 from crdhook.app import App, load_app
+from crdhook.builtin.declaration import Builtin
 from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode, member
 from crdhook.laws.client_edits import stored
-from crdhook.resource import Kind, Resource
+from crdhook.resource import Declaration, Kind, Resource
 from crdhook.schema.validation import Violation, validate
 from crdhook.server.reviews import Reviews
+from crdhook.unconverted import UnconvertedKind
 
 
 @dataclass(frozen=True)
@@ -53,19 +55,22 @@ class Client:
 
     def __init__(
         self,
-        app: Resource | str | os.PathLike[str] = "conversions",
+        app: Resource | Builtin | str | os.PathLike[str] = "conversions",
         *,
         user: str = "test",
         groups: Sequence[str] = (),
         objects: Iterable[Mapping[str, Any]] = (),
     ) -> None:
-        self._app = App([app]) if isinstance(app, Resource) else load_app(os.fspath(app))
+        self._app = App([app]) if isinstance(app, Declaration) else load_app(os.fspath(app))
         self._user = {"username": user, "groups": list(groups)}
         self._objects = [_given_object(obj) for obj in objects]
 
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Send a ConversionReview. A Failure raises `ConversionError`."""
-        desired = f"{self._kind(obj).definition.group}/{version.rpartition('/')[2]}"
+        kind = self._kind(obj)
+        if kind.not_converted:  # which leaves only the object's own version
+            return dict(clone(kind.converter.convert(dict(obj), version)))
+        desired = f"{kind.definition.group}/{version.rpartition('/')[2]}"
         request = {"uid": "test", "desiredAPIVersion": desired, "objects": [dict(obj)]}
         review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}
         response = decode(Reviews(self._app).convert(encode(review)))["response"]
@@ -183,10 +188,19 @@ class _Webhooks(Admission):
         self._kind, self._reviews, self._user = kind, reviews, user
 
     def mutate(self, write: Write) -> Verdict:
-        return self._review(write, self._kind.admission.mutates(), self._reviews.mutate)
+        return self._review(write, self._declared_for(write).mutates(), self._reviews.mutate)
 
     def validate(self, write: Write) -> Verdict:
-        return self._review(write, self._kind.admission.validates(), self._reviews.validate)
+        return self._review(write, self._declared_for(write).validates(), self._reviews.validate)
+
+    def labels_outside(self, version: str) -> list[str]:
+        return self._kind.admission.labels_outside(version)
+
+    def _declared_for(self, write: Write) -> Admission:
+        kind = self._kind
+        if isinstance(kind, UnconvertedKind):
+            return kind.admission.in_version(kind.converter.version_of(write.object).name)
+        return kind.admission
 
     def _review(self, write: Write, rules: dict[str, list[str]], answer: Callable[[bytes], bytes]) -> Verdict:
         """Send the write to `answer`, if `rules`, the operations for each subresource, select it."""

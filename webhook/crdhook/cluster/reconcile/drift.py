@@ -9,13 +9,44 @@ from crdhook.install.names import CRDS, Service
 from crdhook.install.webhooks import Address, Policy, configuration
 from crdhook.jsontree.values import Object, member, same
 from crdhook.resource import Kind
+from crdhook.schema.definition import Definition
+from crdhook.unconverted import UnconvertedKind
 
 _WORDING = ("description", "title", "example", "externalDocs")
 _SHOWN = 10
 
 
-def drift(kind: Kind, crd: Object, links: list[Link], service: Service) -> list[str]:
+def drift(kind: Kind, crd: Object | None, links: list[Link], service: Service) -> list[str]:
     """Each difference in words, such as "v1.spec.priority differs". Descriptions and the like do not count."""
+    if crd is None and kind.definition.is_custom:
+        return ["the CRD does not exist"]
+    found = []
+    if crd and isinstance(kind, UnconvertedKind):  # its owner may change the rest as it likes
+        served = Definition(crd).served
+        found += [
+            f"{name} has checks or mutators but is not served"
+            for name in kind.admitted_versions()
+            if name not in served
+        ]
+    elif crd:
+        found += _crd_drift(kind, crd)
+    for link in links:
+        if link.collection != CRDS and link.webhooks:
+            wanted = member(configuration(kind, link.collection, Address(service), Policy()), "webhooks") or []
+            if _calls(wanted) - _calls(link.webhooks):
+                found.append(f"{link.label} lacks rules that the app needs")
+            if _lacks_objects(wanted, link.webhooks):
+                found.append(f"{link.label} has another objectSelector than the app's")
+    return found
+
+
+def _lacks_objects(wanted: list[Object], live: list[Object]) -> bool:
+    """Whether an entry may select fewer objects than the app's own selector does."""
+    selectors = {webhook["name"]: webhook["objectSelector"] for webhook in wanted if "objectSelector" in webhook}
+    return any(webhook["objectSelector"] not in ({}, selectors.get(webhook["name"], {})) for webhook in live)
+
+
+def _crd_drift(kind: Kind, crd: Object) -> list[str]:
     ours, live = _schemas(kind.definition.crd), _schemas(crd)
     found = [f"{name} is in the CRD but not in the app" for name in live if name not in ours]
     found += [f"{name} is in the app but not in the CRD" for name in ours if name not in live]
@@ -23,11 +54,6 @@ def drift(kind: Kind, crd: Object, links: list[Link], service: Service) -> list[
         if name in live:
             paths = _differences(ours[name], live[name], name)
             found += [f"{path} differs" for path in islice(paths, _SHOWN)]
-    for link in links:
-        if link.collection != CRDS and link.webhook:
-            wanted = configuration(kind, link.collection, Address(service), Policy())
-            if wanted and _calls(wanted["webhooks"][0]) - _calls(link.webhook):
-                found.append(f"{link.label} lacks rules that the app needs")
     return found
 
 
@@ -35,11 +61,12 @@ def _schemas(crd: Object) -> dict[str, Object | None]:
     return {version["name"]: member(version, "schema", "openAPIV3Schema") for version in crd["spec"]["versions"]}
 
 
-def _calls(webhook: Object) -> set[tuple[str, str, str]]:
-    """Each (version, resource, operation) that the webhook's rules name."""
+def _calls(webhooks: list[Object]) -> set[tuple[str, str, str]]:
+    """Each (version, resource, operation) that the webhooks' rules name."""
     calls: set[tuple[str, str, str]] = set()
-    for rule in webhook.get("rules") or ():
-        calls.update(product(rule["apiVersions"], rule["resources"], rule["operations"]))
+    for webhook in webhooks:
+        for rule in webhook.get("rules") or ():
+            calls.update(product(rule["apiVersions"], rule["resources"], rule["operations"]))
     return calls
 
 

@@ -5,10 +5,11 @@ resourceVersion precondition. So a slow replica can never put an older bundle ov
 """
 
 import logging
+import math
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from prometheus_client import Counter, Gauge
@@ -16,11 +17,13 @@ from prometheus_client import Counter, Gauge
 from crdhook.cluster.client import METADATA_ONLY, ApiClient, ApiError
 from crdhook.cluster.reconcile.backoff import Backoff
 from crdhook.cluster.reconcile.drift import drift
+from crdhook.cluster.reconcile.rollout import is_rolling_out
 from crdhook.cluster.reconcile.secret import SharedCertificates
+from crdhook.cluster.reconcile.strays import Stray, own_role, read_strays, stray_names
 from crdhook.cluster.register import unknown_versions
-from crdhook.cluster.wiring import Link, read_links, service_state
+from crdhook.cluster.wiring import Link, read_endpoints, read_links, service_state
 from crdhook.errors import CrdhookError
-from crdhook.install.names import CRDS, Service
+from crdhook.install.names import CLUSTER_ROLES, CRDS, Service
 from crdhook.install.webhooks import ROUTES, Address, Policy
 from crdhook.jsontree.values import Object, member
 from crdhook.metrics import REGISTRY
@@ -72,6 +75,9 @@ class Reconciler:
         self._backoffs: dict[str, Backoff] = {}
         self._last_logged: dict[str, str | None] = {}
         self._routed_at: float | None = None  # when calls to the Service will reach a pod; None while it has none
+        self._rolled_out_at = 0.0  # when calls will reach only pods of this release; infinity during a rollout
+        self._wired: set[str] = set()  # the labels of the links that this replica has seen pointing at the Service
+        self._watches: dict[tuple[str, str], threading.Thread] = {}  # by collection and name
         self._next_pass_at = 0.0
         self.unready: str | None = "starting"
         """Why the replica has not become ready. Once None it stays None, whatever becomes of the API server."""
@@ -80,16 +86,29 @@ class Reconciler:
         """Start one thread for each watched object, and one for the passes. Returns at once."""
         target = self._client.target
         _log.info("using %s", target, extra={"fields": {"context": target.context, "server": target.cluster.server}})
+        self._keep_watching(None, [])
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def _keep_watching(self, role: Object | None, strays: list[str]) -> None:
+        """Start the watches that are missing, and let the others end."""
         service = self._service
-        watched: list[tuple[str, str]] = []
-        for kind in self._kinds:
-            watched += [(collection, kind.definition.name) for collection in (CRDS, *ROUTES)]
+        watched = [(CRDS, kind.definition.name) for kind in self._kinds if kind.definition.is_custom]
+        for name in (*self._configuration_names(), *strays):
+            watched += [(collection, name) for collection in ROUTES]
+        if role:
+            watched.append((CLUSTER_ROLES, role["metadata"]["name"]))
         watched += [(service.collection(plural), service.name) for plural in ("services", "endpoints")]
         if self._certificates:
             watched.append((service.collection("secrets"), service.secret))
-        for collection, name in watched:
-            threading.Thread(target=self._watch, args=(collection, name), daemon=True).start()
-        threading.Thread(target=self._run, daemon=True).start()
+        for key in self._watches.keys() - watched:
+            del self._watches[key]
+        for key in watched:
+            if key not in self._watches:
+                self._watches[key] = threading.Thread(target=self._watch, args=key, daemon=True)
+                self._watches[key].start()
+
+    def _configuration_names(self) -> list[str]:
+        return [kind.configuration_name for kind in self._kinds]
 
     def stop(self) -> None:
         """Begin no more passes or repairs. Does not wait for the threads."""
@@ -106,7 +125,7 @@ class Reconciler:
         topic = f"watch {collection}/{name}"
         failures = 0
         last_version: str | None = None
-        while not self._stopped.is_set():
+        while not self._stopped.is_set() and self._watches.get((collection, name)) is threading.current_thread():
             started = time.monotonic()
             version = None
             try:
@@ -162,12 +181,13 @@ class Reconciler:
         for live in found:
             links += live.links
         ours = [link for link in links if link.points_at(self._service)]
+        self._wired.update(link.label for link in ours)
+        strays = self._find_strays()
         if self._certificates:
-            self._again_in(self._certificates.refresh([link.bundle for link in ours]))
-        errors = self._repair(ours)
-        bundles = [link.bundle for link in ours]  # as the repairs left them
+            self._again_in(self._certificates.refresh(_bundles(ours)))
+        errors = self._repair([*ours, *strays])
         if self._certificates:
-            self._again_in(self._certificates.serve(bundles))
+            self._again_in(self._certificates.serve(_bundles(ours)))  # as the repairs left them
         if self.unready:
             self._set_unready(self._why_unready(found, ours))
         for live in found:
@@ -176,15 +196,28 @@ class Reconciler:
         if errors:
             raise errors[0]
 
+    def _find_strays(self) -> list[Stray]:
+        """The configurations of another release that call the Service. Watches them from now on."""
+        role = own_role(self._client, self._service)
+        names = stray_names(role, self._configuration_names())
+        self._keep_watching(role, names)
+        strays = read_strays(self._client, self._service, names)
+        if strays:
+            labels = ", ".join(stray.label for stray in strays)
+            self._log_once("strays", f"this app lacks the kinds of {labels}; delete them unless a rollout is under way")
+        else:
+            self._resolved("strays")
+        return strays
+
     def _why_unready(self, found: list[_LiveKind], ours: list[Link]) -> str | None:
         """The first reason why a call to this replica could fail, or None."""
         for live in found:
             reason = unknown_versions(live.kind, live.crd)
-            if reason and live.links:  # a kind without links sends us no calls
+            if reason and live.links and not live.kind.not_converted:  # else we get no calls in such a version
                 return reason
         if self._certificates:
             for link in ours:
-                if not self._certificates.trusted([link.bundle]):
+                if not self._certificates.trusted(link.bundles):
                     return f"the CA is not yet in the caBundle of {link.label}"
         return self._tls_unready()
 
@@ -201,6 +234,7 @@ class Reconciler:
         """Take over what points elsewhere or nowhere, but only when a call to the Service would be answered."""
         state = service_state(self._client, self._service)
         self._track_routing(state)
+        links = self._without_new_kinds(links)
         if not self._certificates:
             links = self._without_missing_webhooks(links)
         if links and self._routed_at is None:
@@ -224,16 +258,34 @@ class Reconciler:
             if state == "ready":
                 self._routed_at += _ROUTING_SECONDS
 
+    def _without_new_kinds(self, links: list[Link]) -> list[Link]:
+        """Hold back the links that have never pointed here, while calls may go to pods that lack their kind."""
+        new = [link for link in links if link.label not in self._wired]
+        if not new:
+            return links
+        if is_rolling_out(read_endpoints(self._client, self._service)):
+            self._rolled_out_at = math.inf
+            labels = ", ".join(link.label for link in new)
+            self._log_once("rollout", f"waiting for the rollout to end before wiring {labels}", logging.INFO)
+        elif self._rolled_out_at == math.inf:
+            self._rolled_out_at = time.monotonic() + _ROUTING_SECONDS
+            self._resolved("rollout")
+        seconds = self._rolled_out_at - time.monotonic()
+        if seconds <= 0:
+            return links
+        self._again_in(seconds)
+        return [link for link in links if link not in new]
+
     def _without_missing_webhooks(self, links: list[Link]) -> list[Link]:
         """Report them instead: a configuration made here would never get a caBundle, and would refuse every write."""
-        missing = [link for link in links if link.collection != CRDS and not link.webhook]
+        missing = [link for link in links if link.collection != CRDS and not link.webhooks]
         if missing:
             self._log_once("missing", ", ".join(f"{link.label} is missing; apply the manifests" for link in missing))
         else:
             self._resolved("missing")
         return [link for link in links if link not in missing]
 
-    def _repair(self, links: list[Link]) -> list[ApiError]:
+    def _repair(self, links: Sequence[Link | Stray]) -> list[ApiError]:
         """Point these links at the Service. Returns the refusals, so that one does not hold up the other links."""
         address = Address(self._service, self._certificates.bundle if self._certificates else None)
         errors = []
@@ -256,7 +308,7 @@ class Reconciler:
 
     def _report_drift(self, live: _LiveKind) -> None:
         name = live.kind.definition.name
-        differences = drift(live.kind, live.crd, live.links, self._service) if live.crd else ["the CRD does not exist"]
+        differences = drift(live.kind, live.crd, live.links, self._service)
         _DRIFT.labels(name).set(bool(differences))
         if differences:
             self._log_once(f"drift {name}", f"{name} has drifted: {'; '.join(differences)}")
@@ -276,6 +328,10 @@ class Reconciler:
     def _resolved(self, topic: str) -> None:
         """The state has ended, so `_log_once` reports it again if it returns."""
         self._last_logged[topic] = None
+
+
+def _bundles(links: list[Link]) -> list[bytes]:
+    return [bundle for link in links for bundle in link.bundles]
 
 
 def _retry_seconds(failures: int) -> float:

@@ -5,7 +5,7 @@ from itertools import product
 
 from crdhook.cluster.client import ApiError, object_path
 from crdhook.cluster.register import unknown_versions
-from crdhook.cluster.wiring import Link
+from crdhook.cluster.wiring import Link, read_link
 from crdhook.install.names import CRDS, DETACHED, MUTATING, is_detached
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
 from crdhook.jsontree.values import Object, member
@@ -21,13 +21,15 @@ from crdhook.lifecycle.api import (
 from crdhook.lifecycle.doctor.lookups import check_lookups
 from crdhook.lifecycle.doctor.reach import REWIRE, Reach
 from crdhook.lifecycle.doctor.trust import PUBLISH
+from crdhook.lifecycle.doctor.unconverted import check_entry, check_served, find_sample
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.unregister import needs_webhook
 from crdhook.lifecycle.writers import Writers, superseded
 from crdhook.resource import Kind
-from crdhook.schema.changes import Finding
+from crdhook.schema.changes import Finding, Level
 from crdhook.schema.definition import Definition
 from crdhook.text import counted
+from crdhook.unconverted import UnconvertedKind
 
 _NO_ANSWER = "the API server gets no answer: check the server's pods, its port, and firewalls on the way to it"
 _FIXES = {
@@ -43,8 +45,10 @@ _FIXES = {
 def diagnose(api: Api, kind: Kind) -> Report:
     """A finding for each link in the chain, with the fix for each that is broken."""
     report = Report(kind.definition.name)
-    crd = api.client.find(f"{CRDS}/{report.resource}")
-    if crd:
+    if isinstance(kind, UnconvertedKind):
+        report.findings += _check_unconverted(api, kind)
+        report.findings += check_lookups(api.client, kind)
+    elif crd := api.client.find(f"{CRDS}/{report.resource}"):
         live = Definition(crd)
         report.findings += _check_crd(kind, live)
         report.findings += _check_wiring(api, kind, live)
@@ -79,20 +83,74 @@ def _check_wiring(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
     """Whether the CRD and both webhook configurations send the server all that the app needs to see."""
     reach = Reach(api.client)
     if has_webhook(live):
-        yield from reach.check(Link(kind, CRDS, live.crd), "conversion")
+        yield from reach.check(CRDS, live.crd["spec"]["conversion"]["webhook"], "conversion")
     else:
         yield from _check_strategy_none(kind, live)
     for collection in ROUTES:
-        subject = "mutating webhook" if collection == MUTATING else "validating webhook"
-        link = Link(kind, collection, api.client.find(f"{collection}/{live.name}"))
-        wanted = configuration(kind, collection, Address("https://unused.invalid"), Policy())
-        if link.webhook:
-            yield from reach.check(link, subject)
-            missed = _missed_requests(wanted, link.webhook, live)
-            if missed:
-                yield Finding("error", "rules", subject, f"has no rule for {'; '.join(missed)}", REWIRE)
-        elif wanted and not is_detached(live.crd):
+        yield from _check_configuration(api, reach, read_link(api.client, kind, collection), live)
+
+
+def _check_configuration(api: Api, reach: Reach, link: Link, live: Definition) -> Iterator[Finding]:
+    kind = link.kind
+    subject = "mutating webhook" if link.collection == MUTATING else "validating webhook"
+    needed = configuration(kind, link.collection, Address("https://unused.invalid"), Policy())
+    wanted = {webhook["name"]: webhook for webhook in member(needed, "webhooks") or ()}
+    if link.is_detached:
+        fix = f"to attach it again: kubectl delete {link.label}, and then {REWIRE}"
+        yield Finding("warning", "rules", subject, "is marked as detached, so nothing is sent to it", fix)
+        return
+    if not link.webhooks:
+        if wanted and not is_detached(live.crd):
             yield Finding("error", "rules", subject, f"is missing: the app needs {link.label}", REWIRE)
+        return
+    for webhook in link.webhooks:
+        yield from reach.check(link.collection, webhook, subject)
+        entry = wanted.pop(webhook["name"], None)
+        if entry and (missed := _missed_requests(entry, webhook, live)):
+            yield Finding("error", "rules", subject, f"has no rule for {'; '.join(missed)}", REWIRE)
+        if not isinstance(kind, UnconvertedKind):
+            continue
+        if entry:
+            yield from check_entry(api.client, kind, entry, webhook, subject)
+        else:
+            message = f"has the entry {webhook['name']}, for which this app has no checks or mutators"
+            fix = f"{REWIRE}; or kubectl delete {link.label}, if the app has no use for the rest"
+            yield Finding("error", "stale", subject, message, fix)
+    for name in wanted:
+        yield Finding("error", "rules", subject, f"lacks the entry {name}", REWIRE)
+
+
+def _check_unconverted(api: Api, kind: UnconvertedKind) -> Iterator[Finding]:
+    """Only admission. Storage and conversion are the business of whatever owns the kind."""
+    served = list(check_served(api.client, kind))
+    yield from served
+    reach = Reach(api.client)
+    links = [read_link(api.client, kind, collection) for collection in ROUTES]
+    for link in links:
+        yield from dict.fromkeys(_check_configuration(api, reach, link, kind.definition))  # entries share a server
+    if all(finding.level == "ok" for finding in served):
+        yield from _check_selected_write(api, kind, links)
+
+
+def _check_selected_write(api: Api, kind: UnconvertedKind, links: list[Link]) -> Iterator[Finding]:
+    """A dry run that one of the webhooks is sent: an update of an object that it selects."""
+    webhooks = [webhook for link in links for webhook in link.webhooks]
+    for webhook in webhooks:
+        for version in kind.admitted_versions():
+            rules = webhook.get("rules") or ()
+            if not any(_matches(rule, kind.definition, version, kind.definition.plural, "UPDATE") for rule in rules):
+                continue
+            try:
+                sample = find_sample(api.client, kind, version, webhook)
+            except ApiError as error:
+                level: Level = "warning" if is_forbidden(error) else "error"
+                yield Finding(level, "write", version, f"was not tried: {error}")
+                return
+            if sample:
+                yield _check_write(api, kind.definition, version, sample)
+                return
+    if webhooks:
+        yield Finding("info", "write", "dry run", "was not tried: there is no object whose update a webhook is sent")
 
 
 def _check_strategy_none(kind: Kind, live: Definition) -> Iterator[Finding]:
@@ -106,13 +164,11 @@ def _check_strategy_none(kind: Kind, live: Definition) -> Iterator[Finding]:
             yield Finding("error", "strategy", "conversion", message, f"at once, {REWIRE}")
 
 
-def _missed_requests(wanted: Object | None, webhook: Object, live: Definition) -> list[str]:
-    """What the `wanted` configuration is sent and the live webhook is not, as "UPDATE of jobs/status in v1"."""
-    if not wanted:
-        return []
+def _missed_requests(wanted: Object, webhook: Object, live: Definition) -> list[str]:
+    """What the `wanted` entry is sent and the live one is not, as "UPDATE of jobs/status in v1"."""
     live_rules = webhook.get("rules") or ()
     missed: dict[str, list[str]] = {}
-    for rule in wanted["webhooks"][0]["rules"]:
+    for rule in wanted["rules"]:
         for version, resource, operation in product(rule["apiVersions"], rule["resources"], rule["operations"]):
             if version not in live.served:
                 continue

@@ -9,7 +9,7 @@ from cryptography import x509
 from crdhook.certs import secret_format
 from crdhook.certs.issue import read_certificates
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.cluster.wiring import Link, service_state
+from crdhook.cluster.wiring import bundle_of, service_state
 from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object, member
@@ -41,28 +41,28 @@ class Reach:
         self._client = client
         self._handshakes: dict[tuple[_HostAndPort, str, bytes], trust.Served | str] = {}
 
-    def check(self, link: Link, subject: str) -> Iterator[Finding]:
-        """The faults of the link's address, route, caBundle and certificate, or one finding that all is well."""
-        config = member(link.webhook, "clientConfig") or {}
+    def check(self, collection: str, webhook: Object, subject: str) -> Iterator[Finding]:
+        """The faults of a webhook's address, route, caBundle and certificate, or one finding that all is well."""
+        config, bundle = webhook.get("clientConfig") or {}, bundle_of(webhook)
         if config.get("service"):
-            endpoint = self._follow_service(config["service"], link.bundle, subject)
+            endpoint = self._follow_service(config["service"], bundle, subject)
         else:
-            endpoint = self._follow_url(config["url"], link.bundle)
+            endpoint = self._follow_url(config["url"], bundle)
         faults, served = endpoint.faults, endpoint.served
-        route = ROUTES.get(link.collection, "convert")
+        route = ROUTES.get(collection, "convert")
         if not endpoint.path.endswith(f"/{route}"):
             faults.append(Finding("error", "route", subject, f"calls {endpoint.path or '/'}, not /{route}", REWIRE))
 
         if isinstance(served, str):
             yield from faults
-            yield from trust.bundle_faults(link.bundle, subject, None)
+            yield from trust.bundle_faults(bundle, subject, None)
             if served:
                 message = f"the certificate of {endpoint.label} was not checked: {served}"
                 fix = "the read and write checks show if calls succeed"
                 yield Finding("warning", "endpoint", subject, message, fix)
             return
-        faults += trust.bundle_faults(link.bundle, subject, served)
-        faults += trust.certificate_faults(served, endpoint.host, subject, bool(read_certificates(link.bundle)))
+        faults += trust.bundle_faults(bundle, subject, served)
+        faults += trust.certificate_faults(served, endpoint.host, subject, bool(read_certificates(bundle)))
         yield from faults
         if not faults:
             until = f"{served.certificate.not_valid_after_utc:%Y-%m-%d}"

@@ -111,7 +111,7 @@ class Cluster:
         """
         server = self.serve(app, *args)
         if not upgrade:
-            self.remove(*server.crds)
+            self.remove(*server.configurations)
         self.crdhook("register", f"--app={server.app}", f"--url={server.url}", f"--ca-file={server.ca_file}")
         if upgrade:
             self._update_versions(server.app)
@@ -125,7 +125,7 @@ class Cluster:
             try:
                 yield server
             finally:
-                self.remove(*server.crds)
+                self.remove(*server.configurations)
 
     def settle(self, *crds: str) -> None:
         """Wait until the API server acts on these CRDs, and on all webhook configurations, as they are now."""

@@ -92,7 +92,7 @@ def _resource_versions(cluster: Cluster, server: Server) -> list[str | None]:
     from crdhook.install.names import CRDS, MUTATING, VALIDATING
 
     versions = []
-    for name in server.crds:
+    for name in server.configurations:
         for collection in (CRDS, MUTATING, VALIDATING):
             body = cluster.request("GET", f"{collection}/{name}", check=False).body
             versions.append(body["metadata"].get("resourceVersion"))

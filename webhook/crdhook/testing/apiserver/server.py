@@ -41,8 +41,11 @@ class Server:
             raise
         self.port: int = started["port"]
         self.probe_port: int = started["probePort"]
-        self.crds: list[str] = started["resources"]
-        """The names of the app's CRDs."""
+        admission_only: dict[str, str] = started.get("admissionOnly", {})
+        self.crds: list[str] = [name for name in started["resources"] if name not in admission_only]
+        """The names of the app's own CRDs."""
+        self.configurations = [*self.crds, *admission_only.values()]
+        """The names that its webhook configurations may have."""
         self.url = f"https://127.0.0.1:{self.port}"
 
     def __enter__(self) -> Self:
