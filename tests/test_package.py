@@ -10,9 +10,9 @@ from crdhook import DefinitionError
 from crdhook.app import load_app
 
 PUBLIC = {
-    "crdhook": """Builtin
-        ClusterView ConversionError CrdhookError DefinitionError Problem Request Resource Unconvertible
-        Version added function immutable keyed_by list_to_map map_to_list quantity removed rename transform values""",
+    "crdhook": """Builtin ClusterView ConversionError CrdhookError DefinitionError Problem Request Resource
+        Unconvertible Version added function immutable keyed_by list_to_map map_to_list quantity removed rename todo
+        transform values""",
     "crdhook.transforms": """duration_to_seconds integer_to_quantity object_to_yaml quantity quantity_to_integer
         seconds_to_duration yaml_to_object""",
     "crdhook.fields": """Cel Column Condition Conditions EmbeddedResource Format Int32 Int64 ListMap ListType MapType

@@ -55,6 +55,7 @@ def errors(old, new):
         (NUMBER | {"multipleOf": 2}, NUMBER | {"multipleOf": 4}, "constraint x"),
         (TEXT, TEXT | {"x-kubernetes-validations": [{"rule": "self == oldSelf"}]}, "constraint x"),
         (TEXT | {"nullable": True}, TEXT, "nullable x"),
+        ({"x-kubernetes-preserve-unknown-fields": True}, struct(a=TEXT), "type x"),
     ],
 )
 def test_narrowing_breaks_and_widening_does_not(old, new, expected):

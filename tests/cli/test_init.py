@@ -2,13 +2,12 @@ import json
 import os
 import subprocess
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from support import ROOT
-from support.shapes import crd, enum
+from support.shapes import crd
 
 
 def contents(folder):
@@ -47,7 +46,7 @@ def test_init_overwrites_nothing(run, tmp_path):
         (["--group", 'a"b'], 1, "domain name"),
         (["--from-crd", "missing.yaml"], 1, "missing.yaml: cannot be read"),
         (["--from-crd", ROOT / "conversions/samples/v1beta1.yaml"], 1, "no object of kind CustomResourceDefinition"),
-        (["--from-crd", "crd.yaml", "--kind", "A"], 2, "leave out --group and --kind"),
+        (["--from-crd", "crd.yaml", "--group", "a.b"], 2, "leave out --group"),
     ],
 )
 def test_a_mistake_writes_nothing(run, tmp_path, args, status, message):
@@ -63,27 +62,6 @@ def test_a_version_that_is_no_dns_label_writes_nothing(run, tmp_path, version):
     assert (done.exit_code, list(tmp_path.iterdir())) == (1, [source])
     assert f"{source}: Thing: " in done.stderr
     assert repr(version) in done.stderr
-
-
-def test_an_adopted_crd_gets_draft_steps_that_work_at_once(run, tmp_path):
-    definition = crd(
-        v1={"replicas": int, "env": [{"name": str, "value": str}], "mode": enum("Fast"), "ttlSeconds": int},
-        v1alpha1={"replicaCount": int, "env": {str: str}, "mode": enum("fast"), "ttl": str, "debug": bool},
-        v1beta1={"replicaCount": int, "env": {str: str}, "mode": enum("fast"), "ttl": str, "zone": [str]},
-    )
-    (tmp_path / "crd.json").write_text(json.dumps(definition))
-    assert "has 7 guessed rules" in run("init", tmp_path / "p", "--from-crd", tmp_path / "crd.json").stderr
-    lines = [line.strip() for line in (tmp_path / "p/conversions/thing.py").read_text().splitlines()]
-    assert [rule for before, rule in pairwise(lines) if before.startswith("# REVIEW")] == [
-        'removed("spec.debug"),',
-        'added("spec.zone"),',
-        'map_to_list("spec.env", key="name", value="value"),',
-        'rename("spec.replicaCount", "spec.replicas"),',
-        'transform("spec.ttl", up=unwritten, down=unwritten, to="spec.ttlSeconds"),',
-        'removed("spec.zone"),',
-        'values("spec.mode", {"fast": "Fast"}),',
-    ]
-    assert "1 passed" in python("-m", "pytest", "-q", cwd=tmp_path / "p").stdout
 
 
 OFFLINE = """

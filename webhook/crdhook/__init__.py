@@ -12,6 +12,7 @@ from crdhook.conversion.rules import (
     map_to_list,
     removed,
     rename,
+    todo,
     transform,
     values,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "quantity",
     "removed",
     "rename",
+    "todo",
     "transform",
     "values",
 ]

@@ -126,8 +126,12 @@ class Resource(Declaration):
                 self.deprecated(name, show(path), message)
 
     @classmethod
-    def from_crd(cls, path: str | os.PathLike[str], *, conversion: Literal["external"] | None = None) -> Self:
-        """Adopt a CRD that exists as a YAML or JSON file. Its checks and mutators take dicts.
+    def from_crd(
+        cls, path: str | os.PathLike[str], *, kind: str | None = None, conversion: Literal["external"] | None = None
+    ) -> Self:
+        """Adopt a CRD that exists in a YAML or JSON file. Its checks and mutators take dicts.
+
+        Where the file has several CRDs, `kind` names one by its kind, its plural or its full name.
 
         With `conversion="external"`, something else owns the CRD and converts it. It then takes no steps and is never
         written, and the API server converts each request to the version of each check and mutator.
@@ -137,7 +141,7 @@ class Resource(Declaration):
         if conversion not in (None, "external"):
             raise DefinitionError(f'conversion= takes "external", not {conversion!r}; leave it out to convert by steps')
         resource = cls.__new__(cls)
-        definition = Definition(read_crd(path))
+        definition = Definition(read_crd(path, kind))
         refuse_built_in_group(definition.group, definition.kind, definition.storage)
         resource._kind = UnconvertedKind(definition) if conversion else Kind(definition)
         return resource

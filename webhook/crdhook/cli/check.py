@@ -17,6 +17,7 @@ from crdhook.laws.observations import NOTES
 from crdhook.laws.scopes import suggested_reads
 from crdhook.laws.search import SearchResult, search
 from crdhook.laws.speed import slow_rules
+from crdhook.laws.todos import todos
 from crdhook.resource import Kind
 from crdhook.schema.lint.crd import lint
 from crdhook.text import counted, printable
@@ -55,6 +56,7 @@ def _check(kind: Kind, samples: list[Object], count: int, seed: int, *, verbose:
     if not errors:  # objects cannot be generated from a schema that the API server would refuse
         result = search(kind.converter, count, seed, samples)
     errors += [f"{fault}\n  again with: --seed {seed} --count {count}" for fault in result.faults]
+    errors += todos(kind.converter)
     for error in errors:
         _print(f"error: {kind.definition.kind}: {error}\n")
     notes = _notes(kind, result)

@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from crdhook.cli.scaffold import project
 from crdhook.errors import CrdhookError
+from crdhook.files.crd import choose_crds, named_files, objects_in
 from crdhook.schema.cel.rules import RULES
 from crdhook.text import counted
 
@@ -15,30 +16,47 @@ from crdhook.text import counted
 @click.command("init")
 @click.argument("folder", default=".", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--group", default="example.com", show_default=True, help="The API group.")
-@click.option("--kind", default="Widget", show_default=True, help="The kind, in CamelCase.")
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    help="The kind, in CamelCase. Default: Widget. With --from-crd, a kind to adopt; default: all. May be repeated.",
+)
 @click.option(
     "--from-crd",
-    "crd",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Adopt this CRD, and draft its steps from the differences between its schemas.",
+    "paths",
+    metavar="PATH",
+    multiple=True,
+    type=click.Path(allow_dash=True),
+    help="Adopt the CRDs in this file or folder, or - for stdin, and draft their steps. May be repeated.",
 )
 @click.pass_context
-def command(context: click.Context, folder: Path, group: str, kind: str, crd: Path | None) -> None:
+def command(context: click.Context, folder: Path, group: str, kinds: tuple[str, ...], paths: tuple[str, ...]) -> None:
     """Write a working project: a kind with two versions, samples, tests and a Dockerfile.
 
     It overwrites nothing. In a project that exists, it adds the kind and keeps the shared files.
     """
-    if crd and any(context.get_parameter_source(name) is not ParameterSource.DEFAULT for name in ("group", "kind")):
-        raise click.UsageError("--from-crd takes the group and the kind from the file; leave out --group and --kind")
-    own = project.adopted(crd) if crd else project.fresh(group, kind)
+    if paths and context.get_parameter_source("group") is not ParameterSource.DEFAULT:
+        raise click.UsageError("--from-crd takes the group from the file; leave out --group")
+    if paths:
+        made = project.adopted(choose_crds(objects_in(paths), kinds, named_files(paths)))
+    else:
+        made = [project.fresh(group, kind) for kind in kinds or ["Widget"]]
+    own: project.Files = {}
+    for kind in made:
+        own |= kind.files
     if taken := [name for name in own if _exists(folder / name)]:
-        raise CrdhookError(f"{folder / taken[0]} exists, so nothing was written; name another folder or another kind")
+        raise CrdhookError(f"{folder / taken[0]} exists, so nothing was written; name another folder or another --kind")
     with_cel = any(RULES.encode() in content for content in own.values())
     _write(folder, own | project.shared(with_cel=with_cel))
-    module = next(iter(own))
-    if guesses := own[module].count(b"# REVIEW"):
-        click.echo(f"\n{folder / module} has {counted(guesses, 'guessed rule')}, each marked REVIEW.", err=True)
+    _print_next_steps(folder, made)
+
+
+def _print_next_steps(folder: Path, made: list[project.KindFiles]) -> None:
+    unfinished = [f"{folder / kind.module} has {counted(kind.todos, 'todo')}." for kind in made if kind.todos]
+    if unfinished:
+        advice = "Each hides a field from the other version, and fails the tests and `crdhook check` until it is gone."
+        click.echo("\n".join(["", *unfinished, advice]), err=True)
     commands = "pytest && crdhook check && crdhook serve"
     if folder != Path():
         commands = f"cd {shlex.quote(str(folder))} && {commands}"

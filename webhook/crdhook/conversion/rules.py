@@ -9,6 +9,7 @@ from crdhook.conversion.step.keys import KeyedBy
 from crdhook.conversion.step.ops import Expect, Hide, Move, Op
 from crdhook.conversion.step.place import callers_place
 from crdhook.conversion.step.reshapes import Pairs, Values
+from crdhook.conversion.step.todo import Todo
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path, Wildcard, common, parse, show
 from crdhook.jsontree.values import Object, clone
@@ -142,6 +143,21 @@ def function(
     paths = tuple(_path(text, name) for name in names)
     read = None if reads is None else tuple(_path(text, name, in_metadata=True) for name in _names(reads))
     return Rule(text, [FunctionCall(text, up, paths, read)], [FunctionCall(text, down, paths, read)])
+
+
+def todo(path: str, why: str) -> Rule:
+    """A draft: the field is hidden from the other version, and `crdhook check` fails with `why` until this is gone.
+
+    The field may be in either version or in both. After a rule that names the same field, it holds that rule back.
+    """
+    text = f"todo({path!r})"
+    if not isinstance(why, str):
+        raise DefinitionError(f"{text} needs a reason as its second argument, such as 'is this gone?'")
+    where = _path(text, path)
+    while isinstance(where[-1], Wildcard):  # items and entries are hidden with their list or map
+        where = where[:-1]
+    draft = Todo(text, where, why)
+    return Rule(text, [draft], [draft])
 
 
 def _names(paths: Iterable[str]) -> list[str]:

@@ -50,7 +50,7 @@ def schema_changes(old: Schema, new: Schema, version: str, path: Path = ()) -> I
     if new is ANY or old is new:
         return
     subject = _subject(version, path)
-    if old.type != new.type:
+    if new.type not in (old.type, "any"):
         message = f"changes type from {old.type} to {new.type}: typed clients fail to decode it, and {_REFUSED}"
         yield Finding("error", "type", subject, message, f"{_NEW_VERSION} transform()")
         return

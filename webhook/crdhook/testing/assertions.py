@@ -14,6 +14,7 @@ from crdhook.files.emit import dump
 from crdhook.files.sources import FileError, read_source
 from crdhook.jsontree.values import Object, clone, decode, describe, encode_sorted, member, same
 from crdhook.laws.search import search
+from crdhook.laws.todos import todos
 from crdhook.resource import Resource, kind_of
 
 if TYPE_CHECKING:
@@ -47,9 +48,10 @@ def assert_laws(
     if count < 1:
         raise CrdhookError(f"count must be at least 1, not {count}")
     report = search(converter, count, seed, [clone(dict(sample)) for sample in samples])
-    if report.faults:
+    faults = [*todos(converter), *map(str, report.faults)]
+    if faults:
         title = f"{converter.definition.kind} does not convert safely (count={count}, seed={seed})"
-        raise AssertionError("\n\n".join([title, *map(str, report.faults)]))
+        raise AssertionError("\n\n".join([title, *faults]))
 
 
 def assert_converts(resource: Resource, obj: Mapping[str, Any], expected: Mapping[str, Any]) -> None:

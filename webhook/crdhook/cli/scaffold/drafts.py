@@ -1,4 +1,4 @@
-"""Steps guessed from the differences between a CRD's schemas, as Python code for the user to review."""
+"""Steps drafted from the differences between a CRD's schemas, as Python code. Whatever is a guess has a `todo`."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from crdhook.conversion import rules
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.compile import Analysis, compile_step
-from crdhook.conversion.step.coverage import Gaps, likely_moves, shape
+from crdhook.conversion.step.coverage import Gaps, likely_moves, retype_rule, shape
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, overlap, show
 from crdhook.schema.definition import Definition, VersionInfo
@@ -17,53 +17,49 @@ from crdhook.schema.structural import Schema
 
 _ROUNDS = 8
 _STAGES = ("alpha", "beta", None)  # in order of age; a stable version has no stage
-_UNWRITTEN = '''
-
-def unwritten(value):
-    """Declines every value: a stored one is kept in the stash, and a new one that must go up is refused."""
-    raise Unconvertible("the conversion of this field is not written yet")
-
-'''
+_CONFIRM = "If so, delete this todo."
 
 
-class _Guess(NamedTuple):
-    """One guessed rule."""
+class _Call(NamedTuple):
+    """One rule of a draft."""
 
     rule: rules.Rule
     function: str
     """The name to import for it, such as `rename`."""
+    arguments: list[str]
+    """As code."""
+
+
+class Draft(NamedTuple):
+    """A chain of steps from a kind's oldest version to its newest."""
+
+    imports: str
+    """The names that the code needs from crdhook."""
     code: str
-    """The call that makes it, such as `rename("spec.size", "spec.replicas")`."""
-    doubt: str
-    """What the user should check. It becomes the REVIEW comment above the code."""
+    todos: int
 
 
-def steps(definition: Definition) -> tuple[str, str]:
-    """The names to import from crdhook, and the code of a chain of steps from the oldest version to the newest."""
+def draft(definition: Definition) -> Draft:
     versions = sorted(definition.versions.values(), key=_age)
     code = ""
-    names = {"Resource"}
+    functions = []
     for older, newer in pairwise(versions):
-        guesses = _guesses(older, newer, moves=True)
+        calls = _calls(older, newer, moves=True)
         try:
-            compile_step(definition.kind, older, newer, [guess.rule for guess in guesses])
-        except DefinitionError:  # the draft must load, so fall back on `removed` and `added`
-            guesses = _guesses(older, newer, moves=False)
-        names |= {guess.function for guess in guesses}
-        code += f"\n{_step_code(older.name, newer.name, guesses)}\n"
-    if "transform" in names:
-        names.add("Unconvertible")
-        code = _UNWRITTEN + code
-    return ", ".join(sorted(names)), code
+            compile_step(definition.kind, older, newer, [call.rule for call in calls])
+        except DefinitionError:  # the draft must load, so do without the renames
+            calls = _calls(older, newer, moves=False)
+        functions += [call.function for call in calls]
+        code += f"\n{_step_code(older.name, newer.name, calls)}\n"
+    return Draft(", ".join(sorted({"Resource", *functions})), code, functions.count("todo"))
 
 
-def _step_code(older: str, newer: str, guesses: list[_Guess]) -> str:
-    if not guesses:
+def _step_code(older: str, newer: str, calls: list[_Call]) -> str:
+    if not calls:
         return f"resource.step({_literal(older)}, {_literal(newer)})"
-    lines = [f"{_literal(older)},", f"{_literal(newer)},"]
-    for guess in guesses:
-        lines += [f"# REVIEW: {guess.doubt}", f"{guess.code},"]
-    body = "".join(f"    {line}\n" for line in lines)
+    lines = [_literal(older), _literal(newer)]
+    lines += [f"{call.function}({', '.join(call.arguments)})" for call in calls]
+    body = "".join(f"    {line},\n" for line in lines)
     return f"resource.step(\n{body})"
 
 
@@ -77,40 +73,70 @@ def _age(version: VersionInfo) -> tuple[int, int, int]:
 
 
 def _literal(value: Any) -> str:
-    """An argument as Python code. Any function stands for the draft's `unwritten`."""
-    if callable(value):
-        return "unwritten"
+    """An argument as Python code."""
     if value is None or not str(value).isascii():
         return repr(value)
     return json.dumps(value, ensure_ascii=False)  # for its double quotes
 
 
-def _guess(make: Callable[..., rules.Rule], doubt: str, *arguments: Any, **options: Any) -> _Guess:
+def _call(make: Callable[..., rules.Rule], *arguments: Any, **options: Any) -> _Call:
     """The rule `make(*arguments, **options)`, together with that call as code."""
     written = [_literal(argument) for argument in arguments]
     written += [f"{name}={_literal(value)}" for name, value in options.items()]
-    return _Guess(make(*arguments, **options), make.__name__, f"{make.__name__}({', '.join(written)})", doubt)
+    return _Call(make(*arguments, **options), make.__name__, written)
 
 
-def _guesses(older: VersionInfo, newer: VersionInfo, *, moves: bool) -> list[_Guess]:
-    """A rule for each difference. With `moves`, a field that goes and a like one that comes are taken to be one.
+def _todo(path: Path, why: str) -> _Call:
+    return _call(rules.todo, show(path), why)
+
+
+class _Guess(NamedTuple):
+    """The rule for a difference and, unless that is itself a todo, the todo that asks the user to confirm it."""
+
+    call: _Call
+    question: _Call | None = None
+
+
+def _calls(older: VersionInfo, newer: VersionInfo, *, moves: bool) -> list[_Call]:
+    """The rules of one step. With `moves`, a field that goes and a like one that comes are taken to be one.
 
     It works in rounds, since a move can uncover differences inside what it moved.
     """
     guesses: list[_Guess] = []
     for rounds_left in reversed(range(_ROUNDS)):
-        up = Analysis(older, newer, [guess.rule for guess in guesses], up=True)
+        up = Analysis(older, newer, [guess.call.rule for guess in guesses], up=True)
         new_fields = Gaps()
         new_fields.compare(newer.schema, up.outcome)
         found = [_retyped(*change) for change in up.gaps.retyped]
         if not found and moves and rounds_left:
-            found = list(_moves(up, new_fields))
+            found = list(_renames(up, new_fields))
         if not found:
             break
         guesses += found
-    guesses += [_guess(rules.removed, "is it gone, or did it move?", show(path)) for path, _ in up.gaps.only_here]
-    guesses += [_guess(rules.added, "is it new, or did it move?", show(path)) for path, _ in new_fields.only_here]
-    return guesses + list(_recased_enums(up.outcome, newer.schema, ()))
+    has_loose_ends = bool(up.gaps.only_here) or any(guess.question is None for guess in guesses)
+    guesses += map(_Guess, _gone(up, new_fields))
+    guesses += [_Guess(_new(path, newer.name, has_loose_ends)) for path, _ in new_fields.only_here]
+    guesses += _enum_changes(up.outcome, newer.schema, newer.name, ())
+    return [call for guess in guesses for call in guess if call]
+
+
+def _gone(up: Analysis, new_fields: Gaps) -> Iterator[_Call]:
+    """A todo for each field that the newer version lacks. No schema says whether its data still matters."""
+    moves = likely_moves(up.gaps.only_here, new_fields.only_here)
+    for path, _ in up.gaps.only_here:
+        removed = f"removed({show(path)!r})"
+        if path in moves:
+            _, rule = moves[path]
+            yield _todo(path, f"{up.target.name} lacks it. Likely {rule}, or else {removed}.")
+        else:
+            yield _todo(path, f"{up.target.name} lacks it. Say where it went, or write {removed}.")
+
+
+def _new(path: Path, version: str, has_loose_ends: bool) -> _Call:
+    """A field is surely new if every field of the older version has its place."""
+    if has_loose_ends:
+        return _todo(path, f"New in {version}. Say where it comes from, or write added({show(path)!r}).")
+    return _call(rules.added, show(path))
 
 
 def _retyped(path: Path, older: Schema, newer: Schema) -> _Guess:
@@ -121,7 +147,12 @@ def _retyped(path: Path, older: Schema, newer: Schema) -> _Guess:
         guess = _map_and_list(rules.map_to_list, path, as_map=older, as_list=newer)
     elif shapes == ("array", "map"):
         guess = _map_and_list(rules.list_to_map, path, as_map=newer, as_list=older)
-    return guess or _transform(path, older, newer)
+    if guess:
+        return guess
+    why = f"Changes from {shape(older)} to {shape(newer)}. Write {retype_rule(path, older, newer)}."
+    if shapes == ("string", "integer"):
+        why += " crdhook.transforms has durations and quantities."
+    return _Guess(_todo(path, why))
 
 
 def _map_and_list(make: Callable[..., rules.Rule], path: Path, *, as_map: Schema, as_list: Schema) -> _Guess | None:
@@ -133,50 +164,46 @@ def _map_and_list(make: Callable[..., rules.Rule], path: Path, *, as_map: Schema
     if not keys:
         return None
     key = keys[0]
-    doubt = f"does {key!r} hold the map's keys?"
+    question = _todo(path, f"Does {key!r} hold the map's keys? {_CONFIRM}")
     if as_map.values.properties:  # each value is an object, whose fields go beside the key
-        return _guess(make, doubt, show(path), key=key, value=None)
+        return _Guess(_call(make, show(path), key=key, value=None), question)
     others = [name for name in fields if name != key]
     if len(others) == 1:
-        return _guess(make, doubt, show(path), key=key, value=others[0])
+        return _Guess(_call(make, show(path), key=key, value=others[0]), question)
     return None
 
 
-def _transform(path: Path, older: Schema, newer: Schema, **to: str) -> _Guess:
-    """A `transform` whose functions are left for the user to write."""
-    doubt = f"write the functions from {shape(older)} to {shape(newer)} and back"
-    if (older.type, newer.type) == ("string", "integer"):
-        doubt += "; crdhook.transforms has durations and quantities"
-    return _guess(rules.transform, doubt, show(path), up=str, down=str, **to)
-
-
-def _moves(up: Analysis, new_fields: Gaps) -> Iterator[_Guess]:
-    """A rule for each field that seems to have moved. No two of them lead to the same place."""
+def _renames(up: Analysis, new_fields: Gaps) -> Iterator[_Guess]:
+    """A rule for each field that seems to have moved with its type. No two of them lead to the same place."""
     taken: list[Path] = []
     nodes = dict(up.gaps.only_here)
     for old, (new, _) in likely_moves(up.gaps.only_here, new_fields.only_here).items():
         target = up.target.schema.at(new)
-        if target is None or any(overlap(new, other) for other in taken):
+        if target is None or shape(nodes[old]) != shape(target) or any(overlap(new, other) for other in taken):
             continue
         taken.append(new)
-        if shape(nodes[old]) == shape(target):
-            yield _guess(rules.rename, "is this the same field? Only the names are alike", show(old), show(new))
-        else:
-            yield _transform(old, nodes[old], target, to=show(new))
+        question = _todo(new, f"Only the names are alike. Is this {show(old)}? {_CONFIRM}")
+        yield _Guess(_call(rules.rename, show(old), show(new)), question)
 
 
-def _recased_enums(older: Schema, newer: Schema | None, path: Path) -> Iterator[_Guess]:
-    """A `values` rule for each enum whose values change only their case, such as `tcp` to `TCP`."""
+def _enum_changes(older: Schema, newer: Schema | None, version: str, path: Path) -> Iterator[_Guess]:
+    """A guess for each enum that loses values. One that changes only its case, as `tcp` to `TCP`, is mapped."""
     if newer is None:
         return
     new_values = _enum_strings(newer)
     by_lower_case = {value.lower(): value for value in new_values}
-    dropped = [value for value in _enum_strings(older) if value not in new_values]
+    dropped = [value for value in _enum_strings(older) if new_values and value not in new_values]
     table = {value: by_lower_case[value.lower()] for value in dropped if value.lower() in by_lower_case}
+    unmatched = ", ".join(repr(value) for value in dropped if value not in table)
+    why = f"Only the case differs. Do they mean the same? {_CONFIRM}"
+    if unmatched:
+        why = f"{version} does not allow {unmatched}. Map what has a successor with values(), and delete this todo."
     if table:
-        yield _guess(rules.values, "do these mean the same? Only their case differs", show(path), table)
+        yield _Guess(_call(rules.values, show(path), table), _todo(path, why))
+    elif unmatched:
+        yield _Guess(_todo(path, why))
     for step, child in flow.children(older):
-        yield from _recased_enums(child, newer.child(step[0]), path + step)
+        yield from _enum_changes(child, newer.child(step[0]), version, path + step)
 
 
 def _enum_strings(schema: Schema) -> list[str]:

@@ -3,23 +3,33 @@
 import keyword
 import re
 import sys
+from collections import Counter
 from importlib.resources import files
-from pathlib import Path
 from random import Random
 from string import Template
+from typing import NamedTuple
 
 from crdhook.cli.scaffold import drafts, vendoring
 from crdhook.errors import DefinitionError
-from crdhook.files.crd import read_crd
+from crdhook.files.crd import FileObject, well_formed
 from crdhook.files.emit import dump
 from crdhook.jsontree.values import Object
 from crdhook.laws.generate import Generator, Unsatisfiable
 from crdhook.laws.obey_rules import obey_rules
 from crdhook.schema.definition import Definition
-from crdhook.schema.names import dns_labels
+from crdhook.schema.names import GROUP, dns_labels
 
 Files = dict[str, bytes]
-"""Contents by path within the project. Among a kind's files, its Python module comes first."""
+"""Contents by path within the project."""
+
+
+class KindFiles(NamedTuple):
+    """What a project has for one kind."""
+
+    module: str
+    """The path of its Python module, which is one of the files."""
+    files: Files
+    todos: int = 0
 
 
 def _render(template: str, **fields: str) -> bytes:
@@ -29,9 +39,11 @@ def _render(template: str, **fields: str) -> bytes:
 
 def _module(kind: str) -> str:
     """The name of the kind's module: one that can be imported, and that `load_app` does not skip."""
-    name = kind.lower().replace("-", "_")
+    name = re.sub("[-.]", "_", kind.lower())
     if keyword.iskeyword(name) or name in ("conftest", "tests", "setup"):
         return f"{name}_api"
+    if name.startswith("test_"):
+        return f"api_{name}"
     return name
 
 
@@ -47,7 +59,7 @@ def _require_names(group: str, kind: str) -> None:
         raise DefinitionError(f"the kind {kind!r} must be letters and digits in CamelCase, such as TrainJob")
 
 
-def fresh(group: str, kind: str) -> Files:
+def fresh(group: str, kind: str) -> KindFiles:
     """An example kind with two versions: its module, a sample in each version, and its tests."""
     _require_names(group, kind)
     module = _module(kind)
@@ -57,21 +69,41 @@ def fresh(group: str, kind: str) -> Files:
         sample = {"apiVersion": f"{group}/{version}", "kind": kind, "metadata": {"name": "demo"}}
         text = dump(sample | {"spec": {"image": "nginx:1.29", "timeout": "90s"} | spec})
         made[f"conversions/samples/{module}-{version}.yaml"] = text.encode()
-    return made | {f"tests/test_{module}.py": _render("test_kind.py", module=module)}
+    made[f"tests/test_{module}.py"] = _render("test_kind.py", module=module)
+    return KindFiles(f"conversions/{module}.py", made)
 
 
-def adopted(path: Path) -> Files:
-    """The kind of a CRD file: a module with drafted steps, a copy of the CRD, a test, and samples."""
-    definition = Definition(read_crd(path))
-    _require_names(definition.group, definition.kind)
-    dns_labels(f"{path}: {definition.kind}", "versions", definition.versions)  # they become file names and code
-    module = _module(definition.kind)
-    imports, steps = drafts.steps(definition)
+def adopted(crds: list[FileObject]) -> list[KindFiles]:
+    """For each CRD: a module with drafted steps, a copy of the CRD, a test, and samples."""
+    definitions = [_definition(crd) for crd in crds]
+    uses = Counter(_module(definition.kind) for definition in definitions)
+    made = []
+    for crd, definition in zip(crds, definitions, strict=True):
+        module = _module(definition.kind)
+        if uses[module] > 1:  # two groups have this kind
+            module = _module(f"{definition.kind}.{definition.group}")
+        made.append(_adopted(crd, definition, module))
+    return made
+
+
+def _definition(crd: FileObject) -> Definition:
+    """Refuses names that the API server would, since they become file names and code."""
+    definition = Definition(well_formed(crd))
+    where = f"{crd.document.source.name}: {definition.kind}"
+    dns_labels(where, "kind", [definition.kind.lower()])
+    dns_labels(where, "versions", definition.versions)
+    if not GROUP.fullmatch(definition.group):
+        raise crd.error(("spec", "group"), "must be a lower-case domain name, such as example.com")
+    return definition
+
+
+def _adopted(crd: FileObject, definition: Definition, module: str) -> KindFiles:
+    draft = drafts.draft(definition)
     made = {
         f"conversions/{module}.py": _render(
-            "adopted.py", kind=definition.kind, module=module, imports=imports, steps=steps
+            "adopted.py", kind=definition.kind, module=module, imports=draft.imports, steps=draft.code
         ),
-        f"conversions/{module}.crd.yaml": path.read_bytes(),
+        f"conversions/{module}.crd.yaml": crd.text().encode(),
         f"tests/test_{module}.py": _render("test_adopted.py", module=module),
     }
     for version in definition.served:
@@ -80,7 +112,7 @@ def adopted(path: Path) -> Files:
         except Unsatisfiable:
             continue
         made[f"conversions/samples/{module}-{version}.yaml"] = dump(sample).encode()
-    return made
+    return KindFiles(f"conversions/{module}.py", made, draft.todos)
 
 
 def _simplest_object(definition: Definition, version: str) -> Object:

@@ -32,16 +32,24 @@ class Gaps:
             self.closing.append(HideNull("", path))
         if isinstance(ours, flow.Opaque):
             self.closing.append(Conform(ours.rule, path, target))
-        elif ours is not ANY and shape(ours, target) != shape(target, ours):
+        elif _changes_type(ours, target):
             self.retyped.append((path, ours, target))
         else:
             for step, child in flow.children(ours):
                 self.compare(child, target.child(step[0]), path + step)
-            if ours.preserve and not target.preserve:
+            gains_type = ours is not ANY and ours.type == "any" and target.type != "any"
+            if gains_type or (ours.preserve and not target.preserve):
                 self.closing.append(Conform("", path, target))
             elif ours.preserve:
                 typed = target.properties.keys() - ours.properties.keys()
                 self.closing += [Conform("", (*path, name), target.properties[name]) for name in sorted(typed)]
+
+
+def _changes_type(ours: Schema, target: Schema) -> bool:
+    """A field without a type holds whatever the other side does. What does not fit the other side is stashed."""
+    if "any" in (ours.type, target.type):
+        return False
+    return shape(ours, target) != shape(target, ours)
 
 
 def shape(schema: Schema, other: Schema | None = None) -> str:

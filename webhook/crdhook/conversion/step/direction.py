@@ -10,6 +10,7 @@ from crdhook.conversion.step.functions import Invocation
 from crdhook.conversion.step.ops import Op, RuleKind, translations
 from crdhook.conversion.step.run import Edit, PlacedEdit, Run, within
 from crdhook.conversion.step.spellings import SpelledField
+from crdhook.conversion.step.todo import Todo
 from crdhook.jsontree.paths import Path, under
 from crdhook.jsontree.values import Object
 from crdhook.schema.definition import VersionInfo
@@ -201,6 +202,11 @@ class Direction:
     def rules(self) -> dict[str, RuleKind]:
         """The kind of each rule, by its text."""
         return {op.rule: op.kind for op in self._program.ops}
+
+    @property
+    def todos(self) -> list[Todo]:
+        """The drafts, with their paths as the user wrote them."""
+        return [op for op in self._program.ops if isinstance(op, Todo)]
 
     @cached_property
     def has_function(self) -> bool:
