@@ -146,3 +146,12 @@ def test_against_a_file_it_loads_no_cluster_client(app):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "crdhook.schema.crd_changes" in imported and not imported & {"kubernetes", "urllib3", "aiohttp"}
     assert done.stdout == "things.example.com\nNo breaking changes.\n"
+
+
+def test_other_crds_are_skipped_whatever_they_are_like(app):
+    old_api = {"apiVersion": "apiextensions.k8s.io/v1beta1", "kind": "CustomResourceDefinition"}
+    old_api["spec"] = {"group": "example.com", "version": "v1", "names": {"kind": "Fan", "plural": "fans"}}
+    stream = [old_api, {"kind": "CustomResourceDefinition"}, crd(group="a.b", scope="Global"), crd(shortNames=["th"])]
+    result = crdhook("diff", "-", "--app", app, "-o", "json", stdin="\n".join(map(json.dumps, stream)))
+    assert findings(json.loads(result.stdout)["resources"][0]) == [("name", "shortNames")]
+    assert "note: skipped 'fans.example.com', which is not in this app" in result.stderr

@@ -6,10 +6,9 @@ from textwrap import indent
 
 import click
 
-from crdhook.app import App, load_app
-from crdhook.cli.inputs import Inputs
+from crdhook.app import load_app
 from crdhook.cli.options import app_option, converted_kinds, kinds_argument
-from crdhook.errors import CrdhookError
+from crdhook.cli.samples import read_samples
 from crdhook.jsontree.values import Object
 from crdhook.laws.limits import limits
 from crdhook.laws.lint_cel import lint_cel
@@ -40,7 +39,7 @@ def command(kinds: tuple[str, ...], app_location: str, count: int, seed: int, ve
     """
     app = load_app(app_location)
     chosen = converted_kinds(app, kinds)
-    samples = _samples(app, Path(app_location))
+    samples = read_samples(app, Path(app_location))
     passed = [_check(kind, samples[kind], count, seed, verbose=verbose) for kind in chosen]
     if not all(passed):
         raise click.exceptions.Exit(1)
@@ -86,22 +85,6 @@ def _summary(kind: Kind, errors: int, result: SearchResult, seed: int) -> str:
 def _print(text: str) -> None:
     """Keep the line breaks, and escape every other control character."""
     click.echo("\n".join(map(printable, text.split("\n"))))
-
-
-def _samples(app: App, location: Path) -> dict[Kind, list[Object]]:
-    """The objects in the `samples` folder, which is inside the app's folder or beside its file."""
-    app_folder = location.parent if location.is_file() else location
-    folder = app_folder / "samples"
-    found: dict[Kind, list[Object]] = defaultdict(list)
-    if not folder.is_dir():
-        return found
-    inputs = Inputs(app)
-    for manifest in inputs.manifests([str(folder)], may_be_empty=True):
-        if manifest.kind:
-            found[manifest.kind].append(manifest.value)
-    if inputs.errors:
-        raise CrdhookError(f"mend the samples in {folder}, and run the check again")
-    return found
 
 
 def _notes(kind: Kind, result: SearchResult) -> dict[str, list[str]]:

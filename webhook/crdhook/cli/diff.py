@@ -1,52 +1,114 @@
-"""`crdhook diff`: the breaking changes between the CRDs in use and the app's."""
+"""`crdhook diff`: the breaking changes between the CRDs or the app in use, and this app."""
 
 import click
 
 from crdhook.app import load_app
 from crdhook.cli import old_crds
+from crdhook.cli.old_crds import OldCrd
 from crdhook.cli.options import app_option, cluster_options, converted_kinds
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
+from crdhook.files.crd import named_files, objects_in
 from crdhook.lifecycle.report import Findings, Report
 from crdhook.schema.crd_changes import crd_changes
 from crdhook.schema.definition import Definition
-from crdhook.text import counted
+from crdhook.text import counted, printable
 
 
 @click.command("diff")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option(
+    "--old-app",
+    "old_location",
+    metavar="APP",
+    help="Compare with this earlier app, and convert generated objects and those in PATH with both.",
+)
 @output_option
 @app_option
 @cluster_options
 def command(
-    paths: tuple[str, ...], output: str, app_location: str, kubeconfig: str | None, context: str | None
+    paths: tuple[str, ...],
+    old_location: str | None,
+    output: str,
+    app_location: str,
+    kubeconfig: str | None,
+    context: str | None,
 ) -> None:
-    """Find what the app would break if it replaced the CRDs in PATH, or else those in the cluster.
+    """Find what the app would break if it replaced the CRDs in PATH, an earlier app, or else the CRDs in the cluster.
 
     PATH is a file, a folder, or - for stdin; with it, no cluster is needed. Exits with 1 on a breaking change.
     """
-    if paths and (kubeconfig or context):
-        raise click.UsageError("compare with files or with a cluster, not both: leave out PATH or the cluster's flags")
+    if (paths or old_location is not None) and (kubeconfig or context):
+        raise click.UsageError(
+            "compare with files or with a cluster, not both: leave out PATH and --old-app, or the cluster's flags"
+        )
+    if old_location is not None:
+        finish(_against_old_app(old_location, app_location, paths), output)
     ours = [kind.definition for kind in converted_kinds(load_app(app_location))]
-    found = list(old_crds.in_files(paths) if paths else old_crds.in_cluster(ApiClient(kubeconfig, context), ours))
+    if not paths:
+        found = list(old_crds.in_cluster(ApiClient(kubeconfig, context), ours))
+        finish([_report(old_crds.replaced_by(new, found, ours), new) for new in ours], output)
+    found = old_crds.in_files(objects_in(paths))
     replaced = [old_crds.replaced_by(new, found, ours) for new in ours]
-    if paths and ours:
-        if not any(replaced):
-            names = ", ".join(old.name for old in found) or "none"
-            raise CrdhookError(f"no CRD of this app is in {', '.join(paths)}; the CRDs there are: {names}")
-        for old in old_crds.not_named_in(ours, found):
-            if old not in replaced:
-                click.echo(f"note: skipped {old.name!r}, which is not in this app", err=True)
+    if ours and not any(replaced):
+        names = ", ".join(old.names.name for old in found) or "none"
+        raise CrdhookError(printable(f"no CRD of this app is in {named_files(paths)}; the CRDs there are: {names}"))
+    _note_skipped([old for old in old_crds.not_named_in(ours, found) if old not in replaced])
     finish([_report(old, new) for old, new in zip(replaced, ours, strict=True)], output)
 
 
-def _report(old: Definition | None, new: Definition) -> Report:
+def _against_old_app(old_location: str, new_location: str, paths: tuple[str, ...]) -> list[Report]:
+    """A CRD in the files stands in for the old app's own, since an export also says which versions are stored."""
+    from crdhook.cli.old_app import OldApp  # keeps the generators out of a plain diff
+
+    old_app = OldApp(old_location, new_location)
+    ours = [kind.definition for kind in converted_kinds(old_app.new.app)]
+    declared = [old_crds.old_crd(kind.definition.crd) for kind in old_app.old.app.converted]
+    given = list(objects_in(paths))
+    in_files = old_crds.in_files(given)
+    unrelated = old_crds.not_named_in(ours, in_files)
+    _note_skipped(unrelated)
+    in_files = [old for old in in_files if old not in unrelated]
+    taken = old_app.take_objects(given)
+    if paths and not taken and not in_files:
+        raise CrdhookError(printable(f"no object or CRD that both apps have is in {named_files(paths)}"))
+
+    replaced = [old_crds.replaced_by(new, in_files + declared, ours) for new in ours]
+    reports = [_report(old, new) for old, new in zip(replaced, ours, strict=True)]
+    for report in reports:
+        old_app.compare_conversions(report)
+        _summarise(report)
+    reports += [_removal(old) for old in old_crds.not_named_in(ours, declared) if old not in replaced]
+    return reports
+
+
+def _note_skipped(skipped: list[OldCrd]) -> None:
+    for old in skipped:
+        click.echo(f"note: skipped {old.names.name!r}, which is not in this app", err=True)
+
+
+def _report(old: OldCrd | None, new: Definition) -> Report:
     if old is None:
         return Report(new.name, "This CRD is new, so nothing breaks.")
-    report = Report(new.name, "No breaking changes.", Findings(crd_changes(old, new)))
+    report = Report(new.name, "No breaking changes.", Findings(crd_changes(old.read(), new)))
+    _summarise(report)
+    return report
+
+
+def _removal(old: OldCrd) -> Report:
+    report = Report(old.names.name)
+    message = "is converted by the old app and not by this one, so calls for it would fail"
+    fix = f"keep it, or first run `crdhook unregister {old.names.name}` with the old app"
+    report.add("error", "kind-removed", old.names.kind, message, fix)
+    _summarise(report)
+    return report
+
+
+def _summarise(report: Report) -> None:
     breaking = report.count("error")
     report.counts["breaking"] = breaking
     if breaking:
         report.summary = f"{counted(breaking, 'breaking change')}."
-    return report
+    if objects := report.counts["objects"]:
+        report.summary += f" Both apps converted {counted(objects, 'object')}."

@@ -1,38 +1,44 @@
 """The CRDs that `crdhook diff` compares the app with: finding them, and pairing them with the app's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from crdhook.cluster.client import ApiClient
-from crdhook.files.documents import read_documents
-from crdhook.files.sources import FileError, find_files, read_source
+from crdhook.files.crd import CrdNames, FileObject, crds_among, well_formed
 from crdhook.install.names import CRDS
-from crdhook.jsontree.paths import show
-from crdhook.jsontree.values import member
+from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import METADATA_LIST
 from crdhook.schema.definition import Definition
-from crdhook.schema.openapi import crd_faults
+from crdhook.schema.unpruned import with_schemas
 
 
-def in_files(paths: Iterable[str]) -> Iterator[Definition]:
-    """Every CRD in these files and folders. Other objects are skipped, and a malformed CRD is an error."""
-    for name, _ in find_files(paths):
-        source = read_source(name)
-        for document in read_documents(source):
-            for at, obj in document.objects():
-                if member(obj, "kind") != "CustomResourceDefinition":
-                    continue
-                for fault in crd_faults(obj):
-                    line = document.locate(at + fault.path)[0]
-                    raise FileError(source.name, line, f"{show(fault.path)}: {fault.message}")
-                yield Definition(obj)
+class OldCrd(NamedTuple):
+    """Only its names are read until it proves to be one of the app's, so another's may be of any age or shape."""
+
+    names: CrdNames
+    read: Callable[[], Definition]
 
 
-def in_cluster(client: ApiClient, ours: list[Definition]) -> Iterator[Definition]:
+def old_crd(crd: Object) -> OldCrd:
+    return OldCrd(CrdNames.of(crd), partial(Definition, crd))
+
+
+def in_files(objects: Iterable[FileObject]) -> list[OldCrd]:
+    """The CRDs among these. Reading a malformed one is an error with its file and line."""
+    return [OldCrd(CrdNames.of(crd.value), partial(_from_file, crd)) for crd in crds_among(objects)]
+
+
+def _from_file(crd: FileObject) -> Definition:
+    return Definition(well_formed(crd._replace(value=with_schemas(crd.value))))
+
+
+def in_cluster(client: ApiClient, ours: list[Definition]) -> Iterator[OldCrd]:
     """The live CRDs with our names. If one is missing, all of its group too, since its plural may have changed."""
     groups_to_search = set()
     for new in ours:
         if crd := client.find(f"{CRDS}/{new.name}"):
-            yield Definition(crd)
+            yield old_crd(crd)
         else:
             groups_to_search.add(new.group)
     if not groups_to_search:
@@ -43,25 +49,26 @@ def in_cluster(client: ApiClient, ours: list[Definition]) -> Iterator[Definition
         if group not in groups_to_search:
             continue
         if crd := client.find(f"{CRDS}/{name}"):
-            yield Definition(crd)
+            yield old_crd(crd)
 
 
-def replaced_by(new: Definition, found: list[Definition], ours: list[Definition]) -> Definition | None:
+def replaced_by(new: Definition, found: list[OldCrd], ours: list[Definition]) -> OldCrd | None:
     """The CRD that `new` would replace: the one with its name, or else one that seems to have been renamed.
 
     A renamed CRD differs in just one of its group, kind and plural. One in the same group is the likelier.
     """
     for old in found:
-        if old.name == new.name:
+        if old.names.name == new.name:
             return old
-    for old in sorted(not_named_in(ours, found), key=lambda old: old.group != new.group):
-        differences = [old.group != new.group, old.kind != new.kind, old.plural != new.plural]
+    for old in sorted(not_named_in(ours, found), key=lambda old: old.names.group != new.group):
+        group, kind, plural = old.names
+        differences = [group != new.group, kind != new.kind, plural != new.plural]
         if differences.count(True) == 1:
             return old
     return None
 
 
-def not_named_in(ours: list[Definition], found: list[Definition]) -> list[Definition]:
+def not_named_in(ours: list[Definition], found: list[OldCrd]) -> list[OldCrd]:
     """Those of the CRDs found whose names the app does not have."""
     names = {new.name for new in ours}
-    return [old for old in found if old.name not in names]
+    return [old for old in found if old.names.name not in names]

@@ -18,6 +18,7 @@ from crdhook.install.webhooks import (
 )
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
+from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 
 _ESTABLISH_SECONDS = 60
 
@@ -44,6 +45,9 @@ def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Pol
             raise CrdhookError(reason)
         if member(crd, "metadata", "deletionTimestamp"):
             raise CrdhookError(f"the CRD {kind.definition.name} is being deleted; try again when it is gone")
+        if is_unpruned(crd) and needs_conversion(kind):
+            found = unpruned_finding("error", kind.definition.name)
+            raise CrdhookError(f"the CRD {kind.definition.name}: {found.subject} {found.message}.\n{found.fix}")
     for kind, crd in zip(converted, live_crds, strict=True):
         name = kind.definition.name
         outcome = _outcome(crd, _write_crd(client, kind, crd, address))

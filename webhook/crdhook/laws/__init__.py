@@ -13,6 +13,7 @@ Start at `search.search`. It makes cases, has each one judged, and shrinks those
 | `speed` | Rules that take too long |
 | `observations` | What judging gives back |
 | `shrink` | A failing case, cut down to a few lines |
+| `releases` | For `crdhook diff`: where two releases of an app convert differently |
 | `todos` | The drafts that are left |
 | `limits` | What the CRD and the steps show without any object |
 

@@ -6,7 +6,7 @@ from textwrap import indent
 
 from crdhook.files.emit import dump
 from crdhook.jsontree.paths import get, show
-from crdhook.jsontree.values import MISSING
+from crdhook.jsontree.values import MISSING, Object
 from crdhook.laws.cases import Case
 from crdhook.laws.client_edits import ClientEdit
 from crdhook.laws.generate import places
@@ -58,14 +58,18 @@ def _same_fault(wanted: Observation, case: Case) -> Counterexample | None:
 
 
 def _simplifications(case: Case) -> Iterator[_Simplification]:
-    """Edits to leave out, subtrees to remove, largest first, and plainer values."""
     yield from reversed(range(len(case.edits)))
+    yield from object_simplifications(case.obj)
+
+
+def object_simplifications(obj: Object) -> Iterator[ClientEdit]:
+    """Subtrees to remove, largest first, and then plainer values."""
     for name in ("labels", "annotations", "namespace"):
         yield ClientEdit("remove", ("metadata", name))
-    last_first = [path for path, _ in places(case.obj)][::-1]  # so that the indexes of the other items hold
+    last_first = [path for path, _ in places(obj)][::-1]  # so that the indexes of the other items hold
     for path in sorted(last_first, key=len):
         yield ClientEdit("remove", path)
-    for path, value in places(case.obj):
+    for path, value in places(obj):
         if type(value) is str and value != "a":
             yield ClientEdit("set", path, "a")
         elif type(value) is int and value != 1:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from crdhook.jsontree.values import Object, member
 from crdhook.schema.changes import Finding, schema_changes
 from crdhook.schema.definition import Definition
+from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 
 _RECREATE = "keep it; or declare a second kind, copy the objects over, move the clients, and then delete this CRD"
 
@@ -12,6 +13,9 @@ _RECREATE = "keep it; or declare a second kind, copy the objects over, move the 
 def crd_changes(old: Definition, new: Definition) -> Iterator[Finding]:
     """The findings of `crdhook diff`: names first, then each version, then storage."""
     yield from _name_changes(old, new)
+    may_stay_unpruned = is_unpruned(new.crd) and len(new.versions) == 1
+    if is_unpruned(old.crd) and not may_stay_unpruned:
+        yield unpruned_finding("error", old.name)
     before, after = _entries(old), _entries(new)
     for name in before:
         if name in after:

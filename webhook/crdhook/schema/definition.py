@@ -8,6 +8,7 @@ from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import Object, describe
 from crdhook.schema.structural import Schema
+from crdhook.schema.unpruned import with_schemas
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -38,7 +39,7 @@ class Definition:
     def __init__(self, crd: Object, models: "Mapping[str, type[BaseModel]] | None" = None) -> None:
         self.crd = crd
         try:
-            spec = crd["spec"]
+            spec = with_schemas(crd)["spec"]
             self.group: str = spec["group"]
             self.kind: str = spec["names"]["kind"]
             self.plural: str = spec["names"]["plural"]

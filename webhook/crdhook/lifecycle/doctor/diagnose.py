@@ -7,7 +7,7 @@ from crdhook.cluster.client import ApiError, object_path
 from crdhook.cluster.register import unknown_versions
 from crdhook.cluster.wiring import Link, read_link
 from crdhook.install.names import CRDS, DETACHED, MUTATING, is_detached
-from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
+from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, needs_conversion
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import (
     Api,
@@ -28,6 +28,7 @@ from crdhook.lifecycle.writers import Writers, superseded
 from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
 from crdhook.schema.definition import Definition
+from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 from crdhook.text import counted
 from crdhook.unconverted import UnconvertedKind
 
@@ -69,6 +70,8 @@ def _check_crd(kind: Kind, live: Definition) -> Iterator[Finding]:
             yield Finding("error", "crd", "CRD", f"is not Established: {condition.get('message')}", fix)
     if reason := unknown_versions(kind, live.crd):
         yield Finding("error", "crd", "CRD", reason, "pass the deployed app as --app")
+    if is_unpruned(live.crd):
+        yield unpruned_finding("error" if needs_conversion(kind) else "warning", live.name)
     if is_detached(live.crd):
         fix = f"to attach it again: kubectl annotate crd {live.name} {DETACHED}-"
         yield Finding("warning", "crd", "CRD", "is marked as detached, so no replica repairs it", fix)
@@ -161,7 +164,8 @@ def _check_strategy_none(kind: Kind, live: Definition) -> Iterator[Finding]:
         reason = needs_webhook(kind, live, version)
         if reason:
             message = f"has the strategy None, so writes lose fields: {reason}"
-            yield Finding("error", "strategy", "conversion", message, f"at once, {REWIRE}")
+            when = "once spec.preserveUnknownFields is cleared" if is_unpruned(live.crd) else "at once"
+            yield Finding("error", "strategy", "conversion", message, f"{when}, {REWIRE}")
 
 
 def _missed_requests(wanted: Object, webhook: Object, live: Definition) -> list[str]:

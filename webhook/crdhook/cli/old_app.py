@@ -1,0 +1,59 @@
+"""For `crdhook diff --old-app`: the kinds that two apps share, and the objects to convert with both."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from crdhook.cli.samples import read_samples, samples_folder
+from crdhook.cli.two_apps import load_both
+from crdhook.files.crd import FileObject
+from crdhook.jsontree.values import Object, member
+from crdhook.laws.releases import Comparison, Release
+from crdhook.lifecycle.report import Report
+from crdhook.resource import Kind
+
+
+class OldApp:
+    """Loads both apps, with the samples of each."""
+
+    def __init__(self, old_location: str, new_location: str) -> None:
+        self.old, self.new = load_both(old_location, new_location)
+        self._shared: dict[str, tuple[Kind, Kind]] = {}
+        """The old and the new kind, by the name of the new one's CRD."""
+        for new in self.new.app.converted:
+            old = self.old.app.find(new.definition.group, new.definition.kind)
+            if old and not old.not_converted:
+                self._shared[new.definition.name] = old, new
+        self._objects: dict[Kind, list[Object]] = defaultdict(list)
+        self._objects |= read_samples(self.new.app, Path(new_location))
+        if samples_folder(Path(old_location)).resolve() != samples_folder(Path(new_location)).resolve():
+            self._objects |= read_samples(self.old.app, Path(old_location))
+
+    def take_objects(self, given: list[FileObject]) -> int:
+        """Keep those that both apps can convert. Returns how many that is."""
+        taken = 0
+        for found in given:
+            group, _, version = str(member(found.value, "apiVersion")).rpartition("/")
+            new = self.new.app.find(group, str(member(found.value, "kind")))
+            if new is None or new.definition.name not in self._shared:
+                continue
+            if all(version in kind.definition.versions for kind in self._shared[new.definition.name]):
+                self._objects[new].append(found.value)
+                taken += 1
+            else:
+                skipped = found.error(("apiVersion",), f"{version!r} is not in both apps, so the object is skipped")
+                click.echo(f"note: {skipped}", err=True)
+        return taken
+
+    def compare_conversions(self, report: Report) -> None:
+        """Add each field that reads differently to the report of a kind, if both apps have that."""
+        if report.resource not in self._shared:
+            return
+        old, new = self._shared[report.resource]
+        comparison = Comparison(Release(old.converter, self.old.imports), Release(new.converter, self.new.imports))
+        for obj in self._objects[new] + self._objects[old]:
+            comparison.try_given(obj)
+        comparison.try_generated()
+        report.findings += comparison.findings()
+        report.counts["objects"] = comparison.objects
