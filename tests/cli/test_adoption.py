@@ -141,6 +141,7 @@ def test_each_guess_has_a_todo_that_fails_the_generated_test(init, tmp_path):
         ({str: str}, {str: int}, "spec.x.*"),
         (keyed({"port": int}, "port"), keyed({"port": str}, "port"), "spec.x[*].port"),
         (enum("Always", "Never"), enum("Always", "Off"), "spec.x"),
+        ({str: int}, preserving({"a": str}), "spec.x.a"),
         (preserving({"a": int}), preserving({"a": str}), "spec.x.a"),
     ],
 )

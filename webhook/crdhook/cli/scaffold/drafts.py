@@ -108,6 +108,8 @@ def _calls(older: VersionInfo, newer: VersionInfo, *, moves: bool) -> list[_Call
         new_fields = Gaps()
         new_fields.compare(newer.schema, up.outcome)
         found = [_retyped(*change) for change in up.gaps.retyped]
+        if not found:  # a field that the older version has only as an entry of a map shows from the newer side alone
+            found = [_retyped(path, was, now) for path, now, was in new_fields.retyped]
         if not found and moves and rounds_left:
             found = list(_renames(up, new_fields))
         if not found:
