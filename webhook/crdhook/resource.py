@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from crdhook.admission import deprecations
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.immutable_fields import immutable_check
+from crdhook.conversion.hidden import hidden_values
 from crdhook.conversion.rules import Rule
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import parse, show
@@ -168,6 +169,16 @@ class Resource(Declaration):
         converter, copy = self._kind.converter, clone(dict(obj))
         converted: Object = clone(converter.follow(copy, converter.route_of(copy, version), []))
         return converted
+
+    def hidden(self, obj: Mapping[str, Any]) -> dict[str, Object]:
+        """The values that the object's stash holds, by version and path: `{"v2": {"spec.priority": 7}}`.
+
+        List indexes are those that the items have now, in that version. A value that an edit has overtaken is left out.
+        """
+        found = {}
+        for version, values in hidden_values(self._kind.converter, clone(dict(obj))).items():
+            found[version] = {show(path): value for path, value in values.items()}
+        return found
 
     def crd(self) -> Object:
         """The CustomResourceDefinition. `crdhook register` and `crdhook manifests` add the conversion stanza."""

@@ -151,6 +151,7 @@ def test_the_laws_accept_it(make):
 def test_retire_tells_a_spelling_from_data(older, newer, rule, written, is_data):
     made = step({"x": older}, {"x": newer}, rule)
     stored = made.convert(thing("v1", x=written), "v2")
+    assert made.hidden(stored) == {"v1": {"spec.x": written}}
     assert real_data(kind_of(made).converter, stored, "v1") == [(("spec", "x"), written)] * is_data
 
 
