@@ -30,7 +30,7 @@ class _Call(NamedTuple):
     """As code."""
 
 
-class Draft(NamedTuple):
+class DraftedSteps(NamedTuple):
     """A chain of steps from a kind's oldest version to its newest."""
 
     imports: str
@@ -39,7 +39,7 @@ class Draft(NamedTuple):
     todos: int
 
 
-def draft(definition: Definition) -> Draft:
+def draft(definition: Definition) -> DraftedSteps:
     versions = sorted(definition.versions.values(), key=_age)
     code = ""
     functions = []
@@ -51,7 +51,7 @@ def draft(definition: Definition) -> Draft:
             calls = _calls(older, newer, moves=False)
         functions += [call.function for call in calls]
         code += f"\n{_step_code(older.name, newer.name, calls)}\n"
-    return Draft(", ".join(sorted({"Resource", *functions})), code, functions.count("todo"))
+    return DraftedSteps(", ".join(sorted({"Resource", *functions})), code, functions.count("todo"))
 
 
 def _step_code(older: str, newer: str, calls: list[_Call]) -> str:
