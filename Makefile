@@ -11,7 +11,7 @@ run: $(VENV)
 	@$(BIN)/crdhook serve $(ARGS)
 
 test: $(VENV)
-	$(KUBERNETES) $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .

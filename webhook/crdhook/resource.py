@@ -164,6 +164,14 @@ class Resource(Declaration):
         deprecations.note_in_crd(definition.crd, new)
         admission.deprecations = [each for each in admission.deprecations if not each.is_of_field(new)] + [new]
 
+    def legacy_annotation(self, key: str, *, version: str, write: bool = False) -> None:
+        """Read hidden fields from a Go webhook's annotation, which holds the JSON of the object in `version`.
+
+        They come from it where the stash has none, and a later edit always wins over it. With `write` it is kept
+        current, so that the CRD can be pointed back at the Go webhook. Without, a write moves its data into the stash.
+        """
+        self._kind.converter.add_legacy_annotation(key, version, write=write)
+
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Return a new dict with the object in `version`, given as `v1` or as `group/v1`."""
         converter, copy = self._kind.converter, clone(dict(obj))

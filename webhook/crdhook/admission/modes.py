@@ -27,6 +27,7 @@ FIXED = {
     "applied-fields": Fixed("deny", "an apply would lose fields of its manifest"),
     "forget": Fixed("deny", "a client could get past a check by dropping the hidden fields that it reads"),
     "internal": _CANNOT_BE_CHECKED,
+    "legacy-room": Fixed("warn", "the stash has the data, and a refusal could leave an object unwritable"),
     "nesting": Fixed("deny", "one object that is nested too deeply breaks every LIST of its kind"),
     "scale": _CANNOT_BE_CHECKED,
     "stash-dropped": Fixed(

@@ -163,6 +163,7 @@ class Admission:
             if self.deprecations:
                 self._report_deprecated(write, verdict)
             obj = self._run_mutators(write, obj, verdict)
+        obj = target.complete(write, obj)
         if not same(obj, write.object):
             verdict.object = obj
         return verdict

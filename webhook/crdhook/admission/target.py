@@ -24,8 +24,6 @@ class Target(Protocol):
     """By name, such as `v1`."""
     storage: str
     """The name of the storage version."""
-    own_annotations: tuple[str, ...] = ()
-    """The annotations that `guard` maintains. A change to them is not a change to the object's metadata."""
 
     def version_of(self, obj: Object) -> VersionInfo:
         """The version that the object is in. Raises a CrdhookError if it is not of this kind, or of a known version."""
@@ -35,6 +33,10 @@ class Target(Protocol):
 
     def translate(self, path: Path, source: str, target: str) -> Path | None:
         """Where version `target` has the field that version `source` has at `path`. None if it has no such field."""
+
+    def own_annotations(self) -> tuple[str, ...]:
+        """The annotations that `guard` maintains. A change to them is not a change to the object's metadata."""
+        return ()
 
     def guards_writes(self) -> bool:
         """Whether `guard` and `validate` must see every create and update, even with no checks or mutators."""
@@ -55,6 +57,10 @@ class Target(Protocol):
     def may_be_slow(self, write: Write) -> bool:
         """Whether the built-in checks could take too long over this write for it to stay on the event loop."""
         return False
+
+    def complete(self, write: Write, mutated: Object) -> Object:
+        """The built-in mutator that runs after the users'. Returns the object to store."""
+        return mutated
 
     def settle_old(self, write: Write, guarded: Object) -> None:
         """Give `write.old` the guard's own edits too, so that checks do not take them for the client's."""

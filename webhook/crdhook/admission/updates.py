@@ -62,7 +62,7 @@ class Update:
 
     def _metadata(self, obj: Object) -> Object:
         """The metadata that a client chooses. An empty field counts as absent."""
-        for key in self._target.own_annotations:
+        for key in self._target.own_annotations():
             obj = annotated(obj, key, "")
         metadata = obj.get("metadata")
         if type(metadata) is not dict:

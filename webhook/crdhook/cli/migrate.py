@@ -24,12 +24,15 @@ def command(kind: str, migration_of: Callable[[str], Migration], output: str, ap
     """Rewrite every object in the storage version, then trim the CRD's storedVersions.
 
     KIND is a kind, a plural or a CRD's name; a CRD's name needs no app. Covers all namespaces. If any object fails,
-    storedVersions stays as it is. Safe to interrupt and to run again.
+    storedVersions stays as it is. Also moves each legacy annotation with write=False into the stash. Safe to interrupt
+    and to run again.
     """
-    name = kind
-    if not _CRD_NAME.fullmatch(kind):
+    if _CRD_NAME.fullmatch(kind):
+        migration = migration_of(kind)
+    else:
         [found] = converted_kinds(load_app(app_location), (kind,))
-        name = found.definition.name
-    report = Report(name)
-    migration_of(name).run(report)
+        migration = migration_of(found.definition.name)
+        migration.require_moved([legacy.key for legacy in found.converter.legacy if not legacy.write])
+    report = Report(migration.live.name)
+    migration.run(report)
     finish([report], output)

@@ -5,6 +5,8 @@ stash back. `Trip.cross` is the heart: run the rules, restore what the stash hol
 """
 
 from crdhook.conversion.events import Event
+from crdhook.conversion.legacy.snapshot import LegacyAnnotation, encode_snapshot
+from crdhook.conversion.legacy.stash import StashWithLegacy, with_snapshot
 from crdhook.conversion.routes import Route, Routes
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import StashAnnotation, annotation_bytes, is_from_cluster
@@ -13,10 +15,11 @@ from crdhook.conversion.stash.later_fields import with_unknown_saved
 from crdhook.conversion.stash.provenance import is_outdated, is_within_reach
 from crdhook.conversion.step.direction import Direction
 from crdhook.conversion.trip import Trip
-from crdhook.errors import ConversionError
+from crdhook.errors import ConversionError, DefinitionError
 from crdhook.jsontree.paths import get
 from crdhook.jsontree.values import MISSING, Object, clone, describe
 from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.schema.objectmeta import is_qualified
 from crdhook.schema.unknown import surely_known
 
 _MOST_LOSSES = 20
@@ -31,6 +34,8 @@ class Converter:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.stash = StashAnnotation(definition)
+        self.legacy: tuple[LegacyAnnotation, ...] = ()
+        self.writes_legacy = False
         self._routes = Routes(definition)
         self.add_step = self._routes.add_step
         self.route = self._routes.between
@@ -38,6 +43,17 @@ class Converter:
         self._versions = {
             name: version for version in definition.versions.values() for name in (version.name, version.api_version)
         }
+
+    def add_legacy_annotation(self, key: str, version: str, *, write: bool) -> None:
+        definition = self.definition
+        call = f"{definition.kind}: legacy_annotation({key!r})"
+        if type(key) is not str or not is_qualified(key.lower()):
+            raise DefinitionError(f"{call} needs an annotation's key, such as 'cluster.x-k8s.io/conversion-data'")
+        if key in (*self.stash.keys, self.stash.forget_key):
+            raise DefinitionError(f"{call} names an annotation that is in use already; declare each key once")
+        self.legacy += (LegacyAnnotation(definition, key, definition.version(version), write),)
+        self.writes_legacy = any(legacy.write for legacy in self.legacy)
+        self.stash = StashWithLegacy(definition, self._routes, self.legacy)
 
     def follow(self, obj: Object, route: Route, events: list[Event]) -> Object:
         """Convert as the server does, where the CRD may be ahead of this app. What no rule names may be raw JSON."""
@@ -57,7 +73,18 @@ class Converter:
         trip = self._travel(obj, found, route, events, show_unknown=from_cluster)
         if found.records and from_cluster:
             found.lost = (found.lost + stash_format.losses(events[earlier_events:]))[:_MOST_LOSSES]
-        return self._with_new_stash(trip, found, first.source.name, storable=True)
+        result = self._with_new_stash(trip, found, first.source.name, storable=True)
+        if self.writes_legacy:
+            return self.with_snapshots(result, obj)
+        return result
+
+    def with_snapshots(self, obj: Object, source: Object) -> Object:
+        """`obj`, which has no legacy annotation, with those that are to be written. `source` is it in any version."""
+        for legacy in self.legacy:
+            if legacy.write and legacy.belongs_on(obj):
+                snapshot = self.convert(clone(source), legacy.version.name, storable=False)
+                obj = with_snapshot(obj, self.stash.key, legacy, encode_snapshot(snapshot))
+        return obj
 
     def convert(self, obj: Object, version: str, events: list[Event] | None = None, *, storable: bool = True) -> Object:
         """A decoded object in `version`, for admission and the commands, which ask about this app's fields alone.

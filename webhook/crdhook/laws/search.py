@@ -41,6 +41,8 @@ def search(converter: Converter, count: int, seed: int, samples: Sequence[Object
     """
     # The API server prunes unknown fields before any conversion.
     samples = [prune(converter.version_of(sample).schema, sample)[0] for sample in samples]
+    if converter.legacy:  # such an annotation comes back as a stash
+        samples = [converter.refreshed(sample, []) for sample in samples]
     trips = [RoundTrip(converter, *ends) for ends in permutations(converter.definition.versions, 2)]
     result = SearchResult()
     for sample in samples:

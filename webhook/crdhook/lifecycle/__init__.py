@@ -13,6 +13,7 @@ What they are built from:
     api             the API server, with a rate limit, retries and paging
     writers         which field managers write in which version
     stashed         which stash entries are real data
+    legacy          a Go webhook's annotation: audit reports it, and migrate has it moved
     side_by_side    for audit: each object in every version at once
     differences     for audit: what clients would read differently
     storage_switch  for migrate: waiting until no write can land in the old version

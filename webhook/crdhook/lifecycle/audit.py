@@ -14,6 +14,7 @@ from crdhook.jsontree.paths import Path, show, under
 from crdhook.jsontree.values import MISSING, Object, encode
 from crdhook.lifecycle.api import Api, stored_versions
 from crdhook.lifecycle.differences import differences, stored_candidates
+from crdhook.lifecycle.legacy import LegacyCensus
 from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.side_by_side import SideBySide
 from crdhook.lifecycle.stashed import real_data, stashed_versions
@@ -66,10 +67,13 @@ def audit(api: Api, kind: Kind, namespace: str | None, allowed: Sequence[Path] =
     def unreadable(subject: str, message: str) -> None:
         report.add("error", "read", subject, message, "see `crdhook doctor`; the audit needs the live webhook")
 
-    for views in SideBySide(api, live, versions, unreadable).objects(namespace):
+    census = LegacyCensus(kind.converter, live)
+    for listed in SideBySide(api, live, versions, unreadable).objects(namespace):
+        views = census.note(listed)
         obj = next(views[name] for name in versions if name in views)
         writers.note(obj)
         _record(report, obj, [*_object_issues(kind, obj), *_release_issues(kind.converter, live, views, allowed)])
+    report.findings += census.findings()
     report.findings += _manager_findings(kind, writers)
     report.summary = (
         f"{counted(counts['objects'], 'object')}: {counts['unconvertible']:,} would not convert, "
@@ -196,6 +200,8 @@ def _next_write_issues(
     converter.refreshed(schema.defaulted(prune(schema, stored)[0]), events)
     for event in events:
         field = f"{show(event.path)} of {event.version}"
+        if event.path[:1] == ("metadata",):
+            continue  # junk in a legacy annotation, which `_stash_issues` has
         if event.kind == "moved":
             yield _Issue("info", "moves", f"the next write moves {field} out of the stash")
         elif event.kind in ("dropped", "corrupt") and event.path and event.version not in differing:
@@ -220,8 +226,10 @@ def _stash_issues(converter: Converter, obj: Object) -> Iterator[_Issue]:
     """The stash that the object has, and the one that it gets on being stored as this app would store it."""
     damage: list[Event] = []
     converter.stash.read(obj, damage)
-    if damage:
+    for event in damage:
         message = "has a stash that is unreadable, at least in part"
+        if event.path:
+            message = f"has junk in {show(event.path)}: {event.reason}"
         yield _Issue("warning", "stash", message, "the next update drops that part")
     for view in (obj, converter.convert(obj, converter.definition.storage, storable=False)):
         holder = converter.version_of(view).name

@@ -64,4 +64,6 @@ def _reads(
             expected = prune(definition.versions[version].schema, expected)[0]
         if version == source:
             today = pruned  # the audit names the fields that the app prunes by itself
+        # Go's structs give `status: {}` for no status. Allowing that difference would allow every other in status.
+        expected = {key: {} for key in ("spec", "status") if key in today} | expected
         yield version, converter.stash.put(today, ""), converter.stash.put(expected, "")

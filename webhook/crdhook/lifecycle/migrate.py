@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -22,6 +22,7 @@ from crdhook.lifecycle.api import (
     stale_versions,
     stored_versions,
 )
+from crdhook.lifecycle.legacy import LegacyMove
 from crdhook.lifecycle.lost_owners import ConversionDown, require_conversion, restore_owners
 from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.storage_switch import REQUEST_SECONDS, await_discovery, seconds_since_switch
@@ -63,6 +64,11 @@ class Migration:
         self._settle = settle
         self._version = readable_version(live)
         self._stale = stale_versions(live)
+        self._legacy = LegacyMove(api, live)
+
+    def require_moved(self, keys: Sequence[str]) -> None:
+        """Make it an error if one of these legacy annotations stays on an object."""
+        self._legacy = LegacyMove(self.api, self.live, keys)
 
     def run(self, report: Report, then: Edit | None = None) -> None:
         """Migrate every object, and fill in the report. If none failed, storedVersions is left with one version.
@@ -80,6 +86,7 @@ class Migration:
             pool.shutdown(cancel_futures=True)
         if not report.counts["failed"] and not self.dry_run:
             self.api.call(self._trim_stored_versions)
+        self._legacy.add_findings(report, dry_run=self.dry_run)
         report.summary = self._summary(report)
 
     def _prepare(self) -> None:
@@ -166,6 +173,7 @@ class Migration:
             written = self._with_current_stash(written)
         elif written is obj:  # otherwise the mending was a dry run too, and the stored object still needs it
             written = self.api.call(partial(self._rewrite, obj, dry_run=True))
+        written = self._legacy.move(path_of(self.live, self._version, obj), written, dry_run=self.dry_run)
         if then:
             then(written)
         return written

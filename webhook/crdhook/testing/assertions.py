@@ -66,6 +66,8 @@ def assert_converts(resource: Resource, obj: Mapping[str, Any], expected: Mappin
     _compare(wanted, compared, f"{title} is not as expected")
     given = clone(dict(obj))
     returned = resource.convert(converted, obj["apiVersion"])
+    if converter.legacy:  # the same data may be in either annotation
+        given, returned = converter.refreshed(given, []), converter.refreshed(returned, [])
     # Taking the stash out takes an empty `annotations` with it, and the API server does not tell the two apart.
     if member(given, "metadata", "annotations") == {} and "annotations" not in returned["metadata"]:
         del given["metadata"]["annotations"]

@@ -51,6 +51,16 @@ def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Ob
     return with_status(obj, write.object) if has_status else obj
 
 
+def with_legacy_written(converter: Converter, write: Write, obj: Object) -> Object:
+    """The guarded and mutated object, with current snapshots for a Go webhook. /status cannot change them."""
+    if write.subresource:
+        return obj
+    as_stored = obj
+    if converter.version_of(obj).has_status:
+        as_stored = with_status(obj, write.old or {})
+    return converter.with_snapshots(obj, as_stored)
+
+
 def _versions_to_forget(converter: Converter, obj: Object) -> set[str]:
     """The versions whose hidden fields the client asks to drop. The annotation is a list such as `v2, v3`."""
     text = member(obj, "metadata", "annotations", converter.stash.forget_key)
@@ -68,7 +78,7 @@ def _mend_field_management(converter: Converter, obj: Object, write: Write) -> O
 
 def _guard_create(converter: Converter, obj: Object, forgotten: set[str], events: list[Event]) -> Object:
     """Keep what applies of the stash that a create brings. `refusals` then holds its values to their schemas."""
-    if member(obj, "metadata", "annotations", converter.stash.key) is None:
+    if not converter.stash.is_on(obj):
         return obj
     obj = converter.stash.keeping(obj, lambda version, _: version not in forgotten, events)
     if converter.version_of(obj).has_status:
@@ -107,7 +117,7 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     note = None
     with_old_annotation = with_status(unguarded, obj)
     if _stored_status(converter, obj) != _stored_status(converter, with_old_annotation):
-        note = status_note.note(old, converter.stash.key, _status_entries(converter, obj))
+        note = status_note.note(old, converter.stash.note_key(old), _status_entries(converter, obj))
     obj = ownership.with_stash_unowned(converter, obj)
     obj = ownership.with_note(obj, note)
 
@@ -125,8 +135,7 @@ def is_first_status(converter: Converter, old: Object) -> bool:
 
 def _with_restored_status(converter: Converter, obj: Object, sent: Object, events: list[Event]) -> Object:
     """The object with the status entries of the stash that the client sent added to its own."""
-    text = member(sent, "metadata", "annotations", converter.stash.key)
-    brought = stash_format.section(stash_format.read(text, "", []).records, status=True)
+    brought = stash_format.section(converter.stash.read(ownership.with_note(sent, None)).records, status=True)
     if not brought:
         return obj
     kept = converter.stash.read(obj)

@@ -46,8 +46,10 @@ def restore_owners_of_kept_fields(converter: Converter, obj: Object, write: Writ
 
 def _same_for_managers(converter: Converter, sent: Object, final: Object) -> bool:
     """Whether the guard has left alone all that decides who owns what, in any version."""
-    stashes = (member(each, "metadata", "annotations", converter.stash.key) for each in (sent, final))
-    return same(*stashes) and same(sent | {"metadata": None}, final | {"metadata": None})
+    for key in converter.stash.keys:
+        if not same(member(sent, "metadata", "annotations", key), member(final, "metadata", "annotations", key)):
+            return False
+    return same(sent | {"metadata": None}, final | {"metadata": None})
 
 
 def _wrongly_taken(owned: FieldSet, old: Any, sent: Any, final: Any) -> FieldSet:
@@ -81,7 +83,7 @@ def with_stash_unowned(converter: Converter, obj: Object) -> Object:
     kept = []
     for entry in entries:
         fields = member(entry, "fieldsV1")
-        rest = managed_fields.without_annotations(fields, (converter.stash.key, converter.stash.forget_key))
+        rest = managed_fields.without_annotations(fields, (*converter.stash.keys, converter.stash.forget_key))
         if rest != fields:
             entry = entry | {"fieldsV1": rest} if rest else None  # an entry that owns nothing goes
         if entry is not None:

@@ -5,6 +5,7 @@
     stash-values    a stash that the client brought holds a value that breaks a schema or a CEL rule
     applied-fields  server-side apply has lost a field of the manifest
     storage-schema  only a warning: the object breaks the schema of the storage version
+    legacy-room     only a warning: a legacy annotation would not fit, so a Go webhook would find nothing
 
 A fault that the stored object has already is never refused, so that the object stays writable.
 """
@@ -22,11 +23,13 @@ from crdhook.admission.request import Write
 from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
+from crdhook.conversion.legacy.snapshot import encode_snapshot
+from crdhook.conversion.legacy.stash import with_snapshot
 from crdhook.conversion.stash.annotation import annotation_bytes
 from crdhook.conversion.stash.status_note import noted_text
 from crdhook.errors import ConversionError
 from crdhook.jsontree.paths import Path, show
-from crdhook.jsontree.values import MISSING, Object, encode_sorted, member
+from crdhook.jsontree.values import MISSING, Object, encode_sorted
 from crdhook.schema.validation import validate
 
 
@@ -46,14 +49,16 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
     for version in converter.definition.versions:
         if version == new.version:
             continue
-        if _has_stash(converter, new.json(version)):
+        if converter.stash.is_on(new.json(version)):
             found += _no_room(converter, version, new, old)
         if new.events[version]:
             found += _unconvertible(converter, version, new, old)
-    if _has_stash(converter, write.object):
+    if converter.stash.is_on(write.object):
         found += _no_room(converter, new.version, new, old)
     if brings_a_stash(converter, write):
         found += _invalid_stash_values(converter, write.object, new, old)
+    if converter.writes_legacy and not write.subresource:
+        found += _no_room_for_legacy(converter, new)
     if write.manager:
         for path, message in lost_in_apply(converter, write, new.version):
             found.append(Refusal("applied-fields", new.version, path, message))
@@ -65,15 +70,13 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
     return found
 
 
-def _has_stash(converter: Converter, obj: Object) -> bool:
-    return converter.stash.key in (member(obj, "metadata", "annotations") or ())
-
-
 def brings_a_stash(converter: Converter, write: Write) -> bool:
     """Whether the guard has taken stash entries from the client: it does on a create, and with the first status."""
     if write.old is None:
-        return _has_stash(converter, write.object)
-    has_note = write.subresource == "status" and noted_text(write.object, converter.stash.key) is not None
+        return converter.stash.is_on(write.object)
+    if write.subresource != "status":
+        return False
+    has_note = noted_text(write.object, converter.stash.note_key(write.object)) is not None
     return has_note and is_first_status(converter, write.old)
 
 
@@ -113,6 +116,25 @@ def _no_room(converter: Converter, version: str, new: Views, old: Views | None) 
             yield Refusal("stash-room", new.version, ("metadata", "annotations"), str(error))
 
 
+def _no_room_for_legacy(converter: Converter, new: Views) -> Iterator[Refusal]:
+    """The stash has the data, so the write may go through. It is the way back to the Go webhook that is lost."""
+    for legacy in converter.legacy:
+        if not legacy.write:
+            continue
+        text = encode_snapshot(new.json(legacy.version.name))
+        for version in converter.definition.versions:
+            view = new.json(version)
+            if not legacy.belongs_on(view):
+                continue
+            if legacy.text_on(with_snapshot(view, converter.stash.key, legacy, text)) is None:
+                message = (
+                    f"has no room in {version}, so it is left out. Nothing is lost, unless the CRD is pointed back "
+                    "at the Go webhook; shrink the object or its other annotations before that"
+                )
+                yield Refusal("legacy-room", new.version, legacy.path, message, warning=True)
+                break
+
+
 def _unconvertible(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Refusal]:
     """A refusal for each new value that does not go up to `version`. An older version need not express every value."""
     definition = converter.definition
@@ -144,6 +166,7 @@ def _invalid_stash_values(converter: Converter, obj: Object, new: Views, old: Vi
     """A refusal for each schema violation, in any version, that comes of the stash that the client brought."""
     without_stash = Views(new.target, converter.stash.put(with_note(obj, None), ""))
     reported: set[tuple[Path, str]] = set()  # several versions may have the field
+    keys = " or ".join(converter.stash.keys)
     for version in converter.definition.versions.values():
         known = set(validate(version.schema, without_stash.defaulted(version)))
         if old:
@@ -154,5 +177,5 @@ def _invalid_stash_values(converter: Converter, obj: Object, new: Views, old: Vi
             if violation in known or (violation.path, violation.message) in reported:
                 continue
             reported.add((violation.path, violation.message))
-            message = f"{violation.message} (from the annotation {converter.stash.key}; fix or remove it)"
+            message = f"{violation.message} (from the annotation {keys}; fix or remove it)"
             yield Refusal("stash-values", version.name, violation.path, message)

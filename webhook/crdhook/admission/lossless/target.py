@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from crdhook.admission.lossless import losses
-from crdhook.admission.lossless.guard import guard, with_status
+from crdhook.admission.lossless.guard import guard, with_legacy_written, with_status
 from crdhook.admission.lossless.hidden_rules import broken_by_forgetting, has_hidden_rules
 from crdhook.admission.lossless.inheritance import old_for_checks
 from crdhook.admission.lossless.refusals import brings_a_stash, refusals, unfit_for_storage
@@ -29,7 +29,9 @@ class LosslessTarget(Target):
         self._converter = converter
         self.versions = converter.definition.versions
         self.storage = converter.definition.storage
-        self.own_annotations = (converter.stash.key, converter.stash.forget_key)
+
+    def own_annotations(self) -> tuple[str, ...]:
+        return *self._converter.stash.keys, self._converter.stash.forget_key
 
     @cached_property
     def _has_hidden_rules(self) -> bool:
@@ -79,6 +81,11 @@ class LosslessTarget(Target):
             return False
         forgets = member(write.object, "metadata", "annotations", self._converter.stash.forget_key) is not None
         return forgets or brings_a_stash(self._converter, write)
+
+    def complete(self, write: Write, mutated: Object) -> Object:
+        if not self._converter.writes_legacy:
+            return mutated
+        return with_legacy_written(self._converter, write, mutated)
 
     def settle_old(self, write: Write, guarded: Object) -> None:
         if write.operation == "UPDATE" and write.old and self._converter.can_stash:

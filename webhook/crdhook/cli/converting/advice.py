@@ -33,7 +33,9 @@ def _about_events(converter: Converter, source: VersionInfo, events: list[Event]
             path = converter.translate(event.path, event.version, source.name) or ()
             yield path, f"{event.rule} {event.kind}: {event.reason}"
         elif event.kind == "corrupt":
-            yield ("metadata", "annotations", converter.stash.key), "is damaged; what could not be read was ignored"
+            stash = ("metadata", "annotations", converter.stash.key)
+            damaged = next((legacy.path for legacy in converter.legacy if legacy.path == event.path), stash)
+            yield damaged, "is damaged; what could not be read was ignored"
 
 
 def _about_original(source: VersionInfo, obj: Object) -> _Advice:

@@ -13,6 +13,7 @@ import msgspec
 from crdhook.conversion.events import Event
 from crdhook.jsontree.edit import without_paths
 from crdhook.jsontree.fingerprints import fingerprint
+from crdhook.jsontree.nesting import is_too_deep
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import Object, clone, decode, encode_sorted, member
 from crdhook.schema.definition import Definition, VersionInfo
@@ -88,7 +89,9 @@ def decode_object(text: Any) -> Object | None:
         value = decode(text)
     except UNREADABLE:
         return None
-    return value if type(value) is dict else None
+    if type(value) is not dict or is_too_deep(text.encode()):  # Go could not read that either
+        return None
+    return value
 
 
 def encode_snapshot(obj: Object) -> str:

@@ -21,6 +21,16 @@ class StashAnnotation:
         self._definition = definition
         self.key = f"{definition.name}/stash"
         self.forget_key = f"{definition.name}/forget"
+        self.keys: tuple[str, ...] = (self.key,)
+        """Every annotation that can hold hidden fields."""
+
+    def is_on(self, obj: Object) -> bool:
+        annotations = member(obj, "metadata", "annotations")
+        return type(annotations) is dict and not annotations.keys().isdisjoint(self.keys)
+
+    def note_key(self, obj: Object) -> str:
+        """The annotation that a status note on this object is tied to."""
+        return self.key
 
     def read(self, obj: Object, events: list[Event] | None = None) -> Stash:
         """What the annotation holds, with the status entries of the status note if there is one."""
