@@ -71,7 +71,8 @@ def cron_job(containers: int, group: str, schedule: str = "*/5 2 * * *") -> Obje
 
 def machine_deployment(labels: int, **more: Any) -> Object:
     def reference(group: str, kind: str) -> Object:
-        return {"apiVersion": f"{group}.cluster.x-k8s.io/v1beta1", "kind": kind, "name": "demo-md-0"}
+        api_version = f"{group}.cluster.x-k8s.io/v1beta1"
+        return {"apiVersion": api_version, "kind": kind, "name": "demo-md-0", "namespace": "default"}
 
     selector = {"cluster.x-k8s.io/cluster-name": "demo", "cluster.x-k8s.io/deployment-name": "demo-md-0"}
     machine = {

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from corpus.upstream import read, resource
+from corpus.upstream import APPS, read, resource
 from crdhook.testing import Client, assert_allowed, assert_converts, assert_denied
 from crdhook.transforms import duration_to_seconds
 
@@ -126,6 +126,39 @@ def test_cluster_api_examples_of_two_releases_are_each_other(corpus, name, kind)
     (old,), (new,) = (read(corpus / f"cluster-api/examples/{v}/{name}.yaml", kind) for v in ("v1beta1", "v1beta2"))
     assert resource(kind).convert(old, "v1beta2") == new
     assert resource(kind).convert(new, "v1beta1") == old
+
+
+@pytest.mark.parametrize("name", ["md", "simple-cluster"])
+def test_machine_deployments_of_two_releases_are_each_other(corpus, name):
+    api = resource("MachineDeployment")
+    paths = (corpus / f"cluster-api/examples/{version}/{name}.yaml" for version in ("v1beta1", "v1beta2"))
+    (old,), (new,) = (read(path, "MachineDeployment") for path in paths)
+    new["spec"]["template"]["spec"]["version"] = old["spec"]["template"]["spec"]["version"]  # of Kubernetes
+    assert api.convert(old, "v1beta2") == new
+    assert api.convert(new, "v1beta1") == old
+
+
+@pytest.mark.parametrize("kind", ["MachineDeployment", "MachineHealthCheck"])
+def test_the_cluster_api_apps_have_no_draft_left(kind, run):
+    assert ": ok" in run("check", kind, "--app", APPS / "cluster_api.py", "--count", 10).stdout
+
+
+def test_a_remediation_template_is_in_the_namespace_of_its_health_check():
+    api, template = resource("MachineHealthCheck"), {"apiVersion": "a.io/v1", "kind": "Reboot", "name": "soft"}
+    metadata = {"name": "a", "namespace": "team"}
+    old = made(api, "v1beta1", metadata=metadata, spec={"remediationTemplate": template | {"namespace": "team"}})
+    new = made(api, "v1beta2", metadata=metadata, spec={"remediation": {"templateRef": template}})
+    assert (api.convert(old, "v1beta2"), api.convert(new, "v1beta1")) == (new, old)
+
+
+def test_what_cluster_api_keeps_in_its_annotation_is_read_across_three_steps(corpus):
+    api = resource("MachineDeployment")
+    (hub,) = read(corpus / "cluster-api/examples/v1beta2/simple-cluster.yaml", "MachineDeployment")
+    hub["spec"] |= {"deletion": {"order": "Oldest"}, "rollout": {"after": "2026-01-01T00:00:00Z"}}
+    old = api.convert(hub, "v1alpha3")
+    old["metadata"]["annotations"] = {"cluster.x-k8s.io/conversion-data": json.dumps({"spec": hub["spec"]})}
+    old["spec"]["replicas"] = hub["spec"]["replicas"] = 5
+    assert api.convert(old, "v1beta2") == hub
 
 
 @pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])

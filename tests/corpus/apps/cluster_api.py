@@ -1,4 +1,8 @@
-"""Cluster API 1.11: deep moves, durations as seconds, maps as lists, and two versions that are no longer served."""
+"""Cluster API 1.11: deep moves, durations as seconds, maps as lists, and two versions that are no longer served.
+
+MachineDeployment and MachineHealthCheck are whole apps for taking over from its Go webhook. While the way back is still
+needed, give their `legacy_annotation` write=True.
+"""
 
 import os
 import re
@@ -8,6 +12,8 @@ from crdhook import Resource, Unconvertible, added, function, map_to_list, remov
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
 
 CRDS = Path(os.environ["CRDHOOK_CORPUS"], "cluster-api/crd")
+CONVERSION_DATA = "cluster.x-k8s.io/conversion-data"
+UNUSED_IN_REFERENCES = ("fieldPath", "resourceVersion", "uid")
 
 
 def to_seconds(duration):
@@ -20,7 +26,22 @@ def seconds(old, new):
     return transform(old, up=to_seconds, down=seconds_to_duration, to=new)
 
 
+def add_namespace(obj, reference):
+    """A reference of v1beta2 is always to the object's own namespace. Controllers of v1beta1 expect to read that."""
+    if "name" in reference and "namespace" in obj.get("metadata", {}):
+        reference["namespace"] = obj["metadata"]["namespace"]
+
+
+def drop_template_namespace(obj):
+    obj.get("spec", {}).get("remediationTemplate", {}).pop("namespace", None)
+
+
+def add_template_namespace(obj):
+    add_namespace(obj, obj.get("spec", {}).get("remediationTemplate", {}))
+
+
 health_check = Resource.from_crd(CRDS / "machinehealthchecks.yaml")
+health_check.legacy_annotation(CONVERSION_DATA, version="v1beta2")
 health_check.step("v1alpha3", "v1alpha4", added("spec.unhealthyRange"))
 health_check.step("v1alpha4", "v1beta1", added("status.v1beta2"))
 health_check.step(
@@ -31,7 +52,13 @@ health_check.step(
     rename("spec.unhealthyConditions", "spec.checks.unhealthyNodeConditions"),
     rename("spec.maxUnhealthy", "spec.remediation.triggerIf.unhealthyLessThanOrEqualTo"),
     rename("spec.unhealthyRange", "spec.remediation.triggerIf.unhealthyInRange"),
-    removed(*(f"spec.remediationTemplate.{name}" for name in ("fieldPath", "namespace", "resourceVersion", "uid"))),
+    removed(*(f"spec.remediationTemplate.{name}" for name in UNUSED_IN_REFERENCES)),
+    function(
+        up=drop_template_namespace,
+        down=add_template_namespace,
+        covers=["spec.remediationTemplate.namespace"],
+        reads=["spec.remediationTemplate.name", "metadata.namespace"],
+    ),
     rename("spec.remediationTemplate", "spec.remediation.templateRef"),
     # The two lists of conditions trade places.
     rename("status.conditions", "status.deprecated.v1beta1.conditions"),
@@ -83,7 +110,6 @@ template.step(
 
 MACHINE = "spec.template.spec"
 REFERENCES = [f"{MACHINE}.infrastructureRef", f"{MACHINE}.bootstrap.configRef"]
-UNUSED_IN_REFERENCES = ("fieldPath", "namespace", "resourceVersion", "uid")
 
 
 def references(obj):
@@ -94,6 +120,7 @@ def references(obj):
 def to_groups(obj):
     """v1beta2 refers to an object by its group alone."""
     for reference in references(obj):
+        reference.pop("namespace", None)
         if "apiVersion" in reference:
             group = reference.pop("apiVersion").rpartition("/")[0]
             if not re.fullmatch(r"[a-z0-9]+([-.][a-z0-9]+)*", group) or len(group) > 253:
@@ -104,11 +131,13 @@ def to_groups(obj):
 def to_versions(obj):
     """Cluster API looks the version up in the cluster. A rule may not, and the stash has the one that was written."""
     for reference in references(obj):
+        add_namespace(obj, reference)
         if "apiGroup" in reference:
             reference["apiVersion"] = f"{reference.pop('apiGroup')}/v1beta1"
 
 
 deployment = Resource.from_crd(CRDS / "machinedeployments.yaml")
+deployment.legacy_annotation(CONVERSION_DATA, version="v1beta2")
 deployment.step(
     "v1alpha3",
     "v1alpha4",
@@ -140,8 +169,8 @@ deployment.step(
     function(
         up=to_groups,
         down=to_versions,
-        covers=[f"{reference}.{name}" for reference in REFERENCES for name in ("apiVersion", "apiGroup")],
-        reads=[],
+        covers=[f"{reference}.{name}" for reference in REFERENCES for name in ("apiVersion", "apiGroup", "namespace")],
+        reads=[*(f"{reference}.name" for reference in REFERENCES), "metadata.namespace"],
     ),
     *(
         rename(f"status.{name}", f"status.deprecated.v1beta1.{name}")
