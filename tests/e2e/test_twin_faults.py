@@ -238,3 +238,21 @@ class TestLimits:
             if refused == 3:
                 return
         pytest.fail("the API server no longer loses the field: remove this limit")
+
+    @pytest.mark.parametrize("applier", ["v2", "v3"])
+    def test_an_empty_list_does_not_take_another_managers_hidden_field_away(self, cluster, applier):
+        v1, own, v3 = (Api(cluster, f"{GROUP}/{version}", "Rigv3") for version in ("v1", applier, "v3"))
+        v1.create({"size": 1})
+        apply(own, "controller", status={"phase": "x"})
+        apply(v3, "counter", status={"epoch": 2})
+        for _ in range(200):
+            response = apply(own, "controller", status={"workers": []}, check=False)
+            assert v3.get()["status"]["epoch"] == 2
+            if response.status != 200:
+                break
+            apply(own, "controller", status={"phase": "x"})
+        assert "status.epoch: belongs to the field manager counter" in response.body["message"]
+        apply(own, "controller", status={})
+        assert v3.get()["status"] == {"epoch": 2}
+        v3.patch({"status": None}, "/status")
+        assert "status" not in v3.get()

@@ -191,8 +191,9 @@ def conflicts_on_an_emptied_parent(write, response, owned):
     return all(field in emptied for field, _ in conflicts) and not any(m.startswith(write.version) for m in managers)
 
 
-def is_misled_by_an_empty_list(response):
-    return response.status == 422 and "an empty list beside it has misled" in response.body["message"]
+def is_misled_by_an_empty_list(response, story):
+    has_empty_list = any("[]" in repr(write.fields) for write in story)
+    return has_empty_list and response.status == 422 and "an empty list beside it has" in response.body["message"]
 
 
 class Telling:
@@ -224,7 +225,7 @@ class Telling:
             got = real.write(write)
             if expected.status == 200 and conflicts_on_an_emptied_parent(write, got, real.owned):
                 got = real.write(write._replace(verb="force"))  # the twin lacks that manager
-            if is_misled_by_an_empty_list(got):
+            if is_misled_by_an_empty_list(got, story.writes[:count]):
                 return None  # a listed limit, which is refused rather than lost. The twin has gone on alone
             self.writes += 1
             if answer(got) != answer(expected):

@@ -1,13 +1,14 @@
-"""Noticing that server-side apply has lost a field of the manifest. Its value never reaches a webhook."""
+"""Noticing that server-side apply has lost a field, of the manifest or of another manager, before any webhook ran."""
 
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from crdhook.admission.request import Write
+from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.step.direction import Direction
-from crdhook.jsontree.paths import Path, overlap
+from crdhook.jsontree.paths import Path, get, overlap
 from crdhook.jsontree.values import MISSING, Object
 from crdhook.schema import managed_fields
 
@@ -18,6 +19,10 @@ _BY_RULES = (
 _BY_EMPTY_LIST = (
     "was applied, but is missing from the result. Leave it out rather than applying null; "
     "otherwise an empty list beside it has misled the API server. Apply again, or remove that list with a patch"
+)
+_WITH_ITS_PARENT = (
+    "belongs to the field manager {owner}, and would be lost with its parent. In an apply, an empty list beside it "
+    "has misled the API server: leave that list out. To remove the parent on purpose, use another field manager"
 )
 
 
@@ -36,6 +41,40 @@ def lost_in_apply(converter: Converter, write: Write, version: str) -> Iterator[
             # An empty list is in no field set. So in a version that shows nothing else of the parent, apply takes
             # the parent for unused and removes it, and the hidden field goes too. It depends on the order of versions.
             yield path, _BY_EMPTY_LIST
+
+
+def lost_with_parent(converter: Converter, write: Write, old: Views) -> Iterator[tuple[str, Path, str]]:
+    """The version, path and message of each hidden field of another manager that went with a parent of this one's.
+
+    A manager applies `status: {workers: []}` in place of `status: {phase: x}`, and another owns `status.epoch`. In a
+    version that hides `epoch`, apply finds nothing owned in `status`, and removes it.
+    """
+    parents = _vanished_parents(write)
+    if not parents:
+        return
+    for entry in managed_fields.entries(write.old):
+        version = managed_fields.version_name(entry)
+        if entry.get("manager") == write.manager or version not in converter.definition.versions:
+            continue
+        for path, value in managed_fields.leaves(entry["fieldsV1"], old.json(version)):
+            above = (converter.translate(path[:depth], version, old.version) for depth in range(1, len(path)))
+            if value is not MISSING and parents.intersection(above) and _is_hidden(converter, path, version):
+                yield version, path, _WITH_ITS_PARENT.format(owner=entry.get("manager"))
+
+
+def _vanished_parents(write: Write) -> set[Path]:
+    """The objects in which the manager had applied fields, and which this write removes whole."""
+    entry = managed_fields.applied(write.old, write.manager, write.subresource)
+    if entry is None or entry.get("apiVersion") != write.object["apiVersion"]:
+        return set()
+    # A review does not say whether it is an apply. A manager that also writes otherwise gets the benefit of the doubt.
+    own = [each for each in managed_fields.entries(write.object) if each.get("manager") == write.manager]
+    if any(each.get("operation") == "Update" for each in own):
+        return set()
+    applied = [path for path, _ in managed_fields.leaves(entry["fieldsV1"], write.old)]
+    gone = [path for path, value in managed_fields.leaves(entry["fieldsV1"], write.object) if value is MISSING]
+    objects = [path for path in gone if type(path[-1]) is str and type(get(write.old, path)) is dict]
+    return {path for path in objects if path not in applied}  # one that it owned whole is its to remove
 
 
 def _owned_but_missing(write: Write, obj: Object | None) -> list[Path]:

@@ -3,7 +3,7 @@
     stash-room      the stash would not fit in the annotations, in some version
     convertible     a rule cannot convert a value to a newer version
     stash-values    a stash that the client brought holds a value that breaks a schema or a CEL rule
-    applied-fields  server-side apply has lost a field of the manifest
+    applied-fields  server-side apply has lost a field of the manifest, or another manager's
     storage-schema  only a warning: the object breaks the schema of the storage version
     legacy-room     only a warning: a legacy annotation would not fit, so a Go webhook would find nothing
 
@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crdhook.admission.lossless.apply_losses import lost_in_apply
+from crdhook.admission.lossless.apply_losses import lost_in_apply, lost_with_parent
 from crdhook.admission.lossless.guard import is_first_status
 from crdhook.admission.lossless.hidden_rules import broken_by_stash
 from crdhook.admission.lossless.ownership import with_note
@@ -62,6 +62,8 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
     if write.manager:
         for path, message in lost_in_apply(converter, write, new.version):
             found.append(Refusal("applied-fields", new.version, path, message))
+    if write.manager and old:
+        found += [Refusal("applied-fields", *lost) for lost in lost_with_parent(converter, write, old)]
     if new.version != converter.definition.storage:
         refused = {(refusal.version, refusal.path) for refusal in found}
         for warning in unfit_for_storage(converter, new, old):
