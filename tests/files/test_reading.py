@@ -213,7 +213,7 @@ def test_a_crd_is_found_among_other_documents(write):
     ("content", "message"),
     [
         (HEAD, "file.yaml: holds no object of kind CustomResourceDefinition"),
-        (f"{CRD}---\n{CRD}", "holds 2 CRDs"),
+        (f"{CRD}---\n{CRD.replace('example.com', 'example.org')}", "holds 2 CRDs"),
         (CRD.replace("io/v1", "io/v1beta1"), ":1: apiVersion: must be apiextensions.k8s.io/v1"),
         (CRD.replace("Cluster", "cluster"), ':5: spec.scope: must be one of "Namespaced", "Cluster"'),
         (CRD.replace("served: true", "served: 'false'"), r":9: spec.versions\[0\].served: must be of type boolean"),

@@ -17,7 +17,7 @@ STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
 EXPECTED = {
     "replicas": INTEGER | {"format": "int32", "minimum": 0, "maximum": 9, "default": 1},
-    "big": INTEGER | {"format": "int64"},
+    "big": INTEGER | {"format": "int64", "description": "Deprecated."},
     "between": INTEGER
     | {"minimum": 0, "exclusiveMinimum": True, "maximum": 100, "exclusiveMaximum": True, "multipleOf": 5},
     "word": STRING | {"minLength": 2, "maxLength": 4, "pattern": r"^\pL+$|^\d+$"},

@@ -175,9 +175,19 @@ def test_stuck_admission_is_denied_named_and_interrupted(server, name, kind, siz
     assert validate(server, obj(kind=kind))["allowed"]
 
 
+@pytest.fixture(scope="module")
+def trusting(tmp_path_factory):
+    """A server in which no rule has got stuck yet, so that none has the short limit."""
+    with Server(APP, tmp_path_factory.mktemp("trusting")) as served:
+        yield served
+        assert served.probe("/healthz") == (200, "ok\n")
+        assert "hunter2" not in json.dumps(served.logs())
+
+
 @pytest.mark.parametrize("act", ["exit", "interrupt", "cancel", "recurse"])
 @pytest.mark.parametrize("size", [SMALL, MEDIUM, LARGE])
-def test_a_rule_that_exits_has_merely_raised(server, act, size):
+def test_a_rule_that_exits_has_merely_raised(trusting, act, size):
+    server = trusting
     [converted] = convert(server, obj(kind="Other", size=size, act=act))["convertedObjects"]
     assert "act" not in converted["spec"]
     assert act in converted["metadata"]["annotations"]["others.example.com/stash"]

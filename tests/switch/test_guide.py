@@ -109,7 +109,7 @@ def test_a_switch_and_a_rollback_fail_no_call_and_lose_no_field(go, rig, storage
         team.write(app.partition("resource = ")[0], external, check)
         team.run(move_admission)
         rig.cluster.settle()
-        assert "spec.workers: must be at most 100" in refusal()
+        assert "spec.workers (in v2): must be at most 100" in refusal()
         assert team.conversions() == 0
 
         team.write(app, legacy, check)

@@ -8,7 +8,7 @@ from typing import Any
 
 from crdhook.schema.cel.errors import EvaluationError
 from crdhook.schema.cel.shapes import Shape, escape
-from crdhook.schema.cel.values import NULL_FIELD, Opaque, from_engine
+from crdhook.schema.cel.values import NULL_FIELD, LibraryValue, from_engine
 
 _UNHASHABLE: dict[type, str] = {dict: "map[string]interface {}", list: "[]interface {}", bytearray: "[]uint8"}
 
@@ -29,7 +29,7 @@ def equal(shape: Shape, left: Any, right: Any) -> bool:
     if type(left) not in (list, dict):
         return bool(left == right) and (type(left) is bool) == (type(right) is bool)
     left, right = from_engine(left), from_engine(right)
-    if isinstance(left, Opaque):
+    if isinstance(left, LibraryValue):
         return type(left) is type(right) and left.equals(right)
     if type(left) is not type(right) or len(left) != len(right):
         return False

@@ -55,7 +55,7 @@ _RUNTIME = cel.NewEnv(
 )
 
 
-class Program:
+class CelProgram:
     """Raises CompileError if the API server would refuse the expression, and NotEvaluated if that cannot be told."""
 
     def __init__(self, source: str, shape: Shape, result: str, optional_old_self: bool) -> None:

@@ -28,7 +28,7 @@ from crdhook.schema.cel.syntax import (
     new_expr,
     selection,
 )
-from crdhook.schema.cel.values import Opaque, from_engine
+from crdhook.schema.cel.values import LibraryValue, from_engine
 
 CALLBACK = "python__"
 
@@ -82,7 +82,9 @@ class Rewriter:
         declared = declared.present
         if declared.name in ("list", "map"):
             return Shape(declared.name, element=self._shape_of(declared.parameters[-1]))
-        return self._objects.get(declared.name) or Shape("opaque" if declared.name in Opaque.classes else declared.name)
+        return self._objects.get(declared.name) or Shape(
+            "opaque" if declared.name in LibraryValue.classes else declared.name
+        )
 
     def _identifier(self, expr: Expr, scope: Scope) -> Shape | None:
         name = expr.ident.name

@@ -16,7 +16,7 @@ from crdhook.schema.cel.shapes import Shape, escape
 from crdhook.schema.structural import Schema
 
 if TYPE_CHECKING:
-    from crdhook.schema.cel.program import Program
+    from crdhook.schema.cel.program import CelProgram
 
 RULES = "x-kubernetes-validations"
 NOT_INSTALLED = "the CEL engine is not installed; run `pip install 'crdhook[cel]'`"
@@ -39,14 +39,14 @@ def is_installed() -> bool:
         return False
 
 
-def load_compiler() -> type[Program]:
+def load_compiler() -> type[CelProgram]:
     if not is_installed():
         raise NotEvaluated(NOT_INSTALLED)
     try:
-        from crdhook.schema.cel.program import Program
+        from crdhook.schema.cel.program import CelProgram
     except ImportError as error:
         raise NotEvaluated(f"the CEL engine does not load: {error}") from None
-    return Program
+    return CelProgram
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class CelRule:
 
     entry: Object
     shape: Shape
-    _compiled: dict[str, Program | Exception] = field(default_factory=dict, repr=False)
+    _compiled: dict[str, CelProgram | Exception] = field(default_factory=dict, repr=False)
 
     def text(self, key: str) -> str:
         return str(self.entry.get(key) or "")
@@ -90,14 +90,14 @@ class CelRule:
         return True
 
     @property
-    def program(self) -> Program:
+    def program(self) -> CelProgram:
         return self._compile("rule", "bool")
 
     @property
-    def message_program(self) -> Program:
+    def message_program(self) -> CelProgram:
         return self._compile("messageExpression", "string")
 
-    def _compile(self, key: str, result: str) -> Program:
+    def _compile(self, key: str, result: str) -> CelProgram:
         """A failure is kept like a success, since each object would meet it again."""
         if key not in self._compiled:
             try:

@@ -31,14 +31,14 @@ Converted = dict[tuple[int, Shape], tuple[Any, bool]]
 
 
 @dataclass(frozen=True)
-class Opaque:
+class LibraryValue:
     """A value of one of Kubernetes' own types. Its fields are scalars."""
 
     type_name: ClassVar[str]
-    classes: ClassVar[dict[str, type["Opaque"]]] = {}
+    classes: ClassVar[dict[str, type["LibraryValue"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Opaque.classes[cls.type_name] = cls
+        LibraryValue.classes[cls.type_name] = cls
 
     def equals(self, other: Any) -> bool:
         return bool(self == other)
@@ -58,7 +58,7 @@ def for_engine(value: Any) -> Any:
         return duration(_nanoseconds(value))
     if type(value) is int and value >= 2**63:
         return unsigned(value)
-    if isinstance(value, Opaque):
+    if isinstance(value, LibraryValue):
         return {_OPAQUE: [value.type_name, *map(for_engine, vars(value).values())]}
     return value
 
@@ -67,7 +67,7 @@ def from_engine(value: Any) -> Any:
     """A value that the engine passed out. One that does not fit its schema raises its error now that it is used."""
     if type(value) is dict and _OPAQUE in value:
         name, *fields = value[_OPAQUE]
-        return Opaque.classes[name](*fields)
+        return LibraryValue.classes[name](*fields)
     if type(value) is dict and _INVALID in value:
         raise EvaluationError(value[_INVALID])
     return value
@@ -75,7 +75,7 @@ def from_engine(value: Any) -> Any:
 
 def type_name(value: Any) -> str:
     """The CEL type of what `from_engine` gave. A uint cannot be told from an int."""
-    return value.type_name if isinstance(value, Opaque) else _TYPE_NAMES.get(type(value), "type")
+    return value.type_name if isinstance(value, LibraryValue) else _TYPE_NAMES.get(type(value), "type")
 
 
 def unsigned(value: int) -> Any:

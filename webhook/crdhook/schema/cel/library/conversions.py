@@ -9,7 +9,7 @@ from typing import Any
 
 from crdhook.schema.cel.errors import EvaluationError
 from crdhook.schema.cel.library.go import TYPE_NAMES, shortest
-from crdhook.schema.cel.library.network import Address, Network
+from crdhook.schema.cel.library.network import IpAddress, Network
 from crdhook.schema.cel.times import in_cel_range, parse_duration, parse_timestamp
 from crdhook.schema.cel.values import duration, timestamp
 
@@ -104,6 +104,6 @@ REPLACED: dict[str, tuple[str, Callable[..., Any]]] = {
         "duration.getMilliseconds() -> int",
         lambda span: int(span / timedelta(milliseconds=1)),
     ),
-    "string(net.IP)": ("string(net.IP) -> string", Address.__str__),
+    "string(net.IP)": ("string(net.IP) -> string", IpAddress.__str__),
     "string(net.CIDR)": ("string(net.CIDR) -> string", Network.__str__),
 }

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from crdhook.schema.cel.errors import EvaluationError
 from crdhook.schema.cel.library.urls import parse_request_uri
-from crdhook.schema.cel.values import Opaque
+from crdhook.schema.cel.values import LibraryValue
 from crdhook.schema.formats import DNS_LABEL, compile_pattern, has_format
 
 _ENDS = "must start and end with an alphanumeric character"
@@ -16,7 +16,7 @@ _NAME = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
 
 
 @dataclass(frozen=True)
-class NamedFormat(Opaque):
+class NamedFormat(LibraryValue):
     type_name = "kubernetes.NamedFormat"
     name: str
 

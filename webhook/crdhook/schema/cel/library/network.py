@@ -8,13 +8,13 @@ from typing import Any
 
 from crdhook.schema.cel.errors import EvaluationError, succeeds
 from crdhook.schema.cel.library.go import quote
-from crdhook.schema.cel.values import Opaque
+from crdhook.schema.cel.values import LibraryValue
 
 _NO_NETWORK = "network address parse error during conversion from string"
 
 
 @dataclass(frozen=True)
-class Address(Opaque):
+class IpAddress(LibraryValue):
     type_name = "net.IP"
     canonical: str
 
@@ -27,7 +27,7 @@ class Address(Opaque):
 
 
 @dataclass(frozen=True)
-class Network(Opaque):
+class Network(LibraryValue):
     type_name = "net.CIDR"
     address: str
     """As written, so it may have bits set beyond the prefix."""
@@ -119,7 +119,7 @@ def _refuse_mapped(address: IPv4Address | IPv6Address, text: str) -> None:
         raise EvaluationError(f"IPv4-mapped IPv6 address {quote(text)} is not allowed")
 
 
-def _ip(text: str) -> Address:
+def _ip(text: str) -> IpAddress:
     try:
         address = parse_address(text)
     except EvaluationError as error:
@@ -127,7 +127,7 @@ def _ip(text: str) -> Address:
     if "%" in text:
         raise EvaluationError(f"IP address {quote(text)} with zone value is not allowed")
     _refuse_mapped(address, text)
-    return Address(str(address))
+    return IpAddress(str(address))
 
 
 def _cidr(text: str) -> Network:
@@ -151,21 +151,21 @@ def _cidr(text: str) -> Network:
     return Network(str(address), int(bits))
 
 
-def _is_link_local_multicast(address: Address) -> bool:
+def _is_link_local_multicast(address: IpAddress) -> bool:
     packed = address.parsed.packed
     if len(packed) == 4:
         return packed[:3] == bytes([224, 0, 0])
     return packed[0] == 0xFF and packed[1] & 0x0F == 2
 
 
-def _is_global_unicast(address: Address) -> bool:
+def _is_global_unicast(address: IpAddress) -> bool:
     """Unlike Python's `is_global`, this includes private addresses."""
     parsed = address.parsed
     special = parsed.is_unspecified or parsed.is_loopback or parsed.is_multicast or parsed.is_link_local
     return not special and address.canonical != "255.255.255.255"
 
 
-def _contains_ip(network: Network, address: Address) -> bool:
+def _contains_ip(network: Network, address: IpAddress) -> bool:
     return address.parsed in network.parsed
 
 
@@ -176,7 +176,7 @@ def _contains_ip_text(network: Network, text: str) -> bool:
 
 
 def _contains_cidr(network: Network, other: Network) -> bool:
-    return network.bits <= other.bits and _contains_ip(network, Address(other.address))
+    return network.bits <= other.bits and _contains_ip(network, IpAddress(other.address))
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -195,7 +195,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "net.CIDR.containsIP(string) -> bool": _contains_ip_text,
     "net.CIDR.containsCIDR(net.CIDR) -> bool": _contains_cidr,
     "net.CIDR.containsCIDR(string) -> bool": lambda network, text: _contains_cidr(network, _cidr(text)),
-    "net.CIDR.ip() -> net.IP": lambda network: Address(network.address),
+    "net.CIDR.ip() -> net.IP": lambda network: IpAddress(network.address),
     "net.CIDR.prefixLength() -> int": lambda network: network.bits,
     "net.CIDR.masked() -> net.CIDR": lambda network: Network(str(network.parsed.network_address), network.bits),
 }

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from crdhook.schema.cel.errors import EvaluationError, NotEvaluated, succeeds
-from crdhook.schema.cel.values import Opaque
+from crdhook.schema.cel.values import LibraryValue
 
 _SYNTAX = re.compile(r"([-+]?)([0-9]*)(?:\.([0-9]*))?([eEinumkKMGTP]*[-+]?[0-9]*)")
 _PATTERN = "^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$"
@@ -18,7 +18,7 @@ _INT64 = range(-(2**63), 2**63)
 
 
 @dataclass(frozen=True)
-class Quantity(Opaque):
+class Quantity(LibraryValue):
     """`digits` times ten to the `exponent`."""
 
     type_name = "kubernetes.Quantity"

@@ -7,11 +7,11 @@ from typing import Any
 
 from crdhook.schema.cel.errors import EvaluationError, succeeds
 from crdhook.schema.cel.library.go import quote
-from crdhook.schema.cel.values import Opaque
+from crdhook.schema.cel.values import LibraryValue
 
 
 @dataclass(frozen=True)
-class Semver(Opaque):
+class Semver(LibraryValue):
     """Build metadata is dropped, since nothing depends on it."""
 
     type_name = "kubernetes.Semver"

@@ -9,7 +9,7 @@ from urllib.parse import quote_from_bytes, unquote, unquote_plus, unquote_to_byt
 from crdhook.schema.cel.errors import EvaluationError, succeeds
 from crdhook.schema.cel.library.go import quote
 from crdhook.schema.cel.library.network import parse_address
-from crdhook.schema.cel.values import Opaque
+from crdhook.schema.cel.values import LibraryValue
 
 _BAD_ESCAPE = re.compile("%(?![0-9a-fA-F]{2}).{0,2}", re.DOTALL)
 _BAD_IN_HOST = re.compile(r"""%(?!25|[89a-fA-F][0-9a-fA-F]).{0,2}|[^-\w.~!$&'()*+,;=:\[\]<>"%\x80-\U0010ffff]""")
@@ -17,7 +17,7 @@ _PLAIN = r"-A-Za-z0-9._~!$&'()*+,;=:@%"
 
 
 @dataclass(frozen=True)
-class Url(Opaque):
+class Url(LibraryValue):
     type_name = "kubernetes.URL"
     scheme: str = ""
     user: str = ""
