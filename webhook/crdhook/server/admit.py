@@ -1,17 +1,11 @@
 """Answering an AdmissionReview."""
 
-import base64
 import logging
-import re
 from collections.abc import Callable, Mapping
-from functools import cache
 from time import monotonic
 from typing import Literal
 
 from crdhook import metrics
-from crdhook.admission import deprecations
-from crdhook.admission.lookup.query import LookupFailed
-from crdhook.admission.lossless import losses
 from crdhook.admission.modes import UNKNOWN_KIND
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Verdict, Write
@@ -20,26 +14,20 @@ from crdhook.conversion.step.calling import is_failure
 from crdhook.errors import CrdhookError
 from crdhook.jsontree import nesting
 from crdhook.jsontree.edit import put
-from crdhook.jsontree.patch import json_patch
 from crdhook.jsontree.values import Object, describe, encode, member
 from crdhook.resource import Kind
 from crdhook.schema.definition import Definition
 from crdhook.server import envelopes
+from crdhook.server.admission_records import instruments, record_verdict
+from crdhook.server.admission_reply import encode_reply
 from crdhook.server.envelopes import Body, Rejected
-from crdhook.server.faults import report, report_always
+from crdhook.server.faults import report
 from crdhook.server.stuck.naming import Lane, Stuck
-from crdhook.text import printable
 from crdhook.unconverted import UnconvertedKind
 
 ReadObject = Callable[[Definition, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
 Webhook = Literal["validate", "mutate"]
-
-_HEAD = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":'
-_MOST_CAUSES = 100
-_LONGEST_MESSAGE = 2048
-_SETTLED_BY_GUARD = ("moved", "replaced", "dropped", "corrupt")
-"""Events that admission counts, because the conversion that follows it will not meet them."""
 
 
 class AdmissionCall:
@@ -251,111 +239,17 @@ class AdmissionCall:
             return self._reply(self._refuse_deep())
 
     def _reply(self, verdict: Verdict) -> bytes:
-        response: Object = {"uid": self._request.uid, "allowed": not verdict.denials}
-        if verdict.denials:
-            response["status"] = self._status(verdict.denials)
-        elif verdict.object is not None:
-            patch = encode(list(json_patch(self._write.object, verdict.object)))
-            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
-        if verdict.warnings:
-            # The API server drops a warning that holds a line break or another control character.
-            response["warnings"] = [_one_line(str(cause)) for cause in verdict.warnings[:_MOST_CAUSES]]
-        self._record(verdict)
-        return b"%b%b}" % (_HEAD, encode(response))
-
-    def _status(self, denials: list[Cause]) -> Object:
-        """kubectl prints the causes and hides the message; other clients do the reverse."""
-        shown = denials[:_MOST_CAUSES]
-        if len(denials) > len(shown):
-            shown.append(Cause("", f"and {len(denials) - len(shown)} more problems", ""))
-        request = self._request
-        kind = self._kind.definition.kind if self._kind else request.kind.kind
-        causes = [
-            {
-                "reason": "FieldValueInvalid",
-                "field": _one_line(cause.field) or kind,
-                "message": _one_line(cause.message),
-            }
-            for cause in shown
-        ]
-        name = request.name or str(member(self._write.object, "metadata", "name") or "")
-        return {
-            "status": "Failure",
-            "code": 422,
-            "reason": "Invalid",
-            "message": "; ".join(_one_line(str(cause)) for cause in shown),
-            "details": {"group": request.resource.group, "kind": kind, "name": name, "causes": causes},
-        }
-
-    def _record(self, verdict: Verdict) -> None:
-        """Count and log the answer."""
-        write, kind = self._write, self._kind
-        resource = self._resource
-        count, count_version, observe = _instruments(write.operation, resource, self._version, self._webhook)
+        write, kind, resource = self._write, self._kind, self._resource
+        kind_name = kind.definition.kind if kind else self._request.kind.kind
+        reply = encode_reply(self._request, kind_name, write.object, verdict)
+        count, count_version, observe = instruments(write.operation, resource, self._version, self._webhook)
         observe(monotonic() - self._began)
         # A write that passes both webhooks counts once.
         if self._webhook == "validate" or verdict.denials or not (kind and kind.admission.sees(write)):
             count()
             count_version()
-        for event in verdict.events:
-            if event.kind in _SETTLED_BY_GUARD:
-                metrics.STASH_EVENTS.labels(resource, event.kind).inc()
-        if verdict.denials or verdict.warnings or verdict.excused:
-            self._record_causes(verdict, resource)
-
-    def _record_causes(self, verdict: Verdict, resource: str) -> None:
-        write, uid = self._write, self._request.uid
-        name = describe(write.object)
-        checks = sorted({cause.source for cause in verdict.denials})
-        for check in checks:
-            metrics.DENIALS.labels(resource, check).inc()
-        for check in {cause.source for cause in verdict.excused}:
-            metrics.EXCUSED.labels(resource, check).inc()
-        if checks:
-            report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
-        warned = sorted({cause.source for cause in verdict.warnings})
-        for check in warned:
-            metrics.WARNINGS.labels(resource, check).inc()
-        if warned:
-            report(logging.INFO, "warned", uid, name, operation=write.operation, checks=",".join(warned))
-        lost = [cause.field for cause in verdict.warnings if cause.source == losses.SOURCE]
-        if lost and not (checks or write.dry_run):
-            report_always(
-                logging.WARNING, "a write dropped hidden data", uid, name, field=", ".join(lost[:_MOST_CAUSES])
-            )
-        for cause in (*verdict.denials, *verdict.warnings, *verdict.excused):
-            if isinstance(cause.error, LookupFailed):
-                report(
-                    logging.ERROR, "a look-up failed", uid, name, cause.error, check=cause.source, kind=cause.error.kind
-                )
-            elif cause.error:
-                report(logging.ERROR, "a check or mutator raised", uid, name, cause.error, check=cause.source)
-
-
-def start_counters(kind: Kind, admission: Admission) -> None:
-    """Export zeros for the counters that people watch for silence. Without one, `increase()` misses the first count."""
-    resource = kind.definition.name
-    if kind.admission.validates() or kind.admission.mutates():
-        for version in kind.definition.served:
-            metrics.WRITES.labels(resource, version)
-    for check in admission.checks:
-        if check.warn:
-            metrics.WARNINGS.labels(resource, check.name)
-    if admission.deprecations:
-        metrics.WARNINGS.labels(resource, deprecations.SOURCE)
-
-
-@cache
-def _instruments(
-    operation: str, resource: str, version: str, webhook: str
-) -> tuple[Callable[[], None], Callable[[], None], Callable[[float], None]]:
-    """What counts the operation, what counts the write by its version, and what takes its latency."""
-    labels = operation.lower(), resource
-    return (
-        metrics.OPERATIONS.labels(*labels).inc,
-        metrics.WRITES.labels(resource, version).inc,
-        metrics.OPERATION_LATENCY.labels(*labels, webhook).observe,
-    )
+        record_verdict(verdict, write, self._request.uid, resource)
+        return reply
 
 
 def _replicas(scale: Object | None) -> int:
@@ -365,10 +259,3 @@ def _replicas(scale: Object | None) -> int:
 
 def _refusal(source: str, message: str, error: BaseException | None = None) -> Verdict:
     return Verdict([Cause("", message, source, error)])
-
-
-def _one_line(text: str) -> str:
-    """One line that cannot drive the terminal that kubectl prints it to."""
-    if len(text) > _LONGEST_MESSAGE:
-        text = f"{text[: _LONGEST_MESSAGE - 3]}..."
-    return printable(re.sub(r"\s", " ", text))

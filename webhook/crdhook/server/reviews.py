@@ -4,7 +4,8 @@ from crdhook import metrics
 from crdhook.admission.lookup.query import LookupReader
 from crdhook.admission.modes import UNKNOWN_KIND, Modes
 from crdhook.app import App
-from crdhook.server.admit import AdmissionCall, ReadObject, Webhook, start_counters
+from crdhook.server.admission_records import start_counters
+from crdhook.server.admit import AdmissionCall, ReadObject, Webhook
 from crdhook.server.convert import Conversions, Progress
 from crdhook.server.envelopes import Body
 
