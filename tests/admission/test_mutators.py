@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from crdhook import Resource, added, rename
 from crdhook.admission.request import Write
 from crdhook.fields import ObjectMeta
-from crdhook.jsontree.patch import json_patch
+from crdhook.jsontree.patch import json_patch, patched
 from crdhook.resource import kind_of
 from support.sketch import stepped, thing
 
@@ -102,5 +102,6 @@ JSON = st.recursive(
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
 @given(st.lists(JSON, max_size=6), st.lists(JSON, max_size=6))
 def test_a_patch_gives_the_new_object(old, new):
-    patched = jsonpatch.apply_patch({"l": old}, list(json_patch({"l": old}, {"l": new})))
-    assert json.dumps(patched, sort_keys=True) == json.dumps({"l": new}, sort_keys=True)
+    patch = list(json_patch({"l": old}, {"l": new}))
+    for apply in (jsonpatch.apply_patch, patched):
+        assert json.dumps(apply({"l": old}, patch), sort_keys=True) == json.dumps({"l": new}, sort_keys=True)

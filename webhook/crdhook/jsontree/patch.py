@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
-from crdhook.jsontree.values import Object, encode_sorted, same
+from crdhook.jsontree.values import Object, clone, encode_sorted, same
 
 
 def json_patch(old: Any, new: Any, pointer: str = "") -> Iterator[Object]:
@@ -44,3 +44,27 @@ def _list_patch(old: list[Any], new: list[Any], pointer: str) -> Iterator[Object
             yield {"op": "remove", "path": f"{pointer}/{new_start + paired}"}
         for index in range(new_start + paired, new_end):
             yield {"op": "add", "path": f"{pointer}/{index}", "value": new[index]}
+
+
+def patched(obj: Object, patch: list[Object]) -> Object:
+    """A copy of the object after a patch that `json_patch` made. So the test client needs no library for it."""
+    result: Object = clone(obj)
+    for operation in patch:
+        *above, last = operation["path"].split("/")[1:]
+        parent: Any = result
+        for token in above:
+            parent = parent[_key(parent, token)]
+        key = _key(parent, last)
+        if operation["op"] == "remove":
+            del parent[key]
+        elif operation["op"] == "add" and type(parent) is list:
+            parent.insert(key, operation["value"])
+        else:
+            parent[key] = operation["value"]
+    return result
+
+
+def _key(parent: Any, token: str) -> Any:
+    if type(parent) is list:
+        return int(token)
+    return token.replace("~1", "/").replace("~0", "~")

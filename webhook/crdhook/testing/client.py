@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from warnings import warn
 
-import jsonpatch
-
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import Cause, Problem, Verdict, Write
 from crdhook.admission.simulate import SimulatedWrite, apply_cel_rules, submit
@@ -17,6 +15,7 @@ from crdhook.builtin.declaration import Builtin
 from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.jsontree.edit import put
+from crdhook.jsontree.patch import patched
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode, member
 from crdhook.laws.client_edits import stored
@@ -210,7 +209,7 @@ class _Webhooks(Admission):
         response = decode(answer(encode(review)))["response"]
         verdict = Verdict(self._denials(response), [_warning(text) for text in response.get("warnings", ())])
         if "patch" in response:
-            verdict.object = jsonpatch.apply_patch(write.object, decode(base64.b64decode(response["patch"])))
+            verdict.object = patched(write.object, decode(base64.b64decode(response["patch"])))
         return verdict
 
     def _denials(self, response: Object) -> list[Cause]:
