@@ -2,8 +2,14 @@
 BIN := .venv/bin
 VENV := .venv/installed
 KUBERNETES := scripts/with-tools kubernetes
+ALL_TOOLS := $(KUBERNETES) scripts/with-tools go scripts/with-tools helm scripts/with-tools promtool
+END_TO_END := tests/e2e tests/cluster/test_*.py tests/install tests/lifecycle tests/releases/test_upgrade.py
+OLDEST_KUBERNETES := 1.29
+NEWEST_PYTHON := 3.14
+NEWEST := .tools/python-$(NEWEST_PYTHON)
 
-.PHONY: run test lint reference kubernetes-models test-pods test-twin test-releases test-cel bench bench-all bench-tricks
+.PHONY: run test lint reference manifests kubernetes-models bench bench-all bench-tricks
+.PHONY: test-pods test-pods-long test-twin test-releases test-cel test-oldest-kubernetes test-newest-python
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -11,7 +17,7 @@ run: $(VENV)
 	@$(BIN)/crdhook serve $(ARGS)
 
 test: $(VENV)
-	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .
@@ -22,15 +28,30 @@ lint: $(VENV)
 reference: $(VENV)
 	$(BIN)/python scripts/reference.py
 
+manifests: $(VENV)
+	$(BIN)/python scripts/manifests.py
+
 kubernetes-models: $(VENV)
 	$(KUBERNETES) $(BIN)/python scripts/k8s_models.py
 	$(KUBERNETES) $(BIN)/python scripts/builtin_kinds.py
 
 test-pods: $(VENV)
-	$(KUBERNETES) tests/pods/run $(ARGS)
+	$(KUBERNETES) scripts/with-tools helm tests/pods/run $(ARGS)
+
+test-pods-long: $(VENV)
+	POD_TESTS=tests/pods/long_run.py $(KUBERNETES) tests/pods/run -s $(ARGS)
 
 test-twin: $(VENV)
 	TWIN_WRITES=100000 GOGC=600 $(KUBERNETES) $(BIN)/python -m pytest -n 2 -rP tests/twin $(ARGS)
+
+test-oldest-kubernetes: $(VENV)
+	KUBERNETES_VERSION=$(OLDEST_KUBERNETES) $(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile $(END_TO_END) $(ARGS)
+
+test-newest-python:
+	test -d $(NEWEST)/bin || micromamba create -q -y -p $(CURDIR)/$(NEWEST) --override-channels -c conda-forge python=$(NEWEST_PYTHON) pip
+	$(NEWEST)/bin/python -m pip install --quiet -r requirements.txt -r requirements-dev.txt
+	$(NEWEST)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(ALL_TOOLS) $(NEWEST)/bin/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 test-releases: $(VENV)
 	RELEASE_PAIRS=5000 $(BIN)/python -m pytest tests/releases/test_generated.py $(ARGS)
@@ -47,6 +68,7 @@ bench-all: bench
 	scripts/with-tools go $(BIN)/python -m benchmarks.strain
 	$(BIN)/python -m benchmarks.scaling
 	$(KUBERNETES) $(BIN)/python -m benchmarks.lookups
+	$(KUBERNETES) $(BIN)/python -m benchmarks.kinds
 	$(BIN)/python -m benchmarks.cel
 
 bench-tricks: $(VENV)

@@ -5,3 +5,4 @@ namespace: crdhook-system
 resources:
 - podmonitor.yaml
 - alerts.yaml
+- dashboard.yaml

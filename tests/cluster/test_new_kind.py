@@ -92,40 +92,27 @@ def test_a_replica_can_be_told_to_refuse_what_it_cannot_check(rig, lamps):
     assert statuses(rig, lamps, 60, 1) == [422]
 
 
-def endpoints(*ready, unready=()):
-    def addresses(names, first):
-        pods = enumerate(names, first)
-        return [{"ip": f"192.0.2.{number}", "targetRef": {"kind": "Pod", "name": name}} for number, name in pods]
-
-    return {"subsets": [{"addresses": addresses(ready, 1), "notReadyAddresses": addresses(unready, 100)}]}
-
-
 def test_a_new_kind_is_wired_only_when_no_old_pod_is_left_but_repairs_do_not_wait(rig, lamps):
-    def list_pods(*names):  # the Service is an ExternalName, so these addresses are never called
-        metadata = {"name": "crdhook", "namespace": rig.service.namespace}
-        rig.apply({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata} | endpoints(*names))
-
-    list_pods("crdhook-old-a", "crdhook-new-b")
+    rig.list_pods("crdhook-new-b", unready=["crdhook-old-a"])
     rig.apply(*rig.server(NEXT, without="WebhookConfiguration"))
     new = rig.start(app=NEXT)
     rig.until(lambda: logged(new, "waiting for the rollout to end"), "the replica to wait")
     rig.cluster.request("DELETE", f"{VALIDATING}/trainjobs.ml.example.com")
     rig.await_wired()
     assert rig.get(CONFIGURATION) is None
-    list_pods("crdhook-new-b", "crdhook-new-c")
+    rig.list_pods("crdhook-new-b", "crdhook-new-c", terminating=["crdhook-old-a"])
     rig.until(lambda: rig.get(CONFIGURATION), "the configuration")
 
 
 @pytest.mark.parametrize(
     ("host", "listed", "expected"),
     [
-        ("hooks-b-1", endpoints("hooks-b-1", "hooks-b-2"), False),
-        ("hooks-b-1", endpoints("hooks-b-1", "hooks-a-2"), True),
-        ("hooks-b-1", endpoints("hooks-b-1", unready=["hooks-a-2"]), True),
-        ("hooks-b-1", endpoints("hooks-a-1", "hooks-a-2"), True),
-        ("ip-10-0-0-1", endpoints("hooks-b-1", "hooks-b-2"), False),
-        ("node", endpoints("hooks-0", "hooks-1"), False),
-        ("hooks-b-1", None, False),
+        ("hooks-b-1", ["hooks-b-1", "hooks-b-2"], False),
+        ("hooks-b-1", ["hooks-b-1", "hooks-a-2"], True),
+        ("hooks-b-1", ["hooks-a-1", "hooks-a-2"], True),
+        ("ip-10-0-0-1", ["hooks-b-1", "hooks-b-2"], False),
+        ("node", ["hooks-0", "hooks-1"], False),
+        ("hooks-b-1", [], False),
     ],
 )
 def test_a_rollout_shows_in_the_names_of_the_pods(monkeypatch, host, listed, expected):

@@ -6,10 +6,11 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import trustme
 
 from crdhook.certs import rotation, secret_format
-from crdhook.install.names import DETACHED
+from crdhook.install.names import CLUSTER_ROLES, DETACHED
 from support.calls import convert
 from support.rig import CRD, MUTATOR, NAME, VALIDATOR, is_ready, job, jobs, kinds, logged
 
@@ -89,6 +90,7 @@ def test_repairs_touch_nothing_else_and_reapplying_changes_nothing(rig):
     assert versions() == settled
     assert replica.metric("crdhook_schema_drift") == replica.metric("crdhook_wiring_errors_total") == 0
     assert not logged(replica, "cannot watch")
+    assert replica.metric("crdhook_ready") == 1
 
     priority = "/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/priority/maximum"
     rig.patch(CRD, [{"op": "replace", "path": priority, "value": 5}], "json")
@@ -121,19 +123,63 @@ def test_a_fight_is_reported_and_a_detached_crd_is_left_alone(rig):
     assert rig.get(VALIDATOR) is None
 
 
-def test_a_crd_is_switched_only_once_the_service_has_endpoints(rig):
-    metadata = {"name": "crdhook", "namespace": rig.service.namespace}
-    service = {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None"}}
-    pods = [{"ip": "192.0.2.1"}]  # never called: there are no objects
-    endpoints = {"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata}
-    rig.apply(*rig.server(without=("WebhookConfiguration", "Service")), service, kinds()[0].definition.crd)
-    rig.apply(endpoints | {"subsets": [{"notReadyAddresses": pods}]})
+def adopt_behind_a_service_with_no_ready_pod(rig, server):
+    service = rig.service.object("v1", "Service", "crdhook", spec={"clusterIP": "None"})
+    rig.apply(*server, service, kinds()[0].definition.crd)
     replica = rig.start()
     rig.until(lambda: logged(replica, "which is unready"), "the replica to wait")
     after_a_pass(rig, replica)
     assert rig.get(CRD)["spec"]["conversion"] == {"strategy": "None"}
-    rig.apply(endpoints | {"subsets": [{"addresses": pods}]})
+    return replica
+
+
+def test_a_crd_is_switched_only_once_the_service_has_endpoints(rig):
+    server = rig.server(without=("WebhookConfiguration", "Service"))
+    rig.apply(server[0])
+    rig.list_pods(unready=["crdhook-a-1"], terminating=["crdhook-a-2"])
+    replica = adopt_behind_a_service_with_no_ready_pod(rig, server)
+    rig.list_pods("crdhook-a-1")
     rig.until(rig.is_wired, "the switch")
+    assert not logged(replica, "cannot watch")
+
+
+def test_a_role_that_allows_no_endpoint_slices_will_do(rig):
+    server = rig.server(without=("WebhookConfiguration", "Service"))
+    [role] = [obj for obj in server if obj["kind"] == "Role"]
+    assert role["rules"].pop()["resources"] == ["endpointslices"]
+    replica = adopt_behind_a_service_with_no_ready_pod(rig, server)
+    pods = [{"ip": "192.0.2.1"}]  # never called: there are no objects
+    rig.apply(rig.service.object("v1", "Endpoints", "crdhook", subsets=[{"addresses": pods}]))
+    rig.until(rig.is_wired, "the switch")
+    assert len(logged(replica, "cannot watch endpointslices, so polling instead")) == 1
+
+
+def test_only_a_configuration_that_is_made_again_goes_with_the_install(rig):
+    rig.apply(*rig.server(without="WebhookConfiguration"), *rig.crds())
+    rig.start()
+    rig.await_wired()
+    first = rig.get(VALIDATOR)["metadata"]
+    assert "ownerReferences" not in first
+    assert first["annotations"] == {"admissions.enforcer/disabled": "true"}
+    rig.cluster.request("DELETE", VALIDATOR)
+    [owner] = rig.until(lambda: rig.get(VALIDATOR), "the configuration")["metadata"]["ownerReferences"]
+    assert owner["uid"] == rig.get(f"{CLUSTER_ROLES}/{rig.service.cluster_role}")["metadata"]["uid"]
+
+
+@pytest.mark.parametrize(("change", "account"), [("namePrefix", "my-crdhook"), ("nameSuffix", "crdhook-my")])
+def test_an_install_that_kustomize_has_renamed_says_so(rig, change, account):
+    (folder := rig.folder / "overlay").mkdir()
+    (folder / "all.yaml").write_text("\n---\n".join(map(json.dumps, rig.server() + rig.crds())))
+    kustomization = {"resources": ["all.yaml"], change: account.replace("crdhook", "")}
+    (folder / "kustomization.yaml").write_text(json.dumps(kustomization))
+    rig.cluster.kubectl("apply", "-k", str(folder))
+    rig.kubeconfig(account)
+    replica = rig.start(ready=False)
+    rig.until(lambda: logged(replica, "namePrefix or nameSuffix"), "a reason")
+    status, reason = replica.probe("/readyz")
+    assert status == 503
+    assert f"`crdhook manifests --name {account}`" in reason
+    assert replica.metric("crdhook_ready") == 0
 
 
 def test_not_ready_until_the_ca_is_in_every_bundle(rig):

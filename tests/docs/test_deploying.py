@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from crdhook.install.values import SCHEMA
 from crdhook.testing.apiserver.control_plane import find_programs
-from support.rig import ROOT
+from support.rig import CRD, ROOT
+from support.tools import tool
 
 # These need an image, pods, another operator or a second terminal. Other tests cover the crdhook commands among them.
 ELSEWHERE = re.compile(r"docker |kind |tests/pods|rollout|logs |monitoring|certs/|crdhook (serve|register|doctor)")
@@ -19,22 +21,26 @@ def commands(page):
     return [line.strip() for block in blocks for line in block.strip().splitlines() if not ELSEWHERE.search(line)]
 
 
+def environment(cluster, folder):
+    folders = [str(Path(program).parent) for program in (sys.executable, find_programs()["kubectl"])]
+    return os.environ | {
+        "PATH": os.pathsep.join([*folders, os.environ["PATH"]]),
+        "KUBECONFIG": str(cluster.kubeconfig),
+        "KUBECACHEDIR": str(folder / "cache"),
+    }
+
+
 def test_the_commands_work(empty_cluster, tmp_path):
     for name in ("conversions", "manifests"):
         (tmp_path / name).symlink_to(ROOT / name)
-    folders = [str(Path(program).parent) for program in (sys.executable, find_programs()["kubectl"])]
-    environment = os.environ | {
-        "PATH": os.pathsep.join([*folders, os.environ["PATH"]]),
-        "KUBECONFIG": str(empty_cluster.kubeconfig),
-        "KUBECACHEDIR": str(tmp_path / "cache"),
-    }
+    variables = environment(empty_cluster, tmp_path)
     lines = [line for page in ("deploy.md", "certificates.md", "operations.md") for line in commands(page)]
     assert len(lines) >= 10
     for line in lines:
         if "secret crdhook-tls" in line:
             empty_cluster.kubectl("apply", "-f-", stdin=SECRET)  # a replica would have made it
         shell = ["bash", "-o", "pipefail", "-c", line]
-        done = subprocess.run(shell, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(shell, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, f"{line}\n{done.stderr}"
         if "component!=admission" in line:
             assert "deployment.apps/crdhook" in done.stdout
@@ -42,3 +48,24 @@ def test_the_commands_work(empty_cluster, tmp_path):
     empty_cluster.kubectl(
         "delete", "--wait=false", "-l", "app.kubernetes.io/component=server", "-k", f"{ROOT}/manifests"
     )
+
+
+def test_the_helm_page(empty_cluster, tmp_path):
+    page = (ROOT / "docs/helm.md").read_text()
+    (tmp_path / "production.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
+    (tmp_path / "conversions").symlink_to(ROOT / "conversions")
+    options = {"cwd": tmp_path, "env": environment(empty_cluster, tmp_path)}
+    tool("helm", "version")
+    for line in commands("helm.md"):
+        tool("bash", "-c", line, **options)
+
+    # The two steps for a new version: the CRD stays in between, and is the release's again afterwards.
+    uid = empty_cluster.request("GET", CRD).body["metadata"]["uid"]
+    for create in ("false", "true"):
+        tool("helm", "upgrade", "crdhook", "./chart", "-n", "hooks", f"--set=crds.create={create}", **options)
+        assert empty_cluster.request("GET", CRD).body["metadata"]["uid"] == uid
+    tool("helm", "uninstall", "crdhook", "-n", "hooks", "--no-hooks", **options)
+    assert empty_cluster.request("GET", CRD).body["metadata"]["uid"] == uid
+
+    listed = re.findall(r"`(\w+)`", "".join(row.split("|")[1] for row in page.splitlines() if row.startswith("| `")))
+    assert sorted(listed) == sorted(SCHEMA["properties"])

@@ -8,11 +8,12 @@ from click.testing import CliRunner
 import crdhook.server.process  # noqa: F401  (registers every metric)
 from crdhook.cli.main import main
 from crdhook.metrics import REGISTRY
+from scripts.manifests import generated
 from support.rig import APP, CRD, NAME, ROOT, kinds
 
 
-def printed(*flags):
-    result = CliRunner().invoke(main, ["manifests", f"--app={APP}", *flags])
+def printed(*flags, stdin=None):
+    result = CliRunner().invoke(main, ["manifests", f"--app={APP}", *flags], input=stdin)
     assert result.exit_code == 0, result.output
     return result.stdout
 
@@ -25,10 +26,9 @@ def container(objects):
     return objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]
 
 
-@pytest.mark.parametrize("part", ["crds", "server"])
-def test_the_shipped_manifests_are_fresh(part):
-    stale = f"run: crdhook manifests --only {part} > manifests/{part}.yaml"
-    assert (ROOT / "manifests" / f"{part}.yaml").read_text() == printed(f"--only={part}"), stale
+def test_the_shipped_manifests_are_fresh():
+    for path, text in generated().items():
+        assert path.read_text() == text, "run: make manifests"
 
 
 def test_the_whole_is_its_parts_with_the_namespace_first():
@@ -42,9 +42,17 @@ def test_the_whole_is_its_parts_with_the_namespace_first():
     assert crd["metadata"]["annotations"] == {
         "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
         "helm.sh/resource-policy": "keep",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
     }
+    assert namespace["metadata"]["annotations"] == crd["metadata"]["annotations"]
+    assert "runAsUser" not in printed()  # OpenShift assigns one
+    for obj in server[-2:]:
+        assert obj["metadata"]["annotations"] == {"admissions.enforcer/disabled": "true"}
     unlimited = [rule for obj in server for rule in obj.get("rules", ()) if "resourceNames" not in rule]
-    assert unlimited == [{"apiGroups": ["ml.example.com"], "resources": ["trainjobs"], "verbs": ["get"]}]
+    assert unlimited == [
+        {"apiGroups": ["ml.example.com"], "resources": ["trainjobs"], "verbs": ["get"]},
+        {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]},
+    ]
 
 
 def test_flags_reach_every_object(monkeypatch):
@@ -104,6 +112,14 @@ def test_the_cert_manager_overlay(api_server):
     assert f"--cert-dir={container(objects)['volumeMounts'][0]['mountPath']}" in container(objects)["args"]
     assert "secrets" not in str(objects["Role"]["rules"])
 
+    def contents(text):
+        return {
+            (obj["kind"], obj["metadata"]["name"]): obj | {"metadata": obj["metadata"].get("annotations")}
+            for obj in yaml.safe_load_all(text)
+        }
+
+    assert contents(text) == contents(printed("--values=-", stdin="certManager: {enabled: true}"))
+
 
 def test_alerts_and_docs_name_the_metrics_that_exist():
     def named(path):
@@ -113,4 +129,5 @@ def test_alerts_and_docs_name_the_metrics_that_exist():
     exported = {family.name for family in REGISTRY.collect() if family.name.startswith("crd")}
     exported = {name for name in exported if not name.endswith("_created")}
     assert named("manifests/monitoring/alerts.yaml") <= exported
+    assert named("manifests/monitoring/dashboard.yaml") <= exported
     assert named("docs/operations.md") == exported

@@ -174,3 +174,19 @@ def test_a_missing_crd(installed):
     assert findings(installed.report("doctor", app=app, code=1)) == [("crd", "CRD")]
     assert "is new" in installed.report("diff", app=app)["summary"]
     assert "has no CRD jobs.absent.example.com" in installed.run("migrate", "Job", app=app).stderr
+
+
+def test_a_selector_that_matches_no_namespace_with_objects(sick):
+    def select(**labels):
+        for path in (MUTATING, VALIDATING):
+            patch = [{"op": "replace", "path": "/webhooks/0/namespaceSelector", "value": {"matchLabels": labels}}]
+            sick.request("PATCH", f"{path}/{NAME}", patch, patch="json")
+
+    select(team="ml")
+    sick.report("doctor")  # there are no objects yet
+    sick.apply("v1alpha1", "a", {"workerCount": 1})
+    report = sick.report("doctor", code=1)
+    assert findings(report) == [("selector", "mutating webhook"), ("selector", "validating webhook")]
+    assert "team=ml, which matches none of the namespaces that hold objects (default)" in str(report)
+    select(**{"kubernetes.io/metadata.name": "default"})
+    sick.report("doctor")

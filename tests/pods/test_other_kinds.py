@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,18 +10,17 @@ from contextlib import contextmanager
 import pytest
 
 from crdhook.app import load_app
-from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.install import manifests
+from crdhook.cluster.client import ApiError
 from crdhook.install.names import CRDS, VALIDATING, Service
-from crdhook.install.webhooks import Policy
+from crdhook.schema.selector import parse_selector
 from crdhook.testing.apiserver.control_plane import wait_for
+from support.pods import PATIENCE, Namespace, client
+from support.rig import SERVER, installed
 
-KUBECONFIG = os.environ.get("CRDHOOK_POD_KUBECONFIG")
 NAMESPACE, TENANT = "crdhook-pod-test-own", "crdhook-pod-test-tenant"
 LAMPS = "lamps.pod-test.example.com"
-PATIENCE = 180
 DRY_RUN = {"dryRun": "All"}
-client = ApiClient(KUBECONFIG)
+kubectl = Namespace(NAMESPACE).kubectl
 
 FIRST = """
 from crdhook import Builtin, Problem
@@ -49,21 +47,15 @@ def dim(lamp):
 """
 
 
-def kubectl(*args, stdin=None):
-    command = ["kubectl", f"--kubeconfig={KUBECONFIG}", "-n", NAMESPACE, *args]
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def release(folder, name, source):
     """The manifests for an app that comes from a ConfigMap, moved to another namespace by kustomize."""
     (folder := folder / name).mkdir()
     (folder / "app.py").write_text(source)
     # Only the test's namespaces, since the cluster may be someone's own. The server's is among them.
-    policy = Policy(namespace_selector=f"kubernetes.io/metadata.name in ({NAMESPACE},{TENANT})")
-    image, service = os.environ["CRDHOOK_POD_IMAGE"], Service("crdhook-system", "other-kinds")
-    objects = manifests.server(load_app(folder / "app.py").kinds, service, image, policy, "/extra/app.py")
+    selector = parse_selector(f"kubernetes.io/metadata.name in ({NAMESPACE},{TENANT})")
+    values = {"image": os.environ["CRDHOOK_POD_IMAGE"], "namespaceSelector": selector}
+    kinds, service = load_app(folder / "app.py").kinds, Service("crdhook-system", "other-kinds")
+    objects = installed(kinds, service, *SERVER, app="/extra/app.py", **values)
     [pod] = [obj["spec"]["template"]["spec"] for obj in objects if obj["kind"] == "Deployment"]
     pod["volumes"] = [{"name": "app", "configMap": {"name": name}}]
     pod["containers"][0]["volumeMounts"] = [{"name": "app", "mountPath": "/extra/app.py", "subPath": "app.py"}]

@@ -1,84 +1,23 @@
 """The built image and the shipped manifests, with a real kubelet and kube-proxy."""
 
-import itertools
 import json
 import os
 import shutil
-import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from datetime import datetime
 
 import pytest
 
-from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.errors import CrdhookError
+from crdhook.cluster.client import ApiError
 from crdhook.testing.apiserver.control_plane import wait_for
+from support.pods import PATIENCE, Namespace, client, eventually
 from support.rig import CRD, MUTATOR, NAME, ROOT, VALIDATOR, job
 
-KUBECONFIG = os.environ.get("CRDHOOK_POD_KUBECONFIG")
-NAMESPACE = "crdhook-pod-test"
-PATIENCE = 180
-client = ApiClient(KUBECONFIG)
-
-
-def kubectl(*args):
-    done = subprocess.run(
-        ["kubectl", f"--kubeconfig={KUBECONFIG}", "-n", NAMESPACE, *args], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def jobs(version, name=""):
-    return f"/apis/ml.example.com/{version}/namespaces/{NAMESPACE}/trainjobs/{name}".rstrip("/")
-
-
-def pods():
-    return client.get(f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]
-
-
-def names():
-    return {pod["metadata"]["name"] for pod in pods()}
-
-
-def await_two_ready_pods(other_than=frozenset()):
-    def ready():
-        found = pods()
-        statuses = [status for pod in found for status in pod["status"].get("containerStatuses", ())]
-        assert [status for status in statuses if status["restartCount"]] == []
-        gone = not other_than & {pod["metadata"]["name"] for pod in found}
-        return gone and len(found) == 2 and [status["ready"] for status in statuses] == [True, True]
-
-    try:
-        wait_for(ready, "two Ready pods", PATIENCE)
-    except BaseException:
-        print(kubectl("describe", "pods"), kubectl("logs", "--ignore-errors", "-l", "app.kubernetes.io/name=crdhook"))
-        raise
-    print("Seconds from a container's start to Ready:", *map(seconds_to_ready, pods()))
-
-
-def seconds_to_ready(pod):
-    started = pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"]
-    [ready] = [each["lastTransitionTime"] for each in pod["status"]["conditions"] if each["type"] == "Ready"]
-    return (datetime.fromisoformat(ready) - datetime.fromisoformat(started)).seconds
-
-
-def eventually(call):
-    """For the first call after a start: routing to a Ready pod takes kube-proxy a moment."""
-
-    def attempt():
-        with suppress(ApiError):
-            return call()
-
-    return wait_for(attempt, "the webhook to answer", PATIENCE)
+here = Namespace("crdhook-pod-test")
+kubectl, jobs, pods, await_two_ready_pods = here.kubectl, here.jobs, here.pods, here.await_two_ready_pods
 
 
 @pytest.fixture(scope="module")
 def overlay(tmp_path_factory):
-    if client.find(CRD) or client.find(f"/api/v1/namespaces/{NAMESPACE}"):
-        pytest.exit(f"this cluster has {NAME} or the namespace {NAMESPACE} already, and these tests would delete it", 1)
+    here.require_unused()
     folder = tmp_path_factory.mktemp("overlay")
     shutil.copytree(ROOT / "manifests", folder / "base")
     image = [
@@ -86,7 +25,7 @@ def overlay(tmp_path_factory):
     ]
     patches = [{"target": {"kind": "Deployment"}, "patch": json.dumps(image)}]
     (folder / "kustomization.yaml").write_text(
-        json.dumps({"resources": ["base"], "namespace": NAMESPACE, "patches": patches})
+        json.dumps({"resources": ["base"], "namespace": here.name, "patches": patches})
     )
     try:
         kubectl("apply", "-k", str(folder))
@@ -107,41 +46,18 @@ def test_one_apply_converts_and_validates(overlay):
     before = [client.get(path)["metadata"]["generation"] for path in (CRD, VALIDATOR, MUTATOR)]
     kubectl("apply", "-k", overlay)
     assert [client.get(path)["metadata"]["generation"] for path in (CRD, VALIDATOR, MUTATOR)] == before
-    for pod in names():
+    for pod in pods():
         assert [line for line in kubectl("logs", pod).splitlines() if json.loads(line)["level"] != "info"] == []
 
 
 def test_no_call_fails_through_a_rolling_restart_and_a_pod_deletion(overlay):
-    done, calls, failures = threading.Event(), [], []
-
-    def call(name):
-        client.create(jobs("v1beta1"), job(name, priority=7))
-        for turn in itertools.takewhile(lambda _: not done.wait(0.05), itertools.count()):
-            try:
-                client.patch(jobs("v1alpha1", name), {"spec": {"workerCount": turn + 1}})
-                spec = client.get(jobs("v1beta1", name))["spec"]
-                assert (spec["workerReplicas"], spec["priority"]) == (turn + 1, 7)
-                assert client.get(jobs("v1alpha1", name))["spec"]["workerCount"] == turn + 1
-            except CrdhookError as error:
-                failures.append(str(error))
-            calls.extend(["PATCH", "GET"])  # those that needed the webhook
-
-    with ThreadPoolExecutor(4) as pool:
-        callers = [pool.submit(call, f"busy-{n}") for n in range(4)]
-        try:
-            wait_for(lambda: len(calls) >= 50, "the first calls", PATIENCE)
-            old = names()
-            kubectl("rollout", "restart", "deployment/crdhook")
-            await_two_ready_pods(other_than=old)
-            kubectl("delete", "pod", victim := min(names()), "--wait=false")
-            await_two_ready_pods(other_than={victim})
-            wait_for(lambda: len(calls) >= 1000, "1,000 calls", PATIENCE)
-        finally:
-            done.set()
-        for caller in callers:
-            caller.result()
-    print(f"{len(calls)} calls, {len(failures)} failed")
-    assert failures == []
+    with here.callers() as calls:
+        old = pods()
+        kubectl("rollout", "restart", "deployment/crdhook")
+        await_two_ready_pods(other_than=old)
+        kubectl("delete", "pod", victim := min(pods()), "--wait=false")
+        await_two_ready_pods(other_than={victim})
+        wait_for(lambda: len(calls) >= 1000, "1,000 calls", PATIENCE)
 
 
 def test_a_cold_start_with_objects_stored_in_the_old_version(overlay):

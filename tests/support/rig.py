@@ -14,7 +14,8 @@ from crdhook.app import load_app
 from crdhook.certs.issue import read_certificates
 from crdhook.install import manifests
 from crdhook.install.names import CRDS, MUTATING, VALIDATING, Service
-from crdhook.install.webhooks import Policy
+from crdhook.install.slots import fill
+from crdhook.install.values import with_defaults
 from crdhook.jsontree.values import member
 from crdhook.testing.apiserver.control_plane import wait_for, write_kubeconfig
 from support import ROOT
@@ -22,6 +23,7 @@ from support import ROOT
 APP = ROOT / "conversions"
 NAME = "trainjobs.ml.example.com"
 CRD, VALIDATOR, MUTATOR = (f"{collection}/{NAME}" for collection in (CRDS, VALIDATING, MUTATING))
+SERVER = ("namespace", "server", "admission")
 _namespaces = (f"hooks-{n}" for n in itertools.count())
 
 
@@ -38,6 +40,12 @@ def job(name, version="v1beta1", **spec):
 @cache
 def kinds(app=APP):
     return load_app(app).kinds
+
+
+def installed(kinds, service, *parts, app=None, **values):
+    """The objects of these parts of an install."""
+    everything = manifests.everything(kinds, service, app)
+    return fill([obj for part in parts for obj in everything[part]], with_defaults(values))
 
 
 def is_ready(server):
@@ -102,10 +110,10 @@ class Rig:
         self.cluster.kubectl("apply", "-f-", stdin={"apiVersion": "v1", "kind": "List", "items": objects})
 
     def crds(self, app=APP):
-        return manifests.crds(kinds(app), self.service)
+        return installed(kinds(app), self.service, "crds")
 
     def server(self, app=APP, without=()):
-        objects = manifests.server(kinds(app), self.service, "unused", Policy(), None)
+        objects = installed(kinds(app), self.service, *SERVER)
         objects = [self.external_name() if obj["kind"] == "Service" else obj for obj in objects]
         return [obj for obj in objects if not obj["kind"].endswith(without)]
 
@@ -114,16 +122,29 @@ class Rig:
         spec = {"type": "ExternalName", "externalName": "localhost"}
         return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
+    def list_pods(self, *ready, unready=(), terminating=()):
+        """What the EndpointSlice controller would write. Nothing calls these addresses."""
+        states = {name: {"ready": True} for name in ready} | {name: {"ready": False} for name in unready}
+        states |= {name: {"ready": False, "terminating": True} for name in terminating}
+        endpoints = [
+            {"addresses": [f"192.0.2.{number}"], "conditions": state, "targetRef": {"kind": "Pod", "name": name}}
+            for number, (name, state) in enumerate(states.items(), 1)
+        ]
+        slice = self.service.object("discovery.k8s.io/v1", "EndpointSlice", "crdhook-x7k2p")
+        slice["metadata"]["labels"] = {"kubernetes.io/service-name": "crdhook"}
+        self.apply(slice | {"addressType": "IPv4", "endpoints": endpoints})
+
     def install(self):
         self.apply(*self.server(), *self.crds())
         self.cluster.settle(NAME)
 
-    def kubeconfig(self):
-        path = self.folder / "kubeconfig"
+    def kubeconfig(self, name="crdhook", cluster=None):
+        cluster = cluster or self.cluster
+        path = self.folder / ("kubeconfig" if cluster is self.cluster else "other-kubeconfig")
         if not path.exists():
-            account = f"{self.service.collection('serviceaccounts')}/crdhook/token"
+            account = f"{self.service.collection('serviceaccounts')}/{name}/token"
             self.token_file.write_text(self.cluster.request("POST", account, {"spec": {}}).body["status"]["token"])
-            admin = json.loads(self.cluster.kubeconfig.read_text())["clusters"][0]["cluster"]
+            admin = json.loads(cluster.kubeconfig.read_text())["clusters"][0]["cluster"]
             write_kubeconfig(path, admin["server"], admin["certificate-authority"], {"tokenFile": str(self.token_file)})
         return path
 
@@ -166,7 +187,8 @@ class Rig:
 class Traffic:
     """Reads and writes through both versions, each round on fresh connections. Leaving the block asserts no failure."""
 
-    def __init__(self, rig, versions=("v1alpha1", "v1beta1")):
+    def __init__(self, rig, versions=("v1alpha1", "v1beta1"), through=None):
+        self.api_servers = itertools.cycle(through or [rig.cluster])
         self.rig, self.versions = rig, versions
         self.rounds, self.failures, self.done = 0, [], threading.Event()
         self.thread = threading.Thread(target=self._run)
@@ -191,8 +213,8 @@ class Traffic:
         wait_for(lambda: self.rounds >= goal, "calls to be made")
 
     def _run(self):
-        request = self.rig.cluster.request
         while not self.done.wait(0.02):
+            request = next(self.api_servers).request
             try:
                 self.rig.balancer.hang_up()
                 for version in self.versions:

@@ -30,28 +30,34 @@ check_mode_option = click.option(
 )
 
 
+def allowed_modes(app: App) -> dict[str, tuple[Mode, ...]]:
+    """The modes that each check may be given, the built-in ones among them."""
+    allowed: dict[str, tuple[Mode, ...]] = {name: (fixed.mode,) for name, fixed in FIXED.items()}
+    allowed[UNKNOWN_KIND] = ("deny", "warn")
+    return allowed | dict.fromkeys(_adjustable(app), get_args(Mode))
+
+
+def _adjustable(app: App) -> list[str]:
+    return sorted({*ADJUSTABLE, *(check.name for kind in app.kinds for check in kind.admission.checks)})
+
+
+def mode_fault(app: App, name: str, mode: str) -> str | None:
+    """Why the check of this name cannot have this mode, or None if it can."""
+    if mode in allowed_modes(app).get(name, ()):
+        return None
+    if name == UNKNOWN_KIND:
+        return f"{name} is built in, and must deny or warn: a write must not go unchecked in silence"
+    if name in FIXED:
+        return f"{name} is built in, and must stay at {FIXED[name].mode}: {FIXED[name].why}"
+    if any(mutator.name == name for kind in app.kinds for mutator in kind.admission.mutators):
+        return f"{name} is a mutator, and only checks can be changed this way"
+    if close := get_close_matches(name, _adjustable(app), 1):
+        return f"the app has no check {name!r}; did you mean {close[0]}?"
+    return f"the app has no check {name!r}; name one of: {', '.join(_adjustable(app))}"
+
+
 def require_checks(app: App, modes: Modes, flag: str = "--check-mode") -> None:
     """Raises a usage error for a name that is no check of the app, or a built-in one that must keep its mode."""
-    checks: set[str] = set(ADJUSTABLE)
-    mutators: set[str] = set()
-    for kind in app.kinds:
-        checks.update(check.name for check in kind.admission.checks)
-        mutators.update(mutator.name for mutator in kind.admission.mutators)
     for name, mode in modes.items():
-        if name in checks:
-            continue
-        if name in FIXED and FIXED[name].mode == mode:
-            continue
-        if name == UNKNOWN_KIND and mode != "off":
-            continue
-        if name == UNKNOWN_KIND:
-            reason = f"{name} is built in, and must deny or warn: a write must not go unchecked in silence"
-        elif name in FIXED:
-            reason = f"{name} is built in, and must stay at {FIXED[name].mode}: {FIXED[name].why}"
-        elif name in mutators:
-            reason = f"{name} is a mutator, and only checks can be changed this way"
-        elif close := get_close_matches(name, checks, 1):
-            reason = f"the app has no check {name!r}; did you mean {close[0]}?"
-        else:
-            reason = f"the app has no check {name!r}; name one of: {', '.join(sorted(checks))}"
-        raise click.BadParameter(reason, param_hint=f"'{flag}'")
+        if reason := mode_fault(app, name, mode):
+            raise click.BadParameter(reason, param_hint=f"'{flag}'")

@@ -17,6 +17,7 @@ _COMMANDS = {
     "serve": "Answer conversion and admission reviews over HTTPS.",
     "register": "Point a cluster at a running server.",
     "manifests": "Print everything that an install needs.",
+    "chart": "Write a Helm chart for the app.",
     "diff": "Find breaking changes between a CRD and the app.",
     "audit": "Try the app on every live object, read-only.",
     "migrate": "Rewrite every object in the storage version.",

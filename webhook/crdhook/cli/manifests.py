@@ -1,44 +1,51 @@
 """`crdhook manifests`: print the objects of an install."""
 
 import json
-from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from crdhook.admission.modes import Modes
 from crdhook.app import load_app
 from crdhook.cli.check_modes import check_mode_option, require_checks
+from crdhook.cli.install_options import image_option, path_in_image, read_values, values_option
 from crdhook.cli.options import app_option
 from crdhook.cli.policy_options import policy_options
 from crdhook.errors import CrdhookError
 from crdhook.files.emit import dump
 from crdhook.install import manifests
-from crdhook.install.names import Service
+from crdhook.install.names import OWN_NAMESPACE, Service
+from crdhook.install.slots import fill
 from crdhook.install.webhooks import Address, Policy, conversion_patch, needs_conversion
-from crdhook.jsontree.values import Object, encode
+from crdhook.jsontree.values import Object, encode, member
 from crdhook.resource import Kind
+from crdhook.schema.selector import parse_selector
 
 _ANNOTATION_BYTES = 262_144  # client-side apply keeps a copy of the object in an annotation
 
 
 @click.command("manifests")
 @app_option
-@click.option("-n", "--namespace", default=manifests.OWN_NAMESPACE, show_default=True, help="Where the server runs.")
-@click.option("--name", default="crdhook", show_default=True, help="Of the Deployment and the Service.")
-@click.option("--image", default="crdhook:dev", show_default=True, help="The image built from the Dockerfile.")
+@values_option
+@click.option("-n", "--namespace", help=f"Where the server runs. Default: {OWN_NAMESPACE}.")
+@click.option("--name", help="Of the Deployment and the Service. Default: crdhook.")
+@image_option
 @click.option(
     "--only",
-    type=click.Choice(["crds", "server", "patch"]),
-    help="One part: the CRDs, all but the CRDs, or the spec.conversion merge patch for a CRD that a chart owns.",
+    type=click.Choice(["crds", "server", "monitoring", "patch"]),
+    help="One part: the CRDs; all but the CRDs; the PodMonitor, alerts and dashboard; "
+    "or the spec.conversion merge patch for a CRD that another chart owns.",
 )
 @click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", show_default=True)
 @check_mode_option
 @policy_options
 def command(
     app_location: str,
-    namespace: str,
-    name: str,
-    image: str,
+    values_files: tuple[str, ...],
+    namespace: str | None,
+    name: str | None,
+    image: str | None,
     only: str | None,
     output: str,
     check_modes: Modes,
@@ -48,28 +55,34 @@ def command(
 
     crdhook manifests --image REGISTRY/NAME:TAG | kubectl apply -f -
     """
-    service = _service(namespace, name)
-    if image.split() != [image]:
-        raise click.BadParameter(f"{image!r} is not an image's name", param_hint="'--image'")
     app = load_app(app_location)
     require_checks(app, check_modes)
-    kinds = app.kinds
-    if only == "patch":
-        if not any(map(needs_conversion, kinds)):
-            raise CrdhookError(
-                "this app converts no kind that has several versions, so no CRD needs a conversion patch"
-            )
-        objects = [conversion_patch(Address(service))]
-    elif only == "crds":
-        objects = _crds(kinds, service)
-    else:
-        objects = manifests.server(kinds, service, image, policy, _path_in_image(app_location), check_modes)
-        if only != "server":
-            objects[1:1] = _crds(kinds, service)  # after the Namespace
+    values = read_values(values_files, image, app) | _policy_values(policy)
+    values["checkModes"] = {**values.get("checkModes", {}), **check_modes}
+    service = _service(namespace, name, values)
+    objects = fill(_part(only, app.kinds, service, path_in_image(app_location)), values)
+    for obj in objects:
+        if obj.get("kind") == "CustomResourceDefinition" and len(encode(obj)) > _ANNOTATION_BYTES * 0.9:
+            click.echo(f"{obj['metadata']['name']} is large: use `kubectl apply --server-side`", err=True)
     click.echo(_formatted(objects, output))
 
 
-def _service(namespace: str, name: str) -> Service:
+def _policy_values(policy: Policy) -> Object:
+    """The values for those of the admission flags that were given."""
+    by_flag: dict[str, tuple[str, Any]] = {
+        "failure_policy": ("failurePolicy", policy.failure),
+        "timeout": ("timeoutSeconds", policy.timeout),
+        "namespace_selector": ("namespaceSelector", parse_selector(policy.namespace_selector)),
+    }
+    source = click.get_current_context().get_parameter_source
+    return dict(entry for flag, entry in by_flag.items() if source(flag) is not ParameterSource.DEFAULT)
+
+
+def _service(namespace: str | None, name: str | None, values: Object) -> Service:
+    if namespace is None:
+        namespace = member(values, "namespace", "name") or OWN_NAMESPACE
+    if name is None:
+        name = values.get("fullnameOverride") or "crdhook"
     try:
         service = Service(namespace, name)
     except CrdhookError as error:
@@ -79,13 +92,22 @@ def _service(namespace: str, name: str) -> Service:
     return service
 
 
-def _crds(kinds: list[Kind], service: Service) -> list[Object]:
-    """The CRDs, with a warning for each that may be too large for a plain `kubectl apply`."""
-    crds = manifests.crds(kinds, service)
-    for crd in crds:
-        if len(encode(crd)) > _ANNOTATION_BYTES * 0.9:
-            click.echo(f"{crd['metadata']['name']} is large: use `kubectl apply --server-side`", err=True)
-    return crds
+def _part(only: str | None, kinds: list[Kind], service: Service, app: str | None) -> list[Any]:
+    """The objects that `--only` asks for. Asking for the CRDs or for monitoring overrides their switches."""
+    if only == "crds":
+        return manifests.crds(kinds, service)
+    if only == "monitoring":
+        return list(manifests.monitors(service).values())
+    if only == "patch":
+        if not any(map(needs_conversion, kinds)):
+            raise CrdhookError(
+                "this app converts no kind that has several versions, so no CRD needs a conversion patch"
+            )
+        return [conversion_patch(Address(service))]
+    parts = manifests.everything(kinds, service, app)
+    if only == "server":
+        del parts["crds"]
+    return [obj for objects in parts.values() for obj in objects]
 
 
 def _formatted(objects: list[Object], output: str) -> str:
@@ -94,14 +116,3 @@ def _formatted(objects: list[Object], output: str) -> str:
     if len(objects) == 1:
         return json.dumps(objects[0], indent=2)
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2)
-
-
-def _path_in_image(location: str) -> str | None:
-    """The `--app` for the server in its image, or None for the default.
-
-    The Dockerfile copies the app to the same relative path. An app from elsewhere must be put there as `conversions`.
-    """
-    path = Path(location)
-    if path.is_absolute() or ".." in path.parts or path == Path("conversions"):
-        return None
-    return path.as_posix()

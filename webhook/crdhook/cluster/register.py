@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.wiring import Link, read_link
@@ -21,6 +22,7 @@ from crdhook.resource import Kind
 from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 
 _ESTABLISH_SECONDS = 60
+_KINDS_AT_ONCE = 16
 
 
 def unknown_versions(kind: Kind, crd: Object | None) -> str | None:
@@ -37,10 +39,9 @@ def unknown_versions(kind: Kind, crd: Object | None) -> str | None:
 
 def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
     """Yield each object's `resource/name` and what became of it. Ends once the app's own CRDs are Established."""
-    converted = [kind for kind in kinds if not kind.not_converted]
-    live_crds = [client.find(f"{CRDS}/{kind.definition.name}") for kind in converted]
+    live_crds = {kind: client.find(f"{CRDS}/{kind.definition.name}") for kind in kinds if not kind.not_converted}
     # Every kind is checked before any is written, so that a refusal leaves the cluster as it was.
-    for kind, crd in zip(converted, live_crds, strict=True):
+    for kind, crd in live_crds.items():
         if reason := unknown_versions(kind, crd):
             raise CrdhookError(reason)
         if member(crd, "metadata", "deletionTimestamp"):
@@ -48,18 +49,30 @@ def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Pol
         if is_unpruned(crd) and needs_conversion(kind):
             found = unpruned_finding("error", kind.definition.name)
             raise CrdhookError(f"the CRD {kind.definition.name}: {found.subject} {found.message}.\n{found.fix}")
-    for kind, crd in zip(converted, live_crds, strict=True):
+
+    def write(kind: Kind) -> list[tuple[str, str]]:
+        return list(_register(client, kind, live_crds.get(kind), address, policy))
+
+    pool = ThreadPoolExecutor(_KINDS_AT_ONCE)
+    try:
+        for outcomes in pool.map(write, kinds):
+            yield from outcomes
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for kind in live_crds:
+        _await_established(client, kind.definition.name)
+
+
+def _register(
+    client: ApiClient, kind: Kind, crd: Object | None, address: Address, policy: Policy
+) -> Iterator[tuple[str, str]]:
+    if not kind.not_converted:
         name = kind.definition.name
         outcome = _outcome(crd, _write_crd(client, kind, crd, address))
         if is_detached(crd):
             outcome += f" (detached: replicas leave it alone until `kubectl annotate crd {name} {DETACHED}-`)"
         yield resource_name(CRDS, name), outcome
-        yield from _register_admission(client, kind, address, policy)
-    for kind in kinds:
-        if kind.not_converted:
-            yield from _register_admission(client, kind, address, policy)
-    for kind in converted:
-        _await_established(client, kind.definition.name)
+    yield from _register_admission(client, kind, address, policy)
 
 
 def _register_admission(client: ApiClient, kind: Kind, address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
@@ -105,7 +118,7 @@ def _write_configuration(client: ApiClient, link: Link, wanted: Object) -> Objec
     place = live.index(link.webhooks[0]) if link.webhooks else len(live)
     hooks = [hook for hook in live if hook not in link.webhooks]
     hooks[place:place] = wanted["webhooks"]
-    return client.patch(link.path, {"webhooks": hooks})
+    return client.patch(link.path, {"metadata": wanted["metadata"], "webhooks": hooks})
 
 
 def _await_established(client: ApiClient, name: str) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 from dataclasses import dataclass
-from typing import Literal
 
 from crdhook.cluster.client import ApiClient
 from crdhook.install import webhooks
@@ -21,6 +20,8 @@ class Link:
     """CRDS, MUTATING or VALIDATING."""
     live: Object | None
     """The object as it was last read or written. None if it does not exist."""
+    owner: Object | None = None
+    """An owner reference for the object, should `repair` have to create it."""
 
     @property
     def name(self) -> str:
@@ -75,6 +76,8 @@ class Link:
         """
         if self.live is None:
             wanted = configuration(self.kind, self.collection, address, policy)
+            if wanted and self.owner:
+                wanted["metadata"]["ownerReferences"] = [self.owner]
             self.live = client.patch(self.path, wanted, "apply")
             return
         precondition = {"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"]}}
@@ -122,21 +125,3 @@ def read_links(client: ApiClient, kind: Kind, service: Service) -> tuple[Object 
 
     # Conversion first: without it data is lost, and admission may depend on it.
     return crd, [link for link in reversed(links) if link.points_at(service) or needed(link)]
-
-
-def read_endpoints(client: ApiClient, service: Service) -> Object | None:
-    """Endpoints, since RBAC can limit that to one name, and EndpointSlices have generated names."""
-    return client.find(f"{service.collection('endpoints')}/{service.name}")
-
-
-def service_state(client: ApiClient, service: Service) -> Literal["absent", "external", "unready", "ready"]:
-    """Whether a call to the Service would be answered. "external" is an ExternalName, which has no pods."""
-    live = client.find(f"{service.collection('services')}/{service.name}")
-    if live is None:
-        return "absent"
-    if member(live, "spec", "type") == "ExternalName":
-        return "external"
-    endpoints = read_endpoints(client, service)
-    if any(subset.get("addresses") for subset in member(endpoints, "subsets") or ()):
-        return "ready"
-    return "unready"

@@ -48,6 +48,12 @@ def dump(value: Any, *, flow: bool = False) -> str:
     return text.removesuffix("\n...\n").removesuffix("\n") + "\n"
 
 
+def dump_quoted(text: str) -> str:
+    """A string in double quotes, on one line."""
+    quoted: str = yaml.safe_dump(text, default_style='"', allow_unicode=True, width=2**30)
+    return quoted.removesuffix("\n")
+
+
 def dump_quickly(value: dict[str, Any] | list[Any]) -> str:
     """One document with sorted keys, several times as fast as `dump`. Unlike that, it escapes emoji."""
     text: str = yaml.dump(value, Dumper=_QuickDumper, allow_unicode=True, width=2**30)

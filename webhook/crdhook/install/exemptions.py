@@ -31,7 +31,7 @@ def own_namespace_label(service: Service) -> str:
 
 def namespace_expressions(kind: BuiltinKind, target: Service | str) -> list[Object]:
     """For `namespaceSelector`, which the API server applies to namespaced objects and to Namespaces themselves."""
-    names = sorted({own_namespace(target), *kind.system_namespaces})
+    names = [own_namespace(target), *kind.system_namespaces]
     expressions: list[Object] = [{"key": NAME_LABEL, "operator": "NotIn", "values": names}]
     # A new Namespace must not escape its own checks by a label. The server's is created before its webhooks are.
     if isinstance(target, Service) and kind.definition.namespaced:

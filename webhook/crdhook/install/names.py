@@ -9,6 +9,9 @@ from crdhook.jsontree.values import Object, member
 
 FIELD_MANAGER = "crdhook"
 OWN_NAMESPACE = "crdhook-system"
+NAME_KEY = "app.kubernetes.io/name"
+"""The label by which an install selects its pods."""
+PORT, PROBE_PORT = 9443, 8081
 DETACHED = "crdhook/detached"
 """A CRD with this annotation set to "true" is left alone by replicas, and so are its webhook configurations.
 
@@ -74,6 +77,24 @@ class Service:
     def cluster_role(self) -> str:
         """The name of the replicas' ClusterRole, and of its binding."""
         return f"{self.name}.{self.namespace}"
+
+    @property
+    def uninstall_job(self) -> str:
+        """The name of the Job that Helm runs before it uninstalls."""
+        return f"{self.name}-uninstall"
+
+    def object(self, api_version: str, kind: str, name: str, **fields: Object) -> Object:
+        """A new object in the Service's namespace."""
+        return {
+            "apiVersion": api_version,
+            "kind": kind,
+            "metadata": {"name": name, "namespace": self.namespace},
+        } | fields
+
+    @property
+    def endpoint_slices(self) -> str:
+        """The API path of the EndpointSlices in the Service's namespace."""
+        return f"/apis/discovery.k8s.io/v1/namespaces/{self.namespace}/endpointslices"
 
     def collection(self, plural: str) -> str:
         """The API path of a core resource in the Service's namespace, such as "secrets"."""

@@ -1,7 +1,11 @@
 """What the server may do in the cluster. Every write is limited by name to the objects of its own install."""
 
+from typing import Any
+
+from crdhook.install import cert_manager
 from crdhook.install.lookups import VERBS, plurals_by_group
 from crdhook.install.names import Service
+from crdhook.install.slots import When, is_off
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object
 from crdhook.resource import Kind
@@ -27,14 +31,20 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
         # The role tells running replicas which configurations a new release adds.
         _rule(_RBAC, ["clusterroles"], [service.cluster_role], "get", "watch"),
     ]
+    if len(kinds) > 1:
+        # A watch that is limited by name sees one object. These let one watch serve any number of kinds.
+        cluster_rules.append(_rule(*_CRDS, [], "watch"))
+        cluster_rules.append(_rule("admissionregistration.k8s.io", configurations, [], "watch"))
     for kind in kinds:
         if "scale" in kind.admission.validates():  # a Scale holds only a number, so the checks need the object read
             cluster_rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
     for group, plurals in plurals_by_group(kinds).items():
         cluster_rules.append(_rule(group, plurals, [], *VERBS))
     namespace_rules = [
-        _rule("", ["secrets"], [service.secret], "get", "watch", "create", "patch"),
+        When(is_off(cert_manager.ENABLED), _rule("", ["secrets"], [service.secret], "get", "watch", "create", "patch")),
+        # Replicas of crdhook 0.1.0 read Endpoints, and run under this Role during an upgrade.
         _rule("", ["services", "endpoints"], [service.name], "get", "watch"),
+        _rule("discovery.k8s.io", ["endpointslices"], [], "list", "watch"),  # their names are generated
     ]
     account = {"name": service.name, "namespace": service.namespace}
     return [
@@ -53,7 +63,7 @@ def _rule(group: str, resources: list[str], names: list[str], *verbs: str) -> Ob
     return rule
 
 
-def _role_and_binding(kind: str, metadata: Object, rules: list[Object], account: Object) -> list[Object]:
+def _role_and_binding(kind: str, metadata: Object, rules: list[Any], account: Object) -> list[Object]:
     binding = {
         "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": metadata["name"]},
         "subjects": [{"kind": "ServiceAccount", **account}],

@@ -15,6 +15,8 @@ from crdhook.unconverted import UnconvertedKind
 
 ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
 """The server's route for each collection of configurations."""
+# Without this, AKS adds to each namespaceSelector, and the next server-side apply conflicts with it.
+_LEAVE_ALONE = {"admissions.enforcer/disabled": "true"}
 _SCALE = "scale."
 """Begins the name of a built-in kind's entry for /scale."""
 
@@ -109,7 +111,7 @@ def configuration(kind: Kind, collection: str, address: Address, policy: Policy)
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "MutatingWebhookConfiguration" if mutating else "ValidatingWebhookConfiguration",
-        "metadata": {"name": kind.configuration_name},
+        "metadata": {"name": kind.configuration_name, "annotations": dict(_LEAVE_ALONE)},
         "webhooks": webhooks,
     }
 

@@ -1,25 +1,26 @@
 """The objects that run the server: a Deployment, its Service and its PodDisruptionBudget."""
 
-from crdhook.install.names import Service
+from typing import Any
+
+from crdhook.install import cert_manager, derived
+from crdhook.install.names import NAME_KEY, PORT, PROBE_PORT, Service
+from crdhook.install.slots import Each, Extended, When, is_set, optional, value
 from crdhook.jsontree.values import Object
 
-RESOURCES = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}
-"""No CPU limit: throttling would add its pauses to every LIST."""
-
-_USER = 65532  # the usual "nonroot"
 _GRACE_SECONDS = 60  # 5 s of delay, up to 15 s for traffic to move, and a conversion call's 30 s
 
 
-def workload(service: Service, image: str, flags: list[str]) -> list[Object]:
+def workload(service: Service, flags: list[Any]) -> list[Object]:
     """The Service, the Deployment and the PodDisruptionBudget. `flags` are added to `crdhook serve`."""
-    selector = {"app.kubernetes.io/name": service.name}
+    selector = {NAME_KEY: service.name}
     metadata = {"name": service.name, "namespace": service.namespace}
+    replicas = When(is_set(value("replicas")), value("replicas"))
     deployment = {
-        "replicas": 2,
+        "replicas": When(is_set(value("replicaCount")), value("replicaCount"), replicas),
         "minReadySeconds": 3,  # every node routes to a new pod before an old one is told to go
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
         "selector": {"matchLabels": selector},
-        "template": {"metadata": {"labels": selector}, "spec": _pod(service, image, flags, selector)},
+        "template": {"metadata": pod_metadata(selector), "spec": _server_pod(service, flags, selector)},
     }
     ports = [{"name": "https", "port": service.port, "targetPort": "https", "protocol": "TCP"}]
     budget = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": selector}}
@@ -30,49 +31,88 @@ def workload(service: Service, image: str, flags: list[str]) -> list[Object]:
     ]
 
 
-def _pod(service: Service, image: str, flags: list[str], selector: dict[str, str]) -> Object:
-    """A pod spec that meets the `restricted` Pod Security Standard."""
-    container = {
+def pod_metadata(labels: Object) -> Object:
+    return {"labels": Extended(labels, value("podLabels")), "annotations": optional("podAnnotations")}
+
+
+def pod(service: Service) -> Object:
+    """What every pod spec of the install has, beside its containers."""
+    return {
+        "serviceAccountName": service.name,
+        "imagePullSecrets": optional("imagePullSecrets"),
+        "priorityClassName": optional("priorityClassName"),
+        "securityContext": optional("podSecurityContext"),
+        "nodeSelector": optional("nodeSelector"),
+        "tolerations": optional("tolerations"),
+        "volumes": optional("volumes"),
+    }
+
+
+def container(args: list[Any]) -> Object:
+    """A container that runs `crdhook` with these arguments, in which $(POD_NAMESPACE) may appear."""
+    namespace = {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
+    return {
         "name": "crdhook",
-        "image": image,
+        "image": derived.IMAGE,
+        "imagePullPolicy": When(derived.PULL_POLICY, derived.PULL_POLICY),
         "command": ["crdhook"],
-        # The namespace comes from the pod, so that kustomize can change it. An empty host is IPv4 and IPv6.
-        "args": ["serve", "--host=", f"--service=$(POD_NAMESPACE)/{service.name}", *flags],
-        "env": [{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],
+        "args": args,
+        "env": [namespace, Each(value("env"))],
+        "volumeMounts": optional("volumeMounts"),
+        "resources": optional("resources"),
+        "securityContext": optional("securityContext"),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def _server_pod(service: Service, flags: list[Any], selector: Object) -> Object:
+    # The namespace comes from the pod, so that kustomize can change it. An empty host is IPv4 and IPv6.
+    args = ["serve", "--host=", f"--service=$(POD_NAMESPACE)/{service.name}", *flags]
+    server = container([*args, When(cert_manager.ENABLED, f"--cert-dir={cert_manager.FOLDER}")]) | {
         "ports": [
-            {"name": "https", "containerPort": 9443, "protocol": "TCP"},
-            {"name": "probes", "containerPort": 8081, "protocol": "TCP"},
+            {"name": "https", "containerPort": PORT, "protocol": "TCP"},
+            {"name": "probes", "containerPort": PROBE_PORT, "protocol": "TCP"},
         ],
         "readinessProbe": _probe("/readyz", period=1, failures=5),
         "livenessProbe": _probe("/healthz", period=10, failures=6),
-        "resources": RESOURCES,
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
-        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": _with_certificates(cert_manager.MOUNT, "volumeMounts"),
     }
-    return {
-        "serviceAccountName": service.name,
+    return pod(service) | {
         "terminationGracePeriodSeconds": _GRACE_SECONDS,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _USER,
-            "runAsGroup": _USER,
-            "seccompProfile": {"type": "RuntimeDefault"},
+        **_spread(selector),
+        "containers": [server],
+        "volumes": _with_certificates(cert_manager.volume(service), "volumes"),
+    }
+
+
+def _with_certificates(item: Object, path: str) -> When:
+    """One of the values' lists, and before it the item for cert-manager's Secret if that is in use."""
+    return When(cert_manager.ENABLED, [item, Each(value(path))], optional(path))
+
+
+def _spread(selector: Object) -> Object:
+    """Prefer different nodes and different zones.
+
+    Zones are not a second spread constraint: the scheduler ignores all of a pod's constraints on a node that lacks
+    the label of any one, and bare-metal nodes have no zone.
+    """
+    over_nodes = {
+        "topologyKey": "kubernetes.io/hostname",
+        "maxSkew": 1,
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": selector},
+        "matchLabelKeys": ["pod-template-hash"],  # spread the new pods, whatever nodes the old ones are on
+    }
+    same_zone = {"topologyKey": "topology.kubernetes.io/zone", "labelSelector": {"matchLabels": selector}}
+    over_zones = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": same_zone}]}
+    constraints, anti_affinity = value("topologySpreadConstraints"), value("affinity.podAntiAffinity")
+    return {
+        "topologySpreadConstraints": When(constraints, constraints, [over_nodes]),
+        "affinity": {
+            "nodeAffinity": optional("affinity.nodeAffinity"),
+            "podAffinity": optional("affinity.podAffinity"),
+            "podAntiAffinity": When(anti_affinity, anti_affinity, over_zones),
         },
-        "topologySpreadConstraints": [
-            {
-                "topologyKey": key,
-                "maxSkew": 1,
-                "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": {"matchLabels": selector},
-                "matchLabelKeys": ["pod-template-hash"],  # spread the new pods, whatever nodes the old ones are on
-            }
-            for key in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
-        ],
-        "containers": [container],
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from crdhook.cluster.wiring import Link, read_link
-from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
+from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import Api, has_webhook, readable_version, stored_versions
 from crdhook.lifecycle.report import Report
@@ -30,6 +30,19 @@ def needs_webhook(kind: Kind, live: Definition, version: str) -> str | None:
                 if rule_kind != "note":  # the schemas have answered for those
                     return f"{version} needs {rule}"
     return None
+
+
+def dependence(api: Api, kind: Kind, service: Service) -> Report:
+    """An error if the kind's CRD would be left calling a Service that is about to go. It reads only the CRD."""
+    name = kind.definition.name
+    report = Report(name)
+    report.summary = f"It does not need the Service {service}."
+    if not kind.not_converted and read_link(api.client, kind, CRDS).points_at(service):
+        message = f"calls the Service {service}, so reads and writes across versions would fail without it"
+        fix = f"first run `crdhook unregister` from the app's folder; or `kubectl delete crd {name}`, objects and all"
+        report.add("error", "conversion", "CRD", message, fix)
+        report.summary = "Do not uninstall the server yet."
+    return report
 
 
 def obstacles(api: Api, kind: Kind) -> Report:

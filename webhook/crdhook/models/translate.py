@@ -84,6 +84,11 @@ def root_schema(model: type[BaseModel]) -> Object:
     return node
 
 
+def field_schema(annotation: Any) -> Object:
+    """The schema of a field of this type, such as `list[Toleration]`."""
+    return _node(annotation, (), ())
+
+
 def _root_metadata(model: type[BaseModel], declared: Object) -> Object:
     is_model = declared.get("type", "object") == "object" and "additionalProperties" not in declared
     if not is_model or declared.get("properties", {}).keys() - {"name", "generateName"}:

@@ -6,11 +6,12 @@ from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
 
 _NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
-_KEY = rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_NAME}"
+LABEL_KEY = rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_NAME}"
+LABEL_VALUE = f"(?:{_NAME})?"
 _TERM = re.compile(
-    rf"!\s*(?P<absent>{_KEY})"
-    rf"|(?P<key>{_KEY})(?:\s*(?P<sign>==?|!=)\s*(?P<value>{_NAME}|)"
-    rf"|\s+(?P<word>in|notin)\s*\(\s*(?P<values>{_NAME}(?:\s*,\s*{_NAME})*)\s*\))?",
+    rf"!\s*(?P<absent>{LABEL_KEY})"
+    rf"|(?P<key>{LABEL_KEY})(?:\s*(?P<sign>==?|!=)\s*(?P<value>{LABEL_VALUE})"
+    rf"|\s+(?P<word>in|notin)\s*\(\s*(?P<values>{LABEL_VALUE}(?:\s*,\s*{LABEL_VALUE})*)\s*\))?",
     re.ASCII,
 )
 _COMMA_OUTSIDE_PARENTHESES = re.compile(r",(?![^(]*\))")
@@ -45,8 +46,22 @@ def _expression(term: re.Match[str]) -> Object:
     comparison = term["sign"] or term["word"]
     if not comparison:
         return {"key": term["key"], "operator": "Exists"}
-    values = [value.strip() for value in (term["values"] or term["value"]).split(",")]
+    values = [value.strip() for value in (term["values"] or term["value"] or "").split(",")]
     return {"key": term["key"], "operator": _OPERATORS[comparison], "values": values}
+
+
+def show_selector(selector: Object) -> str:
+    """A LabelSelector in kubectl's syntax, which `parse_selector` reads back."""
+    terms = [f"{key}={value}" for key, value in sorted(selector.get("matchLabels", {}).items())]
+    for expression in selector.get("matchExpressions", ()):
+        key, operator = expression["key"], expression["operator"]
+        if operator == "Exists":
+            terms.append(key)
+        elif operator == "DoesNotExist":
+            terms.append(f"!{key}")
+        else:
+            terms.append(f"{key} {operator.lower()} ({','.join(expression.get('values', ()))})")
+    return ",".join(terms)
 
 
 def selects(selector: Object, labels: Object) -> bool:

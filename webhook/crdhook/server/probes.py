@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from aiohttp import web
-from prometheus_client import generate_latest
+from prometheus_client import Gauge, generate_latest
 
 from crdhook.metrics import REGISTRY
 
 _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
+_READY = Gauge("crdhook_ready", "1 while /readyz passes.", registry=REGISTRY)
 
 
 class Probes:
@@ -34,6 +35,7 @@ class Probes:
         return _verdict(self._unready())
 
     async def _metrics(self, _: web.Request) -> web.Response:
+        _READY.set(self._unready() is None)
         return web.Response(body=generate_latest(REGISTRY), headers={"Content-Type": _PROMETHEUS})
 
 

@@ -1,6 +1,7 @@
-"""Notice a fight with another writer, and stop feeding it: every change of a CRD ends its watches."""
+"""Pauses: after a failure, and in a fight with another writer, since every change of a CRD ends its watches."""
 
 import logging
+import random
 import time
 
 from prometheus_client import Counter
@@ -19,6 +20,12 @@ _CONFLICTS = Counter(
 _FREE_REPAIRS = 5
 _LONGEST_SECONDS = 60
 _FORGET_SECONDS = 120
+LONGEST_RETRY_SECONDS = 5
+
+
+def retry_seconds(failures: int) -> float:
+    """A pause that doubles with each failure in a row, with jitter so that replicas fall out of step."""
+    return min(0.05 * 2.0 ** min(failures, 10), LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1)
 
 
 class Backoff:

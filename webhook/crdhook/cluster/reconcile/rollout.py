@@ -2,30 +2,18 @@
 
 import os
 
-from crdhook.jsontree.values import Object, member
 
-
-def is_rolling_out(endpoints: Object | None) -> bool:
+def is_rolling_out(pods: list[str]) -> bool:
     """Whether the Service's pods, Ready or not, belong to more than one ReplicaSet.
 
-    A Deployment's pods are named DEPLOYMENT-HASH-SUFFIX, where HASH stands for the pod template. So the Endpoints
-    tell, and it takes no permission to read pods.
+    A Deployment's pods are named DEPLOYMENT-HASH-SUFFIX, where HASH stands for the pod template. So their names tell,
+    and it takes no permission to read pods.
     """
-    pods = _pod_names(endpoints)
     own = os.environ.get("HOSTNAME", "")
     # This pod may not be listed yet. Its host name is its own name, unless it is set to something else.
     if any(_owner(_owner(pod)) == _owner(_owner(own)) != "" for pod in pods):
-        pods.append(own)
+        pods = [*pods, own]
     return len({_owner(pod) for pod in pods}) > 1
-
-
-def _pod_names(endpoints: Object | None) -> list[str]:
-    names = []
-    for subset in member(endpoints, "subsets") or ():
-        for address in (*subset.get("addresses", ()), *subset.get("notReadyAddresses", ())):
-            if member(address, "targetRef", "kind") == "Pod":
-                names.append(address["targetRef"]["name"])
-    return names
 
 
 def _owner(name: str) -> str:

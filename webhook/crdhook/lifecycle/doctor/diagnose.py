@@ -20,6 +20,7 @@ from crdhook.lifecycle.api import (
 )
 from crdhook.lifecycle.doctor.lookups import check_lookups
 from crdhook.lifecycle.doctor.reach import REWIRE, Reach
+from crdhook.lifecycle.doctor.selectors import check_selector
 from crdhook.lifecycle.doctor.trust import PUBLISH
 from crdhook.lifecycle.doctor.unconverted import check_entry, check_served, find_sample
 from crdhook.lifecycle.report import Report
@@ -108,6 +109,7 @@ def _check_configuration(api: Api, reach: Reach, link: Link, live: Definition) -
         return
     for webhook in link.webhooks:
         yield from reach.check(link.collection, webhook, subject)
+        yield from check_selector(api, kind, live, webhook, subject)
         entry = wanted.pop(webhook["name"], None)
         if entry and (missed := _missed_requests(entry, webhook, live)):
             yield Finding("error", "rules", subject, f"has no rule for {'; '.join(missed)}", REWIRE)

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 from crdhook.builtin.declaration import BuiltinKind
-from crdhook.cluster.client import ApiClient, ApiError, group_path, object_path
+from crdhook.cluster.client import ApiClient, group_path, object_path
 from crdhook.install.exemptions import NAME_LABEL, match_conditions, own_namespace, own_namespace_label
 from crdhook.install.names import Service
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import METADATA_LIST, is_forbidden
+from crdhook.lifecycle.api import METADATA_LIST
 from crdhook.lifecycle.doctor.reach import REWIRE
+from crdhook.lifecycle.doctor.selectors import namespace_labels
 from crdhook.schema.changes import Finding
 from crdhook.schema.selector import selects
 from crdhook.unconverted import UnconvertedKind
-
-_NAMESPACES = "/api/v1/namespaces"
 
 
 def check_served(client: ApiClient, kind: UnconvertedKind) -> Iterator[Finding]:
@@ -69,7 +68,7 @@ def _check_exemptions(client: ApiClient, kind: BuiltinKind, live: Object, subjec
         yield Finding("error", "lockout", subject, message, fix)
     if not kind.definition.namespaced:
         return
-    labels = _namespace_labels(client)
+    labels = namespace_labels(client)
     for name in (own_namespace(target), *kind.system_namespaces):
         if selects(live["namespaceSelector"], labels.get(name) or {NAME_LABEL: name}):
             message = f"does not leave out the namespace {name}, so pods there may not come back while it is down"
@@ -82,22 +81,11 @@ def _check_exemptions(client: ApiClient, kind: BuiltinKind, live: Object, subjec
                 yield Finding("warning", "selector", subject, message, f"kubectl label namespace {name} {key}-")
 
 
-def _namespace_labels(client: ApiClient) -> dict[str, Object]:
-    """Empty without the permission to list them."""
-    try:
-        listed = client.request("GET", _NAMESPACES, headers={"Accept": METADATA_LIST})["items"] or ()
-    except ApiError as error:
-        if not is_forbidden(error):
-            raise
-        return {}
-    return {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in listed}
-
-
 def find_sample(client: ApiClient, kind: UnconvertedKind, version: str, webhook: Object) -> Object | None:
     """An object that this webhook entry selects, from among the first that the cluster lists."""
     path = object_path(kind.definition, version)
     objects = client.request("GET", path, query={"limit": 500}, headers={"Accept": METADATA_LIST})["items"] or ()
-    namespaces = _namespace_labels(client)
+    namespaces = namespace_labels(client)
     for obj in objects:
         labels, namespace = obj["metadata"].get("labels", {}), obj["metadata"].get("namespace")
         if not selects(webhook["objectSelector"], labels):

@@ -1,0 +1,19 @@
+"""Log a state when it begins, not on every pass."""
+
+import logging
+
+_log = logging.getLogger(__name__)
+
+
+class Notices:
+    def __init__(self) -> None:
+        self._last: dict[str, str] = {}
+
+    def say(self, topic: str, message: str, level: int = logging.WARNING) -> None:
+        if message != self._last.get(topic):
+            _log.log(level, "%s", message)
+        self._last[topic] = message
+
+    def resolved(self, topic: str) -> None:
+        """The state has ended, so `say` reports it again if it returns."""
+        self._last.pop(topic, None)

@@ -1,0 +1,77 @@
+# JOB stands for the install's name, which the PodMonitor makes the label `job`.
+- alert: CrdhookDown
+  # No replica is ready, none can be scraped, or there is none.
+  expr: |
+    max by (namespace) (crdhook_ready{job="JOB"}) == 0
+      or max by (namespace) (up{job="JOB"}) == 0
+      or absent(up{job="JOB"})
+  for: 2m
+  labels: {severity: critical}
+  annotations:
+    summary: No crdhook replica is ready. Reads that need conversion fail, and so do writes.
+- alert: CrdhookConversionsFail
+  expr: sum by (namespace, resource) (increase(crdhook_conversions_total{job="JOB",result="failure"}[5m])) > 0
+  labels: {severity: critical}
+  annotations:
+    summary: Conversions of {{ $labels.resource }} fail. One such object fails every LIST; the log names it.
+- alert: CrdhookRejectsRequests
+  expr: sum by (namespace, code) (rate(crdhook_rejected_requests_total{job="JOB",code=~"413|429|500"}[5m])) > 0
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: Reviews are answered with HTTP {{ $labels.code }}.
+- alert: CrdhookRuleRaises
+  expr: sum by (namespace, resource) (increase(crdhook_stash_events_total{job="JOB",event="raised"}[15m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: A conversion rule of {{ $labels.resource }} raises. The value is safe in the stash, but hidden.
+- alert: CrdhookCallsStuck
+  expr: |
+    sum by (namespace, resource) (crdhook_workers{job="JOB",state="stuck"}) > 0
+      or sum by (namespace, resource) (increase(crdhook_stuck_calls_total{job="JOB"}[10m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: A rule, check or mutator of {{ $labels.resource }} does not return. The log has the object and the stack.
+- alert: CrdhookConversionSlow
+  expr: histogram_quantile(0.99, sum by (namespace, le) (rate(crdhook_conversion_latency_seconds_bucket{job="JOB"}[5m]))) > 0.05
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: Conversions exceed Kubernetes' target of 50 ms at p99. A LIST waits for each object in turn.
+- alert: CrdhookAdmissionSlow
+  expr: histogram_quantile(0.99, sum by (namespace, resource, le) (rate(crd_operations_latency_seconds_bucket{job="JOB"}[5m]))) > 1
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: Admission of {{ $labels.resource }} takes over a second at p99.
+- alert: CrdhookCertificateExpiring
+  # Renewal is due with a third of the lifetime left; this fires with a fifth left.
+  expr: |
+    crdhook_certificate_expiry_timestamp_seconds{job="JOB"} - time()
+      < (crdhook_certificate_expiry_timestamp_seconds{job="JOB"} - crdhook_certificate_start_timestamp_seconds{job="JOB"}) / 5
+  for: 10m
+  labels: {severity: critical}
+  annotations:
+    summary: The {{ $labels.certificate }} certificate of {{ $labels.pod }} is overdue for renewal.
+- alert: CrdhookWiringFails
+  expr: rate(crdhook_wiring_errors_total{job="JOB"}[5m]) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $labels.pod }} cannot renew certificates or repair the CRDs; its log says why."
+- alert: CrdhookWiringFight
+  expr: sum by (namespace, object) (increase(crdhook_wiring_conflicts_total{job="JOB"}[10m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: Another writer keeps changing {{ $labels.object }}; the log names its field managers.
+- alert: CrdhookWritesUnchecked
+  expr: sum by (namespace) (increase(crdhook_warnings_total{job="JOB",check="unknown-kind"}[10m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: Writes of a kind that the app lacks were admitted unchecked; run crdhook doctor.
+- alert: CrdhookSchemaDrift
+  expr: max by (namespace, resource) (crdhook_schema_drift{job="JOB"}) == 1
+  for: 1h
+  labels: {severity: warning}
+  annotations:
+    summary: The app and the cluster disagree about {{ $labels.resource }}. Finish the upgrade, or roll it back.
