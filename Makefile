@@ -17,7 +17,8 @@ run: $(VENV)
 	@$(BIN)/crdhook serve $(ARGS)
 
 test: $(VENV)
-	$(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q webhook  # tests start hundreds of processes, which may not write bytecode
+	GOGC=400 $(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .

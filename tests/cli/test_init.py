@@ -85,7 +85,7 @@ def test_the_plugin_is_light():
 
 @pytest.mark.parametrize(
     ("words", "expected"),
-    [("c", ["check", "convert"]), ("check --se", ["--seed"]), ("init --fr", ["--from-crd"])],
+    [("c", ["check", "convert", "chart"]), ("check --se", ["--seed"]), ("init --fr", ["--from-crd"])],
 )
 def test_bash_completes_commands_and_flags(words, expected):
     script = f"""

@@ -57,7 +57,7 @@ def test_the_manifests_hold_no_crd_and_no_right_to_change_one(run, app):
     assert "CustomResourceDefinition" not in [obj["kind"] for obj in objects]
     [role] = [obj for obj in objects if obj["kind"] == "ClusterRole"]
     for rule in role["rules"]:
-        assert "resourceNames" in rule or rule["verbs"] == ["get"]
+        assert "resourceNames" in rule or rule["verbs"] in (["get"], ["watch"])
         assert "patch" not in rule["verbs"] or rule["apiGroups"] == ["admissionregistration.k8s.io"]
     assert run("manifests", "--only=crds", app).stdout.strip() == ""
     assert run("manifests", "--only=patch", app).exit_code == 1

@@ -12,7 +12,7 @@ from support.rig import CRD, ROOT
 from support.tools import tool
 
 # These need an image, pods, another operator or a second terminal. Other tests cover the crdhook commands among them.
-ELSEWHERE = re.compile(r"docker |kind |tests/pods|rollout|logs |monitoring|certs/|crdhook (serve|register|doctor)")
+ELSEWHERE = re.compile(r"docker |kind |tests/pods|rollout|wait |logs |monitor|certs/|crdhook (serve|register|doctor)")
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "crdhook-tls", "namespace": "crdhook-system"}}
 
 

@@ -63,7 +63,7 @@ def test_register_and_unregister_by_url(empty_cluster, tmp_path):
     assert register("https://127.0.0.1:1")[0] == ["unchanged"] * 4
     assert cluster.request("GET", CRD, check=False).status == 404
     assert register("https://hooks.team.svc:8443")[0] == ["configured"] * 4  # never called: nothing is written
-    assert left_out() == ["kube-system", "team"]
+    assert left_out() == ["team", "kube-system"]
 
     cluster.crdhook("unregister", f"--app={app}")
     assert json.loads(cluster.kubectl("get", "validatingwebhookconfigurations", "-ojson").stdout)["items"] == []

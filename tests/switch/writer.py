@@ -28,7 +28,7 @@ class Writer:
         finally:
             self.done.set()
             self.thread.join()
-        assert self.failures == []
+        assert self.failures == [], self.failures
 
     def add(self, name):
         self.v2.create({}, name)
@@ -58,7 +58,7 @@ class Writer:
         """Let the busy object be written twice more, and read all the others."""
         goal = self.rounds + 2
         wait_for(lambda: self.rounds >= goal, "the writer to write")
-        assert self.failures == []
+        assert self.failures == [], self.failures
         for name in self.expected.keys() - {"busy"}:
             self._compare(name)
 

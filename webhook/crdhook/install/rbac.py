@@ -31,9 +31,10 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
         # The role tells running replicas which configurations a new release adds.
         _rule(_RBAC, ["clusterroles"], [service.cluster_role], "get", "watch"),
     ]
-    if len(kinds) > 1:
-        # A watch that is limited by name sees one object. These let one watch serve any number of kinds.
+    # A watch that is limited by name sees one object. These let one watch serve any number of kinds.
+    if len(converted + external) > 1:
         cluster_rules.append(_rule(*_CRDS, [], "watch"))
+    if len(kinds) > 1:
         cluster_rules.append(_rule("admissionregistration.k8s.io", configurations, [], "watch"))
     for kind in kinds:
         if "scale" in kind.admission.validates():  # a Scale holds only a number, so the checks need the object read
