@@ -41,8 +41,8 @@ instances.layout_of.cache_clear()
 """
 
 
-def median(name: str, path: str = "/convert") -> Measure:
-    return lambda bench, _, server: bench.load(server.port, body(name), 2000, 1, path)["p50_ms"]
+def median(name: str, path: str = "/convert", callers: int = 1) -> Measure:
+    return lambda bench, _, server: bench.load(server.port, body(name), 2000 * min(callers, 3), callers, path)["p50_ms"]
 
 
 def longest_wait(path: str) -> Measure:
@@ -60,6 +60,7 @@ def longest_wait(path: str) -> Measure:
 
 
 SMALL = "1 KB conversion", median("convert-1kb")
+TEN_CALLERS = "1 KB conversion, 10 callers", median("convert-1kb", callers=10)
 TEN_KB = "10 KB conversion", median("convert-10kb")
 UPDATE = "UPDATE", median("validate-update", "/validate")
 BESIDE_BATCH = "Longest wait beside a 67 MB conversion", longest_wait("/convert")
@@ -70,9 +71,10 @@ TRICKS = [
     ("Inline checks", _THREADED_CHECKS, UPDATE),
     ("Decoding only what rules name", "tuning.DECODE_WHOLE_BYTES = 1 << 30", TEN_KB),
     ("No way back for plain renames", "Direction._tracks_loss = False", SMALL),
-    ("uvloop", "tuning.new_event_loop = asyncio.new_event_loop", SMALL),
-    ("aiofastnet", "tuning.server_factory = lambda buffer_size: asyncio.get_running_loop().create_server", SMALL),
+    ("uvloop", "tuning.new_event_loop = asyncio.new_event_loop", TEN_CALLERS),
+    ("aiofastnet", "tuning.server_factory = lambda buffer_size: asyncio.get_running_loop().create_server", TEN_CALLERS),
     ("The shortcut past aiohttp's task", "tuning.SHORTCUT_BYTES = 0", SMALL),
+    ("Writing replies together", "tuning.write_later = lambda loop: lambda write, reply: write(reply)", TEN_CALLERS),
     ("pydantic's slots", _MODEL_CONSTRUCT, UPDATE),
     ("Hooked keys", "envelopes._LONG_CONVERSION = 1 << 30", BESIDE_BATCH),
     ("The switch interval", "tuning._SWITCH_SECONDS = 0.005", BESIDE_BATCH),

@@ -29,6 +29,7 @@ class ShortcutHandler(web.RequestHandler):
         super().__init__(server, loop=asyncio.get_running_loop(), **options)
         self._start = start
         self._takes = takes
+        self._write_later = tuning.write_later(self._loop)
         self.begun: Later | None = None
         """What is left of a call that `start` could not finish. The server's handler goes on with it."""
 
@@ -74,9 +75,13 @@ class ShortcutHandler(web.RequestHandler):
         """Also does the bookkeeping that the task would have done for the request."""
         self._messages.popleft()
         self._next_keepalive_close_time = self._loop.time() + self.keepalive_timeout
-        if self._parser and self.transport:
+        if self._parser:
             self._parser.message_consumed()
-            self.transport.write(_OK % (len(reply), reply))
+        self._write_later(self._write, _OK % (len(reply), reply))
+
+    def _write(self, response: bytes) -> None:
+        if self.transport and not self.transport.is_closing():
+            self.transport.write(response)
 
     def _wake(self) -> None:
         if self._messages and self._waiter and not self._waiter.done():
