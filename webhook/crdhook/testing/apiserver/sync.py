@@ -9,7 +9,8 @@ from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object, member
 from crdhook.testing.apiserver.control_plane import wait_for
 
-_DISCOVERY = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+_DISCOVERY_TYPE = "application/json;g=apidiscovery.k8s.io;v={};as=APIGroupDiscoveryList"
+_DISCOVERY = {"Accept": ",".join(map(_DISCOVERY_TYPE.format, ("v2", "v2beta1")))}  # 1.29 has only the beta
 
 
 def await_served(client: ApiClient, name: str) -> None:
