@@ -69,6 +69,9 @@ def test_an_object_that_predates_a_constraint_still_reaches_the_checks(empty_clu
     require(".*")
     beta.create({"image": "untagged", "workerReplicas": 2})
     require("^.+/.+:.+$")
+    if int(cluster.request("GET", "/version").body["minor"]) < 30:  # its API server does not ratchet
+        assert "should match" in beta.kubectl_patch({"spec": {"psReplicas": 2}}, check=False).stderr
+        return
     beta.kubectl_patch({"spec": {"psReplicas": 2}})
     assert "spec.psReplicas: must not exceed" in beta.kubectl_patch({"spec": {"psReplicas": 3}}, check=False).stderr
 

@@ -19,7 +19,9 @@ def app(first_release, tmp_path):
 
 def test_no_call_fails_and_nothing_is_lost(rig, app, first_release, monkeypatch):
     def crdhook(*arguments):
-        return rig.cluster.crdhook(*arguments, f"--app={app}").stdout
+        done = rig.cluster.crdhook(*arguments, f"--app={app}", check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     def apply_manifests():
         objects = json.loads(crdhook("manifests", "-n", rig.service.namespace, "-ojson").replace(": 443", port))[
@@ -41,7 +43,7 @@ def test_no_call_fails_and_nothing_is_lost(rig, app, first_release, monkeypatch)
     exported = rig.get(jobs("v1alpha1", "idle"))
     secret = rig.get(rig.secret_path)["data"]
 
-    with Traffic(rig) as traffic:
+    with Traffic(rig, hang_up=False) as traffic:
         crdhook("check", "--count=20")
         crdhook("audit")
 

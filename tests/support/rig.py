@@ -187,7 +187,9 @@ class Rig:
 class Traffic:
     """Reads and writes through both versions, each round on fresh connections. Leaving the block asserts no failure."""
 
-    def __init__(self, rig, versions=("v1alpha1", "v1beta1"), through=None):
+    def __init__(self, rig, versions=("v1alpha1", "v1beta1"), through=None, hang_up=True):
+        """Hanging up cuts the calls of others too, so it is only for a test that makes none meanwhile."""
+        self.hang_up = hang_up
         self.api_servers = itertools.cycle(through or [rig.cluster])
         self.rig, self.versions = rig, versions
         self.rounds, self.failures, self.done = 0, [], threading.Event()
@@ -216,7 +218,8 @@ class Traffic:
         while not self.done.wait(0.02):
             request = next(self.api_servers).request
             try:
-                self.rig.balancer.hang_up()
+                if self.hang_up:
+                    self.rig.balancer.hang_up()
                 for version in self.versions:
                     change = {"spec": {"image": f"example.com/{version}:{self.rounds}"}}
                     request("PATCH", jobs(version, "busy"), change)
