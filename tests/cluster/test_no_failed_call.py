@@ -81,7 +81,8 @@ def test_adding_a_third_version_and_rolling_it_back(rig):
         rig.apply(*rig.crds(THIRD), *rig.server(THIRD))
         rig.cluster.settle(NAME)
         traffic.flow()
-        assert rig.get(jobs("v1", "busy"))["spec"]["workers"] == 5
+        # The traffic hangs up on every connection, and may cut this call too.
+        assert rig.until(lambda: rig.get(jobs("v1", "busy")), "a read in v1")["spec"]["workers"] == 5
         rig.until(lambda: drift(new) == 0, "the drift to clear")
 
         early = rig.start(ready=False)  # pods rolled back before the CRD: they must take no traffic

@@ -252,6 +252,7 @@ class TestLimits:
                 break
             apply(own, "controller", status={"phase": "x"})
         assert "status.epoch: belongs to the field manager counter" in response.body["message"]
+        v3.patch({"status": {"workers": None}}, "/status")  # an earlier try may have stored it, with no owner
         apply(own, "controller", status={})
         assert v3.get()["status"] == {"epoch": 2}
         v3.patch({"status": None}, "/status")

@@ -35,7 +35,11 @@ def test_the_wrong_kind_of_review(server):
     assert post(server, "/validate", GOOD).status == post(server, "/convert", admission(thing("v2", {}))).status == 400
 
 
-@pytest.mark.parametrize(("path", "body"), [("/convert", GOOD), ("/validate", admission(thing("v2", {"extra": 1})))])
+# To its own version, so that the field stays in the object. Python 3.14 could decode it, and put it in the stash.
+KEPT = conversion(thing("v2", {"extra": 1}), to="example.com/v2")
+
+
+@pytest.mark.parametrize(("path", "body"), [("/convert", KEPT), ("/validate", admission(thing("v2", {"extra": 1})))])
 def test_nesting_beyond_all_limits_is_named(server, path, body):
     reply = answer(server, path, body.replace(b'"extra": 1', b'"extra": ' + DEEP))
     status = reply.get("status") or reply["result"]

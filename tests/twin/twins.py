@@ -217,6 +217,8 @@ class Telling:
                 twin.write(Write(write.version, "create", "founder", {}, metadata=FOUNDED))
             if is_idle_scale(write, twin):
                 continue
+            if not alone and write.verb == "scale" and 0 in write.fields.values():
+                continue  # it leaves the number with no owner, so whether that stays depends on the other clients
             expected = twin.write(write)
             if conflicts_on_the_bare_map(expected):
                 continue

@@ -22,7 +22,8 @@ _BY_EMPTY_LIST = (
 )
 _WITH_ITS_PARENT = (
     "belongs to the field manager {owner}, and would be lost with its parent. In an apply, an empty list beside it "
-    "has misled the API server: leave that list out. To remove the parent on purpose, use another field manager"
+    "has misled the API server: leave that list out, and remove it with a patch if it is stored. "
+    "To remove the parent on purpose, use another field manager"
 )
 
 
