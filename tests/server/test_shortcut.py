@@ -143,3 +143,18 @@ def test_one_connection_to_the_server_takes_either_way_in_turn(server):
             for path, body, status in ((b"/convert", b"{no", 400), (b"/nowhere", GOOD, 404)):
                 wait_for(take_shortcut, "a call to take the shortcut")
                 assert send(path, body)[0] == status
+
+
+def test_replies_are_written_after_the_other_connections_have_been_read():
+    async def scenario():
+        (first, first_wire), (second, second_wire), (gone, gone_wire) = [await idle_connection() for _ in range(3)]
+        for connection in (first, second, gone):
+            connection.data_received(call())
+        assert first_wire.written == b""
+        gone_wire.close()
+        await until(lambda: second_wire.written)
+        assert first_wire.written == second_wire.written
+        assert first_wire.written.endswith(b"<shortcut:{}>")
+        assert gone_wire.written == b""
+
+    asyncio.run(scenario())
