@@ -57,11 +57,13 @@ class Team:
     def _build(self):
         self.releases += 1
         self.image = shutil.copytree(self.project / "conversions", self.rig.folder / f"image-{self.releases}")
-        objects = {"apiVersion": "v1", "kind": "List", "items": self.rig.server(self.image)}
+        objects = {"apiVersion": "v1", "kind": "List", "items": self.rig.server(self.image, without="Service")}
         (self.project / "server.yaml").write_text(json.dumps(objects))
 
     def _roll_out(self):
-        old, self.replica = self.replica, self.rig.start("--shutdown-delay=0", app=self.image)
+        old, self.replica = self.replica, self.rig.start("--shutdown-delay=3s", app=self.image)
+        # Only now, since an ExternalName counts as ready at once, and the replica would send calls to nobody.
+        self.rig.apply(self.rig.external_name())
         if old:
             old.process.send_signal(signal.SIGTERM)
             assert old.process.wait(60) == 0
