@@ -21,12 +21,22 @@ SMALL, MEDIUM, LARGE = 0, 20_000, 100_000
 RULE = "rule transform('spec.act')"
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def serve_and_inspect(tmp_path_factory):
     with Server(APP, tmp_path_factory.mktemp("sticky")) as served:
         yield served
         assert served.probe("/healthz") == (200, "ok\n")
         assert "hunter2" not in json.dumps(served.logs())
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    yield from serve_and_inspect(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def trusting(tmp_path_factory):
+    """A server in which no rule has got stuck yet, so that none has the short limit."""
+    yield from serve_and_inspect(tmp_path_factory)
 
 
 @pytest.fixture
@@ -173,15 +183,6 @@ def test_stuck_admission_is_denied_named_and_interrupted(server, name, kind, siz
     assert line in entry["stack"]
     await_idle(server)
     assert validate(server, obj(kind=kind))["allowed"]
-
-
-@pytest.fixture(scope="module")
-def trusting(tmp_path_factory):
-    """A server in which no rule has got stuck yet, so that none has the short limit."""
-    with Server(APP, tmp_path_factory.mktemp("trusting")) as served:
-        yield served
-        assert served.probe("/healthz") == (200, "ok\n")
-        assert "hunter2" not in json.dumps(served.logs())
 
 
 @pytest.mark.parametrize("act", ["exit", "interrupt", "cancel", "recurse"])

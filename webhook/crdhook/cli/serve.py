@@ -13,7 +13,7 @@ from crdhook.cli.check_modes import check_mode_option, require_checks
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.parsers import duration, parsed, size
 from crdhook.cli.policy_options import policy_options
-from crdhook.install.names import Service
+from crdhook.install.names import PORT, PROBE_PORT, Service
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _PORT = click.IntRange(0, 65535)
@@ -27,8 +27,10 @@ def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Co
 @click.command("serve")
 @app_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on; '' for all.")
-@click.option("--port", type=_PORT, default=9443, show_default=True, help="HTTPS: /convert, /validate, /mutate.")
-@click.option("--probe-port", type=_PORT, default=8081, show_default=True, help="HTTP: /healthz, /readyz, /metrics.")
+@click.option("--port", type=_PORT, default=PORT, show_default=True, help="HTTPS: /convert, /validate, /mutate.")
+@click.option(
+    "--probe-port", type=_PORT, default=PROBE_PORT, show_default=True, help="HTTP: /healthz, /readyz, /metrics."
+)
 @click.option(
     "--cert-dir",
     type=click.Path(file_okay=False, path_type=Path),

@@ -84,6 +84,15 @@ class ApiClient:
                 return None
             raise
 
+    def find_if_allowed(self, path: str, query: Query | None = None) -> Object | None:
+        """None also without permission, for what an install with RBAC of its own making can do without."""
+        try:
+            return self.get(path, query)
+        except ApiError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+
     def create(self, collection: str, body: Object, query: Query | None = None) -> Object:
         """POST a new object to its collection."""
         return self.request("POST", collection, body, {"fieldManager": FIELD_MANAGER, **(query or {})})

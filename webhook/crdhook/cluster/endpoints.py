@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.client import ApiClient
 from crdhook.install.names import Service
 from crdhook.jsontree.values import Object, member
 
@@ -34,12 +34,9 @@ def service_state(client: ApiClient, service: Service) -> State:
 
 def read_endpoints(client: ApiClient, service: Service) -> list[Endpoint]:
     """All but those that are terminating, which get no new connections."""
-    try:
-        slices = client.get(service.endpoint_slices, {"labelSelector": slice_selector(service)})["items"]
-    except ApiError as error:
-        if error.status != 403:  # the Role of crdhook 0.1.0 allows only Endpoints
-            raise
-        slices = []
+    # The Role of crdhook 0.1.0 allows only Endpoints.
+    listed = client.find_if_allowed(service.endpoint_slices, {"labelSelector": slice_selector(service)})
+    slices = member(listed, "items")
     if not slices:
         return _deprecated_endpoints(client, service)
     entries = [entry for each in slices for entry in each.get("endpoints") or ()]
@@ -51,12 +48,7 @@ def read_endpoints(client: ApiClient, service: Service) -> list[Endpoint]:
 
 
 def _deprecated_endpoints(client: ApiClient, service: Service) -> list[Endpoint]:
-    try:
-        live = client.find(f"{service.collection('endpoints')}/{service.name}")
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return []
+    live = client.find_if_allowed(f"{service.collection('endpoints')}/{service.name}")
     found = []
     for subset in member(live, "subsets") or ():
         found += [Endpoint(_pod(address), ready=True) for address in subset.get("addresses", ())]

@@ -13,7 +13,6 @@ _GRACE_SECONDS = 60  # 5 s of delay, up to 15 s for traffic to move, and a conve
 def workload(service: Service, flags: list[Any]) -> list[Object]:
     """The Service, the Deployment and the PodDisruptionBudget. `flags` are added to `crdhook serve`."""
     selector = {NAME_KEY: service.name}
-    metadata = {"name": service.name, "namespace": service.namespace}
     replicas = When(is_set(value("replicas")), value("replicas"))
     deployment = {
         "replicas": When(is_set(value("replicaCount")), value("replicaCount"), replicas),
@@ -25,9 +24,9 @@ def workload(service: Service, flags: list[Any]) -> list[Object]:
     ports = [{"name": "https", "port": service.port, "targetPort": "https", "protocol": "TCP"}]
     budget = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": selector}}
     return [
-        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": selector, "ports": ports}},
-        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment},
-        {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": budget},
+        service.object("v1", "Service", service.name, spec={"selector": selector, "ports": ports}),
+        service.object("apps/v1", "Deployment", service.name, spec=deployment),
+        service.object("policy/v1", "PodDisruptionBudget", service.name, spec=budget),
     ]
 
 

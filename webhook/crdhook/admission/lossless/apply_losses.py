@@ -72,9 +72,11 @@ def _vanished_parents(write: Write) -> set[Path]:
     own = [each for each in managed_fields.entries(write.object) if each.get("manager") == write.manager]
     if any(each.get("operation") == "Update" for each in own):
         return set()
-    applied = [path for path, _ in managed_fields.leaves(entry["fieldsV1"], write.old)]
     gone = [path for path, value in managed_fields.leaves(entry["fieldsV1"], write.object) if value is MISSING]
     objects = [path for path in gone if type(path[-1]) is str and type(get(write.old, path)) is dict]
+    if not objects:
+        return set()
+    applied = [path for path, _ in managed_fields.leaves(entry["fieldsV1"], write.old)]
     return {path for path in objects if path not in applied}  # one that it owned whole is its to remove
 
 

@@ -45,7 +45,7 @@ class Stray:
 
 def own_role(client: ApiClient, service: Service) -> Object | None:
     """The replicas' ClusterRole. None if they may not read it."""
-    if role := _find(client, f"{CLUSTER_ROLES}/{service.cluster_role}"):
+    if role := client.find_if_allowed(f"{CLUSTER_ROLES}/{service.cluster_role}"):
         return role
     # kustomize can move an install to another namespace, or prefix its names. The role's rules still name it.
     try:
@@ -53,7 +53,7 @@ def own_role(client: ApiClient, service: Service) -> Object | None:
     except ApiError:
         return None
     for name in _named_in(review["status"].get("resourceRules"), "clusterroles"):
-        if role := _find(client, f"{CLUSTER_ROLES}/{name}"):
+        if role := client.find_if_allowed(f"{CLUSTER_ROLES}/{name}"):
             return role
     return None
 
@@ -78,16 +78,6 @@ def read_strays(client: ApiClient, service: Service, names: list[str]) -> list[S
     strays = []
     for name in names:
         for collection in ROUTES:
-            if live := _find(client, f"{collection}/{name}"):
+            if live := client.find_if_allowed(f"{collection}/{name}"):
                 strays.append(Stray(collection, live, service))
     return [stray for stray in strays if stray.webhooks]
-
-
-def _find(client: ApiClient, path: str) -> Object | None:
-    """None also without permission: an install may have RBAC of its own making, and none of this is vital."""
-    try:
-        return client.find(path)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None

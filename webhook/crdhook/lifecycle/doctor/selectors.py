@@ -26,6 +26,11 @@ def namespace_labels(client: ApiClient) -> dict[str, Object]:
     return {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in listed}
 
 
+def selects_namespace(selector: Object, name: str, labels: dict[str, Object]) -> bool:
+    """`labels` is from `namespace_labels`. A namespace that it lacks still has the label with its own name."""
+    return selects(selector, labels.get(name) or {NAME_LABEL: name})
+
+
 def check_selector(api: Api, kind: Kind, live: Definition, webhook: Object, subject: str) -> Iterator[Finding]:
     """Nothing fails when a selector matches no namespace that is in use: checks and the guard are just never called."""
     selector = webhook["namespaceSelector"]
@@ -39,7 +44,7 @@ def check_selector(api: Api, kind: Kind, live: Definition, webhook: Object, subj
     try:
         for page in api.pages(live, readable_version(live), metadata_only=True):
             skipped |= {obj["metadata"]["namespace"] for obj in page.items}
-            if any(selects(selector, labels.get(name) or {NAME_LABEL: name}) for name in skipped):
+            if any(selects_namespace(selector, name, labels) for name in skipped):
                 return
     except ApiError:
         return  # the checks of reads and writes report it

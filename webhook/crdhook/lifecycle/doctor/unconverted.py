@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from crdhook.builtin.declaration import BuiltinKind
 from crdhook.cluster.client import ApiClient, group_path, object_path
-from crdhook.install.exemptions import NAME_LABEL, match_conditions, own_namespace, own_namespace_label
+from crdhook.install.exemptions import match_conditions, own_namespace, own_namespace_label
 from crdhook.install.names import Service
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import METADATA_LIST
 from crdhook.lifecycle.doctor.reach import REWIRE
-from crdhook.lifecycle.doctor.selectors import namespace_labels
+from crdhook.lifecycle.doctor.selectors import namespace_labels, selects_namespace
 from crdhook.schema.changes import Finding
 from crdhook.schema.selector import selects
 from crdhook.unconverted import UnconvertedKind
@@ -70,7 +70,7 @@ def _check_exemptions(client: ApiClient, kind: BuiltinKind, live: Object, subjec
         return
     labels = namespace_labels(client)
     for name in (own_namespace(target), *kind.system_namespaces):
-        if selects(live["namespaceSelector"], labels.get(name) or {NAME_LABEL: name}):
+        if selects_namespace(live["namespaceSelector"], name, labels):
             message = f"does not leave out the namespace {name}, so pods there may not come back while it is down"
             yield Finding("error", "lockout", subject, message, fix)
     if isinstance(target, Service):
@@ -92,7 +92,7 @@ def find_sample(client: ApiClient, kind: UnconvertedKind, version: str, webhook:
             continue
         if kind.definition.name == "namespaces":
             namespace = obj["metadata"]["name"]
-        if not namespace or selects(webhook["namespaceSelector"], namespaces.get(namespace) or {NAME_LABEL: namespace}):
+        if not namespace or selects_namespace(webhook["namespaceSelector"], namespace, namespaces):
             sample: Object = obj
             return sample
     return None
