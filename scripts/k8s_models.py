@@ -4,6 +4,7 @@ The models give the CRD that controller-gen gives for the same Go types. It read
 so each difference between the two is undone here, with its reason.
 """
 
+import json
 import keyword
 import re
 import subprocess
@@ -138,15 +139,14 @@ class Source:
 
     release: str
     schemas: dict[str, Object]
-    descriptions: bool = False
 
     @classmethod
-    def read(cls, cluster: Cluster, *, descriptions: bool = False) -> "Source":
+    def read(cls, cluster: Cluster) -> "Source":
         schemas = {}
         for path in DOCUMENTS:
             schemas |= cluster.request("GET", path).body["components"]["schemas"]
         version = cluster.request("GET", "/version").body
-        return cls(f"{version['major']}.{version['minor']}", schemas, descriptions)
+        return cls(f"{version['major']}.{version['minor']}", schemas)
 
     def needed(self, name: str) -> Iterator[str]:
         """A type and all that it uses, each after those that it uses."""
@@ -196,21 +196,22 @@ class Source:
         if camel_case(name) != wire:
             # Not `alias`, which type checkers would take for the name of the constructor's argument.
             options["validation_alias"] = options["serialization_alias"] = repr(wire)
-        if self.descriptions and "description" in node:
-            options["description"] = repr(node["description"])
         if not options:
             return f"{name}: {kind}"
         if list(options) == ["default"]:
             return f"{name}: {kind} = {options['default']}"
         return f"{name}: {kind} = Field({', '.join(f'{key}={value}' for key, value in options.items())})"
 
+    def descriptions(self, name: str) -> dict[str, str]:
+        """Those of a type's fields, by their wire names."""
+        fields = self.schemas[name]["properties"]
+        return {wire: node["description"] for wire, node in fields.items() if "description" in node}
+
     def model(self, name: str) -> Iterator[str]:
         schema = self.schemas[name]
         if schema.get("x-kubernetes-map-type") == "atomic" or embeds_local_reference(schema):
             yield "@MapType('atomic')"
         yield f"class {class_name(name)}(KubernetesModel):"
-        if self.descriptions and "description" in schema:
-            yield f"    {schema['description']!r}"
         for wire, node in schema["properties"].items():
             yield "    " + self.field(class_name(name), wire, node, required=wire in schema.get("required", ()))
 
@@ -236,7 +237,11 @@ def render(source: Source) -> dict[str, str]:
         modules={name: module for name, module in sorted(homes.items()) if module != "core"},
         imports="\n".join(f"    {line}" for line in imports),
     )
-    return {name: tidy(NOTICE.format(release=source.release) + text) for name, text in files.items()}
+    notice = NOTICE.format(release=source.release)
+    types = {class_name(name): source.descriptions(name) for names in members.values() for name in names}
+    descriptions = {"notice": notice.replace("# ", "").splitlines(), "types": types}
+    modules = {name: tidy(notice + text) for name, text in files.items()}
+    return modules | {"descriptions.json": json.dumps(descriptions, indent=1) + "\n"}
 
 
 def tidy(text: str) -> str:
@@ -249,10 +254,9 @@ def tidy(text: str) -> str:
 
 @click.command(help=__doc__)
 @click.option("--into", type=click.Path(file_okay=False, path_type=Path), default=PACKAGE, help="Another folder.")
-@click.option("--descriptions", is_flag=True, help="Keep Kubernetes' descriptions, for `kubectl explain`.")
-def main(into: Path, descriptions: bool) -> None:
+def main(into: Path) -> None:
     with Cluster() as cluster:
-        source = Source.read(cluster, descriptions=descriptions)
+        source = Source.read(cluster)
     into.mkdir(parents=True, exist_ok=True)
     for name, text in render(source).items():
         (into / name).write_text(text, encoding="utf-8", newline="\n")

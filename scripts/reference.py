@@ -231,7 +231,9 @@ def describe_class(cls: Definition) -> Iterator[str]:
 
     methods = []
     for member in members.values():
-        if member.name.startswith("_") or not isinstance(member.node, ast.FunctionDef | ast.AsyncFunctionDef):
+        if member.name.startswith(("_", "model_")) or not isinstance(
+            member.node, ast.FunctionDef | ast.AsyncFunctionDef
+        ):
             continue
         if "property" in decorators_of(member):
             fields.append(Field(member.name, cls.module.public_text(member.node.returns), "", member.doc))
@@ -264,16 +266,10 @@ def describe_module(name: str) -> Iterator[str]:
 
 
 def describe_kubernetes_models() -> Iterator[str]:
-    """They are many, and Kubernetes documents their fields, so only their names and what they share are given."""
+    """They are many, and Kubernetes documents their fields, so only their names are given."""
     yield "## `crdhook.k8s`"
-    yield "Models of [Kubernetes' own types](models.md#kubernetes-types):"
+    yield "A `Model` for each of [Kubernetes' own types](models.md#kubernetes-types):"
     yield textwrap.fill(", ".join(map(code, read("crdhook.k8s").exports())) + ".", WIDTH)
-    base = read("crdhook.models.kubernetes").find("KubernetesModel")
-    for method in base.module.definitions(base.node):
-        if isinstance(method.node, ast.FunctionDef):
-            yield f"### `{method.name}`"
-            owner = "Model." if "classmethod" in decorators_of(method) else ""
-            yield from describe_function(method, owner + method.name)
 
 
 def describe_flag(option: click.Option, context: click.Context) -> list[str]:

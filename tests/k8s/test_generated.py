@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from pydantic import create_model
+from pydantic import Field, create_model
 
-from crdhook import Resource, k8s
+from crdhook import Resource, Version, k8s
 from crdhook.files.crd import read_crd
 from crdhook.jsontree.paths import show
 from crdhook.models.translate import root_schema
@@ -37,7 +37,7 @@ def source(api_server):
 
 
 def test_the_package_is_what_the_script_writes(source):
-    written = {path.name: path.read_text(encoding="utf-8") for path in SCRIPT["PACKAGE"].glob("*.py")}
+    written = {path.name: path.read_text(encoding="utf-8") for path in SCRIPT["PACKAGE"].glob("*.*")}
     assert written == SCRIPT["render"](source), "run scripts/k8s_models.py"
 
 
@@ -51,15 +51,19 @@ def test_every_model_has_the_fields_of_its_type_and_no_description(source):
         assert not any("description" in node for _, node in nodes_of(schema))
 
 
-def test_a_copy_with_descriptions_gives_them_to_the_crd(source, tmp_path, monkeypatch):
-    (tmp_path / "described").mkdir()
-    for name, text in SCRIPT["render"](SCRIPT["Source"](source.release, source.schemas, descriptions=True)).items():
-        (tmp_path / "described" / name).write_text(text, encoding="utf-8")
-    monkeypatch.syspath_prepend(tmp_path)
-    from described import Container
-
-    image = source.schemas["io.k8s.api.core.v1.Container"]["properties"]["image"]
-    assert schema_of(Container)["properties"]["image"]["description"] == image["description"]
+def test_a_version_can_have_the_descriptions_for_kubectl_explain(source, api_server):
+    sidecar = create_model("Sidecar", __base__=k8s.Container, image=(str, Field(description="Our own words.")))
+    spec = create_model("Spec", template=(k8s.PodTemplateSpec, ...), sidecars=(dict[str, sidecar] | None, None))
+    root = create_model("Root", spec=(spec, ...))
+    pool = Resource("example.com", "Described", {"v1": Version(root, k8s_descriptions=True)}, "v1")
+    schema = pool.crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    described = {show(path): node.get("description") for path, node in nodes_of(schema)}
+    container = source.schemas["io.k8s.api.core.v1.Container"]["properties"]
+    assert described["spec.template.spec.containers[*].image"] == container["image"]["description"]
+    assert described["spec.sidecars.*.args"] == container["args"]["description"]
+    assert described["spec.sidecars.*.image"] == "Our own words."
+    assert install(api_server, pool.crd()) == ""
+    api_server.remove("describeds.example.com")
 
 
 def test_the_api_server_accepts_every_model_with_no_warning(api_server):

@@ -30,7 +30,7 @@ def test_generated_values_come_back_as_they_were():
         for value in generated(model, 5):
             instance = model.from_dict(value)
             assert encode(instance.to_dict()) == encode(value)
-            assert instance.model_copy(deep=True).to_dict() == value  # from the fields alone
+            assert model.model_validate(value).to_dict() == value  # from the fields alone
 
 
 def test_partial_wrong_and_unknown_values_survive_an_edit():
@@ -64,7 +64,7 @@ def test_new_instances_take_python_names_and_give_wire_names():
     template = PodTemplateSpec(metadata=ObjectMeta(labels={"a": "b"}), spec=PodSpec(containers=[container]))
     assert template.to_dict() == {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [wire]}}
     assert Container.model_validate(wire) == container
-    assert container.model_dump(by_alias=True, exclude_unset=True) == wire
+    assert container.model_dump(exclude_unset=True) == wire
     with pytest.raises(ValidationError, match="imgae"):
         Container(name="a", imgae="a:1")
     with pytest.raises(TypeError, match=r"Container\.from_dict takes a dict, not NoneType"):

@@ -5,10 +5,11 @@
 | `crd` | A whole CRD from its `Version`s. Start here. |
 | `translate` | The schema of a model, type by type |
 | `keywords`, `markers` | What `Field` and markers such as `ListMap` add to a node of that schema |
+| `descriptions` | Kubernetes' own descriptions, for a version that asks for them |
 | `verify` | Refusing a node that the API server would, in the words of models |
-| `instances` | The objects that checks and mutators get, and their edits as JSON again |
+| `instances`, `objects` | JSON as instances, and their edits as JSON again; the same for whole objects |
 | `wire`, `annotations` | Names and values as JSON; the alternatives of a type |
 | `unsupported` | The error for a construct that a CRD cannot express |
-| `shared`, `kubernetes` | The bases of the models that crdhook ships, those of `crdhook.k8s` among them |
+| `base`, `kubernetes` | `Model`, and the base of the models in `crdhook.k8s` |
 | `meta`, `version` | The shared types and options that `crdhook.fields` exports |
 """

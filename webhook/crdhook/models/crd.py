@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.values import Object
+from crdhook.models.descriptions import add_descriptions
 from crdhook.models.translate import root_schema
 from crdhook.models.version import Column, Scale, Version
 from crdhook.schema.json_paths import COLUMN_TYPES, MAX_SELECTABLE, SCALE_PATHS, dotted, field_at, simple_path
@@ -63,6 +64,8 @@ def _names(group: str, kind: str, plural: str, short_names: Sequence[str], categ
 def _version(version: Version) -> Object:
     """A version's entry in the CRD, but for its name and whether it is served and stored."""
     openapi = root_schema(version.model)
+    if version.k8s_descriptions:
+        add_descriptions(openapi, version.model)
     schema = Schema.read(openapi, root=True)
     entry = _deprecation(version.deprecated)
     subresources: Object = {}

@@ -1,4 +1,4 @@
-"""Model instances for checks and mutators, and their edits as JSON again.
+"""Model instances for checks, mutators and operators, and their edits as JSON again.
 
 Nothing is validated: the schema is the API server's job, and a stored object may predate it. A required field that is
 absent is None, and a value of the wrong type is passed as it is.
@@ -9,17 +9,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from types import NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter
 
 from crdhook.jsontree.values import MISSING, Object, clone
 from crdhook.models.annotations import members_of
-from crdhook.models.shared import source_of
 from crdhook.models.wire import to_wire, wire_name
 
 Built = dict[int, tuple[Any, Any]]
 """The instances made so far, by the id of their JSON, each with that JSON."""
+_Model = TypeVar("_Model", bound=BaseModel)
+_SOURCE = "_crdhook_source"
+"""The key in an instance's `__dict__` for the JSON that it was built from.
+
+Pydantic treats it as the value of a `cached_property`: it is copied with the instance, but not compared or dumped.
+"""
 _Build = Callable[[Any, Built], Any]
 """Turns the JSON of a field into its Python value."""
 # BaseModel's slots, set directly: `model_construct` takes several times as long.
@@ -78,6 +83,7 @@ class Layout:
         for name, make in self._fresh:
             if name not in given:
                 values[name] = make()
+        values[_SOURCE] = data
         extra = None
         if self._open:
             extra = clone({key: value for key, value in data.items() if key not in fields})
@@ -150,26 +156,38 @@ def _collection(container: Any, build: _Build | None) -> _Build:
     return collection
 
 
-def dump(value: Any, origins: dict[int, Object]) -> Any:
-    """JSON for an edited value. `origins` holds the JSON that each instance was built from, by the instance's id.
+def from_json(model: type[_Model], data: abc.Mapping[str, Any]) -> _Model:
+    """An instance that shares nothing with `data`."""
+    instance: _Model = layout_of(model).build(clone(dict(data)), {})
+    return instance
 
-    Fields that were not edited keep their JSON, so unknown ones survive and defaults are not written.
-    """
+
+def to_json(instance: BaseModel) -> Object:
+    """Fields that were not edited keep their JSON, so unknown ones survive and defaults are not written."""
+    data: Object = clone(_dump_instance(instance))
+    return data
+
+
+def dump(value: Any, _: object) -> Any:
+    return _dump(value)
+
+
+def _dump(value: Any) -> Any:
     if isinstance(value, abc.Mapping):
-        return {to_wire(key): dump(child, origins) for key, child in value.items()}
+        return {to_wire(key): _dump(child) for key, child in value.items()}
     if isinstance(value, list | tuple):
-        return [dump(item, origins) for item in value]
+        return [_dump(item) for item in value]
     if isinstance(value, BaseModel):
-        return _dump_instance(value, origins)
+        return _dump_instance(value)
     return to_wire(value)
 
 
-def _dump_instance(instance: BaseModel, origins: dict[int, Object]) -> Object:
+def _dump_instance(instance: BaseModel) -> Object:
     layout = layout_of(type(instance))
-    data = dict(origins.get(id(instance)) or source_of(instance))
+    data = dict(vars(instance).get(_SOURCE, {}))
     if instance.model_extra is not None:
         declared = {key: child for key, child in data.items() if key in layout.fields}
-        data = declared | dump(instance.model_extra, origins)
+        data = declared | _dump(instance.model_extra)
     for key, (name, build) in layout.fields.items():
         now = vars(instance)[name]  # getattr would warn of each deprecated field
         was = _unedited(instance, name, data.get(key), build)
@@ -178,7 +196,7 @@ def _dump_instance(instance: BaseModel, origins: dict[int, Object]) -> Object:
         if now is None:
             data.pop(key, None)
         else:
-            data[key] = dump(now, origins)
+            data[key] = _dump(now)
     return data
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from crdhook.models.base import Model
 from crdhook.models.markers import Format, ListMap
-from crdhook.models.shared import SharedModel
 from crdhook.schema.formats import DNS_LABEL
 
 Int32 = Annotated[int, Format("int32")]
@@ -21,7 +21,7 @@ Quantity = Annotated[
 _QUALIFIED_NAME = rf"^({DNS_LABEL}(\.{DNS_LABEL})*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
 
 
-class OwnerReference(SharedModel):
+class OwnerReference(Model):
     """An object that owns this one."""
 
     api_version: str
@@ -32,7 +32,7 @@ class OwnerReference(SharedModel):
     block_owner_deletion: bool | None = None
 
 
-class ObjectMeta(SharedModel):
+class ObjectMeta(Model):
     """An object's metadata. Declare `metadata: ObjectMeta` on a root model to use it in checks and mutators."""
 
     name: str | None = None
@@ -49,7 +49,7 @@ class ObjectMeta(SharedModel):
     owner_references: list[OwnerReference] = Field(default_factory=list)
 
 
-class Condition(SharedModel):
+class Condition(Model):
     """One aspect of the object's current state."""
 
     type: str = Field(max_length=316, pattern=_QUALIFIED_NAME, description="The aspect, in CamelCase, such as Ready.")

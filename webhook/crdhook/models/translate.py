@@ -23,6 +23,7 @@ from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, clone
 from crdhook.models.annotations import members_of
+from crdhook.models.base import Model
 from crdhook.models.keywords import annotate
 from crdhook.models.markers import markers_of
 from crdhook.models.meta import ObjectMeta
@@ -223,6 +224,8 @@ def _properties(model: type[BaseModel], parents: _Parents) -> Object:
         try:
             if wire in properties:
                 raise Unsupported(f"another field is also named {wire!r} on the wire; give one an alias")
+            if issubclass(model, Model) and isinstance(field.validation_alias, str) and field.validation_alias != wire:
+                raise Unsupported(f"it would be read as {field.validation_alias!r} but written as {wire!r}; use alias=")
             properties[wire] = _field(field, (*parents, model))
         except Unsupported as error:
             raise DefinitionError(f"{model.__name__}.{name}: {error}") from None

@@ -45,3 +45,5 @@ class Version:
     columns: Sequence[Column] = ()
     selectable: Sequence[str] = ()
     """The paths that `--field-selector` may name."""
+    k8s_descriptions: bool = False
+    """Whether the types of `crdhook.k8s` get Kubernetes' descriptions, for `kubectl explain` and editors."""
