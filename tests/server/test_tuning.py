@@ -192,7 +192,9 @@ def test_a_model_built_through_pydantics_slots_is_the_one_that_pydantic_builds()
         "__pydantic_private__",
     }
     for model in (Plain, Open):
-        assert layout_of(model).build({"size": 1}, {}).__getstate__() == model(size=1).__getstate__()
+        built = layout_of(model).build({"size": 1}, {})
+        del vars(built)["_crdhook_source"]  # crdhook's own
+        assert built.__getstate__() == model(size=1).__getstate__()
 
 
 @pytest.mark.parametrize("library", ["aiofastnet", "aiohttp", "msgspec", "pydantic"])
