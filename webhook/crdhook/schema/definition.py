@@ -1,5 +1,6 @@
 """A kind's names and versions, read from its CRD. Models become a CRD first, so both sources end up here."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -28,6 +29,14 @@ class VersionInfo:
     """The field that /scale writes."""
     model: "type[BaseModel] | None"
     """None for an adopted CRD, whose checks take dicts."""
+
+
+def newness(version: str) -> tuple[int, str, int]:
+    """A sort key that gives v1alpha1, v1beta1, v1, v2alpha1. Names of any other form come first."""
+    parts = re.fullmatch(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?", version)
+    if parts is None:
+        return 0, version, 0
+    return int(parts[1]), parts[2] or "stable", int(parts[3] or 0)
 
 
 class Definition:
