@@ -6,30 +6,21 @@ from collections.abc import Callable
 from datetime import date
 from functools import cache
 
-import re2
+from crdhook.schema.regexp import compile_as_go
 
 _Test = Callable[[str], object]
 """Gives something true for a text that passes."""
 
-_OPTIONS = re2.Options()
-_OPTIONS.log_errors = False
-_OPTIONS.max_mem = 256 << 20  # a limit, not an allocation. The default refuses \pL{1,500}, which Go compiles.
-_ESCAPE_OR_GROUP_NAME = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\(\?P?<\w+>", re.DOTALL)
+_MOST_MEMORY = 256 << 20  # a limit, not an allocation. The default refuses \pL{1,500}, which Go compiles.
 
 
 @cache
 def compile_pattern(pattern: str) -> _Test:
     """The search function of a pattern. Raises ValueError if it is not one in Go's dialect of RE2."""
-    for token in _ESCAPE_OR_GROUP_NAME.findall(pattern):
-        if token == r"\C" or (token.startswith("(") and not token.isascii()):
-            raise ValueError(f"the pattern {pattern!r} is not RE2 as Go reads it: {token} is not supported")
     try:
-        search: _Test = re2.compile(pattern, _OPTIONS).search
-    except re2.error as error:
-        reason = error.args[0]
-        if isinstance(reason, bytes):
-            reason = reason.decode(errors="replace")
-        raise ValueError(f"the pattern {pattern!r} is not RE2: {reason}") from None
+        search: _Test = compile_as_go(pattern, _MOST_MEMORY).search
+    except ValueError as error:
+        raise ValueError(f"the pattern {pattern!r} is not RE2 as Go reads it: {error}") from None
     return search
 
 

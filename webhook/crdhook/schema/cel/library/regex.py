@@ -1,16 +1,12 @@
 """`matches`, `find` and `findAll`. The engine has the first, but compiles its pattern at every call."""
 
-import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import re2
-
 from crdhook.schema.cel.errors import EvaluationError, NotEvaluated
+from crdhook.schema.regexp import compile_as_go
 
-_OPTIONS = re2.Options()
-_OPTIONS.log_errors = False
 _WORDING = {
     "missing )": "missing closing )",
     "missing ]": "missing closing ]",
@@ -24,13 +20,10 @@ _WORDING = {
 
 @lru_cache(maxsize=256)  # bounded, since a pattern can come from the object
 def compile_regex(pattern: str) -> Any:
-    if r"\C" in re.findall(r"\\Q.*?(?:\\E|$)|\\.", pattern):  # RE2 has this escape, and Go does not
-        raise EvaluationError(r"error parsing regexp: invalid escape sequence: `\C`")
     try:
-        return re2.compile(pattern, _OPTIONS)
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-    problem, _, where = reason.partition(": ")
+        return compile_as_go(pattern)
+    except ValueError as error:
+        problem, _, where = str(error).partition(": ")
     if "too large" in problem:
         raise NotEvaluated("its pattern is too large for RE2")
     raise EvaluationError(f"error parsing regexp: {_WORDING.get(problem, problem)}: `{where}`")
