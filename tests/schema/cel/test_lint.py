@@ -150,4 +150,33 @@ def test_the_newest_list_functions_run_and_get_a_warning():
     rule = "[2, 1, 2].distinct().sort() == lists.range(3).slice(1, 3) && [[1]].flatten().sortBy(x, -x).reverse() == [1]"
     report = lint_rules(Schema.read(struct(spec=ruled(INTEGER | {"default": 0}, rule)), root=True))
     assert (report.errors, report.skipped) == ([], [])
-    assert "distinct, flatten, lists.range, reverse, slice, sort, sortBy, which" in report.warnings[0].message
+    assert "distinct, flatten, lists.range, reverse, slice, sort, sortBy, and so" in report.warnings[0].message
+
+
+FIRST_ACCEPTED = {
+    "quantity(self.s).isInteger() && isURL(self.s) && self.?s.hasValue() && self.s.split('a').join() == ''": 29,
+    "self.items.all(x, x.ok) && [self.i].indexOf(1) > 0": 29,
+    "sets.contains([1], [self.i])": 30,
+    "'%d'.format([self.i]) == ''": 30,
+    "strings.quote(self.s) == ''": 30,
+    "isIP(self.s)": 31,
+    "cidr(self.s).prefixLength() > 0": 31,
+    "format.uuid().validate(self.s).hasValue()": 32,
+    "format.named(self.s).hasValue() && isCIDR(self.s)": 32,
+    "self.items.all(index, x, x.ok)": 33,
+    "self.byName.transformMap(k, v, v.ok).size() > 0": 33,
+    "self.items.first().hasValue()": 33,
+    "[self.?i].unwrapOpt().size() > 0": 33,
+    "semver(self.s).major() > 0": 34,
+    "[self.i].sort()[0] > 0": 35,
+}
+
+
+def test_a_rule_that_the_oldest_cluster_refuses_names_the_first_that_takes_it(api_server):
+    minor = int(api_server.request("GET", "/version").body["minor"])
+    for rule, first in FIRST_ACCEPTED.items():
+        schema = struct(spec=ruled(FIELDS, rule))
+        report = lint_rules(Schema.read(schema, root=True))
+        needs = [warning.message.partition("needs Kubernetes ")[2] for warning in report.warnings]
+        assert (report.errors, needs) == ([], [f"1.{first}"] if first > 29 else []), rule
+        assert bool(refusals(api_server, schema)) == (first > minor), rule

@@ -5,6 +5,8 @@ This takes a schema that has passed `schema.lint`, which judges all of a rule bu
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from crdhook.jsontree.paths import ITEMS, Path, show
 from crdhook.schema.cel.errors import CompileError, NotEvaluated
@@ -12,6 +14,24 @@ from crdhook.schema.cel.rules import CelRule, rule_tree
 from crdhook.schema.cel.validator import SkippedRule, evaluate_default
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, shown
+
+if TYPE_CHECKING:
+    from crdhook.schema.cel.program import CelProgram
+
+_FIRST_ACCEPTED = {
+    30: ("format", "strings.quote", "sets.*"),
+    31: ("ip", "isIP", "ip.isCanonical", "cidr", "isCIDR"),
+    32: ("format.*",),
+    33: ("first", "last", "optional.unwrap", "unwrapOpt"),
+    34: ("semver", "isSemver"),
+    35: ("slice", "flatten", "distinct", "reverse", "sort", "sortBy", "lists.range"),
+}
+"""By the first minor release of Kubernetes that takes them in a new rule. The methods of a type come with its maker.
+
+That is one release after a library's `IntroducedVersion` in k8s.io/apiserver's pkg/cel/environment/base.go, so that a
+cluster can be rolled back. Those of 1.33 are not in that file: they came with cel-go 0.23.
+"""
+_TWO_VARIABLES = 33
 
 
 @dataclass
@@ -48,12 +68,25 @@ def _lint(rule: CelRule, path: Path, unkeyed: Path | None, report: RuleReport) -
     if faults:
         return
     report.compiled += 1
-    recent = set(rule.program.recent_functions)
+    needs = _too_new(rule.program)
     if rule.text("messageExpression"):
-        recent |= rule.message_program.recent_functions
-    if recent:
-        message = f"{name} calls {', '.join(sorted(recent))}, which Kubernetes 1.34 and older refuse in a new rule"
-        report.warnings.append(Violation(path, message))
+        needs |= _too_new(rule.message_program)
+    if needs:
+        uses = ", ".join(sorted(needs))
+        report.warnings.append(Violation(path, f"{name} uses {uses}, and so needs Kubernetes 1.{max(needs.values())}"))
+
+
+def _too_new(program: "CelProgram") -> dict[str, int]:
+    """What it uses that the oldest supported cluster refuses, each with the first minor release that takes it."""
+    needs = {}
+    for function in program.functions:
+        name = function.replace("@sortByAssociatedKeys", "sortBy")
+        for minor, patterns in _FIRST_ACCEPTED.items():
+            if any(fnmatchcase(name, pattern) for pattern in patterns):
+                needs[name] = minor
+    if program.has_two_variable_loop:
+        needs["a loop with two variables"] = _TWO_VARIABLES
+    return needs
 
 
 def _expression_faults(rule: CelRule, unkeyed: Path | None) -> Iterator[str]:

@@ -17,9 +17,6 @@ from crdhook.schema.cel.shapes import Shape
 from crdhook.schema.cel.syntax import descendants, serialize
 from crdhook.schema.cel.values import Converted, convert, for_engine
 
-_RECENT = {"slice", "flatten", "distinct", "reverse", "sort", "@sortByAssociatedKeys", "lists.range"}
-"""Kubernetes 1.34 can run these, but takes them in a new rule only from 1.35."""
-
 _WORDING = {
     r"Index error: index=(-?\d+) .*": r"index out of bounds: \1",
     r"No matching overloads found : (size|contains|startsWith|endsWith)\(.*": r"no such overload: \1",
@@ -73,8 +70,9 @@ class CelProgram:
         self._expression = self._load(guarded=False)
         self.uses_old_self = any(expr.ident.name == "oldSelf" for expr in descendants(self._tree.root))
         self._is_quadratic = is_quadratic(self._tree)
-        called = {expr.call.function for expr in descendants(self._tree.root)}
-        self.recent_functions = {name.replace("@sortByAssociatedKeys", "sortBy") for name in called & _RECENT}
+        self.functions = {expr.call.function for expr in descendants(self._tree.root)}
+        """The names of those that it calls, once its macros are expanded."""
+        self.has_two_variable_loop = any(expr.loop.second_variable for expr in descendants(self._tree.root))
 
     @cached_property
     def _guarded_expression(self) -> cel.Expression:
