@@ -4,12 +4,13 @@ import click
 
 from crdhook.app import load_app
 from crdhook.cli.converting.documents import ConvertedDocument, DocumentConverter
-from crdhook.cli.converting.output import as_json, as_yaml, converted_files, unified_diff
+from crdhook.cli.converting.output import as_json, as_yaml, converted_files
 from crdhook.cli.inputs import Inputs, paths_argument
 from crdhook.cli.options import app_option
 from crdhook.errors import CrdhookError
+from crdhook.files.diff import unified_diff
 from crdhook.files.sources import STDIN
-from crdhook.text import counted
+from crdhook.text import counted, printable
 
 
 @click.command("convert")
@@ -57,7 +58,7 @@ def _change_files(results: list[ConvertedDocument], objects: int, *, only_show: 
     changed = [file for file in converted_files(results) if file.text != file.source.text]
     for file in changed:
         if only_show:
-            _print(unified_diff(file))
+            _print(unified_diff(file.source.text, file.text, printable(file.source.name)))
         else:
             file.source.write(file.text)
     done = "would convert" if only_show else "converted"

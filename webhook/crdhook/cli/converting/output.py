@@ -1,8 +1,6 @@
-"""Converted documents as text: one stream of JSON or YAML, each file's new content, or a diff."""
+"""Converted documents as text: one stream of JSON or YAML, or each file's new content."""
 
-import difflib
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,7 +11,6 @@ from crdhook.files.emit import dump
 from crdhook.files.rewrite import rewrite
 from crdhook.files.sources import Source
 from crdhook.jsontree.values import member
-from crdhook.text import printable
 
 _SEPARATOR = "---\n"
 
@@ -67,19 +64,3 @@ def as_yaml(results: list[ConvertedDocument]) -> str:
         if not text.endswith(f"\n{_SEPARATOR}"):
             parts.append(_SEPARATOR)
     return "".join(parts).removesuffix(_SEPARATOR)
-
-
-def unified_diff(file: ConvertedFile) -> str:
-    """The file's change, in the form that `patch` takes."""
-    name = printable(file.source.name)
-    parts = []
-    for line in difflib.unified_diff(_lines(file.source.text), _lines(file.text), name, name):
-        parts.append(line)
-        if not line.endswith("\n"):
-            parts.append("\n\\ No newline at end of file\n")
-    return "".join(parts)
-
-
-def _lines(text: str) -> list[str]:
-    """Split at newlines only, and keep them. `splitlines` would also split at characters that `patch` does not."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
