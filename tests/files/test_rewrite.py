@@ -11,7 +11,7 @@ from crdhook.files.emit import dump
 from crdhook.files.layout import comments
 from crdhook.files.rewrite import rewrite
 from crdhook.files.sources import Source
-from crdhook.jsontree.values import same
+from crdhook.jsontree.values import same, sorted_clone
 
 
 def document(text):
@@ -38,6 +38,23 @@ CASES = {
     "block text": ("old: |\n  # text\n\n  more\nz: 1\n", "new: |\n  # text\n\n  more\nz: 1\n"),
     "flow": ("a: {old: 1, z: 2} # c\n", "a: {new: 1, z: 2} # c\n"),
     "map to list": ("a:\n  k: v # c\n", "# c\na:\n  - name: k\n    value: v\n"),
+    "out of a list": (
+        "# why\nrule: # one\n# two\n- z: 1 # three\n\n  # four\n  a: 'x'\nk: 1\n",
+        "# why\nrule: # one\n  # two\n  z: 1 # three\n\n  # four\n  a: 'x'\nk: 1\n",
+    ),
+    "into a list": (
+        "rule: # one\n  # two\n  z: 1 # three\n  a: 'x'\nk:\n  - 1\n",
+        "rules: # one\n    # two\n  - z: 1 # three\n    a: 'x'\nk:\n  - 1\n",
+    ),
+    "out of nested lists, renamed": (
+        "outer:\n- z: 1 # a\n  inner: # b\n  - y: 1 # c\n    old: 2 # d\n  b: 3\nk: 1\n",
+        "other:\n  z: 1 # a\n  inner: # b\n    y: 1 # c\n    new: 2 # d\n  b: 3\nk: 1\n",
+    ),
+    "a scalar into a list": ("# why\nhost: 'a' # c\nz: 1\n", "# why\nnames:\n- 'a' # c\nz: 1\n"),
+    "a scalar out of a list": ("names: # b\n- 'a' # c\nz: 1\n", "# b\nhost: 'a' # c\nz: 1\n"),
+    "out of a list in brackets": ("rule: [{z: 1, a: 2}] # c\nk: 1\n", "rule: {z: 1, a: 2} # c\nk: 1\n"),
+    "split": ("# why\naddress: db:5432 # c\nz: 1\n", "# why\nhost: db # c\nport: 5432\nz: 1\n"),
+    "a unit": ("gb: 10 # c\nz: 1\n", "size: 10Gi # c\nz: 1\n"),
     "an anchor changes with its aliases": ("a: &x\n  old: 1\nb: *x\n", "a: &x\n  new: 1\nb: *x\n"),
     "an anchor changes alone": ("a: &x\n  old: 1\nb: *x\n", "a: &x\n  new: 1\nb:\n  old: 1\n"),
     "a merge that still fits": ("a: &x {k: 1}\nb:\n  <<: *x\n  old: 2\n", "a: &x {k: 1}\nb:\n  <<: *x\n  new: 2\n"),
@@ -59,6 +76,12 @@ CASES = {
 def test_the_edit_is_minimal(name):
     before, after = CASES[name]
     assert rewrite(document(before), document(after).root.value) == after
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "a list" in name or "nested lists" in name])
+def test_a_value_that_only_moves_keeps_its_order(name):
+    before, after = CASES[name]
+    assert rewrite(document(before), sorted_clone(document(after).root.value)) == after
 
 
 def test_when_an_anchor_goes_the_document_is_written_anew_with_its_comments():

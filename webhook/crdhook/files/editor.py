@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from crdhook.files.emit import dump
-from crdhook.files.layout import Block, blocks, comments, indentation
+from crdhook.files.layout import Block, blocks, comments, indentation, sole_entry
 from crdhook.files.nodes import Node
 from crdhook.files.origins import origins
 from crdhook.jsontree.children import children
-from crdhook.jsontree.order import in_order
+from crdhook.jsontree.order import in_order, sole_item
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import same
 
@@ -33,6 +33,7 @@ class Editor:
         self._value = value
         self._origins = origins(self._root, value)
         self._indent = _indent_of(entries)
+        self._list_indent = _list_indent_of(entries) or 0
         self._copied: set[int] = set()  # the lines that went into the result, and so took their comments along
         self._rescued: set[int] = set()  # the other lines whose comments are in the result
 
@@ -56,11 +57,15 @@ class Editor:
             parts += [(entry.start, self._copy(entry.head, entry.stop, column - entry.column)) for entry in merges]
 
         place = 0
+        follows_new_field = False
         for key, child in children(value):
             if key in merged:
                 continue
             if old and type(key) is str:
-                place = self._place((*path, key), child, old)
+                own_place = self._place((*path, key), child, old)
+                if own_place < old.stop or not follows_new_field:  # the parts of a field that was split stay together
+                    place = own_place
+                follows_new_field = key not in old.node.children
             parts.append((place, self._entry((*path, key), child, column)))
 
         parts += [(entry.start, self._orphans(entry.head, entry.stop, column)) for entry in old_entries]
@@ -86,6 +91,10 @@ class Editor:
             return head + self._unchanged(path, old, column)
         if old.children and value and type(value) is type(old.node.value):
             return head + self._edited_inside(path, value, old, column)
+        if type(old.key) is str and (lines := self._into_list(path, value, old, column)):
+            return head + lines
+        if type(old.key) is str and (lines := self._out_of_list(path, value, old, column)):
+            return head + lines
         line = self._with_value(old, value)
         if line is not None:
             return head + self._first_line(path, old, line, column)
@@ -110,6 +119,38 @@ class Editor:
             return _with_dash(lines, column)
         return self._first_line(path, old, self._lines[old.start], column) + lines
 
+    def _into_list(self, path: Path, value: Any, old: Block, column: int) -> list[str] | None:
+        """The field, if its value has become the one item of a list."""
+        item = sole_item(value)
+        if item is value or type(old.node.value) is list:
+            return None
+        dash = column + self._list_indent
+        if self._origins.get((*path, 0)) is old:
+            lines = _with_dash(self._block((*path, 0), item, old, dash + 2), dash)
+            return self._first_line(path, old, self._lines[old.start], column) + lines
+        if _is_one_line(old) and same(old.node.value, item):
+            return [_key(path, column), f"{' ' * dash}- {self._value_and_comment(old)}"]
+        return None
+
+    def _out_of_list(self, path: Path, value: Any, old: Block, column: int) -> list[str] | None:
+        """The field, if the one item of its list has become its value."""
+        item = sole_entry(old)
+        if item is old:
+            return None
+        if item.children and type(value) is dict and value:
+            inner_column = column + self._indent
+            first = self._first_line(path, old, self._lines[old.start], column)
+            above = self._orphans(item.head, item.children[0].head, inner_column)
+            return first + above + self._block(path, value, item, inner_column)
+        if _is_one_line(item) and same(item.node.value, value):
+            line = f"{_key(path, column)} {self._value_and_comment(item)}"
+            return [*self._orphans(old.start, old.stop, column), line]
+        return None
+
+    def _value_and_comment(self, entry: Block) -> str:
+        self._copied.add(entry.start)
+        return self._lines[entry.start][entry.node.start[1] :]
+
     def _first_line(self, path: Path, old: Block, line: str, column: int) -> list[str]:
         """An entry's first line, under the field's new name."""
         self._copied.add(old.start)
@@ -122,7 +163,7 @@ class Editor:
         node, line = old.node, self._lines[old.start]
         start, end = node.start[1], node.end[1]
         was = line[start:end]
-        if old.children or old.stop > old.start + 1 or not was:
+        if not _is_one_line(old):
             return None
         was_in_brackets = node.value and was[-1] in "]}"
         if _has_entries(value) and not was_in_brackets:
@@ -145,7 +186,7 @@ class Editor:
             return _shift(dump(entry).removesuffix("\n").split("\n"), column)
         if type(key) is int:
             return _with_dash(self._block(path, value, None, column + 2), column)
-        return [f"{' ' * column}{dump(key).strip()}:", *self._block(path, value, None, column + self._indent)]
+        return [_key(path, column), *self._block(path, value, None, column + self._indent)]
 
     def _copy(self, start: int, stop: int, by: int) -> list[str]:
         self._copied.update(range(start, stop))
@@ -167,6 +208,26 @@ def _indent_of(entries: list[Block]) -> int:
         if entry.children and entry.node.value:
             return entry.children[0].column - entry.column or 2
     return 2
+
+
+def _list_indent_of(entries: list[Block]) -> int | None:
+    """How far the document's first list stands from its key. None if it has no list."""
+    for entry in entries:
+        if type(entry.key) is str and entry.children and type(entry.node.value) is list:
+            return entry.children[0].column - entry.column
+        below = _list_indent_of(entry.children)
+        if below is not None:
+            return below
+    return None
+
+
+def _key(path: Path, column: int) -> str:
+    return f"{' ' * column}{dump(path[-1]).strip()}:"
+
+
+def _is_one_line(entry: Block) -> bool:
+    """Whether its value is written, and on the line of its key or dash."""
+    return not entry.children and entry.stop == entry.start + 1 and entry.node.start != entry.node.end
 
 
 def _has_entries(value: Any) -> bool:

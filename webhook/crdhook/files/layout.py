@@ -30,6 +30,11 @@ class Block:
     children: list[Block] = field(default_factory=list)
 
 
+def sole_entry(entry: Block) -> Block:
+    """The item of a block list that has just one. Any other entry is itself."""
+    return entry.children[0] if [child.key for child in entry.children] == [0] else entry
+
+
 def indentation(line: str) -> int:
     return len(line) - len(line.lstrip(" "))
 
