@@ -58,8 +58,16 @@ def test_validate_says_when_rules_did_not_run(crdhook, app):
     mistyped = crdhook("validate", "-", app=app, stdin=MANIFEST.replace("3", "x"))
     assert "the CEL rules of probes.example.com run only once" in mistyped.stderr
     long = crdhook("validate", "-", app=app, stdin=f"{MANIFEST}  ids: {list(range(150))}\n")
-    assert "<stdin>:8: warning: spec.ids: the CEL rule" in long.stderr
-    assert long.stderr.endswith("0 valid, 0 invalid, 1 with CEL rules skipped\n")
+    assert (long.exit_code, long.stderr) == (1, "0 valid, 0 invalid, 1 could not be judged\n")
+    assert long.stdout.startswith("<stdin>:8: spec.ids: the CEL rule")
+    assert long.stdout.endswith("or pass --skip cel:spec.ids\n")
+
+
+@pytest.mark.parametrize(("name", "code"), [("cel:spec.ids", 0), ("cel", 0), ("cel:spec", 1), ("cel:spec.id", 2)])
+def test_a_rule_without_a_verdict_passes_only_by_its_name(crdhook, app, name, code):
+    long = f"{MANIFEST}  ids: {list(range(150))}\n"
+    assert crdhook("validate", "-", f"--skip={name}", app=app, stdin=long).exit_code == code
+    assert crdhook("validate", "-", f"--skip={name}", app=app, stdin=long.replace("max: 3", "max: 1")).exit_code
 
 
 def test_check_compiles_every_rule(crdhook, app):
@@ -74,10 +82,11 @@ def test_check_refuses_a_misspelt_field(crdhook, app):
     assert "rule compile error" in crdhook("validate", "-", app=app, stdin=MANIFEST).stdout
 
 
-@pytest.mark.parametrize("command", [["validate", "-"], ["check", "--count=5"]])
-def test_without_the_extra_the_rules_are_skipped(app, command):
+@pytest.mark.parametrize(("command", "code"), [(["validate", "-"], 1), (["check", "--count=5"], 0)])
+def test_without_the_extra_the_rules_are_skipped(app, command, code):
     arguments = [sys.executable, "-c", WITHOUT_THE_EXTRA, *command, f"--app={app}"]
-    done = subprocess.run(arguments, input=MANIFEST, capture_output=True, text=True, cwd=app.parent, check=True)
+    done = subprocess.run(arguments, input=MANIFEST, capture_output=True, text=True, cwd=app.parent)
+    assert done.returncode == code
     assert "were skipped" in done.stdout + done.stderr
     assert "pip install 'crdhook[cel]'" in done.stdout + done.stderr
     assert "1 valid" not in done.stderr

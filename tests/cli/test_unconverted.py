@@ -75,7 +75,7 @@ def test_validate_runs_the_checks_of_a_built_in_kind_and_skips_its_neighbours(ru
 def test_offline_says_which_checks_need_a_cluster_to_convert_for_them(run, file):
     done = run("validate", file(job("a", workerReplicas=9, priority=6)), BYSTANDER)
     assert "spec.priority: must be at most 5" in done.stdout
-    assert "check few_workers did not run" in done.stderr
+    assert "check few_workers did not run" in done.stdout
     reply = Client(bystander.jobs).create(job("a", "v1alpha1", workerCount=9))
     assert_denied(reply, "spec.workerCount", "at most 8")
     assert "mutator label_size, check modest did not run" in reply.warnings[-1].message

@@ -1,6 +1,8 @@
+import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 JOB = """\
 apiVersion: ml.example.com/v1beta1
@@ -169,3 +171,63 @@ def test_defaults_mutators_and_the_schema_run_in_the_api_servers_order(crdhook, 
     with_rule = crdhook("validate", "-", app=app, stdin=thing.replace("{}", "{name: a}"))
     assert "failed rule: " in with_rule.stdout
     assert "v0 is not served" in crdhook("validate", "-", app=app, stdin=thing.replace("v1", "v0")).stdout
+
+
+@pytest.mark.parametrize(("version", "names"), [("v1beta1", ["few_workers"]), ("v1alpha1", ["label_size", "modest"])])
+def test_hooks_that_need_a_cluster_to_convert_pass_only_by_name(crdhook, version, names):
+    job = JOB if version == "v1beta1" else JOB.replace("v1beta1", version).replace("workerReplicas", "workerCount")
+
+    def validate(*skipped):
+        flags = [f"--skip={name}" for name in skipped]
+        return crdhook("validate", "-", *flags, app="tests/support/apps/bystander.py", stdin=job)
+
+    assert [line.split()[-1] for line in validate().stdout.splitlines()] == names
+    assert [validate(*names[1:]).exit_code, validate(*names).exit_code] == [1, 0]
+
+
+FREEZE = """
+@thing.check("v1", looks_up=["v1/Namespace"])
+def thawed(obj, cluster):
+    namespace = cluster.get("v1", "Namespace", "default")
+    if namespace and "frozen" in namespace["metadata"]["labels"]:
+        yield Problem("", "is in a frozen namespace")
+"""
+
+
+def test_a_check_that_was_shown_nothing_has_not_passed(crdhook, tmp_path):
+    (app := tmp_path / "frozen_things.py").write_text(APP + FREEZE)
+    thing = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\nspec: {}\n"
+    Path("nothing.yaml").write_text("")
+    Path("frozen.yaml").write_text("apiVersion: v1\nkind: Namespace\nmetadata: {name: default, labels: {frozen: a}}\n")
+    blind = crdhook("validate", "-", app=app, stdin=thing)
+    assert (blind.exit_code, "check thawed looks up v1/Namespace, and no input is one" in blind.stdout) == (1, True)
+    assert "frozen namespace" in crdhook("validate", "-", "frozen.yaml", app=app, stdin=thing).stdout
+    for flag in ("--with=nothing.yaml", "--skip=thawed"):
+        assert crdhook("validate", "-", flag, app=app, stdin=thing).exit_code == 0
+
+
+def test_json_is_the_report_of_the_other_commands(crdhook):
+    Path("a.yaml").write_text(f"{JOB}---\n{JOB}  priority: -1\n---\napiVersion: v1\nkind: Pod\n")
+    Path("b.yaml").write_text("a: 1\na: 2\n")
+    result = crdhook("validate", ".", "-ojson")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["format"], report["ok"], result.stderr) == (1, 1, False, "")
+    jobs, files = report["resources"]
+    assert jobs == {
+        "name": "trainjobs.ml.example.com",
+        "ok": False,
+        "summary": "1 valid, 1 invalid",
+        "counts": {"valid": 1, "invalid": 1, "unjudged": 0},
+        "findings": [
+            {
+                "level": "error",
+                "check": "object",
+                "subject": "a.yaml:16",
+                "message": "spec.priority: must be at least 0, not -1 (TrainJob a)",
+                "fix": "",
+            }
+        ],
+    }
+    assert (files["counts"]["other"], [each["subject"] for each in files["findings"]]) == (1, ["b.yaml:2"])
+    assert yaml.safe_load(crdhook("validate", ".", "-oyaml").stdout) == report
+    assert json.loads(crdhook("validate", "-", "-ojson", stdin=JOB).stdout)["ok"]

@@ -1,7 +1,7 @@
 """Find the app's objects in the files that a command is given, and report faults with their file and line."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from crdhook.files.sources import STDIN, FileError, find_files, read_source
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import describe, member
 from crdhook.resource import Kind
+from crdhook.schema.changes import Finding, Level
 from crdhook.schema.definition import Definition
 from crdhook.schema.validation import shown
 from crdhook.text import printable
@@ -40,34 +41,38 @@ class Manifest:
         line, _ = self.document.locate(self.at + path)
         return line
 
-    def say(self, path: Path, message: str, *, label: str = "") -> str:
-        """A message about a field, ready to print: `file:line: label: field: message (object)`."""
-        parts = (f"{self.document.source.name}:{self.line_of(path)}", label, show(path), message)
-        text = ": ".join(filter(None, parts))
+    def finding(self, level: Level, check: str, path: Path, message: str, fix: str = "") -> Finding:
+        """About a field. The subject is `file:line`, and the message `field: message (object)`."""
+        text = ": ".join(filter(None, (show(path), message)))
         if self.kind:
             text += f" ({describe(self.value)})"
-        return printable(text)
+        return Finding(level, check, f"{self.document.source.name}:{self.line_of(path)}", text, fix)
 
     def warn(self, path: Path, message: str) -> None:
         """Print a warning about a field, on stderr."""
-        click.echo(self.say(path, message, label="warning"), err=True)
+        print_finding(self.finding("warning", "input", path, message))
+
+
+def print_finding(finding: Finding, *, err: bool = True) -> None:
+    """On one line, as a compiler would: `file:line: warning: message; fix`."""
+    label = "" if finding.level == "error" else f"{finding.level}: "
+    fix = f"; {finding.fix}" if finding.fix else ""
+    click.echo(printable(f"{finding.subject}: {label}{finding.message}{fix}"), err=err)
 
 
 class Inputs:
-    """Reads past bad files and objects, so that one run reports all. With `as_results`, errors go to stdout."""
+    """Reads past bad files and objects, so that one run reports all. Each fault goes to `tell`."""
 
-    def __init__(self, app: App, *, as_results: bool = False) -> None:
+    def __init__(self, app: App, tell: Callable[[Finding], None] = print_finding) -> None:
         self._app = app
-        self._as_results = as_results
+        self._tell = tell
         self.errors = 0
-        """How many errors have been printed, the command's own included."""
-        self.unreadable = 0
-        """How many files could not be parsed, plus how many objects have a faulty apiVersion or kind."""
+        """How many errors have been told, the command's own included."""
 
-    def error(self, line: str) -> None:
-        """Print an error, and count it."""
+    def error(self, manifest: Manifest, path: Path, message: str) -> None:
+        """Tell of an error in a manifest, and count it."""
         self.errors += 1
-        click.echo(line, err=not self._as_results)
+        self._tell(manifest.finding("error", "input", path, message))
 
     def manifests(self, paths: Iterable[str], *, may_be_empty: bool = False) -> Iterator[Manifest]:
         """Each manifest in these files and folders, of any kind."""
@@ -85,8 +90,8 @@ class Inputs:
             try:
                 documents = read_documents(read_source(name))
             except FileError as error:
-                self.error(str(error))
-                self.unreadable += 1
+                self.errors += 1
+                self._tell(Finding("error", "input", error.place, error.message))
                 continue
             for document in documents:
                 found_any = True
@@ -99,10 +104,7 @@ class Inputs:
     def _with_kind(self, manifest: Manifest, named: bool) -> Manifest:
         errors_before = self.errors
         kind = self._identify(manifest, named)
-        faulty = self.errors > errors_before
-        if faulty:
-            self.unreadable += 1
-        return replace(manifest, kind=kind, faulty=faulty)
+        return replace(manifest, kind=kind, faulty=self.errors > errors_before)
 
     def _identify(self, manifest: Manifest, named: bool) -> Kind | None:
         """The manifest's kind, if it is the app's. `named` says that the user gave the file, and not its folder."""
@@ -118,7 +120,7 @@ class Inputs:
             return None
         if version not in kind.definition.versions:
             known = ", ".join(kind.definition.versions)
-            self.error(manifest.say(("apiVersion",), f"{name} has no version {shown(version)}; it has {known}"))
+            self.error(manifest, ("apiVersion",), f"{name} has no version {shown(version)}; it has {known}")
             return None
         return kind
 
@@ -130,11 +132,11 @@ class Inputs:
 
     def _report_missing(self, manifest: Manifest, field: str) -> None:
         if type(manifest.value) is not dict:
-            self.error(manifest.say((), "this is not a Kubernetes object; separate objects with ---, or use a List"))
+            self.error(manifest, (), "this is not a Kubernetes object; separate objects with ---, or use a List")
         elif close := get_close_matches(field, [key for key in manifest.value if key != field], 1, 0.7):
-            self.error(manifest.say((close[0],), f"unknown field; did you mean {shown(field)}?"))
+            self.error(manifest, (close[0],), f"unknown field; did you mean {shown(field)}?")
         else:
-            self.error(manifest.say((field,), "is required, as a string"))
+            self.error(manifest, (field,), "is required, as a string")
 
     def _report_misspelling(self, manifest: Manifest, group: str, version: str, name: str) -> None:
         """Other kinds are skipped in silence, so a misspelling of one of ours must not be taken for one.
@@ -150,12 +152,13 @@ class Inputs:
             fix = _correction(definition, group, version)
             if same_kind and (same_group or group_left_out):
                 written = manifest.value[fix.field]
-                self.error(manifest.say((fix.field,), f"must be {shown(fix.value)}, not {shown(written)}"))
+                self.error(manifest, (fix.field,), f"must be {shown(fix.value)}, not {shown(written)}")
                 return
             if (same_kind and _is_close(group, definition.group)) or (same_group and _is_close(name, definition.kind)):
                 likely = fix
         if likely:
-            manifest.warn((likely.field,), f"is not in this app, so it is skipped; did you mean {shown(likely.value)}?")
+            message = f"is not in this app, so it is skipped; did you mean {shown(likely.value)}?"
+            self._tell(manifest.finding("warning", "input", (likely.field,), message))
 
 
 class _Correction(NamedTuple):

@@ -1,4 +1,4 @@
-"""Printing the reports of the lifecycle commands, as a table or as data."""
+"""Printing a command's reports, as a table or as data."""
 
 import json
 import textwrap

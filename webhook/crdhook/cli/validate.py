@@ -1,28 +1,41 @@
 """`crdhook validate`: the API server's verdict on manifests, offline."""
 
+import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import click
 
+from crdhook.admission.hooks import Hook
 from crdhook.admission.modes import Modes
+from crdhook.admission.pipeline import Admission
 from crdhook.admission.simulate import SimulatedWrite, submit
-from crdhook.app import load_app
+from crdhook.app import App, load_app
 from crdhook.cli.check_modes import require_checks
-from crdhook.cli.inputs import Inputs, Manifest, paths_argument
+from crdhook.cli.inputs import Inputs, Manifest, paths_argument, print_finding
 from crdhook.cli.options import app_option
+from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import CrdhookError
 from crdhook.files.scalars import resolve
-from crdhook.files.sources import STDIN
-from crdhook.jsontree.values import Object, member
+from crdhook.files.sources import STDIN, FileError
+from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.values import Object, describe, member
+from crdhook.lifecycle.report import Report
 from crdhook.resource import Kind
-from crdhook.schema.cel.rules import NOT_INSTALLED
+from crdhook.schema.cel.rules import NOT_INSTALLED, rule_tree
+from crdhook.schema.changes import Finding
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, shown
-from crdhook.text import counted
+from crdhook.text import counted, printable
+
+_ALL_RULES = "cel"
+_ASK_A_CLUSTER = "use `kubectl apply --dry-run=server`"
+_FILES = "files"
+"""The name of the report on what belongs to no kind of the app."""
 
 
 class _ObjectKey(NamedTuple):
@@ -31,30 +44,6 @@ class _ObjectKey(NamedTuple):
     crd: str
     namespace: str
     name: str
-
-
-@dataclass
-class _Tally:
-    """The numbers in the last line of the output."""
-
-    valid: int = 0
-    invalid: int = 0
-    undecided: int = 0
-    """Without an error, but with a CEL rule that could not be evaluated."""
-    updates: int = 0
-    other_kinds: int = 0
-
-    def summary(self, unreadable: int, *, show_updates: bool) -> str:
-        parts = [f"{self.valid} valid", f"{self.invalid} invalid"]
-        if self.undecided:
-            parts.append(f"{self.undecided} with CEL rules skipped")
-        if show_updates:
-            parts.append(counted(self.updates, "update"))
-        if self.other_kinds:
-            parts.append(f"{self.other_kinds} of other kinds skipped")
-        if unreadable:
-            parts.append(f"{unreadable} unreadable")
-        return ", ".join(parts)
 
 
 @click.command("validate")
@@ -75,88 +64,241 @@ class _Tally:
     type=click.Path(allow_dash=True),
     help="Objects for look-ups to find, besides the other inputs. They are not validated.",
 )
-@click.option("--skip", "skipped", multiple=True, metavar="CHECK", help="Leave out the check with this name.")
+@click.option(
+    "--skip",
+    "skipped",
+    multiple=True,
+    metavar="NAME",
+    help="Leave out this check or mutator. cel:FIELD, or cel for all, lets pass the CEL rules that have no verdict.",
+)
+@output_option
 @app_option
 def command(
     paths: tuple[str, ...],
     old_paths: tuple[str, ...],
     with_paths: tuple[str, ...],
     skipped: tuple[str, ...],
+    output: str,
     app_location: str,
 ) -> None:
     """Validate manifests as the API server would, offline.
 
     Each PATH is a YAML or JSON file, a folder of them, or - for standard input. Other kinds are skipped.
-    Prints `file:line: field: message` for each error, and exits with 1 if there is one.
+    Prints `file:line: field: message` for each error, and exits with 1 if there is one. A check or CEL rule that
+    cannot be run is an error too, unless --skip names it.
     """
     if sum(STDIN in each for each in (paths, old_paths, with_paths)) > 1:
         raise click.UsageError("standard input can be read only once; give PATH, --old or --with as a file")
     app = load_app(app_location)
-    modes: Modes = dict.fromkeys(skipped, "off")
-    require_checks(app, modes, "--skip")
-    inputs = Inputs(app, as_results=True)
-    existing = list(inputs.manifests(with_paths, may_be_empty=True))
-    if inputs.errors:
-        raise CrdhookError("--with could not be read, so nothing was validated")
-    old_manifests = list(inputs.manifests(old_paths, may_be_empty=True))
-    old_objects = _old_objects(inputs, old_manifests)
+    modes = _checks_turned_off(app, skipped)
+    existing = _read_whole(app, with_paths, "--with")
+    old_manifests = _read_whole(app, old_paths, "--old")
+    results = _Results(as_lines=output == "table")
+    inputs = Inputs(app, lambda finding: results.tell(_FILES, finding))
     manifests: Iterable[Manifest] = inputs.manifests(paths)
     if any(kind.admission.looks_up() for kind in app.kinds):
         manifests = list(manifests)  # an object may look up one that comes later
         existing += [*old_manifests, *manifests]
     reader = OfflineReader(app, [each.value for each in existing if not each.faulty and can_be_looked_up(each.value)])
-    tally = _Tally()
-    notes: dict[str, None] = {}
+    validator = _Validator(results, reader, _old_objects(old_manifests), modes, skipped, bool(with_paths))
     for manifest in manifests:
-        kind = manifest.kind
-        if kind is None:
-            if not manifest.faulty:
-                tally.other_kinds += 1
-            continue
-        old = old_objects.get(_key(kind, manifest.value))
-        if old is not None:
-            tally.updates += 1
-        admission = kind.admission.configured(reader.without(manifest.value), modes)
-        outcome = submit(kind.converter, admission, manifest.value, old)
-        _print_outcome(inputs, kind, manifest, outcome)
-        if outcome.errors:
-            tally.invalid += 1
-        elif outcome.skipped_rules:
-            tally.undecided += 1
-        else:
-            tally.valid += 1
-        notes |= dict.fromkeys(_notes_on_rules(kind, outcome))
-    for note in notes:
-        click.echo(f"note: {note}", err=True)
-    for name in modes:
-        click.echo(f"note: the check {name} was skipped", err=True)
-    if tally.invalid and reader.lacking and not with_paths:
-        kinds = ", ".join(sorted(reader.lacking))
-        click.echo(f"note: a look-up found no {kinds}; give what the cluster has with --with PATH", err=True)
-    if old_paths and not tally.updates:
-        click.echo("warning: no object in --old has the kind, namespace and name of one validated", err=True)
-    click.echo(tally.summary(inputs.unreadable, show_updates=bool(old_paths)), err=True)
+        if manifest.kind:
+            validator.validate(manifest.kind, manifest)
+        elif not manifest.faulty:
+            results.report(_FILES).counts["other"] += 1
     if inputs.errors:
-        raise click.exceptions.Exit(1)
+        results.report(_FILES).counts["unreadable"] = inputs.errors
+    if old_paths and not results.totals["updates"]:
+        message = "no object in --old has the kind, namespace and name of one validated"
+        click.echo(f"warning: {message}", err=True)
+    for note in (*validator.notes, *_notes_on_skipped_hooks(app, skipped, modes)):
+        click.echo(printable(f"note: {note}"), err=True)
+    results.finish(output, show_updates=bool(old_paths))
 
 
-def _print_outcome(inputs: Inputs, kind: Kind, manifest: Manifest, outcome: SimulatedWrite) -> None:
-    """The warnings, and then the errors in the order of their lines."""
+class _Results:
+    """A report for each kind. With `as_lines`, each finding is printed as it comes."""
+
+    def __init__(self, *, as_lines: bool) -> None:
+        self._as_lines = as_lines
+        self._reports: dict[str, Report] = {}
+
+    def report(self, name: str) -> Report:
+        if name not in self._reports:
+            self._reports[name] = Report(name, counts=Counter(valid=0, invalid=0, unjudged=0))
+        return self._reports[name]
+
+    def tell(self, name: str, finding: Finding) -> None:
+        self.report(name).findings += [finding]
+        if self._as_lines:
+            print_finding(finding, err=finding.level != "error")
+
+    @property
+    def totals(self) -> Counter[str]:
+        return sum((report.counts for report in self._reports.values()), Counter())
+
+    def finish(self, output: str, *, show_updates: bool) -> None:
+        reports = list(self._reports.values())
+        if self._as_lines:
+            click.echo(_summary(self.totals, show_updates), err=True)
+            raise click.exceptions.Exit(0 if all(report.ok for report in reports) else 1)
+        for report in reports:
+            report.summary = _summary(report.counts, show_updates)
+        finish(reports, output)
+
+
+def _summary(counts: Counter[str], show_updates: bool) -> str:
+    parts = [f"{counts['valid']} valid", f"{counts['invalid']} invalid"]
+    if counts["unjudged"]:
+        parts.append(f"{counts['unjudged']} could not be judged")
+    if show_updates:
+        parts.append(counted(counts["updates"], "update"))
+    if counts["other"]:
+        parts.append(f"{counts['other']} of other kinds skipped")
+    if counts["unreadable"]:
+        parts.append(f"{counts['unreadable']} unreadable")
+    return ", ".join(parts)
+
+
+class _Unjudged(NamedTuple):
+    """Something that has a say on an object, and could not give its verdict."""
+
+    name: str
+    """As `--skip` takes it."""
+    path: Path
+    message: str
+    remedy: str
+
+
+@dataclass
+class _Validator:
+    results: _Results
+    reader: OfflineReader
+    old_objects: dict[_ObjectKey, Object]
+    modes: Modes
+    skipped: tuple[str, ...]
+    knows_cluster: bool
+    """Whether `--with` was given, which says that what it lacks does not exist."""
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def validate(self, kind: Kind, manifest: Manifest) -> None:
+        name, version = kind.definition.name, kind.converter.version_of(manifest.value)
+        old = self.old_objects.get(_key(kind, manifest.value))
+        operation = "CREATE" if old is None else "UPDATE"
+        reader = self.reader.without(manifest.value)
+        admission = kind.admission.configured(reader, self.modes)
+        admission.mutators = [mutator for mutator in admission.mutators if mutator.name not in self.skipped]
+        unjudged = _leave_out_other_versions(admission, version.name, operation)
+        outcome = submit(kind.converter, admission, manifest.value, old)
+
+        if not outcome.errors and not self.knows_cluster:
+            unjudged += _hooks_with_nothing_to_find(_deciding_hooks(admission, operation), reader)
+        for rule in _rules_without_verdict(version.schema, outcome):
+            if rule.name in self.skipped or _ALL_RULES in self.skipped:
+                self.notes[rule.message] = None
+            else:
+                unjudged.append(rule)
+        for finding in _findings(kind, manifest, outcome, unjudged):
+            self.results.tell(name, finding)
+
+        counts = self.results.report(name).counts
+        counts["invalid" if outcome.errors else "unjudged" if unjudged else "valid"] += 1
+        if old is not None:
+            counts["updates"] += 1
+        if outcome.rules_blocked:
+            when = "once an object's types, enums, sizes and required fields are right"
+            self.notes[f"the CEL rules of {name} run only {when}"] = None
+        if outcome.errors and not self.knows_cluster:
+            for lacking in sorted(each.kind for each in reader.lacking):
+                self.notes[f"a look-up found no {lacking}; give what the cluster has with --with PATH"] = None
+
+
+def _deciding_hooks(admission: Admission, operation: str) -> list[Hook]:
+    """Those that can refuse such a write, or change what is judged."""
+    return [*admission.mutators, *(check for check in admission.checks if operation in check.on and not check.warn)]
+
+
+def _leave_out_other_versions(admission: Admission, version: str, operation: str) -> list[_Unjudged]:
+    """Take out the deciding hooks that the object would meet only if the API server converted it, and name them."""
+    labels = admission.labels_outside(version)
+    hooks = [
+        hook for hook in _deciding_hooks(admission, operation) if hook.label in labels and hook.version.name != version
+    ]
+    admission.checks = [check for check in admission.checks if check not in hooks]
+    admission.mutators = [mutator for mutator in admission.mutators if mutator not in hooks]
+    message = "{0.label} did not run, as only a cluster can convert to {0.version.name} for it"
+    return [_Unjudged(hook.name, ("apiVersion",), message.format(hook), _ASK_A_CLUSTER) for hook in hooks]
+
+
+def _hooks_with_nothing_to_find(hooks: list[Hook], reader: OfflineReader) -> Iterator[_Unjudged]:
+    """A check that refuses writes to a frozen namespace has not passed if it was shown no Namespace."""
+    for hook in hooks:
+        for kind in hook.looks_up:
+            if kind in reader.lacking and not reader.was_given(kind):
+                message = f"{hook.label} looks up {kind}, and no input is one"
+                yield _Unjudged(hook.name, (), message, "give what the cluster has with --with PATH")
+
+
+def _rules_without_verdict(schema: Schema, outcome: SimulatedWrite) -> Iterator[_Unjudged]:
+    if any(rule.why == NOT_INSTALLED for rule in outcome.skipped_rules):
+        yield _Unjudged(_ALL_RULES, (), f"the CEL rules were skipped, as {NOT_INSTALLED}", "")
+        return
+    for rule in outcome.skipped_rules:
+        yield _Unjudged(_rule_name(schema.pattern(rule.path)), rule.path, str(rule), _ASK_A_CLUSTER)
+
+
+def _rule_name(pattern: Path) -> str:
+    """`cel:spec.ports[*]` for the rules at that field, and `cel:.` for those on the whole object."""
+    return f"{_ALL_RULES}:{show(pattern) or '.'}"
+
+
+def _findings(kind: Kind, manifest: Manifest, outcome: SimulatedWrite, unjudged: list[_Unjudged]) -> Iterator[Finding]:
+    """The warnings, then the errors in the order of their lines, and then what could not be judged."""
     for warning in outcome.warnings:
-        manifest.warn(warning.path, warning.message)
-    for skipped in outcome.skipped_rules:
-        if skipped.why != NOT_INSTALLED:  # that is said once, at the end
-            manifest.warn(skipped.path, f"{skipped}; `kubectl apply --dry-run=server` evaluates it")
+        yield manifest.finding("warning", "object", warning.path, warning.message)
     for error in sorted(outcome.errors, key=lambda error: manifest.line_of(error.path)):
-        inputs.error(manifest.say(error.path, error.message + _yaml_hint(kind, manifest, error)))
+        yield manifest.finding("error", "object", error.path, error.message + _yaml_hint(kind, manifest, error))
+    for each in unjudged:
+        fix = ", ".join(filter(None, (each.remedy, f"or pass --skip {shlex.quote(each.name)}")))
+        yield manifest.finding("error", "unjudged", each.path, each.message, fix)
 
 
-def _notes_on_rules(kind: Kind, outcome: SimulatedWrite) -> Iterator[str]:
-    name = kind.definition.name
-    if outcome.rules_blocked:
-        yield f"the CEL rules of {name} run only once an object's types, enums, sizes and required fields are right"
-    if any(skipped.why == NOT_INSTALLED for skipped in outcome.skipped_rules):
-        yield f"the CEL rules of {name} were skipped, as {NOT_INSTALLED}"
+def _checks_turned_off(app: App, skipped: tuple[str, ...]) -> Modes:
+    """The names in `--skip` that are those of checks. One that names nothing is a usage error."""
+    checks = {check.name for kind in app.kinds for check in kind.admission.checks}
+    others = {_ALL_RULES, *_rule_names(app), *_mutator_names(app)} - checks
+    for name in skipped:
+        if name.startswith(f"{_ALL_RULES}:") and name not in others:
+            raise click.BadParameter(f"the app has no CEL rule at {name.partition(':')[2]!r}", param_hint="'--skip'")
+    modes: Modes = {name: "off" for name in skipped if name not in others}
+    require_checks(app, modes, "--skip")
+    return modes
+
+
+def _mutator_names(app: App) -> set[str]:
+    return {mutator.name for kind in app.kinds for mutator in kind.admission.mutators}
+
+
+def _rule_names(app: App) -> Iterator[str]:
+    for kind in app.kinds:
+        for version in kind.definition.versions.values():
+            if tree := rule_tree(version.schema):
+                yield from (_rule_name(path) for path, node in tree.walk() if node.rules)
+
+
+def _notes_on_skipped_hooks(app: App, skipped: tuple[str, ...], modes: Modes) -> list[str]:
+    mutators = sorted(_mutator_names(app).intersection(skipped))
+    return [f"the check {name} was skipped" for name in modes] + [
+        f"the mutator {name} was skipped" for name in mutators
+    ]
+
+
+def _read_whole(app: App, paths: tuple[str, ...], flag: str) -> list[Manifest]:
+    inputs = Inputs(app)
+    manifests = list(inputs.manifests(paths, may_be_empty=True))
+    if inputs.errors:
+        raise CrdhookError(f"{flag} could not be read, so nothing was validated")
+    return manifests
 
 
 def _key(kind: Kind, obj: Object) -> _ObjectKey:
@@ -167,7 +309,7 @@ def _key(kind: Kind, obj: Object) -> _ObjectKey:
     return _ObjectKey(kind.definition.name, str(namespace), str(name))
 
 
-def _old_objects(inputs: Inputs, manifests: list[Manifest]) -> dict[_ObjectKey, Object]:
+def _old_objects(manifests: list[Manifest]) -> dict[_ObjectKey, Object]:
     """The app's objects in `--old`. One may be given twice only if both copies are equal."""
     found: dict[_ObjectKey, Manifest] = {}
     for manifest in manifests:
@@ -178,9 +320,8 @@ def _old_objects(inputs: Inputs, manifests: list[Manifest]) -> dict[_ObjectKey, 
             continue
         first = found.setdefault(key, manifest)
         if first.value != manifest.value:
-            inputs.error(manifest.say((), f"--old has this object twice; also in {first.document.source.name}"))
-    if inputs.errors:
-        raise CrdhookError("--old could not be read, so nothing was validated")
+            twice = f"--old has {describe(manifest.value)} twice; also in {first.document.source.name}"
+            raise FileError(manifest.document.source.name, manifest.line_of(()), twice)
     return {key: manifest.value for key, manifest in found.items()}
 
 

@@ -30,8 +30,9 @@ class FileError(CrdhookError):
     """A fault in a file, as `file:line: message`."""
 
     def __init__(self, name: str, line: int | None, message: str) -> None:
-        place = f"{name}:{line}" if line else name
-        super().__init__(printable(f"{place}: {message}"))
+        self.place = f"{name}:{line}" if line else name
+        self.message = message
+        super().__init__(printable(f"{self.place}: {message}"))
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class DocumentConverter:
         try:
             converted = kind.converter.convert(obj, self._version, events, storable=self._stash)
         except ConversionError as error:
-            self._inputs.error(manifest.say((), str(error)))
+            self._inputs.error(manifest, (), str(error))
             return obj
         for path, message in advice(kind.converter, obj, converted, events, stash=self._stash):
             manifest.warn(path, message)

@@ -26,14 +26,19 @@ class OfflineReader(LookupReader):
             named = self._by_name.setdefault(_group_kind(obj), {})
             named.setdefault(obj["metadata"]["name"], []).append(obj)
         self._left_out: Object | None = None
-        self.lacking: set[str] = set()
+        self.lacking: set[LookupKind] = set()
         """The kinds of which a look-up has found no object, as a hint that more should be given."""
 
     def without(self, obj: Object) -> Self:
         """A reader of all but this very dict: a manifest is not in the cluster while it is being admitted."""
         reader = copy(self)
         reader._left_out = obj
+        reader.lacking = set()
         return reader
+
+    def was_given(self, kind: LookupKind) -> bool:
+        """Whether any object at all of this kind was."""
+        return (kind.group, kind.kind) in self._by_name
 
     def _given(self, key: _GroupKind, name: str = "") -> Iterator[Object]:
         """The objects of a kind, or with `name` only those that have it."""
@@ -60,7 +65,7 @@ class OfflineReader(LookupReader):
             latest[place_of(obj)] = obj
         found = [self._in_version(obj, query.kind) for obj in latest.values() if query.matches(obj)]
         if not found:
-            self.lacking.add(query.kind.kind)
+            self.lacking.add(query.kind)
         return found
 
     def _in_version(self, obj: Object, kind: LookupKind) -> Object:
