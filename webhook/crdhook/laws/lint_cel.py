@@ -19,7 +19,7 @@ def lint_cel(definition: Definition) -> tuple[list[str], dict[str, list[str]]]:
         compiled += report.compiled
         errors += [_line(name, error.path, error.message) for error in report.errors]
         for warning in report.warnings:
-            notes["CEL rules that need Kubernetes 1.35"].append(_line(name, warning.path, warning.message))
+            notes["CEL rules that older clusters refuse"].append(_line(name, warning.path, warning.message))
         for skipped in report.skipped:
             if skipped.why == NOT_INSTALLED:
                 not_installed += 1
