@@ -36,6 +36,7 @@ _DURATION = re.compile(rf"[-+]?(?:0|(?:{_PART.pattern})+)")
 
 _BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _EXPONENTS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+UNITS = (*_BINARY, *_EXPONENTS)
 _WHOLE_UNITS = {unit: 10**exponent for unit, exponent in _EXPONENTS.items() if exponent >= 0} | _BINARY
 _QUANTITY = re.compile(rf"([-+]?{_NUMBER})(?:([KMGTPE]i)|[eE]([-+]?[0-9]{{1,3}})|([numkMGTPE]?))")
 # Longer text is no real duration or quantity, and would only cost time.

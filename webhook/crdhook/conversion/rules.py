@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from itertools import combinations
+from typing import Any, Literal
 
+from crdhook.conversion.step.calling import as_json
+from crdhook.conversion.step.fills import Fill
 from crdhook.conversion.step.functions import FunctionCall
+from crdhook.conversion.step.items import Unwrap, Wrap
 from crdhook.conversion.step.keys import KeyedBy
 from crdhook.conversion.step.ops import Expect, Hide, Move, Op
 from crdhook.conversion.step.place import callers_place
-from crdhook.conversion.step.reshapes import Pairs, Values
+from crdhook.conversion.step.reshapes import Pairs, ToNumber, ToQuantity, Values
+from crdhook.conversion.step.splits import Join, Split
 from crdhook.conversion.step.todo import Todo
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.paths import ITEMS, Path, Wildcard, common, parse, show
+from crdhook.jsontree.paths import ITEMS, Path, Wildcard, common, overlap, parse, show, under
 from crdhook.jsontree.values import Object, clone
 from crdhook.schema.structural import ENVELOPE
+from crdhook.transforms import UNITS
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,6 +116,64 @@ def list_to_map(path: str, key: str = "name", value: str | None = "value") -> Ru
     text = f"list_to_map({path!r})"
     to_list, to_map = Pairs(text, key, value).ops(_path(text, path))
     return Rule(text, [to_map], [to_list])
+
+
+def list_to_item(path: str, to: str | None = None) -> Rule:
+    """A list becomes its first item, and moves if `to` is given. The stash keeps any other items."""
+    text = f"list_to_item({path!r})"
+    source, target = _move(text, path, to or path)
+    return Rule(text, [Unwrap(text, source, target)], [Wrap(text, target, source)])
+
+
+def item_to_list(path: str, to: str | None = None) -> Rule:
+    """The reverse of `list_to_item`: a value becomes the first item of a list."""
+    text = f"item_to_list({path!r})"
+    source, target = _move(text, path, to or path)
+    return Rule(text, [Wrap(text, source, target)], [Unwrap(text, target, source)])
+
+
+def split(path: str, into: Iterable[str], by: str) -> Rule:
+    """A string becomes one field for each of its parts: `db:5432` is a host and a port.
+
+    Each part takes its field's type. An empty or missing part is an absent field.
+    """
+    text = f"split({path!r})"
+    whole = _path(text, path)
+    parts = [_move(text, path, name)[1] for name in _names(into)]
+    if len(parts) < 2 or any(overlap(*pair) for pair in combinations(parts, 2)):
+        raise DefinitionError(f"{text} needs two or more separate fields, such as into=['spec.host', 'spec.port']")
+    if any(under(whole, part) and whole != part for part in parts):
+        raise DefinitionError(f"{text} cannot put a part in the place of the string's parent; rename the string first")
+    if not isinstance(by, str) or not by:
+        raise DefinitionError(f"{text} needs the text between the parts, such as by=':'")
+    parent = reduce(common, parts, whole)
+    below = whole[len(parent) :], tuple(part[len(parent) :] for part in parts)
+    return Rule(text, [Split(text, parent, *below, by)], [Join(text, parent, *below, by)])
+
+
+def number_to_quantity(path: str, to: str | None = None, *, unit: str) -> Rule:
+    """A number of `unit` becomes a quantity, and moves if `to` is given: with `Gi`, 10 is `10Gi`.
+
+    Where the number is an integer, a quantity is rounded up to it, and the stash keeps the original.
+    """
+    text = f"number_to_quantity({path!r})"
+    if unit not in UNITS:
+        raise DefinitionError(f"{text}: {unit!r} is not a unit of Kubernetes; use one of {', '.join(map(repr, UNITS))}")
+    source, target = _move(text, path, to or path)
+    return Rule(text, [ToQuantity(text, source, target, unit=unit)], [ToNumber(text, target, source, unit=unit)])
+
+
+def absent_means(path: str, value: Any, *, going: Literal["up", "down"] = "up") -> Rule:
+    """Where the older version leaves this field out, the newer one shows `value`; or the reverse, with `going="down"`.
+
+    It also declares that a `function` may make that value out of nothing, which `crdhook check` otherwise refuses.
+    """
+    text = f"absent_means({path!r}, {value!r})"
+    where = _path(text, path)
+    if isinstance(where[-1], Wildcard) or value is None or going not in ("up", "down"):
+        raise DefinitionError(f"{text} needs a field, a value other than None, and going='up' or going='down'")
+    fill, nothing = Fill(text, where, as_json(value)), Op(text)
+    return Rule(text, [fill], [nothing]) if going == "up" else Rule(text, [nothing], [fill])
 
 
 def keyed_by(path: str, *keys: str) -> Rule:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from crdhook.conversion.events import Event
+from crdhook.conversion.step.fills import Fill
 from crdhook.conversion.step.run import Run, within
 from crdhook.jsontree.diff import differing_paths
-from crdhook.jsontree.paths import Path, find, get, under
-from crdhook.jsontree.values import MISSING, Object, clone, encode
+from crdhook.jsontree.paths import Path, find, get, show, under
+from crdhook.jsontree.values import MISSING, Object, clone, encode, same
 from crdhook.laws.cases import Case, storable
 from crdhook.laws.client_edits import stored
 from crdhook.laws.generate import places
@@ -102,8 +103,10 @@ def _code_read_a_wrong_type(trip: RoundTrip, obj: Object, path: Path) -> bool:
 def _values_from_nothing(trip: RoundTrip, obj: Object) -> Iterator[Observation]:
     """Law 3: with every value taken out, and every field that a rule reads, no value may come out."""
     empty: Object = {}
-    for key, value in trip.bare(obj).items():
-        if key in ENVELOPE:
+    for key, value in obj.items():
+        if key == "metadata" and type(value) is dict:
+            empty[key] = {name: value[name] for name in value if name not in ("labels", "annotations")}
+        elif key in ENVELOPE:
             empty[key] = value
         elif type(value) in (dict, list):
             empty[key] = without_scalars(value)
@@ -111,6 +114,17 @@ def _values_from_nothing(trip: RoundTrip, obj: Object) -> Iterator[Observation]:
         remove_field = within(field.path, lambda *_: MISSING)
         empty = remove_field(empty, Run(empty, []))
     for path, value in places(trip.there(empty)):
-        if type(value) not in (dict, list):
-            message = f"is {text(value)}, even for an object that holds no values; leave defaults to the schema"
-            yield in_target(trip, "absent", path, message)
+        if type(value) not in (dict, list) and not any(under(path, filled) for filled in trip.filled):
+            declaration = f"absent_means({show(trip.target.schema.pattern(path))!r}, {value!r}{_going(trip)})"
+            message = f"is {text(value)}, even for an object that holds no values; leave defaults to the schema, or say"
+            yield in_target(trip, "absent", path, f"{message} {declaration}")
+    for stage in trip.directions[0].stages(empty) if trip.filled else ():
+        if isinstance(stage.op, Fill):
+            for path, value in find(stage.before, stage.op.path):
+                if not same(value, stage.op.value):
+                    message = f"is {text(value)} for an object that holds no values, which is not what was declared"
+                    yield in_target(trip, "absent", path, message)
+
+
+def _going(trip: RoundTrip) -> str:
+    return "" if trip.directions[-1].up else ", going='down'"

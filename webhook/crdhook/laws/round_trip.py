@@ -41,7 +41,11 @@ class RoundTrip:
         """The same for the way back, by the target's names."""
         self.functions: list[str] = []
         """The `function` rules on the way."""
+        self.filled: list[Path] = []
+        """The target's names for the fields that `absent_means` gives a value on the way."""
         for direction in self.directions:
+            filled = [*self.filled, *(field.path for field in direction.fields if field.kind == "fill")]
+            self.filled = list(filter(None, map(direction.translate, filled)))
             self.functions += [rule for rule, kind in direction.rules.items() if kind == "function"]
 
     @staticmethod

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from crdhook.conversion.events import Event
-from crdhook.jsontree.paths import get, under
+from crdhook.jsontree.paths import Path, get, overlap, under
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.laws.client_edits import stored
 from crdhook.laws.generate import places
@@ -74,5 +74,15 @@ def _invalid_in_target(trip: RoundTrip, original: Object, result: Object, events
         value = get(result, violation.path)
         is_scalar = value is not MISSING and type(value) not in (dict, list)
         is_new = is_scalar and not any(same(value, old) for old in given)
-        kind = "rejected" if is_new and trip.blame(violation.path, there=True) else "invalid"
+        kind = "rejected" if is_new and _is_authors_choice(trip, violation.path) else "invalid"
         yield in_target(trip, kind, violation.path, violation.message)
+
+
+def _is_authors_choice(trip: RoundTrip, path: Path) -> bool:
+    """Whether the app's own code or table made the target's value. A ready-made rule passes on what it is given."""
+    for field in trip.named_there:  # the last rule to run comes first
+        if overlap(path, field.path) and field.kind in ("transform", "function", "values", "fill"):
+            return True
+        if overlap(path, field.path) and field.kind in ("reshape", "split") and len(path) == len(field.path):
+            return False
+    return bool(trip.functions)

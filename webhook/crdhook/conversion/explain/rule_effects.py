@@ -10,6 +10,7 @@ from crdhook.conversion.step.direction import Direction, Stage
 from crdhook.conversion.step.functions import FunctionCall
 from crdhook.conversion.step.ops import Hide, Move, Op
 from crdhook.conversion.step.run import Run
+from crdhook.conversion.step.splits import Join, Split
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, find, get, overlap
 from crdhook.jsontree.values import MISSING, Object, same
@@ -22,7 +23,7 @@ def rule_effects(direction: Direction, obj: Object) -> list[Effect]:
     for position, stage in enumerate(stages):
         if isinstance(stage.op, Move):
             effects += _moves(direction, stage, stage.op)
-        elif isinstance(stage.op, FunctionCall):
+        elif isinstance(stage.op, FunctionCall | Split | Join):
             effects += _edits(direction, stage, stages[position + 1 :])
         else:
             effects += _failures(direction, stage.op, stage.events)

@@ -8,6 +8,7 @@ from crdhook.conversion.step.conform import Conform
 from crdhook.conversion.step.coverage import Gaps, explain
 from crdhook.conversion.step.direction import Program, RuleField, Step
 from crdhook.conversion.step.functions import FunctionCall
+from crdhook.conversion.step.items import Unwrap
 from crdhook.conversion.step.keys import KeyedBy
 from crdhook.conversion.step.ops import CompileContext, Hide, Move, Op, translations
 from crdhook.conversion.step.run import PlacedEdit, in_order
@@ -62,10 +63,11 @@ class Analysis:
             if isinstance(op, KeyedBy)
         ]
         hidden = [self._source_name(op.path, at) for at, op in enumerate(self._ops) if isinstance(op, Hide)]
+        unwrapped = [self._source_name(op.old, at) for at, op in enumerate(self._ops) if isinstance(op, Unwrap)]
         given = [
             self._source_name(path, position)
             for position, op in enumerate(self._ops)
-            if isinstance(op, FunctionCall)
+            if op.kind in ("function", "split")
             for path in op.paths()
         ]
         edits = self._edits(closing)
@@ -78,7 +80,8 @@ class Analysis:
             footprint=frozenset(path for op in (*self._ops, *closing) for path in op.paths()),
             given_to_functions=tuple(given),
             hidden=tuple(hidden),
-            changed=tuple(each.path for each in fields if each.kind in ("transform", "reshape")),
+            changed=tuple(each.path for each in fields if each.kind in ("transform", "values", "reshape")),
+            unwrapped=tuple(unwrapped),
             aliases=tuple(self.context.aliases),
             key_fields=tuple(key_fields),
             reshaped_source=self.outcome,
@@ -106,7 +109,8 @@ class Analysis:
                 for path in translations(self._ops[position + 1 :], read):
                     schema = self.target.schema.at(path)
                     if schema and path[0] not in ENVELOPE:
-                        closing.append(Conform(call.rule, path, schema, changes_only=True))
+                        pattern = tuple(ITEMS if type(segment) is int else segment for segment in path)
+                        closing.append(Conform(call.rule, pattern, schema, changes_only=True))
         return closing
 
     def _edits(self, closing: list[Op]) -> list[tuple[Op, PlacedEdit]]:
@@ -138,7 +142,15 @@ class Analysis:
             schemas = map(self.target.schema.at, translations(self._ops[position + 1 :], path))
             return next(filter(None, schemas), None)
 
+        def arrival(path: Path) -> Schema | None:
+            for op in self._ops[position + 1 :]:
+                if op.kind not in ("note", "rename") and path in op.fields():
+                    return None
+                path = next(iter(op.translate(path)), ())
+            return self.target.schema.at(path) if path else None
+
         def origin(path: Path) -> Path:
             return self._source_name(path, position)
 
-        return replace(self.context, origin=origin, destination=destination, schema=self._schemas[position])
+        schema = self._schemas[position]
+        return replace(self.context, origin=origin, destination=destination, arrival=arrival, schema=schema)

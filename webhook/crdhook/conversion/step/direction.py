@@ -58,6 +58,7 @@ class Program:
     given_to_functions: tuple[Path, ...]
     hidden: tuple[Path, ...]
     changed: tuple[Path, ...]
+    unwrapped: tuple[Path, ...]
     aliases: tuple[tuple[Path, Path], ...]
     key_fields: tuple[tuple[Path, ...], ...]
     """For each `keyed_by`, the paths of its keys."""
@@ -159,6 +160,10 @@ class Direction:
     def hides(self, path: Path) -> bool:
         return any(under(path, hidden) for hidden in self.hidden)
 
+    def shows_first_item(self, path: Path) -> bool:
+        """Whether the target has, in place of the list at this path, only its first item."""
+        return any(len(path) == len(each) and under(path, each) for each in self._program.unwrapped)
+
     def declared_keys(self, path: Path) -> tuple[str, ...]:
         """What `keyed_by` says of the list at this pattern, if anything."""
         return self._step.keys.get((self.source.name, path), ())
@@ -175,7 +180,7 @@ class Direction:
 
     @property
     def given_to_functions(self) -> tuple[Path, ...]:
-        """The covers and reads of `function` rules. The empty path, for one without `reads`, is the whole object."""
+        """All that `function` and `split` rules are given. The empty path is the whole object."""
         return self._program.given_to_functions
 
     @property
@@ -195,8 +200,8 @@ class Direction:
 
     @cached_property
     def covers(self) -> tuple[Path, ...]:
-        """The fields that `function` rules account for."""
-        return tuple(each.path for each in self.fields if each.kind == "function")
+        """The fields of `function` and `split` rules, in which a value can depend on several."""
+        return tuple(each.path for each in self.fields if each.kind in ("function", "split"))
 
     @cached_property
     def rules(self) -> dict[str, RuleKind]:

@@ -43,7 +43,7 @@ class FunctionCall(Op):
         return schema
 
     def compile(self, context: CompileContext) -> PlacedEdit:
-        covers = [(path, context.origin(path), within(path, remove)) for path in self.covers]
+        covers = [(path, within(path, remove)) for path in self.covers]
         scope = self.scope()
         schema = context.schema
 
@@ -59,9 +59,9 @@ class FunctionCall(Op):
 
         def without_covers(obj: Object, run: Run, error: BaseException) -> Object:
             """What is left out here goes to the stash."""
-            for path, origin, remove_cover in covers:
+            for path, remove_cover in covers:
                 for found, value in find(obj, path):
-                    run.events.append(context.failure(self.rule, bind(origin, _bound(found, path)), value, error))
+                    run.events.append(context.failure(self.rule, found, value, error))
                 obj = remove_cover(obj, run)
             return obj
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, Literal
 
 from crdhook.conversion.events import Event
@@ -19,7 +20,10 @@ from crdhook.schema.structural import ANY, Schema
 RuleKind = Literal[
     "note",  # `added`, `removed` and `keyed_by`: they move no value and change none
     "rename",
-    "reshape",  # `values`, `map_to_list` and `list_to_map`
+    "values",
+    "reshape",  # the ready-made changes of one value, such as `map_to_list`
+    "split",
+    "fill",  # `absent_means`
     "transform",
     "function",
 ]
@@ -36,6 +40,8 @@ class CompileContext:
     """Turns a path as this op sees it into the source version's."""
     destination: Callable[[Path], Schema | None]
     """The target version's schema for a path as this op leaves it."""
+    arrival: Callable[[Path], Schema | None] = lambda _: None
+    """The same, but None if a later op changes the value."""
     schema: Schema = ANY
     """Of objects as this op finds them."""
     unknown: list[tuple[str, Path, Schema]] = field(default_factory=list)
@@ -49,9 +55,15 @@ class CompileContext:
     """Pairs of names that the source version has for one value: the one that comes back, and the other."""
 
     def failure(self, rule: str, path: Path, value: Any, error: BaseException) -> Event:
+        """`path` is as this op sees it."""
+        path = self.source_path(path)
         if isinstance(error, Unconvertible):
             return Event("declined", self.source, path, value, str(error), rule, self.up, error)
         return Event("raised", self.source, path, value, f"{type(error).__name__}: {error}", rule, self.up, error)
+
+    def source_path(self, path: Path) -> Path:
+        """The `origin` of one value. Where a rule has unwrapped a list, that is in its first item."""
+        return bind(self.origin(path), repeat(0))
 
 
 @dataclass
@@ -176,12 +188,12 @@ class Move(Op):
         if node is None:
             context.unknown.append((self.rule, self.old, schema))
             return schema
-        if isinstance(node, flow.Opaque) or node is ANY or (self.change and not self.reshape):
+        if isinstance(node, flow.Opaque) or node is ANY or self.kind == "transform":
             node = replace(flow.opaque(self.rule), nullable=node.nullable)
-        elif self.reshape:
-            node = self.reshape(node, self.old, context)
+        else:
+            node = self.outcome(node, context)
         if not overlap(self.old, self.new):
-            if not self.change and flow.at(schema, self.new):
+            if self.kind == "rename" and flow.at(schema, self.new):
                 context.aliases.append((context.origin(self.old), context.origin(self.new)))
             schema = flow.renamed_key(schema, self.old, self.new)
         schema = flow.replaced(schema, self.old, None) or schema
@@ -189,10 +201,14 @@ class Move(Op):
             context.lost += flow.leftovers(rest, context.origin(self.new))
         return flow.replaced(schema, self.new, node) or schema
 
+    def outcome(self, node: Schema, context: CompileContext) -> Schema:
+        """The schema of what becomes of a value."""
+        return self.reshape(node, self.old, context) if self.reshape else node
+
     def compile(self, context: CompileContext) -> PlacedEdit:
         parent = common(self.old, self.new)
         old, new = self.old[len(parent) :], self.new[len(parent) :]
-        change, up = self._guarded(context), context.up
+        change, up = self.value_edit(context), context.up
 
         def move(node: Any, run: Run) -> Any:
             """The general case. `old` is empty if a value moves below itself, and `new` if it replaces a parent."""
@@ -229,10 +245,11 @@ class Move(Op):
         return PlacedEdit(parent, move, needs=old[0] if old and new else None)
 
     def _in_place(self) -> bool:
-        return not self.change and self.old[:-1] == self.new[:-1] and self.old != self.new
+        return self.kind == "rename" and self.old[:-1] == self.new[:-1] and self.old != self.new
 
-    def _guarded(self, context: CompileContext) -> Edit | None:
-        change, origin = self.change, context.origin(self.old)
+    def value_edit(self, context: CompileContext) -> Edit | None:
+        """What becomes of a value that is present and not null, unless it is only moved."""
+        change = self.change
         if change is None:
             return None
         trusted = self.reshape is not None
@@ -247,12 +264,12 @@ class Move(Op):
             except BaseException as error:
                 if not is_failure(error):
                     raise
-                run.events.append(context.failure(self.rule, bind(origin, run.bound), value, error))
+                run.events.append(context.failure(self.rule, bind(self.old, run.bound), value, error))
                 return MISSING
             reason = misfit(bounds, changed) if bounds else ""
             if reason:
                 # Not declined: an object that is stored with such a value has always shown it.
-                path = bind(origin, run.bound)
+                path = context.source_path(bind(self.old, run.bound))
                 run.events.append(Event("unfit", context.source, path, value, reason, self.rule, context.up))
             return nothing if changed is None else changed
 

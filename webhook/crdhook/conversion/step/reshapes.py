@@ -1,6 +1,9 @@
-"""The declared changes of a value: a table of values, and maps as lists of keyed items."""
+"""The declared changes of a value: a table of values, maps as lists of keyed items, and numbers as quantities."""
 
+import math
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from crdhook.conversion.step import flow
@@ -9,6 +12,9 @@ from crdhook.conversion.step.run import PlacedEdit
 from crdhook.errors import Unconvertible
 from crdhook.jsontree.paths import ITEMS, Path
 from crdhook.schema.structural import ANY, Schema
+from crdhook.transforms import quantity
+
+_MOST = 2**63 - 1
 
 
 def _scalar(value: Any) -> object:
@@ -23,7 +29,7 @@ class Values(Move):
 
     @property
     def kind(self) -> RuleKind:
-        return "reshape"
+        return "values"
 
     def _directed(self, context: CompileContext, staying: set[object]) -> Move:
         pairs = self.pairs if context.up else [(new, old) for old, new in reversed(self.pairs)]
@@ -100,3 +106,70 @@ class Pairs:
         for name, child in others.items():
             context.lost += flow.leftovers(child, context.origin((*path, ITEMS, name)))
         return Schema("object", values=item.child(self.value), nullable=node.nullable)
+
+
+@dataclass
+class ToQuantity(Move):
+    """A number of `unit` becomes a quantity: 10 is `10Gi`."""
+
+    unit: str = ""
+
+    def __post_init__(self) -> None:
+        self.change, self.reshape = self._to_quantity, self._quantity_schema
+
+    def _to_quantity(self, number: Any) -> str:
+        if type(number) not in (int, float):
+            raise Unconvertible("must be a number")
+        digits = f"{Decimal(repr(number)):f}".removesuffix(".0")
+        _amount(digits + self.unit)
+        return digits + self.unit
+
+    def _quantity_schema(self, node: Schema, path: Path, context: CompileContext) -> Schema:
+        if node.type not in ("integer", "number", "any"):
+            context.faults.append(f"{self.rule} needs a number in {context.source}, which has {node.type} there")
+        is_either = (context.arrival(self.new) or ANY).type == "int-or-string"
+        return Schema("int-or-string" if is_either else "string", nullable=node.nullable)
+
+
+@dataclass
+class ToNumber(Move):
+    """A quantity becomes a number of `unit`. An integer is rounded away from zero, as Kubernetes rounds quantities."""
+
+    unit: str = ""
+
+    def _typed(self, context: CompileContext) -> Move:
+        is_whole = (context.arrival(self.new) or ANY).type == "integer"
+        size = quantity(f"1{self.unit}")
+
+        def to_number(text: Any) -> int | float:
+            count = _amount(text) / size
+            if abs(count) > _MOST:
+                raise Unconvertible(f"must be a number of {self.unit} that fits in 64 bits")
+            if is_whole or count.denominator == 1:
+                return math.ceil(count) if count > 0 else math.floor(count)
+            return float(count)
+
+        def reshape(node: Schema, *_: object) -> Schema:
+            if node.type not in ("string", "int-or-string", "any"):
+                context.faults.append(f"{self.rule} needs a quantity in {context.source}, which has {node.type} there")
+            return Schema("integer" if is_whole else "number", nullable=node.nullable)
+
+        return Move(self.rule, self.old, self.new, to_number, reshape)
+
+    @property
+    def kind(self) -> RuleKind:
+        return "reshape"
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        return self._typed(context).flow(schema, context)
+
+    def compile(self, context: CompileContext) -> PlacedEdit:
+        return self._typed(context).compile(context)
+
+
+def _amount(text: Any) -> Fraction:
+    """Kubernetes would read a larger quantity as the largest that it can hold."""
+    amount = quantity(text)
+    if abs(amount) > _MOST:
+        raise Unconvertible("must be a quantity that fits in 64 bits")
+    return amount
