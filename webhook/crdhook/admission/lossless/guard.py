@@ -1,9 +1,11 @@
 """The guard: the built-in mutator that keeps clients from erasing, reverting or forging the stash.
 
 a create                    may bring a stash, as a restored backup does, but not for status
-an update                   gets the stored object's stash, less the versions in the forget annotation
+an update                   gets the stored object's stash
 the first write to /status  may bring the stash of status, which is how a restore ends
 a later write to /status    gets the stored object's
+
+The forget annotation drops versions from the part that the write is for: status, or all the rest.
 """
 
 from crdhook.admission.lossless import ownership
@@ -12,7 +14,7 @@ from crdhook.admission.lossless.apply_removals import finish_removals
 from crdhook.admission.lossless.inheritance import inherit, refresh
 from crdhook.admission.lossless.losses import warnings
 from crdhook.admission.lossless.spellings import with_stored_spellings
-from crdhook.admission.request import Verdict, Write
+from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash import format as stash_format
@@ -28,7 +30,18 @@ def guard(converter: Converter, write: Write, verdict: Verdict) -> Object:
     guard_write = _guard_status if write.subresource else _guard_object
     obj = guard_write(converter, write, verdict.events)
     verdict.warnings += warnings(converter, converter.version_of(obj).name, verdict.events)
+    if not write.subresource:
+        verdict.warnings += _status_not_forgotten(converter, write.object, obj)
     return obj
+
+
+def _status_not_forgotten(converter: Converter, sent: Object, guarded: Object) -> list[Cause]:
+    forgotten = _versions_to_forget(converter, sent)
+    if not forgotten:
+        return []
+    kept = forgotten & {record.version for record in converter.stash.read(guarded).records}
+    message = f"keeps its hidden values; to drop those too, send the annotation {converter.stash.forget_key} to /status"
+    return [Cause(f"status (in {version})", message, "hidden-fields") for version in sorted(kept)]
 
 
 def _guard_object(converter: Converter, write: Write, events: list[Event]) -> Object:
@@ -109,9 +122,10 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     unguarded = with_status(old, sent) | {"metadata": old["metadata"] | managed}
     unguarded = ownership.with_note(unguarded, None)
 
-    obj = inherit(converter, old, unguarded, set(), events, status=True)
+    forgotten = _versions_to_forget(converter, sent)
+    obj = inherit(converter, old, unguarded, forgotten, events, status=True)
     if is_first_status(converter, old):
-        obj = _with_restored_status(converter, obj, sent, events)
+        obj = _with_restored_status(converter, obj, sent, forgotten, events)
     obj = _mend_field_management(converter, obj, write)
 
     note = None
@@ -133,9 +147,12 @@ def is_first_status(converter: Converter, old: Object) -> bool:
     return not status and not _status_entries(converter, old)
 
 
-def _with_restored_status(converter: Converter, obj: Object, sent: Object, events: list[Event]) -> Object:
+def _with_restored_status(
+    converter: Converter, obj: Object, sent: Object, forgotten: set[str], events: list[Event]
+) -> Object:
     """The object with the status entries of the stash that the client sent added to its own."""
     brought = stash_format.section(converter.stash.read(ownership.with_note(sent, None)).records, status=True)
+    brought = [record for record in brought if record.version not in forgotten]
     if not brought:
         return obj
     kept = converter.stash.read(obj)

@@ -148,12 +148,23 @@ def read(text: Any, version: str, events: list[Event]) -> Stash:
         stash = _read(text, version, events)
         if stash.zlib:
             stash = _read(inflate(stash.zlib).decode(), version, events)
+        if stash.later and not _is_later_format(stash.later):
+            # `write` gives it as the whole annotation, so it would be the next reader's stash, which nobody has judged.
+            events.append(Event("corrupt", version, reason="`later` is not in a later format"))
+            stash.later = ""
         return Stash(FORMAT, stash.records, later=stash.later, lost=stash.lost)
     except _UNREADABLE as error:
         if isinstance(error, RecursionError) and not is_too_deep(text.encode()):
             raise  # real data that is too deep for this Python. The server names the object, and drops nothing
         events.append(Event("corrupt", version, reason=type(error).__name__))
         return Stash(FORMAT)
+
+
+def _is_later_format(text: str) -> bool:
+    try:
+        return msgspec.json.decode(text, type=_Header).v > FORMAT
+    except _UNREADABLE:
+        return False
 
 
 def _read(text: str, version: str, events: list[Event]) -> Stash:
