@@ -7,7 +7,6 @@ from crdhook.resource import Kind
 from crdhook.schema.names import default_plural
 
 VERBS = ("get", "list")
-"""What the server must be allowed to do with each."""
 
 
 class ApiResource(NamedTuple):
@@ -39,10 +38,6 @@ def plural_of(looked_up: LookupKind, kinds: list[Kind]) -> str:
     return default_plural(looked_up.kind.lower())
 
 
-def plurals_by_group(kinds: list[Kind]) -> dict[str, list[str]]:
-    """All that the app looks up, sorted: {"": ["configmaps"], "apps": ["deployments"]}."""
-    plurals: dict[str, set[str]] = {}
-    for kind in kinds:
-        for looked_up in kind.admission.looks_up():
-            plurals.setdefault(looked_up.group, set()).add(plural_of(looked_up, kinds))
-    return {group: sorted(plurals[group]) for group in sorted(plurals)}
+def verbs_for(looked_up: LookupKind) -> tuple[str, ...]:
+    """What the server must be allowed to do with it."""
+    return ("get",) if looked_up.name else ("get", "list")

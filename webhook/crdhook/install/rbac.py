@@ -3,10 +3,10 @@
 from typing import Any
 
 from crdhook.install import cert_manager
-from crdhook.install.lookups import VERBS, plurals_by_group
+from crdhook.install.lookups import plural_of, verbs_for
 from crdhook.install.names import Service
 from crdhook.install.slots import When, is_off
-from crdhook.install.webhooks import ROUTES
+from crdhook.install.webhooks import ROUTES, reads_for_scale
 from crdhook.jsontree.values import Object
 from crdhook.resource import Kind
 
@@ -37,10 +37,10 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
     if len(kinds) > 1:
         cluster_rules.append(_rule("admissionregistration.k8s.io", configurations, [], "watch"))
     for kind in kinds:
-        if "scale" in kind.admission.validates():  # a Scale holds only a number, so the checks need the object read
+        if reads_for_scale(kind):
             cluster_rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
-    for group, plurals in plurals_by_group(kinds).items():
-        cluster_rules.append(_rule(group, plurals, [], *VERBS))
+    lookups = lookup_rules(kinds)
+    cluster_rules += lookups.pop("", [])
     namespace_rules = [
         When(is_off(cert_manager.ENABLED), _rule("", ["secrets"], [service.secret], "get", "watch", "create", "patch")),
         # Replicas of crdhook 0.1.0 read Endpoints, and run under this Role during an upgrade.
@@ -48,11 +48,26 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
         _rule("discovery.k8s.io", ["endpointslices"], [], "list", "watch"),  # their names are generated
     ]
     account = {"name": service.name, "namespace": service.namespace}
-    return [
+    objects = [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
         *_role_and_binding("ClusterRole", {"name": service.cluster_role}, cluster_rules, account),
         *_role_and_binding("Role", account, namespace_rules, account),
     ]
+    for namespace, rules in lookups.items():
+        objects += _role_and_binding("Role", {"name": service.cluster_role, "namespace": namespace}, rules, account)
+    return objects
+
+
+def lookup_rules(kinds: list[Kind]) -> dict[str, list[Object]]:
+    """The rules for all that the app looks up, by namespace. Those under "" hold in all."""
+    grants = set()
+    for kind in kinds:
+        for each in kind.admission.looks_up():
+            grants.add((each.namespace, each.group, plural_of(each, kinds), each.name, verbs_for(each)))
+    rules: dict[str, list[Object]] = {}
+    for namespace, group, plural, name, verbs in sorted(grants):
+        rules.setdefault(namespace, []).append(_rule(group, [plural], [name] if name else [], *verbs))
+    return rules
 
 
 def _rule(group: str, resources: list[str], names: list[str], *verbs: str) -> Object:

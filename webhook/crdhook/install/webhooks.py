@@ -1,6 +1,7 @@
 """The conversion stanza and the webhook configurations, the same for `register`, `manifests` and `serve`."""
 
 import base64
+import re
 from dataclasses import dataclass
 
 from crdhook.admission.pipeline import Admission
@@ -19,6 +20,7 @@ ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
 _LEAVE_ALONE = {"admissions.enforcer/disabled": "true"}
 _SCALE = "scale."
 """Begins the name of a built-in kind's entry for /scale."""
+_TOKEN = re.compile(r"(.*?)(?:/([0-9a-f]{32}))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Address:
 
     target: Service | str
     ca_bundle: bytes | None = None
+    token: str = ""
+    """The secret end of the path, by which the server knows the API server. See `cluster.tokens`."""
 
     @property
     def encoded_bundle(self) -> str:
@@ -47,10 +51,11 @@ class Address:
         """The `clientConfig` for one of the server's routes: "convert", "mutate" or "validate"."""
         config: Object
         to = self.target
+        path = f"/{route}/{self.token}".removesuffix("/")
         if isinstance(to, Service):
-            config = {"service": {"namespace": to.namespace, "name": to.name, "path": f"/{route}", "port": to.port}}
+            config = {"service": {"namespace": to.namespace, "name": to.name, "path": path, "port": to.port}}
         else:
-            config = {"url": f"{to.rstrip('/')}/{route}"}
+            config = {"url": to.rstrip("/") + path}
         if self.ca_bundle:
             config["caBundle"] = self.encoded_bundle
         return config
@@ -59,6 +64,26 @@ class Address:
         """`client_config` as a merge patch. It may hold a url or a service but not both, so this clears the other."""
         unused = "url" if isinstance(self.target, Service) else "service"
         return {**self.client_config(route), unused: None}
+
+
+def split_token(path: str) -> tuple[str, str]:
+    """A webhook's path or URL without its token, and the token, which is empty if there is none."""
+    match = _TOKEN.fullmatch(path)
+    assert match
+    return match[1], match[2] or ""
+
+
+def reads_cluster(kind: Kind, collection: str) -> bool:
+    """Whether a review for this configuration can make the server read other objects, or the one behind a Scale."""
+    admission = kind.admission
+    if collection == MUTATING:
+        return bool(admission.mutators and admission.looks_up())  # checks may judge what the mutators did
+    return any(check.looks_up for check in admission.checks) or reads_for_scale(kind)
+
+
+def reads_for_scale(kind: Kind) -> bool:
+    """A Scale holds only a number, so the server reads the object in order to check it."""
+    return "scale" in kind.admission.validates() and kind.admission.checks_updates()
 
 
 def needs_conversion(kind: Kind) -> bool:

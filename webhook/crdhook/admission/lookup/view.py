@@ -1,18 +1,15 @@
 """The parameter `cluster` of a check or mutator."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from crdhook.admission.lookup.kinds import LookupKind
+from crdhook.admission.lookup.kinds import NAMESPACE, LookupKind
 from crdhook.admission.lookup.query import LookupFailed, Query
 from crdhook.admission.lookup.snapshot import Snapshot
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object, clone
 from crdhook.schema.selector import parse_selector
-
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class ClusterView:
@@ -35,7 +32,7 @@ class ClusterView:
             namespace = _namespace_to_read(snapshot, declared, namespace, required=True)
             if namespace is None or not _can_be_a_name(name):
                 return None
-            found = snapshot.read(Query(declared, namespace, name))
+            found = snapshot.read(self._within_limits(Query(declared, namespace, name)))
         return clone(found[0]) if found else None
 
     def list(
@@ -52,8 +49,17 @@ class ClusterView:
             namespace = _namespace_to_read(snapshot, declared, namespace, required=False)
             if namespace is None:
                 return []
-            found: list[Object] = clone(snapshot.read(Query(declared, namespace, selector=selector or "")))
+            query = self._within_limits(Query(declared, namespace, selector=selector or ""))
+            found: list[Object] = clone(snapshot.read(query))
         return found
+
+    def _within_limits(self, query: Query) -> Query:
+        """Refuse what the install's RBAC would, so that a test finds it, and a wider account changes nothing."""
+        entries = [each for each in self._kinds if each == query.kind]
+        if not any(each.allows(query.namespace, query.name) for each in entries):
+            declared = ", ".join(each.entry for each in entries)
+            raise LookupFailed(query, str(query.kind), f"looks_up has only {declared}")
+        return query
 
     @contextmanager
     def _reading(self, api_version: str, kind: str) -> Iterator[tuple[Snapshot, LookupKind]]:
@@ -106,7 +112,7 @@ def _namespace_to_read(snapshot: Snapshot, kind: LookupKind, given: str | None, 
         return ""
     if not given:  # perhaps an unset field, which must neither find nothing nor widen the list
         raise CrdhookError("namespace= is empty; name one, or leave it out to list all namespaces")
-    return given if _NAMESPACE.fullmatch(given) else None
+    return given if NAMESPACE.fullmatch(given) else None
 
 
 def _can_be_a_name(name: str) -> bool:
