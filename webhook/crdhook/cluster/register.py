@@ -79,18 +79,18 @@ def _register_admission(client: ApiClient, kind: Kind, address: Address, policy:
     """Write the configurations that the kind needs. One that it no longer needs goes, if it holds only our webhooks."""
     for collection in ROUTES:
         link = read_link(client, kind, collection)
-        if wanted := configuration(kind, collection, address, policy):
-            yield link.label, _outcome(link.live, _write_configuration(client, link, wanted))
+        if configuration(kind, collection, address, policy):
+            yield link.label, _write_configuration(client, link, address, policy)
         elif link.live and link.webhooks == link.live.get("webhooks"):
             client.delete(link.path)
             yield link.label, "deleted"
 
 
-def _outcome(before: Object | None, after: Object) -> str:
+def _outcome(before: Object | None, after: Object | None) -> str:
     """What a write did, in the words of `kubectl apply`."""
     if before is None:
         return "created"
-    if before["metadata"]["generation"] == after["metadata"]["generation"]:
+    if before["metadata"]["generation"] == member(after, "metadata", "generation"):
         return "unchanged"
     return "configured"
 
@@ -109,16 +109,17 @@ def _write_crd(client: ApiClient, kind: Kind, live: Object | None, address: Addr
     return client.get(path)
 
 
-def _write_configuration(client: ApiClient, link: Link, wanted: Object) -> Object:
-    """Put our webhooks in the configuration, and keep any others. Returns it as it is stored."""
-    if link.live is None:
-        return client.patch(link.path, wanted, "apply", {"force": "true"})
-    # Replacing our entries whole clears a `service` that another manager set, which an apply would keep beside `url`.
-    live = link.live.get("webhooks", [])
-    place = live.index(link.webhooks[0]) if link.webhooks else len(live)
-    hooks = [hook for hook in live if hook not in link.webhooks]
-    hooks[place:place] = wanted["webhooks"]
-    return client.patch(link.path, {"metadata": wanted["metadata"], "webhooks": hooks})
+def _write_configuration(client: ApiClient, link: Link, address: Address, policy: Policy) -> str:
+    """Returns the outcome."""
+    before = link.live
+    try:
+        link.write(client, address, policy)
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        # The server has just replaced its token.
+        return _write_configuration(client, read_link(client, link.kind, link.collection), address, policy)
+    return _outcome(before, link.live)
 
 
 def _await_established(client: ApiClient, name: str) -> None:

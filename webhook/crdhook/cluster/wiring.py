@@ -1,14 +1,24 @@
 """The places where a cluster names the server: a CRD's conversion stanza, and each configuration's clientConfig."""
 
 import base64
-from dataclasses import dataclass
+import secrets
+import time
+from dataclasses import dataclass, replace
+
+import msgspec
 
 from crdhook.cluster.client import ApiClient
 from crdhook.install import webhooks
 from crdhook.install.names import CRDS, Service, is_detached, resource_name
-from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, is_own_webhook
+from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, is_own_webhook, split_token
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
+
+TOKEN_SECONDS = 60
+"""How long a token stands in the path."""
+OVERLAP_SECONDS = 15
+"""How long it is good after that: for calls on their way, and for an API server that has not seen the next yet."""
+_EXPIRIES = "crdhook/tokens"
 
 
 @dataclass
@@ -51,6 +61,20 @@ class Link:
         return [bundle_of(webhook) for webhook in self.webhooks]
 
     @property
+    def tokens(self) -> set[str]:
+        """The token in each webhook's path. It is empty for a path that has none."""
+        return {split_token(_path_of(webhook))[1] for webhook in self.webhooks}
+
+    @property
+    def token_expiries(self) -> dict[str, float]:
+        """Until when, in Unix time, each recent token is good even though it has left the path."""
+        try:
+            text = member(self.live, "metadata", "annotations", _EXPIRIES) or "{}"
+            return msgspec.json.decode(text, type=dict[str, float])
+        except msgspec.DecodeError:
+            return {}
+
+    @property
     def is_detached(self) -> bool:
         """Whether `unregister` has emptied and marked this configuration, and nothing has filled it since."""
         return self.collection != CRDS and is_detached(self.live) and not self.webhooks
@@ -61,7 +85,7 @@ class Link:
 
     def matches(self, address: Address) -> bool:
         """Whether there is nothing to repair. An address without a bundle leaves the bundle to someone else."""
-        wanted = address.client_config(ROUTES.get(self.collection, "convert"))
+        wanted = self._with_live_token(address).client_config(ROUTES.get(self.collection, "convert"))
         for webhook in self.webhooks:
             if self.collection == CRDS and webhook.get("conversionReviewVersions") != ["v1"]:
                 return False
@@ -74,22 +98,63 @@ class Link:
 
         `policy` shapes only a webhook that has to be created. Of one that exists, only `clientConfig` changes.
         """
-        if self.live is None:
-            wanted = configuration(self.kind, self.collection, address, policy)
-            if wanted and self.owner:
-                wanted["metadata"]["ownerReferences"] = [self.owner]
-            self.live = client.patch(self.path, wanted, "apply")
-            return
-        precondition = {"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"]}}
-        if self.collection == CRDS:
-            self.live = client.patch(self.path, precondition | webhooks.conversion_patch(address))
-            return
-        if self.webhooks:
-            config = address.client_config_patch(ROUTES[self.collection])
-            hooks = [{"name": webhook["name"], "clientConfig": config} for webhook in self.webhooks]
+        if self.live is None or (self.collection != CRDS and not self.webhooks):
+            self.write(client, address, policy)
+        elif self.collection == CRDS:
+            self.live = client.patch(self.path, {"metadata": self._precondition} | webhooks.conversion_patch(address))
         else:
-            hooks = member(configuration(self.kind, self.collection, address, policy), "webhooks")
-        self.live = client.patch(self.path, precondition | {"webhooks": hooks}, "strategic")
+            config = self._with_live_token(address).client_config_patch(ROUTES[self.collection])
+            hooks = [{"name": webhook["name"], "clientConfig": config} for webhook in self.webhooks]
+            self.live = client.patch(self.path, {"metadata": self._precondition, "webhooks": hooks}, "strategic")
+
+    def write(self, client: ApiClient, address: Address, policy: Policy) -> None:
+        """Give a configuration the webhooks that the kind needs, keep any others, and update `live`."""
+        annotations: Object = {}
+        wanted = configuration(self.kind, self.collection, address, policy)
+        assert wanted
+        wanted["metadata"]["annotations"] |= annotations
+        if self.owner:
+            wanted["metadata"]["ownerReferences"] = [self.owner]
+        if self.live is None:
+            self.live = client.patch(self.path, wanted, "apply", {"force": "true"})
+            return
+        # An apply would keep what other managers set in our entries, such as a `service` beside our `url`.
+        live = self.live.get("webhooks", [])
+        place = live.index(self.webhooks[0]) if self.webhooks else len(live)
+        hooks = [hook for hook in live if hook not in self.webhooks]
+        hooks[place:place] = wanted["webhooks"]
+        self.live = client.patch(self.path, {"metadata": wanted["metadata"] | self._precondition, "webhooks": hooks})
+
+    def replace_token(self, client: ApiClient) -> None:
+        """Put a new token in each webhook's path, and update `live`."""
+        token, annotations = self._next_token()
+        hooks = []
+        for webhook in self.webhooks:
+            path = f"{split_token(_path_of(webhook))[0]}/{token}"
+            config = {"url": path} if "url" in webhook["clientConfig"] else {"service": {"path": path}}
+            hooks.append({"name": webhook["name"], "clientConfig": config})
+        patch = {"metadata": self._precondition | {"annotations": annotations}, "webhooks": hooks}
+        self.live = client.patch(self.path, patch, "strategic")
+
+    def _next_token(self) -> tuple[str, Object]:
+        """A new token, and the annotations that keep its predecessors good for a moment."""
+        now, token = round(time.time()), secrets.token_hex(16)
+        expiries = {each: end for each, end in self.token_expiries.items() if end > now}
+        expiries |= dict.fromkeys(self.tokens, now + OVERLAP_SECONDS)
+        expiries[token] = now + TOKEN_SECONDS + OVERLAP_SECONDS
+        return token, {_EXPIRIES: msgspec.json.encode(expiries).decode()}
+
+    def _with_live_token(self, address: Address) -> Address:
+        return replace(address, token=max(self.tokens, default=""))
+
+    @property
+    def _precondition(self) -> Object:
+        return {"resourceVersion": member(self.live, "metadata", "resourceVersion")}
+
+
+def _path_of(webhook: Object) -> str:
+    """Its URL, or its path on the Service."""
+    return member(webhook, "clientConfig", "url") or member(webhook, "clientConfig", "service", "path") or ""
 
 
 def bundle_of(webhook: Object) -> bytes:

@@ -2,7 +2,12 @@
 
 import logging
 
+from prometheus_client import Counter
+
+from crdhook.metrics import REGISTRY
+
 _log = logging.getLogger(__name__)
+WIRING_ERRORS = Counter("crdhook_wiring_errors", "Passes and token rotations that failed.", registry=REGISTRY)
 
 
 class Notices:

@@ -17,7 +17,7 @@ from crdhook.cluster.endpoints import slice_selector
 from crdhook.cluster.reconcile.backoff import Backoff, retry_seconds
 from crdhook.cluster.reconcile.drift import drift
 from crdhook.cluster.reconcile.live_kinds import LiveKind, LiveKinds
-from crdhook.cluster.reconcile.notices import Notices
+from crdhook.cluster.reconcile.notices import WIRING_ERRORS, Notices
 from crdhook.cluster.reconcile.renamed import why_misnamed
 from crdhook.cluster.reconcile.routing import Routing
 from crdhook.cluster.reconcile.secret import SharedCertificates
@@ -34,7 +34,6 @@ from crdhook.resource import Kind
 
 _log = logging.getLogger(__name__)
 _RECONCILES = Counter("crdhook_wiring_reconciles", "Passes over the Secret and the wiring.", registry=REGISTRY)
-_ERRORS = Counter("crdhook_wiring_errors", "Passes that failed.", registry=REGISTRY)
 _REPAIRS = Counter("crdhook_wiring_repairs", "Writes to CRDs and configurations.", ["object"], registry=REGISTRY)
 _DRIFT = Gauge("crdhook_schema_drift", "1 while the cluster differs from the app.", ["resource"], registry=REGISTRY)
 
@@ -91,6 +90,10 @@ class Reconciler:
         self._stopped.set()
         self._wake.set()
 
+    def takes_token(self, link: Link) -> bool:
+        """Whether the configuration calls the Service, and every pod behind that answers at a path with a token."""
+        return link.points_at(self._service) and (all(link.tokens) or self._routing.until_rolled_out() <= 0)
+
     def _keep_watching(self) -> None:
         service = self._service
         names = {collection: self._kinds.names(collection) + self._stray_names for collection in ROUTES}
@@ -136,7 +139,7 @@ class Reconciler:
         self._watches.keep([])
 
     def _failed(self, error: Exception) -> None:
-        _ERRORS.inc()
+        WIRING_ERRORS.inc()
         if not isinstance(error, CrdhookError):
             _log.exception("unexpected error while reconciling")
         self._notices.say("reconcile", f"cannot reconcile: {error}")
