@@ -1,10 +1,10 @@
-"""`keyed_by`: the fields that identify the items of a list whose schema names none."""
+"""`keyed_by` and `by_position`: what identifies the items of a list whose schema names no keys."""
 
 from dataclasses import dataclass
 
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.ops import CompileContext, Op
-from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.paths import ITEMS, Path, show
 from crdhook.schema.structural import Schema
 
 
@@ -14,6 +14,11 @@ class KeyedBy(Op):
 
     path: Path
     keys: tuple[str, ...]
+    """With none, an item is known by its index."""
+
+    def item_and_keys(self) -> list[Path]:
+        item = (*self.path, ITEMS)
+        return [item, *((*item, key) for key in self.keys)]
 
     def flow(self, schema: Schema, context: CompileContext) -> Schema:
         node = flow.at(schema, self.path)
@@ -21,6 +26,8 @@ class KeyedBy(Op):
             context.unknown.append((self.rule, self.path, schema))
         elif node.type not in ("array", "any"):
             context.faults.append(f"{self.rule}: {show(self.path)} is not a list in {context.source}; name the list")
+        elif node.keys and not self.keys:
+            context.faults.append(f"{self.rule}: the list has keys in {context.source}, which identify its items")
         elif node.items:
             fields = ", ".join(node.items.properties) or "no fields"
             context.faults += [
