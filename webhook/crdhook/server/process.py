@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from crdhook.admission.lossless.hidden_rules import has_hidden_rules
 from crdhook.admission.modes import UNKNOWN_KIND, Modes
 from crdhook.app import App
 from crdhook.certs.folder import Folder, make_local
@@ -23,7 +22,8 @@ from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
 from crdhook.jsontree.values import Object
-from crdhook.schema.cel.rules import NOT_INSTALLED, is_installed
+from crdhook.schema.cel.errors import NotEvaluated
+from crdhook.schema.cel.rules import load_compiler, rule_tree
 from crdhook.schema.definition import Definition
 from crdhook.server import tuning
 from crdhook.server.listener import Listener
@@ -67,6 +67,7 @@ def run(app: App, settings: Settings, announce: Announce) -> None:
 
 class _Process:
     def __init__(self, app: App, settings: Settings) -> None:
+        _require_cel_engine(app)
         self._app = app
         self._settings = settings
         self._client = ApiClient(settings.kubeconfig, settings.context, timeout=_API_SECONDS)
@@ -82,12 +83,6 @@ class _Process:
         """Set by Ctrl-C or a second signal, which cut the drain short."""
         self._interrupted = False
         """Whether calls in flight are not to be waited for."""
-
-    def _warn_of_missing_cel(self) -> None:
-        for kind in self._app.kinds:
-            if has_hidden_rules(kind.converter) and not is_installed():
-                message = f"CEL rules are skipped for a client's stash and for /forget, as {NOT_INSTALLED}"
-                _log.warning(message, extra={"fields": {"resource": kind.definition.name}})
 
     async def serve(self, announce: Announce) -> None:
         settings = self._settings
@@ -121,7 +116,6 @@ class _Process:
                 fields["admissionOnly"] = {kind.definition.name: kind.configuration_name for kind in others}
             if settings.check_modes:
                 fields["checkModes"] = settings.check_modes
-            self._warn_of_missing_cel()
             _log.info("listening", extra={"fields": fields})
             if self._reconciler:
                 self._reconciler.start()
@@ -230,3 +224,14 @@ def _url_host(host: str) -> str:
     if ":" in host:
         return f"[{host}]"
     return host
+
+
+def _require_cel_engine(app: App) -> None:
+    """The API server runs only the CEL rules of the caller's version. Those of the others are this server's to run."""
+    for kind in app.kinds:
+        if kind.not_converted or not any(rule_tree(version.schema) for version in kind.definition.versions.values()):
+            continue
+        try:
+            load_compiler()
+        except NotEvaluated as why:
+            raise CrdhookError(f"{kind.definition.name} has CEL rules, and {why}") from None
