@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from crdhook.admission import deprecations
+from crdhook.admission.annotations import require_own_model
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.immutable_fields import immutable_check
 from crdhook.conversion.hidden import hidden_values
@@ -41,7 +42,7 @@ class Declaration:
         *,
         on: str | Iterable[str] = ("CREATE", "UPDATE"),
         warn: bool = False,
-        ratchet: bool | None = None,
+        ratchet: bool | Sequence[str] | None = False,
         inline: bool = False,
         looks_up: Iterable[str] = (),
     ) -> Callable[[_Hook], _Hook]:
@@ -50,9 +51,9 @@ class Declaration:
         It may also take parameters named `old` and `request`. `on` lists CREATE, UPDATE, DELETE and STATUS.
         With `warn`, its problems are warnings.
 
-        An update is excused a violation that is an old fault of the object. `ratchet=False` excuses none, which a check
-        that consults a file, a service or the clock needs. `ratchet=True` also excuses those that depend on the writer,
-        the operation or a look-up, or on nothing in the object.
+        Its problems count on every update that changes something. `ratchet=["spec.image"]` skips it where those paths
+        are unchanged, so that objects which predate it stay writable. `ratchet=True` skips it where only metadata or
+        status changes.
 
         `looks_up` lists the kinds that it may read through a parameter named `cluster`, such as `"v1/ConfigMap"` or
         `"apps/v1/Deployment"`. An irregular plural is given as in `"example.com/v1/Mouse=mice"`.
@@ -62,6 +63,7 @@ class Declaration:
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
+            require_own_model(function, info, self._kind.definition, "check")
             check = Check(function, info, on, warn=warn, ratchet=ratchet, inline=inline, looks_up=looks_up)
             self._kind.admission.checks.append(check)
             return function
@@ -72,6 +74,7 @@ class Declaration:
         """Refuse an update that changes, sets or clears one of these fields of `version`.
 
         `[*]` matches the items of a keyed list by their keys, and `.*` the entries of a map. Both may come and go.
+        Another spelling of the same value, such as `1Gi` for `1024Mi`, is no change.
         Raises `DefinitionError` for a path that the version lacks.
         """
         definition = self._kind.definition
@@ -92,6 +95,7 @@ class Declaration:
         info = self._kind.definition.version(version)
 
         def register(function: _Hook) -> _Hook:
+            require_own_model(function, info, self._kind.definition, "mutator")
             self._kind.admission.mutators.append(Mutator(function, info, inline=inline, looks_up=looks_up))
             return function
 

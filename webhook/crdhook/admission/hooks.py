@@ -11,13 +11,15 @@ from functools import cache
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, Self
 
+from crdhook.admission.immutable_fields import require_path
 from crdhook.admission.lookup.kinds import parse_kinds
 from crdhook.admission.lookup.query import LookupFailed
 from crdhook.admission.lookup.view import failure_of, open_view
 from crdhook.admission.modes import Modes
-from crdhook.admission.request import CURRENT_CALL, HookCall, Problem, Write
+from crdhook.admission.request import CURRENT_CALL, HookCall, Write
 from crdhook.conversion.step.calling import is_ctrl_c
 from crdhook.errors import DefinitionError
+from crdhook.jsontree.paths import Path, parse
 from crdhook.schema.definition import VersionInfo
 
 if TYPE_CHECKING:
@@ -70,28 +72,16 @@ class Hook:
         if self.looks_up and self.inline:
             raise DefinitionError(f"{self.label} waits for its look-ups, so it cannot be inline; remove inline=True")
 
-    def call(
-        self,
-        subject: Any,
-        old: Any,
-        write: Write,
-        emit: Callable[[Any], None],
-        *,
-        request: Any = None,
-        on_lookup: Callable[[], None] | None = None,
-    ) -> BaseException | None:
-        """Hand all that the function yields or returns to `emit`. Returns its failed look-up, or else what it raised.
-
-        `request` takes the place of the write's own.
-        """
+    def call(self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None]) -> BaseException | None:
+        """Hand all that the function yields or returns to `emit`. Returns its failed look-up, or what it raised."""
         write.running = self.label
-        cluster = open_view(self.looks_up, write.snapshot, on_lookup) if self.looks_up else None
+        cluster = open_view(self.looks_up, write.snapshot, None) if self.looks_up else None
         error: BaseException | None = None
         outer = CURRENT_CALL.set(HookCall(self.version, subject, old))
         try:
             extras: dict[str, Any] = {"old": old} if self.wants_old else {}
             if self.wants_request:
-                extras["request"] = write.request if request is None else request
+                extras["request"] = write.request
             if cluster:
                 extras["cluster"] = cluster
             result = self.function(subject, **extras)
@@ -145,7 +135,7 @@ class Check(Hook):
         on: str | Iterable[str],
         *,
         warn: bool,
-        ratchet: bool | None = None,
+        ratchet: bool | Iterable[str] | None = False,
         inline: bool = False,
         looks_up: Iterable[str] = (),
     ) -> None:
@@ -156,9 +146,22 @@ class Check(Hook):
             raise DefinitionError(f"{self.label}: on= takes one or more of {', '.join(_EVENTS)}, not {on!r}")
         if "STATUS" in self.on and not version.has_status:
             raise DefinitionError(f"{self.label}: {version.name} has no status subresource; use on='UPDATE'")
-        if ratchet is not None and type(ratchet) is not bool:
-            raise DefinitionError(f"{self.label}: ratchet= takes True or False, not {ratchet!r}")
-        self.warn, self.ratchet = warn, ratchet
+        self.warn = warn
+        self.ratchet = self._parse_ratchet(ratchet)
+        """True, or the paths of which one must change for the check to run on an update. False runs it always."""
+
+    def _parse_ratchet(self, ratchet: Any) -> bool | tuple[Path, ...]:
+        if ratchet is None or type(ratchet) is bool:
+            return bool(ratchet)
+        texts = list(ratchet) if isinstance(ratchet, Iterable) and not isinstance(ratchet, str) else []
+        if not texts or not all(isinstance(text, str) for text in texts):
+            raise DefinitionError(
+                f'{self.label}: ratchet= takes True, False or a list of paths such as ["spec.image"], not {ratchet!r}'
+            )
+        paths = tuple(map(parse, texts))
+        for path in paths:
+            require_path(self.version, path, f"{self.label}: ratchet=")
+        return paths
 
     def in_mode(self, modes: Modes) -> Self:
         """A copy that denies or warns as `modes` says, if it names this check."""
@@ -172,12 +175,6 @@ class Mutator(Hook):
     """What `@resource.mutate` registers."""
 
     role = "mutator"
-
-
-def require_problem(item: Any) -> Problem:
-    if not isinstance(item, Problem) or not isinstance(item.path, str):
-        raise TypeError(f"a check yields Problem(path, message), not {type(item).__name__}")
-    return item
 
 
 async def _finish(pending: Any, emit: Callable[[Any], None]) -> BaseException | None:

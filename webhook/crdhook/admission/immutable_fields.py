@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from crdhook.admission.equivalence import equivalent
 from crdhook.admission.request import Problem
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.fingerprints import key_of
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, parse, show
-from crdhook.jsontree.values import Object, member, same
+from crdhook.jsontree.values import Object, member
 from crdhook.schema.definition import VersionInfo
 from crdhook.schema.structural import Schema
 
@@ -21,10 +22,11 @@ def immutable_check(version: VersionInfo, text: str, label: str) -> Callable[[Ob
     path = parse(text)
     schemas = require_path(version, path, label)
     _require_keyed_lists(path, schemas, label)
+    own_schema = schemas[-1]
 
     def changes(new: Any, old: Any, at: Path) -> Iterator[Path]:
         if len(at) == len(path):
-            if not same(new, old):
+            if not equivalent(own_schema, new, old):
                 yield at
             return
         segment = path[len(at)]
@@ -77,7 +79,7 @@ def _common_items(new: Any, old: Any, keys: tuple[str, ...]) -> Iterator[tuple[s
 
 
 def require_path(version: VersionInfo, path: Path, label: str) -> list[Schema]:
-    """The schema of each parent on the path. Raises `DefinitionError` if the version has no such field."""
+    """The schema at each step of the path, from the root. Raises `DefinitionError` if the version has no such field."""
     from crdhook.schema.objectmeta import METADATA  # brings in validation, which most apps load late or never
 
     parents: list[Schema] = []
@@ -90,7 +92,7 @@ def require_path(version: VersionInfo, path: Path, label: str) -> list[Schema]:
                 f"{label}: {version.name} has no {show(path[: depth + 1])}; {_fix(node, path, depth)}"
             )
         node = child
-    return parents
+    return [*parents, node]
 
 
 def _fix(parent: Schema, path: Path, depth: int) -> str:

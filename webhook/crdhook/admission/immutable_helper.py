@@ -2,27 +2,32 @@
 
 from collections import abc
 from collections.abc import Iterator
+from itertools import chain
 from types import NoneType
 from typing import Any, get_args, get_origin
 
+from crdhook.admission.equivalence import equivalent
 from crdhook.admission.immutable_fields import require_path
 from crdhook.admission.request import CURRENT_CALL, Problem
 from crdhook.errors import DefinitionError
+from crdhook.jsontree.children import children
 from crdhook.jsontree.paths import Path, parse
-from crdhook.jsontree.values import same
+from crdhook.schema.structural import ANY, Schema
 
 
 def immutable(obj: Any, old: Any, *paths: str) -> Iterator[Problem]:
-    """A problem for each of these fields that an update changes, sets or clears. None on CREATE."""
+    """A problem for each of these fields that an update changes, sets or clears. None on CREATE.
+
+    Another spelling of the same value, such as `1Gi` for `1024Mi`, is no change.
+    """
     for text in paths:
         path, label = parse(text), f"immutable({text!r})"
         if not all(isinstance(segment, str) for segment in path):
             raise DefinitionError(f"{label}: name the whole list or map, or use resource.immutable, which takes [*]")
         if _is_model(obj):
             _require_in_model(obj.__class__, path, label)
-        else:
-            _require_in_schema(obj, old, path, label)
-        if old is not None and not same(_plain(_value(obj, path)), _plain(_value(old, path))):
+        schema = _schema_of(obj, old, path, label)
+        if old is not None and not equivalent(schema, _plain(_value(obj, path)), _plain(_value(old, path))):
             yield Problem(text, "is immutable")
 
 
@@ -33,21 +38,23 @@ def _is_model(value: Any) -> bool:
 def _value(node: Any, path: Path) -> Any:
     """The value at a path of JSON names, in models or dicts. None if it is absent."""
     for segment in path:
-        if isinstance(node, dict):
-            node = node.get(segment)
-        elif _is_model(node):
-            from crdhook.models.instances import layout_of
-
-            node = getattr(node, layout_of(node.__class__).fields[str(segment)][0])
-        else:
-            return None
+        fields = _fields(node) if _is_model(node) else node
+        node = fields.get(str(segment)) if isinstance(fields, dict) else None
     return node
 
 
+def _fields(model: Any) -> dict[str, Any]:
+    """A model's values, by their names on the wire."""
+    from crdhook.models.instances import layout_of
+
+    wire = layout_of(model.__class__).wire
+    return {wire.get(name, name): value for name, value in model}
+
+
 def _plain(value: Any) -> Any:
-    """The value with its models as dicts, for `same`. A model's own `==` takes 1 for true."""
+    """The value with its models as dicts. A model's own `==` takes 1 for true."""
     if _is_model(value):
-        value = dict(value)
+        value = _fields(value)
     if isinstance(value, dict):
         return {key: _plain(child) for key, child in value.items()}
     if isinstance(value, list | tuple):
@@ -76,30 +83,26 @@ def _require_in_model(annotation: Any, path: Path, label: str) -> None:
         annotation = origin.model_fields[fields[str(segment)][0]].annotation
 
 
-def _require_in_schema(obj: Any, old: Any, path: Path, label: str) -> None:
-    """Raises `DefinitionError` if the schema has no such field below `obj`.
+def _schema_of(obj: Any, old: Any, path: Path, label: str) -> Schema:
+    """The schema of the field at `path` below `obj`. Raises `DefinitionError` if there is no such field.
 
-    `obj` may be a part, as in `immutable(obj["spec"], old["spec"], "image")`. A dict has no type to tell which, so it
-    is looked for in the object that the running check was given.
+    `obj` may be a part, as in `immutable(obj["spec"], old["spec"], "image")`. It is looked for in the object that the
+    running check was given.
     """
     call = CURRENT_CALL.get(None)
     if call is None:
-        return
-    if type(obj) is dict and obj.get("apiVersion") == call.version.api_version:
-        require_path(call.version, path, label)
-        return
-    for place, node in (*_dicts(call.subject), *_dicts(call.old)):
+        return ANY
+    if type(obj) is type(call.subject) and (_is_model(obj) or obj.get("apiVersion") == call.version.api_version):
+        return require_path(call.version, path, label)[-1]
+    for place, node in chain(_parts(call.subject), _parts(call.old)):
         if node is obj or node is old:
-            require_path(call.version, (*place, *path), label)
-            return
+            return require_path(call.version, (*place, *path), label)[-1]
+    return ANY
 
 
-def _dicts(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Every dict in the value, with its path."""
-    if type(node) is dict:
+def _parts(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every model and dict in the value, with its path."""
+    if _is_model(node) or type(node) is dict:
         yield path, node
-        for key, child in node.items():
-            yield from _dicts(child, (*path, key))
-    elif type(node) is list:
-        for index, item in enumerate(node):
-            yield from _dicts(item, (*path, index))
+    for key, child in children(_fields(node) if _is_model(node) else node):
+        yield from _parts(child, (*path, key))

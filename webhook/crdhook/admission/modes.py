@@ -13,7 +13,6 @@ ADJUSTABLE = ("convertible", "deprecated", "storage-schema")
 """The built-in checks that take any mode. What they object to is stored in full, and can be read back."""
 
 UNKNOWN_KIND = "unknown-kind"
-"""Denies, or warns so that a release can add a kind without blocking it, as replicas do. It is never off."""
 
 
 class Fixed(NamedTuple):
@@ -36,6 +35,7 @@ FIXED = {
     "stash-room": Fixed("deny", "one object with no room for its stash breaks every LIST in another version"),
     "stash-values": Fixed("deny", "a client could store values that break a schema, by writing them into the stash"),
     "timeout": _CANNOT_BE_CHECKED,
+    "unknown-kind": _CANNOT_BE_CHECKED,
     "unknown-version": _CANNOT_BE_CHECKED,
 }
 """The built-in checks that keep their mode, with what another would do."""

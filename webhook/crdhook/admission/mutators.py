@@ -1,47 +1,54 @@
 """Running users' mutators."""
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from crdhook.admission.hooks import Mutator
 from crdhook.admission.lookup.query import LookupFailed
-from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.request import Cause, Write
 from crdhook.admission.target import Target
 from crdhook.admission.views import Views, instantiate
 from crdhook.conversion.events import Event
-from crdhook.jsontree.values import Object, clone, member, same
+from crdhook.jsontree.values import MISSING, Object, clone, member, same
 from crdhook.schema.structural import Schema
 
 if TYPE_CHECKING:
     from crdhook.models.instances import Built
 
 
-def run_mutators(target: Target, mutators: list[Mutator], obj: Object, write: Write, verdict: Verdict) -> Object:
-    """The object after each mutator in turn, in the version that it came in.
+@dataclass
+class Mutation:
+    """What the mutators made of one object, in the version that it came in."""
 
-    A mutator that raises edits nothing. The verdict gets a denial or a warning for it.
-    """
+    objects: list[Object]
+    """The object as it came, and after each mutator that edited it."""
+    editors: list[Mutator] = field(default_factory=list)
+    failures: list[Cause] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    """What happened on the way back from each mutator's version."""
+
+    @property
+    def result(self) -> Object:
+        return self.objects[-1]
+
+
+def run_mutators(target: Target, mutators: list[Mutator], obj: Object, write: Write) -> Mutation:
+    """Call each mutator in turn. One that raises edits nothing."""
+    mutation = Mutation([obj])
     schema = target.version_of(obj).schema
-    if not schema.well_typed(obj):
-        return obj  # the API server refuses it next, with the better message
+    if not schema.well_typed(obj) and _api_server_will_refuse(schema, obj, write.old):
+        return mutation
     old = Views(target, write.old) if write.old else None
-    events: list[Event] = []
     for mutator in mutators:
-        result = _run(target, mutator, obj, old, write, events)
-        if not isinstance(result, BaseException):
-            if reason := target.unacceptable_edit(write, obj, result):
-                verdict.warnings.append(Cause("", f"{mutator.label} was left out: {reason}", mutator.name))
-            else:
-                obj = result
-            continue
-        cause = Cause("", mutator.describe_failure(result), mutator.name, result)
-        if isinstance(result, LookupFailed):
-            verdict.denials.append(cause)  # it is no fault of this object, nor of the stored one
-        elif write.old and isinstance(_run(target, mutator, write.old, old, write, []), BaseException):
-            verdict.warnings.append(cause)  # it fails on the stored object too, which must stay writable
-        elif not _api_server_will_refuse(schema, obj, write.old):
-            verdict.denials.append(cause)
-    verdict.warnings += target.loss_warnings(target.version_of(obj).name, events)
-    return _without_new_finalizers(obj, write.object)
+        result = _run(target, mutator, mutation.result, old, write, mutation.events)
+        if isinstance(result, BaseException):
+            mutation.failures.append(Cause("", mutator.describe_failure(result), mutator.name, result, unjudged=True))
+        elif result is not mutation.result:
+            mutation.objects.append(_without_new_finalizers(result, obj))
+            mutation.editors.append(mutator)
+    if mutation.failures and _api_server_will_refuse(schema, mutation.result, write.old):
+        mutation.failures = [cause for cause in mutation.failures if isinstance(cause.error, LookupFailed)]
+    return mutation
 
 
 def _run(
@@ -76,13 +83,10 @@ def _run(
 
 
 def _api_server_will_refuse(schema: Schema, obj: Object, old: Object | None) -> bool:
-    """Whether the write breaks the schema in a new way. That message helps more than the mutator's exception."""
+    """Whether the write breaks the schema in a new way. That message helps more than a mutator's exception."""
     from crdhook.schema.validation import validate
 
-    violations = set(validate(schema, obj))
-    if old:
-        violations -= set(validate(schema, old))
-    return bool(violations)
+    return bool(validate(schema, schema.defaulted(obj), schema.defaulted(old) if old else MISSING))
 
 
 def _without_new_finalizers(obj: Object, written: Object) -> Object:

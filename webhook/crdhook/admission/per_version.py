@@ -43,17 +43,15 @@ class PlainTarget(Target):
 class PerVersionAdmission(Admission):
     """Holds the checks and mutators of all versions, and answers each review with those of one."""
 
-    target_class = PlainTarget
-
     def __init__(self, versions: Mapping[str, VersionInfo]) -> None:
-        super().__init__(self.target_class(versions))
+        super().__init__(PlainTarget(versions))
 
     def in_version(self, name: str) -> Self:
         """What is declared for one version, as if the kind had no other."""
         if list(self._target.versions) == [name]:
             return self
         narrowed = copy(self)
-        narrowed._target = self.target_class({name: self._target.versions[name]})
+        narrowed._target = PlainTarget({name: self._target.versions[name]})
         narrowed.checks = [check for check in self.checks if check.version.name == name]
         narrowed.mutators = [mutator for mutator in self.mutators if mutator.version.name == name]
         narrowed.deprecations = [each for each in self.deprecations if each.version.name == name]
@@ -66,6 +64,9 @@ class PerVersionAdmission(Admission):
             verdict.denials = [self._for_caller(cause, version, write.caller) for cause in verdict.denials]
             verdict.warnings = [self._for_caller(cause, version, write.caller) for cause in verdict.warnings]
         return verdict
+
+    def inspect(self, write: Write) -> Verdict:
+        return Admission.inspect(self.in_version(self._target.version_of(write.object).name), write)
 
     def mutate(self, write: Write) -> Verdict:
         return Admission.mutate(self.in_version(self._target.version_of(write.object).name), write)

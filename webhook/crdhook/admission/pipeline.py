@@ -1,27 +1,31 @@
 """Admission for one kind: what is validated and mutated, and in which order. All of it is synchronous.
 
 /mutate runs the target's guard and then the users' mutators. /validate runs the target's own checks and then the
-users', which `ratchet` may excuse.
+users', each of them once.
 """
 
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Self
 
+from crdhook.admission.checks import distinct, is_ratcheted, record, run_check
 from crdhook.admission.deprecations import Deprecation, deprecated_uses
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.lookup.kinds import LookupKind
 from crdhook.admission.lookup.query import LookupReader
 from crdhook.admission.lookup.snapshot import Snapshot
 from crdhook.admission.modes import ADJUSTABLE, Modes, apply_modes
-from crdhook.admission.mutators import run_mutators
-from crdhook.admission.ratchet.compare import CheckResult, run_check
-from crdhook.admission.ratchet.traces import path_of
+from crdhook.admission.mutators import Mutation, run_mutators
+from crdhook.admission.refused_edits import Objection, has_unasked_edits, leave_out, schema_objections
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.admission.target import Target
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
-from crdhook.jsontree.values import Object, member, same
+from crdhook.jsontree.values import Object, same
+
+PARTIAL_SUBRESOURCES = ("scale", "binding", "eviction")
+"""Their reviews hold a Scale, a Binding or an Eviction in place of the object."""
 
 
 class Admission:
@@ -74,6 +78,10 @@ class Admission:
             return self._webhook_rules({"CREATE", "UPDATE"})
         return {}
 
+    def reads_objects(self) -> bool:
+        """Whether the server must read the objects of this kind, as some reviews hold only a part of one."""
+        return any(subresource in PARTIAL_SUBRESOURCES for subresource in self.validates())
+
     def checks_updates(self) -> bool:
         return any("UPDATE" in check.on for check in self.checks)
 
@@ -107,7 +115,7 @@ class Admission:
         if self._reader:
             write.snapshot = Snapshot(self._reader, write.deadline)
         self._target.settle_old(write, write.object)
-        verdict = self._validate(write, write)
+        verdict = self._validate(write)
         if self.deprecations and not self._runs_mutators(write):
             self._report_deprecated(write, verdict)
         return verdict
@@ -118,30 +126,63 @@ class Admission:
         apply_modes(verdict, self._built_in_modes)
         return verdict
 
-    def _validate(self, write: Write, received: Write) -> Verdict:
-        """`write` may be an edited copy of `received`, which is where the server looks for the running check."""
+    def inspect(self, write: Write) -> Verdict:
+        """What the checks say of a stored object, given as an update to itself. No update would get as far as this."""
+        if self._reader:
+            write.snapshot = Snapshot(self._reader, write.deadline)
+        views, verdict = Views(self._target, write.object), Verdict()
+        checks = [check for check in self.checks if check.on & self._events(write, None)]
+        self._run_checks(checks, write, views, views, None, verdict)
+        return verdict
+
+    def _validate(self, write: Write) -> Verdict:
         verdict, target = Verdict(), self._target
         new = Views(target, write.object)
-        update = self._update(write)
-        if update and update.only_removes_finalizers():
-            return verdict  # to refuse it would keep the object from ever being deleted
         old = new.earlier(write.old) if write.old else None
-        caller = write.caller if write.caller in target.versions else new.version
+        update = None
+        if write.operation == "UPDATE" and write.old and old:
+            update = Update(target, write, write.old, (new, old))
+            if update.only_releases:
+                return verdict
         if write.operation != "DELETE":
-            target.validate(write, new, old, caller, verdict)
+            target.validate(write, new, old, self._caller(write, new), verdict)
             if self._built_in_modes:
                 apply_modes(verdict, self._built_in_modes)
-
-        event = "STATUS" if write.subresource == "status" else write.operation
-        for check in self.checks:
-            if event not in check.on:
-                continue
-            for result in run_check(check, received, new, old, update):
-                field = new.field_name(path_of(result.problem), check.version.name, caller)
-                _record(verdict, check, result, field)
-        if verdict.denials:
-            verdict.denials = _distinct(verdict.denials)
+        self._run_checks(self._due_checks(write, update, verdict.ratcheted), write, new, old, update, verdict)
         return verdict
+
+    def _caller(self, write: Write, new: Views) -> str:
+        return write.caller if write.caller in self._target.versions else new.version
+
+    def _events(self, write: Write, update: Update | None) -> set[str]:
+        """What the write is, in the words of a check's `on`."""
+        return {"STATUS" if write.subresource == "status" else write.operation}
+
+    def _due_checks(self, write: Write, update: Update | None, ratcheted: list[str]) -> list[Check]:
+        """The checks that must judge this write. Adds the names of those that `ratchet=` skips to `ratcheted`."""
+        events = self._events(write, update)
+        checks = [check for check in self.checks if check.on & events]
+        if not checks or not update:
+            return checks
+        if update.is_always_allowed:
+            return []
+        due = []
+        for check in checks:
+            if is_ratcheted(check, events, update):
+                ratcheted.append(check.name)
+            else:
+                due.append(check)
+        return due
+
+    def _run_checks(
+        self, checks: list[Check], write: Write, new: Views, old: Views | None, update: Update | None, verdict: Verdict
+    ) -> None:
+        for check in checks:
+            for result in run_check(check, write, new, old):
+                field = new.field_name(result.path, check.version.name, self._caller(write, new))
+                record(verdict, check, result, field, update)
+        if verdict.denials:
+            verdict.denials = distinct(verdict.denials)
 
     def mutate(self, write: Write) -> Verdict:
         """The answer of /mutate. The verdict has an object only if something changed."""
@@ -179,54 +220,62 @@ class Admission:
         verdict.warnings += found.warnings
 
     def _run_mutators(self, write: Write, guarded: Object, verdict: Verdict) -> Object:
-        """The object after the mutators, unless they would get an update refused that must always be allowed.
-
-        Those are the update that only removes finalizers, and the one that changes nothing but the stash.
-        """
-        update = self._update(replace(write, object=guarded))
-        removes_finalizers = update is not None and update.only_removes_finalizers()
-        if removes_finalizers and member(guarded, "metadata", "deletionTimestamp"):
+        """The object after the mutators, less the edits that would make a stored object unwritable."""
+        update = self._update_to(write, guarded)
+        if update and update.is_always_allowed and (update.is_deleting or not update.changes_metadata):
+            return guarded  # neither a deletion nor a migration should depend on the mutators
+        mutation = run_mutators(self._target, self.mutators, guarded, write)
+        is_protected = update is not None and (update.is_always_allowed or update.winds_down)
+        (verdict.warnings if is_protected else verdict.denials).extend(mutation.failures)
+        if verdict.denials or not mutation.editors:
             return guarded
-        mutated = run_mutators(self._target, self.mutators, guarded, write, verdict)
-        if update is None:
-            return mutated
-        if verdict.allowed and same(mutated, guarded):
-            return mutated
-        must_be_allowed = removes_finalizers or update.changes_only_the_stash()
-        if not must_be_allowed:
-            return mutated
+        if update and is_protected and self._loses_protection(write, update, mutation.result):
+            reason = "this update is always allowed, and with their edits the checks could refuse it"
+            verdict.warnings.append(Cause("", f"the mutators' edits were left out: {reason}", mutation.editors[0].name))
+            return guarded
+        verdict.warnings += self._target.loss_warnings(self._target.version_of(guarded).name, mutation.events)
+        if update and has_unasked_edits(mutation, update.old):
+            return self._without_refused_edits(write, update, mutation, verdict)
+        return mutation.result
 
-        denials = verdict.denials or self._validate(replace(write, object=mutated), write).denials
-        if not denials:
-            return mutated
-        note = "the mutators' edits were left out, as they would be refused"
-        verdict.warnings += [replace(cause, message=f"{note}: {cause.message}") for cause in denials]
-        verdict.denials = []
-        return guarded
+    def _loses_protection(self, write: Write, sent: Update, edited: Object) -> bool:
+        """Whether the mutators have made an update that no check could refuse into one that a check can."""
+        update = self._update_to(write, edited)
+        if update is None or (update.winds_down and not sent.is_always_allowed):
+            return False
+        return any(not check.warn for check in self._due_checks(write, update, []))
 
-    def _update(self, write: Write) -> Update | None:
+    def _without_refused_edits(self, write: Write, sent: Update, mutation: Mutation, verdict: Verdict) -> Object:
+        obj = mutation.result
+        for refused, objection in self._objections(write, sent, obj):
+            obj, warnings = leave_out(mutation, obj, sent.old, refused, objection)
+            verdict.warnings += warnings
+        return obj
+
+    def _objections(self, write: Write, sent: Update, edited: Object) -> Iterator[tuple[Views, Objection]]:
+        """What would be refused of the mutators' edits to the stored object itself, each with that edited object.
+
+        An edit that the caller's own change brought about is not among them, and so is judged with that change.
+        """
+        stored = sent.old.json(sent.old.version)
+        update = self._update_to(write, run_mutators(self._target, self.mutators, stored, write).result)
+        if update is None or update.is_always_allowed:
+            return
+        # Whoever changes fields has to make the object valid, but can do nothing about a field that may not change.
+        only_transitions = not sent.changes_only_metadata
+        for objection in schema_objections(update, only_transitions=only_transitions):
+            yield update.new, objection
+        for check in self._due_checks(write, update, []):
+            if only_transitions and not check.wants_old:
+                continue
+            if update.changes_only_metadata and check.name != "immutable":
+                continue  # a mutator may stamp every write, and users' checks must not run twice for each
+            for result in run_check(check, write, update.new, update.old):
+                if not result.warning and not result.error:
+                    yield update.new, Objection(check.version, result.path, result.message)
+
+    def _update_to(self, write: Write, obj: Object) -> Update | None:
+        """The write as an update of the stored object to `obj`. None for a create."""
         if write.operation != "UPDATE" or not write.old:
             return None
-        return Update(self._target, write, write.old)
-
-
-def _record(verdict: Verdict, check: Check, result: CheckResult, field: str) -> None:
-    cause = Cause(field, str(result.problem.message), check.name, result.error)
-    if result.excused:
-        verdict.excused.append(cause)
-    elif check.warn or result.problem.warning:
-        verdict.warnings.append(cause)
-    else:
-        verdict.denials.append(cause)
-
-
-def _distinct(causes: list[Cause]) -> list[Cause]:
-    """The causes, with each field and message once."""
-    reported_fields = {cause.field for cause in causes if cause.field and cause.error is None}
-    kept: dict[tuple[str, str], Cause] = {}
-    for cause in causes:
-        # A check that tripped over a missing field adds nothing to a problem that already names that field.
-        if cause.error and cause.field in reported_fields:
-            continue
-        kept.setdefault((cause.field, cause.message), cause)
-    return list(kept.values())
+        return Update(self._target, replace(write, object=obj), write.old)

@@ -1,5 +1,6 @@
 """What goes into admission and what comes out."""
 
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
@@ -28,12 +29,14 @@ class Request:
     operation: str = "CREATE"
     """CREATE, UPDATE or DELETE."""
     subresource: str = ""
-    """Empty, `status` or `scale`. For a Pod also `ephemeralcontainers` or `resize`."""
+    """Empty, `status` or `scale`. A built-in kind has more, such as `eviction`, whose operation is DELETE."""
     user: str = ""
     groups: tuple[str, ...] = ()
     dry_run: bool = False
     version: str = ""
     """The version that the caller used, such as `v1`, whichever the function sees the object in."""
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The caller's CreateOptions, UpdateOptions or DeleteOptions, such as `{"propagationPolicy": "Orphan"}`."""
 
 
 @dataclass(slots=True)
@@ -57,6 +60,7 @@ class Write:
     """The check or mutator at work, to name when time runs out."""
     snapshot: Snapshot | None = None
     """What look-ups read. None for a kind that has none, and where there is no cluster."""
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def version(self) -> str:
@@ -72,6 +76,7 @@ class Write:
             groups=self.groups,
             dry_run=self.dry_run,
             version=self.version,
+            options=self.options,
         )
 
 
@@ -95,6 +100,9 @@ class Cause:
     source: str
     """The name of the check or mutator, or of a built-in rule."""
     error: BaseException | None = None
+    _: KW_ONLY
+    unjudged: bool = False
+    """The fault is the server's, such as a check that raised. The object may well be valid."""
 
     def __str__(self) -> str:
         return f"{self.field}: {self.message}" if self.field else self.message
@@ -106,8 +114,8 @@ class Verdict:
 
     denials: list[Cause] = field(default_factory=list)
     warnings: list[Cause] = field(default_factory=list)
-    excused: list[Cause] = field(default_factory=list)
-    """Violations let through: old faults of the stored object, and all those of an update that changes nothing."""
+    ratcheted: list[str] = field(default_factory=list)
+    """The names of the checks that their `ratchet=` skipped."""
     object: Object | None = None
     """From mutation, the edited object; None if nothing changed."""
     events: list[Event] = field(default_factory=list)

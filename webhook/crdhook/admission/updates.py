@@ -1,66 +1,104 @@
 """What an update changes, leaving aside what the API server and the guard do to every write."""
 
+from collections import Counter
 from functools import cached_property
+from typing import Any
 
+from crdhook.admission.equivalence import equivalent
 from crdhook.admission.request import Write
 from crdhook.admission.target import Target
 from crdhook.admission.views import Views
 from crdhook.conversion.stash.annotation import annotated
+from crdhook.jsontree.children import children
+from crdhook.jsontree.fingerprints import key_of
+from crdhook.jsontree.paths import Path, Wildcard, get
 from crdhook.jsontree.values import Object, member, same
 from crdhook.schema.definition import VersionInfo
+from crdhook.schema.structural import ANY, Schema
 
-BOOKKEEPING = ("managedFields", "resourceVersion", "generation")
-"""The metadata that changes as a side effect of other changes."""
+_SIDE_EFFECTS = ("managedFields", "resourceVersion", "generation")
 # A client can change none of these, but may leave them out of what a mutator sees.
 _READ_ONLY = ("uid", "selfLink", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
-_NOT_COMPARED = BOOKKEEPING + _READ_ONLY
+_NOT_COMPARED = frozenset(_SIDE_EFFECTS + _READ_ONLY)
+_RELEASED = ("finalizers", "ownerReferences")
+"""Controllers and the garbage collector remove these, and a deletion hangs if they cannot."""
 
 
 class Update:
-    """An update's object, compared with the stored one. Versions are converted only when asked about."""
+    """An update's object, compared with the stored one in every version, so that hidden fields count too."""
 
-    def __init__(self, target: Target, write: Write, old: Object) -> None:
-        self._target, self._write, self._old = target, write, old
-        self._same_fields: dict[str, bool] = {}
+    def __init__(self, target: Target, write: Write, old: Object, views: tuple[Views, Views] | None = None) -> None:
+        """`views` are those of the two objects, if the caller has them already."""
+        self._target = target
+        self._version = version = target.version_of(write.object)
+        self.is_deleting = bool(member(old, "metadata", "deletionTimestamp"))
+        new_views, old_views = views or (Views(target, write.object), Views(target, old))
+        # The API server defaults the request, but not a stored object that it had to convert.
+        self.old = _defaulted(old_views, version)
+        self.new = _defaulted(new_views, version)
+        if version.has_status and not write.subresource:
+            self.new = _with_status_of(self.new, self.old)
 
+    @cached_property
     def changes_only_metadata(self) -> bool:
-        """The stash does not count as metadata, since it holds the fields of other versions."""
-        return all(map(self._keeps_fields, self._target.versions.values()))
+        """Or nothing. The stash does not count as metadata, since it holds the fields of other versions."""
+        return self._keeps_all_but("metadata")
 
-    def only_removes_finalizers(self) -> bool:
-        before = member(self._old, "metadata", "finalizers")
-        if not before or type(before) is not list:
+    @cached_property
+    def changes_only_metadata_or_status(self) -> bool:
+        return self._keeps_all_but("metadata", "status")
+
+    @cached_property
+    def is_always_allowed(self) -> bool:
+        """Whether it changes nothing, or only removes finalizers or ownerReferences."""
+        if not self.changes_only_metadata:
             return False
-        after = member(self._write.object, "metadata", "finalizers") or []
-        if type(after) is not list or len(after) >= len(before):
-            return False
-        if any(name not in before for name in after):
-            return False
-        new = self._metadata(self._write.object) | {"finalizers": None}
-        old = self._metadata(self._old) | {"finalizers": None}
-        return same(new, old) and self.changes_only_metadata()
+        new, old = self._metadata
+        changed = [key for key in new.keys() | old.keys() if not same(new.get(key), old.get(key))]
+        return all(key in _RELEASED and _is_shortened(new.get(key, []), old.get(key)) for key in changed)
+
+    @property
+    def only_releases(self) -> bool:
+        """Whether it removes finalizers or ownerReferences, and does nothing else."""
+        return self.is_always_allowed and self.changes_metadata
+
+    @property
+    def changes_metadata(self) -> bool:
+        return not same(*self._metadata)
+
+    @property
+    def winds_down(self) -> bool:
+        """Whether it changes only the metadata of an object that is being deleted."""
+        return self.is_deleting and self.changes_only_metadata
 
     def changes_nothing_in(self, version: VersionInfo) -> bool:
         """Whether a client of `version` would see no change, in metadata or elsewhere."""
-        return self._same_metadata and self._keeps_fields(version)
+        return not self.changes_metadata and self._keeps_fields(version, ("metadata",))
 
-    def changes_only_the_stash(self) -> bool:
-        """Neither the writer's version nor the stored one shows a change, as when `retire` drops a version's data.
+    def keeps(self, version: VersionInfo, paths: tuple[Path, ...]) -> bool:
+        """Whether these paths of `version` hold what they held. The items of a keyed list may have moved."""
+        new, old, schema = self.new.defaulted(version), self.old.defaulted(version), version.schema
+        return all(same(_values_at(schema, new, path), _values_at(schema, old, path)) for path in paths)
 
-        Also true of an update that changes nothing at all.
-        """
-        storage = self._target.versions[self._target.storage]
-        return self.changes_nothing_in(self._version) and self.changes_nothing_in(storage)
+    def _keeps_all_but(self, *ignored: str) -> bool:
+        # The written version goes first: it needs no conversion, and nearly always shows the change.
+        others = [version for version in self._target.versions.values() if version is not self._version]
+        return all(self._keeps_fields(version, ignored) for version in (self._version, *others))
+
+    def _keeps_fields(self, version: VersionInfo, ignored: tuple[str, ...]) -> bool:
+        blank = dict.fromkeys(ignored)
+        new, old = self.new.defaulted(version) | blank, self.old.defaulted(version) | blank
+        if self.is_deleting:  # a typed client respells values as it removes its finalizer
+            return equivalent(version.schema, new, old)
+        return same(new, old)
 
     @cached_property
-    def _version(self) -> VersionInfo:
-        return self._target.version_of(self._write.object)
+    def _metadata(self) -> tuple[Object, Object]:
+        """The new and the stored."""
+        name = self._version.name
+        return self._chosen_metadata(self.new.json(name)), self._chosen_metadata(self.old.json(name))
 
-    @cached_property
-    def _same_metadata(self) -> bool:
-        return same(self._metadata(self._write.object), self._metadata(self._old))
-
-    def _metadata(self, obj: Object) -> Object:
+    def _chosen_metadata(self, obj: Object) -> Object:
         """The metadata that a client chooses. An empty field counts as absent."""
         for key in self._target.own_annotations():
             obj = annotated(obj, key, "")
@@ -69,22 +107,48 @@ class Update:
             return {}
         return {key: value for key, value in metadata.items() if value and key not in _NOT_COMPARED}
 
-    def _keeps_fields(self, version: VersionInfo) -> bool:
-        """Whether all but the metadata is unchanged in `version`."""
-        if version.name not in self._same_fields:
-            new, old = (views.defaulted(version) | {"metadata": None} for views in self._views)
-            self._same_fields[version.name] = same(new, old)
-        return self._same_fields[version.name]
 
-    @cached_property
-    def _views(self) -> tuple[Views, Views]:
-        """The object as it would be stored, and as it is."""
-        # The API server defaults the request, but not a stored object that it had to convert.
-        new = self._version.schema.defaulted(self._write.object)
-        old = self._version.schema.defaulted(self._old)
-        if self._version.has_status and not self._write.subresource:
-            # The request's status is discarded, though only after the mutators have seen it.
-            new = {key: value for key, value in new.items() if key != "status"}
-            if "status" in old:
-                new["status"] = old["status"]
-        return Views(self._target, new), Views(self._target, old)
+def _defaulted(views: Views, version: VersionInfo) -> Views:
+    obj = views.defaulted(version)
+    return views if obj is views.json(version.name) else Views(views.target, obj)
+
+
+def _with_status_of(new: Views, old: Views) -> Views:
+    """The request's status is discarded, though only after the mutators have seen it."""
+    obj, stored = new.json(new.version), old.json(new.version)
+    if same(obj.get("status"), stored.get("status")):
+        return new
+    obj = {key: value for key, value in obj.items() if key != "status"}
+    if "status" in stored:
+        obj["status"] = stored["status"]
+    return Views(new.target, obj)
+
+
+def _is_shortened(new: Any, old: Any) -> bool:
+    if type(new) is not list or type(old) is not list:
+        return False
+    return len(new) < len(old) and all(item in old for item in new)
+
+
+def _values_at(schema: Schema, node: Any, path: Path) -> Any:
+    """The value at a path. A wildcard gives a dict with a value for each item or entry, even one that lacks it."""
+    if not path:
+        return node
+    segment, rest = path[0], path[1:]
+    below = schema.child(segment) or ANY
+    if isinstance(segment, Wildcard):
+        return {key: _values_at(below, part, rest) for key, part in parts_by_identity(schema, node).items()}
+    return _values_at(below, get(node, (segment,)), rest)
+
+
+def parts_by_identity(schema: Schema, node: Any) -> dict[Any, Any]:
+    """An object's fields by name, a keyed list's items by their keys, and another list's by index."""
+    if type(node) is not list or not schema.keys:
+        return dict(children(node))
+    parts = {}
+    seen: Counter[str] = Counter()  # an object that predates the keys can repeat one
+    for item in node:
+        key = key_of(item, schema.keys)
+        parts[key, seen[key]] = item
+        seen[key] += 1
+    return parts

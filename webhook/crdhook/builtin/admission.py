@@ -1,53 +1,39 @@
 """What the admission of a built-in kind has that a CRD's has not."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
 
-from crdhook.admission.per_version import PerVersionAdmission, PlainTarget
+from crdhook.admission.per_version import PerVersionAdmission
+from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES
+from crdhook.admission.refused_edits import Objection
 from crdhook.admission.request import Verdict, Write
-from crdhook.jsontree.values import Object, member, same
+from crdhook.admission.updates import Update
+from crdhook.admission.views import Views
+from crdhook.builtin.fixed_fields import refused_changes
+from crdhook.jsontree.values import Object, member
 from crdhook.schema.definition import VersionInfo
 from crdhook.schema.selector import selects
 
-UPDATING_SUBRESOURCES = ("ephemeralcontainers", "resize")
-"""These change a Pod's spec, and send the whole Pod. Without them, `kubectl debug` would get past a check of images."""
-
-
-class BuiltinTarget(PlainTarget):
-    def unacceptable_edit(self, write: Write, before: Object, after: Object) -> str | None:
-        """A sidecar injector must not make the Pods that predate it refuse every update, such as a new label."""
-        if write.operation != "UPDATE":
-            return None
-        identity = before.get("apiVersion"), before.get("kind")
-        if identity == ("v1", "Pod") and not same(_without_images(before), _without_images(after)):
-            return "a Pod's spec is fixed once it exists"
-        if identity == ("batch/v1", "Job"):
-            templates = [member(job, "spec", "template") for job in (before, after)]
-            if not same(*templates):
-                return "a Job's template is fixed once it exists"
-        return None
-
-
-def _without_images(pod: Object) -> Any:
-    """The Pod's spec, but for the containers' images, which an update may change."""
-    spec = pod.get("spec")
-    if type(spec) is not dict:
-        return spec
-    rest = spec.copy()
-    for field in ("containers", "initContainers"):
-        containers = spec.get(field)
-        if type(containers) is list and all(type(container) is dict for container in containers):
-            rest[field] = [container | {"image": None} for container in containers]
-    return rest
+_CHANGE_THE_SPEC = ("ephemeralcontainers", "resize")
+"""These send the whole Pod. Without them, `kubectl debug` would get past a check of images."""
+_CHANGE_METADATA = {"status": "UPDATE", "finalize": "UPDATE", "approval": "UPDATE", "binding": "CREATE"}
+"""These are meant for something else, but store labels and annotations too. Each has its operation."""
+_METADATA_DIFFERS = " || ".join(
+    f"object.metadata.?{field} != oldObject.metadata.?{field}"
+    for field in ("labels", "annotations", "finalizers", "ownerReferences")
+)
+# From 1.35, the API server adds the node's topology labels to each of the scheduler's Bindings.
+_BINDS_METADATA = (
+    "has(object.metadata.annotations) || "
+    '(has(object.metadata.labels) && request.userInfo.username != "system:kube-scheduler")'
+)
 
 
 class BuiltinAdmission(PerVersionAdmission):
     """Judges only the objects that are selected.
 
-    The API server sends no others, except for /scale, where it has no labels to go by. Offline, all of them arrive.
+    The API server sends no others, except where a review holds only a part of the object, and so has no labels to go
+    by. Offline, all of them arrive.
     """
-
-    target_class = BuiltinTarget
 
     def __init__(
         self,
@@ -57,15 +43,44 @@ class BuiltinAdmission(PerVersionAdmission):
         system_namespaces: Collection[str],
     ) -> None:
         super().__init__(versions)
-        self._updating = [name for name in UPDATING_SUBRESOURCES if name in subresources]
+        self._subresources = subresources
         self._object_selector = object_selector
         self._system_namespaces = system_namespaces
 
     def validates(self) -> dict[str, list[str]]:
         operations = super().validates()
+        wanted = {}
         if self.checks_updates():
-            operations |= {name: ["UPDATE"] for name in self._updating}
-        return operations
+            wanted = dict.fromkeys(_CHANGE_THE_SPEC, "UPDATE") | _CHANGE_METADATA
+        if "DELETE" in operations.get("", ()):
+            wanted["eviction"] = "CREATE"
+        return operations | {name: [operation] for name, operation in wanted.items() if name in self._subresources}
+
+    def separate_subresources(self) -> dict[str, str]:
+        """Those that need a webhook entry of their own, each with a matchCondition or an empty string.
+
+        The conditions keep the kubelet's and the scheduler's ordinary writes from waiting for the server.
+        """
+        wanted_whole = super().validates()
+        separate = {}
+        for name in self.validates():
+            if name in _CHANGE_METADATA and name not in wanted_whole:
+                separate[name] = _BINDS_METADATA if name == "binding" else _METADATA_DIFFERS
+            elif name in PARTIAL_SUBRESOURCES:
+                separate[name] = ""
+        return separate
+
+    def _events(self, write: Write, update: Update | None) -> set[str]:
+        if write.subresource == "status" and update and update.changes_metadata:
+            return {"STATUS", "UPDATE"}
+        return super()._events(write, update)
+
+    def _objections(self, write: Write, sent: Update, edited: Object) -> Iterator[tuple[Views, Objection]]:
+        """A sidecar injector must not make the Pods that predate it refuse every update, such as a new label."""
+        version, views = self._target.version_of(edited), Views(self._target, edited)
+        for path, reason in refused_changes(edited, sent.old.json(version.name)):
+            yield views, Objection(version, path, reason)
+        yield from super()._objections(write, sent, edited)
 
     def validate(self, write: Write) -> Verdict:
         return super().validate(write) if self._is_selected(write) else Verdict()

@@ -98,6 +98,7 @@ class BuiltinKind(UnconvertedKind):
     """A built-in kind, and which of its objects the app admits."""
 
     not_converted = "is a built-in kind"
+    admission: BuiltinAdmission
 
     def __init__(
         self,

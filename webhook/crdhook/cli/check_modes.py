@@ -5,7 +5,7 @@ from typing import cast, get_args
 
 import click
 
-from crdhook.admission.modes import ADJUSTABLE, FIXED, UNKNOWN_KIND, Mode, Modes
+from crdhook.admission.modes import ADJUSTABLE, FIXED, Mode, Modes
 from crdhook.app import App
 
 
@@ -33,7 +33,6 @@ check_mode_option = click.option(
 def allowed_modes(app: App) -> dict[str, tuple[Mode, ...]]:
     """The modes that each check may be given, the built-in ones among them."""
     allowed: dict[str, tuple[Mode, ...]] = {name: (fixed.mode,) for name, fixed in FIXED.items()}
-    allowed[UNKNOWN_KIND] = ("deny", "warn")
     return allowed | dict.fromkeys(_adjustable(app), get_args(Mode))
 
 
@@ -45,8 +44,6 @@ def mode_fault(app: App, name: str, mode: str) -> str | None:
     """Why the check of this name cannot have this mode, or None if it can."""
     if mode in allowed_modes(app).get(name, ()):
         return None
-    if name == UNKNOWN_KIND:
-        return f"{name} is built in, and must deny or warn: a write must not go unchecked in silence"
     if name in FIXED:
         return f"{name} is built in, and must stay at {FIXED[name].mode}: {FIXED[name].why}"
     if any(mutator.name == name for kind in app.kinds for mutator in kind.admission.mutators):

@@ -20,18 +20,18 @@ _SETTLED_BY_GUARD = ("moved", "replaced", "dropped", "corrupt")
 
 
 def record_verdict(verdict: Verdict, write: Write, uid: str, resource: str) -> None:
-    """Count and log what was denied, warned of, excused or lost."""
+    """Count and log what was denied, warned of, skipped or lost."""
     for event in verdict.events:
         if event.kind in _SETTLED_BY_GUARD:
             metrics.STASH_EVENTS.labels(resource, event.kind).inc()
-    if not (verdict.denials or verdict.warnings or verdict.excused):
+    for check in verdict.ratcheted:
+        metrics.EXCUSED.labels(resource, check).inc()
+    if not (verdict.denials or verdict.warnings):
         return
     name = describe(write.object)
     checks = sorted({cause.source for cause in verdict.denials})
     for check in checks:
         metrics.DENIALS.labels(resource, check).inc()
-    for check in {cause.source for cause in verdict.excused}:
-        metrics.EXCUSED.labels(resource, check).inc()
     if checks:
         report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
     warned = sorted({cause.source for cause in verdict.warnings})
@@ -42,7 +42,7 @@ def record_verdict(verdict: Verdict, write: Write, uid: str, resource: str) -> N
     lost = [cause.field for cause in verdict.warnings if cause.source == losses.SOURCE]
     if lost and not (checks or write.dry_run):
         report_always(logging.WARNING, "a write dropped hidden data", uid, name, field=", ".join(lost[:MOST_CAUSES]))
-    for cause in (*verdict.denials, *verdict.warnings, *verdict.excused):
+    for cause in (*verdict.denials, *verdict.warnings):
         if isinstance(cause.error, LookupFailed):
             report(logging.ERROR, "a look-up failed", uid, name, cause.error, check=cause.source, kind=cause.error.kind)
         elif cause.error:

@@ -10,6 +10,8 @@ from crdhook.server.envelopes import AdmissionRequest
 from crdhook.text import printable
 
 MOST_CAUSES = 100
+NOT_FOUND = "not-found"
+"""The source of a denial for an object that has gone. `kubectl drain` takes its 404 to mean that it is done."""
 _HEAD = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":'
 _LONGEST_MESSAGE = 2048
 
@@ -38,13 +40,23 @@ def _status(denials: list[Cause], group: str, kind: str, name: str) -> Object:
         {"reason": "FieldValueInvalid", "field": _one_line(cause.field) or kind, "message": _one_line(cause.message)}
         for cause in shown
     ]
+    code, reason = _code_and_reason(denials)
     return {
         "status": "Failure",
-        "code": 422,
-        "reason": "Invalid",
+        "code": code,
+        "reason": reason,
         "message": "; ".join(_one_line(str(cause)) for cause in shown),
         "details": {"group": group, "kind": kind, "name": name, "causes": causes},
     }
+
+
+def _code_and_reason(denials: list[Cause]) -> tuple[int, str]:
+    if any(cause.unjudged for cause in denials):
+        # On a 422, `kubectl apply --force` deletes the object, and a broken check would then refuse to create it again.
+        return 500, "InternalError"
+    if denials[0].source == NOT_FOUND:
+        return 404, "NotFound"
+    return 422, "Invalid"
 
 
 def _one_line(text: str) -> str:

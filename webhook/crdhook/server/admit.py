@@ -7,9 +7,10 @@ from typing import Literal
 
 from crdhook import metrics
 from crdhook.admission.modes import UNKNOWN_KIND
-from crdhook.admission.pipeline import Admission
+from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.app import App
+from crdhook.cluster.request import ApiError
 from crdhook.conversion.step.calling import is_failure
 from crdhook.errors import CrdhookError
 from crdhook.jsontree import nesting
@@ -19,10 +20,11 @@ from crdhook.resource import Kind
 from crdhook.schema.definition import Definition
 from crdhook.server import envelopes
 from crdhook.server.admission_records import instruments, record_verdict
-from crdhook.server.admission_reply import encode_reply
+from crdhook.server.admission_reply import NOT_FOUND, encode_reply
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
 from crdhook.server.stuck.naming import Lane, Stuck
+from crdhook.server.subresources import make_whole, replicas
 from crdhook.unconverted import UnconvertedKind
 
 ReadObject = Callable[[Definition, str, str, str], Object]
@@ -42,13 +44,14 @@ class AdmissionCall:
         body: Body,
         timeout: float | None,
         *,
+        has_peers: bool = False,
         admits_unknown: bool = False,
     ) -> None:
         """`admissions` has each kind's admission as this server has configured it.
 
-        With `admits_unknown`, a review that is meant for another release of the app gets a warning, not a denial.
+        `has_peers` says that other replicas share the Service, which may be of another release of the app.
         """
-        self._admits_unknown = admits_unknown
+        self._has_peers = has_peers or admits_unknown
         self._began = monotonic()
         self._app, self._read_object, self._webhook = app, read_object, webhook
         self._admissions = admissions
@@ -61,20 +64,26 @@ class AdmissionCall:
         obj = request.old_object if request.operation == "DELETE" else request.object
         if obj is None or (request.operation == "UPDATE" and request.old_object is None):
             raise Rejected(400, f"the body is not a v1 AdmissionReview: its {request.operation} lacks an object")
-        self._kind = app.find(request.kind.group, request.kind.kind) or app.by_name.get(
-            f"{request.resource.resource}.{request.resource.group}".rstrip(".")
-        )
+        resource = f"{request.resource.resource}.{request.resource.group}".rstrip(".")
+        subresource = request.sub_resource
+        if resource == "bindings":  # an older way to the same thing
+            resource, subresource = "pods", "binding"
+        self._kind = app.by_name.get(resource) or app.find(request.kind.group, request.kind.kind)
+        options = request.options if isinstance(request.options, dict) else {}
+        if isinstance(request.options, envelopes.Options):
+            options = {"fieldManager": request.options.field_manager}
         self._write = Write(
             obj,
             None if request.operation == "CREATE" else request.old_object,
             request.operation,
-            request.sub_resource,
+            subresource,
             request.user_info.username,
             request.user_info.groups or (),
             bool(request.dry_run),
-            request.options.field_manager if request.options else "",
+            str(options.get("fieldManager") or ""),
             request.request_resource.version if request.request_resource else "",
             None if timeout is None else self._began + timeout,
+            options=options,
         )
 
     def _decode(self, body: Body) -> envelopes.AdmissionRequest[Object]:
@@ -116,8 +125,14 @@ class AdmissionCall:
             return version
         return metrics.UNKNOWN
 
+    @property
+    def _version_sent(self) -> str:
+        """The version that the API server has put the object in."""
+        request = self._request
+        return request.resource.version or request.kind.version or self._write.version
+
     def answer(self) -> Verdict:
-        """Whatever goes wrong is a denial: no fault makes the webhook fail open."""
+        """Whatever goes wrong is a denial, or `Rejected` if another replica may do better. Nothing fails open."""
         write, kind = self._write, self._kind
         try:
             if self._outlined or self._deepens():
@@ -126,15 +141,20 @@ class AdmissionCall:
                 known = f"this webhook knows {self._app.summary()}"
                 what = f"{describe(write.object)} of {write.object.get('apiVersion')}"
                 return self._answer_unknown(f"{what} is of an unknown kind; {known}")
+            if not kind.not_converted and self._version_sent not in kind.definition.versions:
+                what = f"{describe(write.object)} is in {self._version_sent}, an unknown version"
+                return self._answer_unknown(f"{what}; this webhook knows {self._app.summary()}", "unknown-version")
             if kind.not_converted and (verdict := self._prepare_unconverted(kind)):
                 return verdict
-            if write.subresource == "scale":
-                return self._answer_scale(kind)
+            if write.subresource in PARTIAL_SUBRESOURCES:
+                return self._answer_partial(kind)
             if self._webhook == "mutate":
                 return self._admissions[kind].mutate(write)
             return self._admissions[kind].validate(write)
+        except Rejected:
+            raise
         except CrdhookError as error:
-            return _refusal("scale" if write.subresource == "scale" else "unknown-version", str(error))
+            return _refusal("scale" if write.subresource in PARTIAL_SUBRESOURCES else "unknown-version", str(error))
         except RecursionError:
             return self._refuse_deep()
         except BaseException as error:  # a model's own code may exit too
@@ -142,23 +162,16 @@ class AdmissionCall:
                 raise
             return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
 
-    def _answer_unknown(self, reason: str) -> Verdict:
-        """During a rollout and after a rollback, the configurations of one release call the replicas of another.
-
-        To refuse would block every write of a kind that this release never had a say in. So it is let through as it
-        would be without those configurations, but never quietly.
-        """
-        if not self._admits_unknown:
-            return _refusal(UNKNOWN_KIND, reason)
-        name = describe(self._write.object)
-        report(logging.WARNING, "admitted unchecked: this app lacks the kind; see `crdhook doctor`", self.uid, name)
-        message = f"{name} was not checked: the replica that answered is of a release that has no checks for it"
-        return Verdict(warnings=[Cause("", message, UNKNOWN_KIND)])
+    def _answer_unknown(self, reason: str, source: str = UNKNOWN_KIND) -> Verdict:
+        """During a rollout, the configurations of one release can call a replica of another."""
+        if self._has_peers:
+            raise Rejected(503, reason)  # the API server connects again, and may reach another replica
+        return _refusal(source, reason)
 
     def _prepare_unconverted(self, kind: Kind) -> Verdict | None:
         """Fill in the object's namespace. Returns a verdict if the app has nothing for the version that was sent."""
         write, request = self._write, self._request
-        version = request.resource.version or request.kind.version
+        version = self._version_sent
         if isinstance(kind, UnconvertedKind) and not kind.is_sent(self._webhook, version):
             return self._answer_unknown(
                 f"this app has nothing to {self._webhook} {kind.definition.name} with in {version}, and cannot convert "
@@ -168,16 +181,31 @@ class AdmissionCall:
             write.object = put(write.object, ("metadata", "namespace"), request.namespace)
         return None
 
-    def _answer_scale(self, kind: Kind) -> Verdict:
+    def _answer_partial(self, kind: Kind) -> Verdict:
+        """Read the object behind a Scale, a Binding or an Eviction, and judge what would become of it."""
         write, admission = self._write, self._admissions[kind]
         if self._webhook == "mutate":
             return Verdict()
-        if not admission.checks_updates():
-            version = self._request.resource.version
-            return admission.validate_scale(version, _replicas(write.old), _replicas(write.object))
-        if _replicas(write.old) == _replicas(write.object):
-            return Verdict()
-        self._look_behind_scale(kind)
+        if write.subresource == "scale":
+            if not admission.checks_updates():
+                return admission.validate_scale(self._version_sent, replicas(write.old), replicas(write.object))
+            if replicas(write.old) == replicas(write.object):
+                return Verdict()
+        version = kind.definition.version(self._version_sent)
+        name = self._request.name or str(member(write.object, "metadata", "name"))
+        write.running = f"reading the object for /{write.subresource}"
+        try:
+            if self._read_object is None:
+                raise CrdhookError("it has no access to a cluster")
+            make_whole(write, self._read_object(kind.definition, version.name, self._request.namespace, name), version)
+        except CrdhookError as error:
+            what = f"{kind.definition.kind} {name}"
+            if isinstance(error, ApiError) and error.status == 404:
+                return Verdict([Cause("", f"{what} was not found", NOT_FOUND)])
+            raise CrdhookError(
+                f"a review of /{write.subresource} does not hold the object, so the webhook must read {what} "
+                f"to check it, and could not: {error}. Fix that, or change the object itself"
+            ) from error
         return admission.validate(write)
 
     def _deepens(self) -> bool:
@@ -190,13 +218,13 @@ class AdmissionCall:
         request = envelopes.admission_request(envelopes.outline(self._body))
         obj = nesting.deepest(filter(None, (request.object, request.old_object)))
         report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
-        return _refusal("nesting", nesting.explain(obj))
+        return Verdict([Cause("", nesting.explain(obj), "nesting")])
 
     def is_inline(self) -> bool:
         """Whether all that may run for this review is declared fit for the event loop."""
         if self._kind is None:
             return True
-        if self._write.subresource == "scale":
+        if self._write.subresource in PARTIAL_SUBRESOURCES:
             return False  # it may have to read the object from the cluster
         admission = self._admissions[self._kind]
         if admission.may_be_slow(self._write):
@@ -209,28 +237,9 @@ class AdmissionCall:
 
     @staticmethod
     def give_up(stuck: Stuck) -> Verdict:
-        """A denial, which ratcheting never excuses."""
         role, _, name = stuck.culprit.partition(" ")
         source = name if role in ("check", "mutator") else "timeout"
         return _refusal(source, f"{stuck}; try again, or make it faster")
-
-    def _look_behind_scale(self, kind: Kind) -> None:
-        """Swap the Scale for the object that it would give."""
-        write, request = self._write, self._request
-        version = kind.definition.version(request.resource.version)
-        write.running = "reading the object for /scale"
-        try:
-            if version.replicas is None:
-                raise CrdhookError(f"the app's {version.name} has no scale subresource")
-            if self._read_object is None:
-                raise CrdhookError("it has no access to a cluster")
-            write.old = self._read_object(kind.definition, version.name, request.namespace, request.name)
-        except CrdhookError as error:
-            raise CrdhookError(
-                f"a Scale holds only a number, so the webhook must read {kind.definition.kind} {request.name} "
-                f"to check it, and could not: {error}. Fix that, or change the object itself"
-            ) from error
-        write.object = put(write.old, version.replicas, _replicas(write.object))
 
     def reply(self, verdict: Verdict) -> bytes:
         try:
@@ -252,10 +261,6 @@ class AdmissionCall:
         return reply
 
 
-def _replicas(scale: Object | None) -> int:
-    """The API server leaves out a zero."""
-    return member(scale, "spec", "replicas") or 0
-
-
 def _refusal(source: str, message: str, error: BaseException | None = None) -> Verdict:
-    return Verdict([Cause("", message, source, error)])
+    """For a write that could not be judged."""
+    return Verdict([Cause("", message, source, error, unjudged=True)])

@@ -111,11 +111,12 @@ class Client:
         write = Write(put(before, version.replicas, replicas), before, "UPDATE", "scale")
         return self._finish(kind, write, Verdict(), self._webhooks(kind, before))
 
-    def delete(self, obj: Mapping[str, Any]) -> Reply:
-        """Delete `obj`."""
+    def delete(self, obj: Mapping[str, Any], *, options: Mapping[str, Any] | None = None) -> Reply:
+        """Delete `obj`. Checks get `options`, such as `{"propagationPolicy": "Orphan"}`, as `request.options`."""
         kind = self._kind(obj)
         before = self._existing(obj, obj["apiVersion"])
-        return self._finish(kind, Write(before, before, "DELETE"), Verdict(), self._webhooks(kind, before))
+        write = Write(before, before, "DELETE", options=options or {})
+        return self._finish(kind, write, Verdict(), self._webhooks(kind, before))
 
     def _kind(self, obj: Mapping[str, Any]) -> Kind:
         api_version = str(obj.get("apiVersion"))
@@ -243,7 +244,7 @@ class _Webhooks(Admission):
             "userInfo": self._user,
             "object": None if write.operation == "DELETE" else write.object,
             "oldObject": write.old,
-            "options": {"fieldManager": "test"},
+            "options": dict(write.options) if write.operation == "DELETE" else {"fieldManager": "test"},
         }
 
 
