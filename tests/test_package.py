@@ -10,7 +10,7 @@ from crdhook import DefinitionError
 from crdhook.app import load_app
 
 PUBLIC = {
-    "crdhook": """Builtin ClusterView ConversionError CrdhookError DefinitionError Problem Request Resource
+    "crdhook": """Builtin ClusterView ConversionError CrdhookError DefinitionError Model Problem Request Resource
         Unconvertible Version added function immutable keyed_by list_to_map map_to_list quantity removed rename todo
         transform values""",
     "crdhook.transforms": """duration_to_seconds integer_to_quantity object_to_yaml quantity quantity_to_integer

@@ -1,5 +1,7 @@
 """Lossless conversion and admission webhooks for Kubernetes CRDs."""
 
+from typing import TYPE_CHECKING
+
 from crdhook.admission.immutable_helper import immutable
 from crdhook.admission.lookup.view import ClusterView
 from crdhook.admission.request import Problem, Request
@@ -27,6 +29,7 @@ __all__ = [
     "ConversionError",
     "CrdhookError",
     "DefinitionError",
+    "Model",
     "Problem",
     "Request",
     "Resource",
@@ -45,3 +48,14 @@ __all__ = [
     "transform",
     "values",
 ]
+
+if TYPE_CHECKING:
+    from crdhook.models.base import Model
+else:
+
+    def __getattr__(name):
+        if name != "Model":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from crdhook.models.base import Model  # on first use, which keeps pydantic out of `import crdhook`
+
+        return Model

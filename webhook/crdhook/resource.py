@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from crdhook.admission import deprecations
 from crdhook.admission.annotations import require_own_model
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 _Hook = TypeVar("_Hook", bound=Callable[..., Any])
+_Model = TypeVar("_Model", bound="BaseModel")
 
 
 class Declaration:
@@ -181,6 +182,28 @@ class Resource(Declaration):
         converter, copy = self._kind.converter, clone(dict(obj))
         converted: Object = clone(converter.follow(copy, converter.route_of(copy, version), []))
         return converted
+
+    @overload
+    def parse(self, obj: Mapping[str, Any]) -> BaseModel: ...
+    @overload
+    def parse(self, obj: Mapping[str, Any], model: type[_Model]) -> _Model: ...
+    def parse(self, obj: Mapping[str, Any], model: type[BaseModel] | None = None) -> BaseModel:
+        """The object as an instance of its version's model, or converted to the version of `model`.
+
+        Nothing is validated, since a stored object may predate its schema: a required field that is absent is None.
+        """
+        from crdhook.models.objects import parse_object
+
+        return parse_object(self._kind.definition, obj, model, self.convert)
+
+    def dump(self, instance: BaseModel) -> Object:
+        """The JSON of an object, or of a part such as its status.
+
+        What `parse` read stays as it was unless edited, so fields that the model lacks survive. No default is added.
+        """
+        from crdhook.models.objects import dump_object
+
+        return dump_object(self._kind.definition, instance)
 
     def hidden(self, obj: Mapping[str, Any]) -> dict[str, Object]:
         """The values that the object's stash holds, by version and path: `{"v2": {"spec.priority": 7}}`.

@@ -1,7 +1,7 @@
 """Running users' mutators."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crdhook.admission.hooks import Mutator
 from crdhook.admission.lookup.query import LookupFailed
@@ -11,9 +11,6 @@ from crdhook.admission.views import Views, instantiate
 from crdhook.conversion.events import Event
 from crdhook.jsontree.values import MISSING, Object, clone, member, same
 from crdhook.schema.structural import Schema
-
-if TYPE_CHECKING:
-    from crdhook.models.instances import Built
 
 
 @dataclass
@@ -58,8 +55,7 @@ def _run(
     version = mutator.version
     # A copy shares no parts, so each instance has JSON of its own.
     before = clone(target.convert(obj, version.name, []))
-    built: Built = {}
-    subject = instantiate(version, before, built)
+    subject = instantiate(version, before, {})
     stored = old.subject(version) if old and mutator.wants_old else None
 
     def refuse_result(returned: Any) -> None:
@@ -71,9 +67,9 @@ def _run(
         return error
     try:
         if version.model is not None:
-            from crdhook.models.instances import dump
+            from crdhook.models.instances import to_json
 
-            subject = dump(subject, {id(instance): data for instance, data in built.values()})
+            subject = to_json(subject)
         after = clone(subject) | {"apiVersion": before["apiVersion"], "kind": before["kind"]}
     except Exception as not_json:
         return not_json
