@@ -9,7 +9,7 @@ from crdhook.install.names import CRDS, VALIDATING
 from crdhook.testing.apiserver.control_plane import wait_for
 from support import APPS
 from support.kube import Api
-from support.wire import connect, post
+from support.wire import connect
 
 IMAGE = "registry.example.com/train:1.0"
 
@@ -125,12 +125,18 @@ class TestHooks:
         def turned_away():
             return cluster_server.metric("crdhook_rejected_requests_total", code="429")
 
+        def is_full():
+            # It only asks for room: a body could take the place of one that is still being read.
+            with closing(connect(cluster_server)) as asking:
+                asking.request("POST", "/convert", None, {"Content-Length": 70_000, "Expect": "100-continue"})
+                return asking.sock.recv(4096).startswith(b"HTTP/1.1 429")
+
         with ThreadPoolExecutor() as pool:
             with closing(connect(cluster_server)) as first, closing(connect(cluster_server)) as second:
                 # Together, all of the budget for large bodies.
                 for connection, size in ((first, 64 << 20), (second, 8 << 20)):
                     connection.request("POST", "/convert", b" " * (size - 1), {"Content-Length": size})
-                wait_for(lambda: post(cluster_server, "/convert", b" " * 70_000).status == 429, "the budget to fill")
+                wait_for(is_full, "the budget to fill")
                 before, pending = turned_away(), pool.submit(api.create, {"text": "x" * 100_000})
                 wait_for(lambda: turned_away() > before, "the API server to be turned away")
             assert pending.result().status == 201
