@@ -11,6 +11,7 @@ from functools import cache
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, Self
 
+from crdhook import running
 from crdhook.admission.immutable_fields import require_path
 from crdhook.admission.lookup.kinds import parse_kinds
 from crdhook.admission.lookup.query import LookupFailed
@@ -77,6 +78,7 @@ class Hook:
         write.running = self.label
         cluster = open_view(self.looks_up, write.snapshot, None) if self.looks_up else None
         error: BaseException | None = None
+        outer_run = running.enter(self.label, write.object)
         outer = CURRENT_CALL.set(HookCall(self.version, subject, old))
         try:
             extras: dict[str, Any] = {"old": old} if self.wants_old else {}
@@ -99,6 +101,7 @@ class Hook:
             error = raised
         finally:
             CURRENT_CALL.reset(outer)
+            running.leave(outer_run)
         if cluster:
             return failure_of(cluster) or error
         return error
@@ -190,22 +193,22 @@ async def _finish(pending: Any, emit: Callable[[Any], None]) -> BaseException | 
     return None
 
 
-def _wait_on_shared_loop(running: _Running, deadline: float | None) -> BaseException | None:
+def _wait_on_shared_loop(call: _Running, deadline: float | None) -> BaseException | None:
     import asyncio
 
-    future = asyncio.run_coroutine_threadsafe(running, shared_loop())
+    future = asyncio.run_coroutine_threadsafe(call, shared_loop())
     try:
         return future.result(_patience(deadline))
     finally:
         future.cancel()
 
 
-def _wait_on_own_loop(running: _Running, deadline: float | None) -> BaseException | None:
+def _wait_on_own_loop(call: _Running, deadline: float | None) -> BaseException | None:
     """For a hook with look-ups. They block, which on the shared loop would hold up every other async hook."""
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
-    limited = asyncio.wait_for(running, _patience(deadline))
+    limited = asyncio.wait_for(call, _patience(deadline))
     if asyncio._get_running_loop() is None:
         return asyncio.run(limited)
     with ThreadPoolExecutor(1) as thread:  # a thread runs one loop at a time, and an async test has one already

@@ -24,6 +24,7 @@ _CANNOT_BE_CHECKED = Fixed("deny", "such a write cannot be checked, so it would 
 
 FIXED = {
     "applied-fields": Fixed("deny", "an apply would lose fields of its manifest"),
+    "caller": Fixed("deny", "any pod could have the server read the cluster for it"),
     "forget": Fixed("deny", "a client could get past a check by dropping the hidden fields that it reads"),
     "internal": _CANNOT_BE_CHECKED,
     "legacy-room": Fixed("warn", "the stash has the data, and a refusal could leave an object unwritable"),

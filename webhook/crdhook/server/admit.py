@@ -11,6 +11,7 @@ from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.app import App
 from crdhook.cluster.request import ApiError
+from crdhook.cluster.tokens import Callers, UnknownCaller
 from crdhook.conversion.step.calling import is_failure
 from crdhook.errors import CrdhookError
 from crdhook.jsontree import nesting
@@ -46,12 +47,15 @@ class AdmissionCall:
         *,
         has_peers: bool = False,
         admits_unknown: bool = False,
+        callers: Callers | None = None,
+        token: str = "",
     ) -> None:
         """`admissions` has each kind's admission as this server has configured it.
 
         `has_peers` says that other replicas share the Service, which may be of another release of the app.
         """
         self._has_peers = has_peers or admits_unknown
+        self._callers, self._token = callers, token
         self._began = monotonic()
         self._app, self._read_object, self._webhook = app, read_object, webhook
         self._admissions = admissions
@@ -146,6 +150,8 @@ class AdmissionCall:
                 return self._answer_unknown(f"{what}; this webhook knows {self._app.summary()}", "unknown-version")
             if kind.not_converted and (verdict := self._prepare_unconverted(kind)):
                 return verdict
+            if self._callers:
+                self._callers.require(kind, self._webhook, write.subresource, self._token)
             if write.subresource in PARTIAL_SUBRESOURCES:
                 return self._answer_partial(kind)
             if self._webhook == "mutate":
@@ -153,6 +159,8 @@ class AdmissionCall:
             return self._admissions[kind].validate(write)
         except Rejected:
             raise
+        except UnknownCaller as error:
+            return _refusal("caller", str(error))
         except CrdhookError as error:
             return _refusal("scale" if write.subresource in PARTIAL_SUBRESOURCES else "unknown-version", str(error))
         except RecursionError:
