@@ -8,6 +8,7 @@
     annotations       refuses one that is annotated with another version's model
     checks, mutators  running them for one write
     refused_edits     leaves out a mutator's edit that would make an older object unwritable
+    subresources      a Scale, a Binding or an Eviction, as the write that it amounts to
     views             one object in each version, converted on demand
     updates           what an update changes
     immutable_fields  `Resource.immutable`; `immutable_helper` has the function of that name

@@ -9,6 +9,7 @@ from crdhook import metrics
 from crdhook.admission.modes import UNKNOWN_KIND
 from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
 from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.subresources import make_whole, replicas
 from crdhook.app import App
 from crdhook.cluster.request import ApiError
 from crdhook.cluster.tokens import Callers, UnknownCaller
@@ -25,7 +26,6 @@ from crdhook.server.admission_reply import NOT_FOUND, encode_reply
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
 from crdhook.server.stuck.naming import Lane, Stuck
-from crdhook.server.subresources import make_whole, replicas
 from crdhook.unconverted import UnconvertedKind
 
 ReadObject = Callable[[Definition, str, str, str], Object]
