@@ -2,22 +2,30 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from crdhook.conversion import rules
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.compile import Analysis, compile_step
-from crdhook.conversion.step.coverage import Gaps, likely_moves, retype_rule, shape
+from crdhook.conversion.step.coverage import Gaps
+from crdhook.conversion.step.guesses import LikelyRule, likely_moves, likely_rule, shape
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, overlap, show
 from crdhook.schema.definition import Definition, VersionInfo
 from crdhook.schema.structural import Schema
 
-_ROUNDS = 8
+_ROUNDS = 32
 _STAGES = ("alpha", "beta", None)  # in order of age; a stable version has no stage
 _CONFIRM = "If so, delete this todo."
+_QUESTIONS = {
+    "rename": "Only the names are alike. Is this {0}?",
+    "list_to_item": "Is this the first item of {0}?",
+    "item_to_list": "Is {0} the first item of this?",
+    "split": "Is this a part of {0}, between {by!r}?",
+    "number_to_quantity": "Is this {0}, and is that counted in {unit!r}?",
+}
 
 
 class _Call(NamedTuple):
@@ -47,7 +55,7 @@ def draft(definition: Definition) -> DraftedSteps:
         calls = _calls(older, newer, moves=True)
         try:
             compile_step(definition.kind, older, newer, [call.rule for call in calls])
-        except DefinitionError:  # the draft must load, so do without the renames
+        except DefinitionError:  # the draft must load, so do without the moves
             calls = _calls(older, newer, moves=False)
         functions += [call.function for call in calls]
         code += f"\n{_step_code(older.name, newer.name, calls)}\n"
@@ -91,10 +99,10 @@ def _todo(path: Path, why: str) -> _Call:
 
 
 class _Guess(NamedTuple):
-    """The rule for a difference and, unless that is itself a todo, the todo that asks the user to confirm it."""
+    """The rule for a difference, and the todos that ask the user to confirm it."""
 
     call: _Call
-    question: _Call | None = None
+    questions: Sequence[_Call] = ()
 
 
 def _calls(older: VersionInfo, newer: VersionInfo, *, moves: bool) -> list[_Call]:
@@ -111,15 +119,15 @@ def _calls(older: VersionInfo, newer: VersionInfo, *, moves: bool) -> list[_Call
         if not found:  # a field that the older version has only as an entry of a map shows from the newer side alone
             found = [_retyped(path, was, now) for path, now, was in new_fields.retyped]
         if not found and moves and rounds_left:
-            found = list(_renames(up, new_fields))
+            found = list(_moves(up, new_fields))
         if not found:
             break
         guesses += found
-    has_loose_ends = bool(up.gaps.only_here) or any(guess.question is None for guess in guesses)
+    has_loose_ends = bool(up.gaps.only_here) or any(guess.call.function == "todo" for guess in guesses)
     guesses += map(_Guess, _gone(up, new_fields))
     guesses += [_Guess(_new(path, newer.name, has_loose_ends)) for path, _ in new_fields.only_here]
     guesses += _enum_changes(up.outcome, newer.schema, newer.name, ())
-    return [call for guess in guesses for call in guess if call]
+    return [call for guess in guesses for call in (guess.call, *guess.questions)]
 
 
 def _gone(up: Analysis, new_fields: Gaps) -> Iterator[_Call]:
@@ -128,8 +136,7 @@ def _gone(up: Analysis, new_fields: Gaps) -> Iterator[_Call]:
     for path, _ in up.gaps.only_here:
         removed = f"removed({show(path)!r})"
         if path in moves:
-            _, rule = moves[path]
-            yield _todo(path, f"{up.target.name} lacks it. Likely {rule}, or else {removed}.")
+            yield _todo(path, f"{up.target.name} lacks it. Likely {moves[path]}, or else {removed}.")
         else:
             yield _todo(path, f"{up.target.name} lacks it. Say where it went, or write {removed}.")
 
@@ -151,7 +158,12 @@ def _retyped(path: Path, older: Schema, newer: Schema) -> _Guess:
         guess = _map_and_list(rules.list_to_map, path, as_map=newer, as_list=older)
     if guess:
         return guess
-    why = f"Changes from {shape(older)} to {shape(newer)}. Write {retype_rule(path, older, newer)}."
+    rule = likely_rule(path, older, path, newer)
+    if rule.is_complete:
+        # Only for a list of one object is there no other reading. A list of strings may have been joined with commas.
+        is_sure = (older.items or older).properties.keys() & (newer.items or newer).properties.keys()
+        return _Guess(_drafted(rule), [] if is_sure else _questions(rule))
+    why = f"Changes from {shape(older)} to {shape(newer)}. Write {rule}."
     if shapes == ("string", "integer"):
         why += " crdhook.transforms has durations and quantities."
     return _Guess(_todo(path, why))
@@ -166,7 +178,7 @@ def _map_and_list(make: Callable[..., rules.Rule], path: Path, *, as_map: Schema
     if not keys:
         return None
     key = keys[0]
-    question = _todo(path, f"Does {key!r} hold the map's keys? {_CONFIRM}")
+    question = [_todo(path, f"Does {key!r} hold the map's keys? {_CONFIRM}")]
     if as_map.values.properties:  # each value is an object, whose fields go beside the key
         return _Guess(_call(make, show(path), key=key, value=None), question)
     others = [name for name in fields if name != key]
@@ -175,17 +187,22 @@ def _map_and_list(make: Callable[..., rules.Rule], path: Path, *, as_map: Schema
     return None
 
 
-def _renames(up: Analysis, new_fields: Gaps) -> Iterator[_Guess]:
-    """A rule for each field that seems to have moved with its type. No two of them lead to the same place."""
+def _moves(up: Analysis, new_fields: Gaps) -> Iterator[_Guess]:
+    """A rule for each field that seems to have moved, unless it needs code. No two of them lead to the same place."""
     taken: list[Path] = []
-    nodes = dict(up.gaps.only_here)
-    for old, (new, _) in likely_moves(up.gaps.only_here, new_fields.only_here).items():
-        target = up.target.schema.at(new)
-        if target is None or shape(nodes[old]) != shape(target) or any(overlap(new, other) for other in taken):
-            continue
-        taken.append(new)
-        question = _todo(new, f"Only the names are alike. Is this {show(old)}? {_CONFIRM}")
-        yield _Guess(_call(rules.rename, show(old), show(new)), question)
+    for rule in likely_moves(up.gaps.only_here, new_fields.only_here).values():
+        if rule.is_complete and not any(overlap(new, other) for new in rule.targets for other in taken):
+            taken += rule.targets
+            yield _Guess(_drafted(rule), _questions(rule))
+
+
+def _drafted(rule: LikelyRule) -> _Call:
+    return _call(getattr(rules, rule.name), *rule.arguments, **rule.options)
+
+
+def _questions(rule: LikelyRule) -> list[_Call]:
+    question = _QUESTIONS[rule.name].format(rule.arguments[0], **rule.options)
+    return [_todo(target, f"{question} {_CONFIRM}") for target in rule.targets]
 
 
 def _enum_changes(older: Schema, newer: Schema | None, version: str, path: Path) -> Iterator[_Guess]:
@@ -201,7 +218,7 @@ def _enum_changes(older: Schema, newer: Schema | None, version: str, path: Path)
     if unmatched:
         why = f"{version} does not allow {unmatched}. Map what has a successor with values(), and delete this todo."
     if table:
-        yield _Guess(_call(rules.values, show(path), table), _todo(path, why))
+        yield _Guess(_call(rules.values, show(path), table), [_todo(path, why)])
     elif unmatched:
         yield _Guess(_todo(path, why))
     for step, child in flow.children(older):
