@@ -2,13 +2,12 @@
 
 import pytest
 
-from conversions.trainjob import trainjob
 from crdhook import Problem, added
 from crdhook.admission.request import Write
 from crdhook.resource import kind_of
 from crdhook.testing import Client
 from support.apps.fleets import fleet
-from support.sketch import STASH, stepped, thing
+from support.sketch import STASH, stepped, thing, things
 
 FORGET = "things.example.com/forget"
 
@@ -46,38 +45,54 @@ def test_the_guards_and_the_api_servers_own_edits_are_no_change():
     assert not validate(Write(new | {"spec": {"n": 4}}, old, "UPDATE")).allowed
 
 
-@pytest.mark.parametrize("finalizers", [["example.com/a"], []])
-def test_a_mutator_cannot_get_such_an_update_refused(finalizers):
-    def mutate(obj):
-        obj.spec.tier = "gold"
+OWNERS = [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": name} for name in "ab"]
+GOING = {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["example.com/a"]}
 
-    old, new = thing("v2", {}, finalizers=["example.com/a"]), thing("v2", {}, finalizers=finalizers)
-    resource, unfrozen = frozen(), fleet("Thing", "v2")
-    for each in (resource, unfrozen):
-        each.mutate("v2")(mutate)
-    reply = Client(resource).update(new, old=old)
+
+@pytest.mark.parametrize(
+    ("metadata", "allowed"),
+    [
+        ({"ownerReferences": OWNERS[:1]}, True),
+        ({"ownerReferences": [], "finalizers": []}, True),
+        ({"ownerReferences": OWNERS[::-1]}, False),
+        ({"ownerReferences": [OWNERS[0] | {"uid": "c"}]}, False),
+        ({"finalizers": [], "labels": {"a": "b"}}, False),
+    ],
+)
+def test_finalizers_and_owners_may_go_but_nothing_else_with_them(metadata, allowed):
+    old = thing("v2", {}, finalizers=["example.com/a"], ownerReferences=OWNERS)
+    assert Client(frozen()).update(with_metadata(old, **metadata), old=old).allowed == allowed
+
+
+def test_an_object_that_is_being_deleted_is_refused_only_for_its_metadata():
+    resource = frozen()
+    resource.check("v2")(lambda obj: 1 / 0)
+    resource.immutable("v2", "metadata.labels.team")
+    client, old = Client(resource), thing("v2", {}, **GOING)
+    assert client.update(with_metadata(old, annotations={"kopf.zalando.org/a": "{}"}), old=old).allowed
+    [problem] = client.update(with_metadata(old, labels={"team": "a"}), old=old).problems
+    assert problem == Problem("metadata.labels.team", "is immutable")
+    assert not client.update(old | {"spec": {"tier": "gold"}}, old=old).allowed
+
+
+@pytest.mark.parametrize("mutator", [lambda obj: setattr(obj.spec, "tier", "gold"), lambda obj: 1 / 0])
+@pytest.mark.parametrize(
+    ("stored", "change"),
+    [({}, {}), ({"finalizers": ["example.com/a"]}, {"finalizers": []}), (GOING, {"annotations": {"a": "b"}})],
+)
+def test_a_mutator_cannot_get_such_an_update_refused(mutator, stored, change):
+    resource, old = frozen(), thing("v2", {}, **stored)
+    resource.mutate("v2")(mutator)
+    reply = Client(resource).update(with_metadata(old, **change), old=old)
     assert (reply.allowed, reply.object["spec"]) == (True, {})
-    assert "the mutators' edits were left out" in reply.warnings[0].message
-    assert Client(unfrozen).update(new, old=old).object["spec"] == {"tier": "gold"}
 
 
-def test_one_update_cannot_forget_a_limit_and_exceed_it():
-    spec = {"image": "a/b:1", "workerReplicas": 2, "elastic": {"minReplicas": 1, "maxReplicas": 4}}
-    job = {"apiVersion": "ml.example.com/v1beta1", "kind": "TrainJob", "metadata": {"name": "j"}, "spec": spec}
-    old = trainjob.convert(job, "v1alpha1")
-    alone = forgetting(old, "v1beta1", "trainjobs.ml.example.com/forget")
-    [problem] = Client(trainjob).update(alone | {"spec": old["spec"] | {"workerCount": 99}}, old=old).problems
-    assert problem.path == 'metadata.annotations["trainjobs.ml.example.com/forget"]'
-    assert "TrainJob default/j" in problem.message and "an update of its own" in problem.message
-    assert Client(trainjob).update(alone, old=old).allowed
-
-
-def test_it_may_come_with_an_edit_where_it_drops_nothing_or_nothing_is_checked():
-    resource = fleet("Thing", "v2")
-    edit = forgetting(thing("v1", {"size": 2}), "v2")
-    assert Client(resource).update(edit, old=thing("v2", {"priority": 1})).allowed
-    resource.check("v2")(lambda obj: None)
-    assert Client(resource).update(edit, old=thing("v2", {"replicas": 1})).allowed
+def test_a_mutator_can_put_back_a_finalizer_until_the_object_is_deleted():
+    resource, old = things({}), thing("v1", {}, finalizers=["example.com/a"])
+    resource.check("v1")(lambda obj: Problem("spec", "frozen"))
+    resource.mutate("v1")(lambda obj: obj["metadata"].update(finalizers=["example.com/a"]))
+    reply = Client(resource).update(thing("v1", {}), old=old)
+    assert (reply.allowed, reply.object["metadata"]["finalizers"]) == (True, ["example.com/a"])
 
 
 @pytest.mark.parametrize("storage", ["v1", "v2"])
@@ -89,7 +104,7 @@ def test_forgetting_is_checked_as_the_removal_of_the_fields(storage):
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-def test_a_freeze_lets_go_only_of_what_the_storage_version_cannot_hold(version):
+def test_a_freeze_stops_forgetting_whichever_version_shows_it(version):
     client = Client(frozen("v2", version))
-    assert client.update(forgetting(thing("v2", {}), "v1"), old=thing("v1", {"legacy": "x"})).allowed
+    assert not client.update(forgetting(thing("v2", {}), "v1"), old=thing("v1", {"legacy": "x"})).allowed
     assert not client.update(forgetting(thing("v1", {}), "v2"), old=thing("v2", {"priority": 1})).allowed

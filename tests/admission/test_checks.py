@@ -1,6 +1,4 @@
 import asyncio
-import copy
-import json
 from datetime import datetime
 from enum import Enum
 
@@ -31,10 +29,6 @@ class Spec(BaseModel):
     at: datetime | None = None
     items: list[Item] = Field(default_factory=list)
     quotas: dict[str, int] = Field(default_factory=dict)
-
-    @property
-    def spare(self):
-        return self.worker_count - self.ps
 
 
 class Thing(BaseModel):
@@ -93,7 +87,6 @@ async def streamed(obj):
 def test_ways_to_report(check):
     assert denials(checked(check), thing("v1", {})) == ["spec.ps: no"]
     assert update(checked(check), {}, {"note": "x"}) == ["spec.ps: no"]
-    assert update(checked(check, ratchet=True), {}, {"note": "x"}) == []
 
 
 @pytest.mark.parametrize(("check", "text"), [(lambda obj: "bad", "not str"), (lambda obj: exit(3), "SystemExit")])
@@ -105,7 +98,7 @@ def test_a_faulty_check_denies(check, text):
 
 def test_warnings():
     for resource in (checked(lambda _: Problem("spec.ps", "hm", warning=True)), checked(lambda _: 1 / 0, warn=True)):
-        result = verdict(resource, thing("v1", {}), thing("v1", {}))
+        result = verdict(resource, thing("v1", {"ps": 1}), thing("v1", {}))
         assert (result.allowed, len(result.warnings)) == (True, 1)
 
 
@@ -123,78 +116,32 @@ def test_a_wrong_declaration_fails_at_load(check, options, text):
         checked(check, **options)
 
 
-def by_fields(obj):
-    if obj.spec.ps > obj.spec.worker_count and not obj.metadata.labels.get("exempt"):
-        yield Problem("spec.ps", "too many")
+def annotated(subject, stored):
+    def check(obj: subject, old: stored): ...
+
+    return check
 
 
-def by_property(obj):
-    if isinstance(obj.spec, Spec) and obj.spec.spare < 0:
-        yield Problem("spec.ps", f"{obj.spec.spare} spare")
+class Later(Thing):
+    spec: Item
 
 
-def by_raising(obj):
-    if obj.spec.ps > obj.spec.worker_count:
-        raise ValueError("too many")
+@pytest.mark.parametrize("role", ["check", "mutate"])
+def test_another_versions_model_in_an_annotation_fails_at_load(role):
+    declare = getattr(Resource("example.com", "Thing", {"v1": Thing, "v2": Later}, "v1"), role)
+    for subject, stored in ((Later, Later | None), (Thing | Later, "Later"), (BaseModel, "Unknown")):
+        declare("v2")(annotated(subject, stored))
+    for subject, stored in ((Thing, Later), (Later, "Thing | None")):
+        with pytest.raises(DefinitionError, match=r"is a Later, not a Thing; annotate it with Later, or .* for v1"):
+            declare("v2")(annotated(subject, stored))
 
 
-def by_dict(obj):
-    labels = obj["metadata"].get("labels") or {}
-    if obj["spec"]["ps"] > obj["spec"].get("workerCount") and "exempt" not in labels:
-        yield Problem("spec.ps", "too many")
+def test_a_check_that_trips_over_an_absent_required_field_names_it():
+    [message] = denials(checked(lambda obj: obj.spec.worker_count + 1), thing("v1", {}))
+    assert message.startswith("spec.workerCount: is required (check <lambda> raised TypeError")
 
 
-@pytest.mark.parametrize("check", [by_fields, by_property, by_raising, by_dict])
-def test_an_old_violation_may_stay_but_not_change(check):
-    resource, spec = checked(check), {"workerCount": 2, "ps": 5}
-    if check is by_dict:
-        resource = stepped(*[{"workerCount": int, "ps": int, "note": str}] * 2)
-        resource.check("v2")(check)
-    assert denials(resource, thing("v1", spec))
-    assert not update(resource, spec, {})
-    assert not update(resource, spec, {}, labels={"team": "a"})
-    assert bool(update(resource, spec, {"note": "x"}, labels={"team": "a"})) == (check is by_raising)
-    assert not update(resource, spec, {"ps": 2})
-    assert update(resource, spec, {"ps": 6})
-    assert update(resource, spec, {"workerCount": 1})
-    assert update(resource, spec, {"ps": 6}, deletionTimestamp="2026-01-01T00:00:00Z")
-
-
-def test_items_are_ratcheted_one_by_one_wherever_they_move():
-    def check(obj):
-        limit = obj.spec.worker_count
-        yield from (
-            Problem(f"spec.items[{n}].size", "big") for n, item in enumerate(obj.spec.items) if item.size > limit
-        )
-        yield from (Problem(f"spec.quotas.{key}", "big") for key, size in obj.spec.quotas.items() if size > limit)
-
-    resource, fine, big, bigger = checked(check), *({"name": "a", "size": size} for size in (1, 8, 9))
-    spec = {"workerCount": 5, "items": [fine, big, bigger]}
-    assert not update(resource, spec, {"items": [bigger, fine, fine]})
-    assert update(resource, spec, {"items": [big, bigger, bigger]}) == ["spec.items[2].size: big"]
-    assert len(update(resource, spec, {"workerCount": 4})) == 2
-    spec = {"workerCount": 5, "quotas": {"a": 1, "b": 9}}
-    assert not update(resource, spec, {"quotas": {"a": 2, "b": 9, "c": 1}})
-    assert update(resource, spec, {"quotas": {"a": 9, "b": 9}}) == ["spec.quotas.a: big"]
-
-
-@pytest.mark.parametrize(
-    "read",
-    [
-        lambda obj: obj.model_dump()["spec"]["ps"],
-        lambda obj: copy.deepcopy(obj.spec).ps,
-        lambda obj: json.loads(obj.spec.model_dump_json())["ps"],
-        lambda obj: dict(obj.spec)["ps"],
-        lambda obj: vars(obj.spec)["ps"],
-    ],
-)
-def test_reading_in_bulk_is_no_way_round(read):
-    resource = checked(lambda obj: Problem("spec.ps", "big") if read(obj) > 1 else None)
-    assert update(resource, {"workerCount": 1, "ps": 5}, {"ps": 6})
-    assert not update(resource, {"workerCount": 1, "ps": 5}, {}, labels={"team": "a"})
-
-
-def test_removing_a_finalizer_is_always_allowed_but_excuses_nothing_else():
+def test_removing_a_finalizer_is_always_allowed_but_not_with_another_change():
     resource = checked(lambda obj: None if obj.metadata.finalizers else Problem("metadata.finalizers", "needed"))
     old = thing("v1", {}, finalizers=["a"])
     assert not denials(resource, thing("v1", {}), old)

@@ -148,7 +148,7 @@ def test_a_wrong_declaration_fails_at_load(resource, arguments, message):
         resource.deprecated(*arguments)
 
 
-def test_request_version_is_the_caller_s_and_a_violation_that_comes_of_it_is_not_excused():
+def test_request_version_is_the_caller_s():
     resource = stepped({"a": int, "x": int}, {"b": int, "x": int}, rename("spec.a", "spec.b"))
 
     @resource.check("v2")

@@ -84,7 +84,7 @@ def test_it_holds_through_other_versions_and_subresources_beside_a_check_on_the_
 @pytest.mark.parametrize("options", [{}, {"on": "UPDATE"}, {"ratchet": True}])
 def test_the_helper_never_passes_a_path_that_the_schema_lacks(make, path, options):
     resource = checked(make, lambda obj, old: immutable(obj, old, path), **options)
-    [denial] = verdict(resource, {"n": 1}, {"n": 1}, labels={"a": "b"}).denials
+    [denial] = verdict(resource, {"n": 1}, {"n": 1, "m": 1}).denials
     assert f"DefinitionError: immutable('{path}')" in denial.message
 
 

@@ -73,13 +73,19 @@ def test_an_invalid_object_is_left_to_the_api_server(spec):
     assert (verdict.allowed, verdict.object) == (True, None)
 
 
-def test_a_mutator_that_raises_denies_unless_it_does_so_on_the_stored_object_too():
+def test_a_mutator_that_raises_denies_even_if_it_does_so_on_the_stored_object_too():
     def broken(obj):
         raise RuntimeError("boom")
 
     obj = thing("v1", SPEC)
     assert [str(finding) for finding in run(broken, obj).denials] == ["mutator broken raised RuntimeError: boom"]
-    assert run(broken, obj, obj).allowed
+    assert not run(broken, thing("v1", SPEC, labels={"a": "b"}), obj).allowed
+
+
+def test_a_wrong_type_that_the_api_server_lets_stay_does_not_turn_mutators_off():
+    old = thing("v1", SPEC | {"flag": "text"})
+    verdict = run(lambda obj: setattr(obj.spec, "owner", "b"), thing("v1", old["spec"] | {"owner": "c"}), old)
+    assert verdict.object["spec"]["owner"] == "b"
 
 
 def test_returning_a_new_object_is_an_error_rather_than_ignored():

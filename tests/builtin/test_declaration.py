@@ -126,7 +126,7 @@ def test_an_update_of_a_job_keeps_its_template():
     jobs.mutate("v1")(lambda job: job["spec"]["template"]["spec"].update(hostname="a"))
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "a"}, "spec": {"template": {"spec": {}}}}
     assert Client(jobs).create(job).object["spec"]["template"]["spec"] == {"hostname": "a"}
-    reply = Client(jobs).update(job, old=job)
+    reply = Client(jobs).update(job | {"metadata": {"name": "a", "labels": {"a": "b"}}}, old=job)
     assert reply.object["spec"] == job["spec"]
     assert "template is fixed" in reply.warnings[0].message
 

@@ -102,6 +102,14 @@ class TestHooks:
     def test_a_check_that_raises_is_named(self, api):
         assert "check moody raised ValueError: boom" in self.refusal(api, act="raise", text="boom")
 
+    @pytest.mark.parametrize("act", ["raise", "stamp"])
+    def test_a_forced_apply_does_not_delete_an_object_for_a_hook_that_raises(self, api, act):
+        api.cluster.kubectl("apply", "-f-", stdin=api.manifest({}))
+        uid = api.get()["metadata"]["uid"]
+        error = api.cluster.kubectl("apply", "--force", "-f-", stdin=api.manifest({"act": act}), check=False).stderr
+        assert "Error from server (InternalError)" in error and " raised " in error
+        assert api.get()["metadata"]["uid"] == uid
+
     def test_a_stuck_check_is_our_denial_rather_than_the_api_servers_timeout(self, api):
         assert "check dreamy did not finish" in self.refusal(api, act="sleep")
 

@@ -4,19 +4,22 @@ import json
 
 import pytest
 
+from crdhook import Builtin
 from crdhook.install.names import MUTATING, VALIDATING
 from crdhook.jsontree.values import member
+from crdhook.testing import Client
 from support.rig import Rig, kinds, logged
 
 APP = "tests.support.apps.natives"
 NAMES = [kind.configuration_name for kind in kinds(APP)]
+JOBS = "/apis/batch/v1/namespaces/tenant/jobs"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
 def is_wired(rig):
     found = [rig.get(f"{collection}/{name}") for collection in (MUTATING, VALIDATING) for name in NAMES]
     hooks = [hook for configuration in found for hook in member(configuration, "webhooks") or ()]
-    return len(hooks) == 10 and all("caBundle" in hook["clientConfig"] for hook in hooks)
+    return len(hooks) == 18 and all("caBundle" in hook["clientConfig"] for hook in hooks)
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +47,26 @@ def pod(name=None, image="ok/app", **labels):
     metadata = {"name": name} if name else {"generateName": "web-"}
     spec = {"serviceAccountName": "app", "containers": [{"name": "app", "image": image}]}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata | {"labels": labels}, "spec": spec}
+
+
+def binding(name, **annotations):
+    return {"metadata": {"name": name, "annotations": annotations}, "target": {"name": "node"}}
+
+
+def deployment(name, label):
+    template = {"metadata": {"labels": {"a": "b"}}, "spec": pod()["spec"]}
+    spec = {"selector": {"matchLabels": {"a": "b"}}, "template": template}
+    return {"metadata": {"name": name, "labels": {label: ""}}, "spec": spec}
+
+
+def job(name, **spec):
+    own = {"restartPolicy": "Never", "tolerations": [{"key": "own", "operator": "Exists"}]}
+    spec |= {"template": {"spec": pod()["spec"] | own}}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+
+
+def tolerations(rig, name):
+    return [each["key"] for each in rig.get(f"{JOBS}/{name}")["spec"]["template"]["spec"]["tolerations"]]
 
 
 def refusal(rig, method, path, body=None, **more):
@@ -93,6 +116,82 @@ def test_a_check_sees_creates_debug_containers_and_deletes(rig):
     assert not refusal(rig, "DELETE", pods("a"))
 
 
+def test_a_delete_shows_its_options_and_an_eviction_is_a_delete(rig):
+    def evict(name, **options):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options}
+        return rig.cluster.request("POST", pods(f"{name}/eviction"), eviction, check=False)
+
+    rig.cluster.request("POST", pods(), pod("kept", inject="true", keep="true"))
+    rig.cluster.request("POST", pods(), pod("unselected", keep="true"))
+    assert "is to be kept, and this is a DELETE eviction" in evict("kept").body["message"]
+    assert not refusal(rig, "DELETE", pods("kept"), query={"propagationPolicy": "Orphan", "dryRun": "All"})
+    assert [evict(name, propagationPolicy="Orphan").status for name in ("kept", "absent")] == [201, 404]
+    assert evict("unselected").status == 201
+
+
+def test_no_subresource_changes_metadata_past_a_check(rig):
+    owned = {"metadata": {"annotations": {"owner": "x"}}}
+    rig.cluster.request("POST", pods(), pod("bound", inject="true", team="x"))
+    assert "team: is immutable" in refusal(rig, "PATCH", pods("bound/status"), {"metadata": {"labels": {"team": "y"}}})
+    assert "owner: is immutable" in refusal(rig, "PATCH", pods("bound/status"), owned)
+    for path in (pods("bound/binding"), "/api/v1/namespaces/tenant/bindings"):
+        assert "owner: is immutable" in dry_create(rig, path, binding("bound", owner="x"))
+        assert not dry_create(rig, path, binding("bound", other="x"))
+
+    path = "/apis/apps/v1/namespaces/tenant/deployments"
+    rig.cluster.request("POST", path, deployment("owned", "small"))
+    assert "owner: is immutable" in refusal(rig, "PATCH", f"{path}/owned/status", owned)
+    namespace = rig.get("/api/v1/namespaces/tenant")
+    namespace["metadata"]["labels"]["bad"] = "true"
+    for subresource in ("finalize", "status"):
+        assert "is bad" in refusal(rig, "PUT", f"/api/v1/namespaces/tenant/{subresource}", namespace)
+
+
+@pytest.mark.parametrize("flags", [(), ("--server-side",)])
+def test_a_job_with_a_toleration_of_its_own_is_applied_twice(rig, flags):
+    name = f"job-{len(flags)}"
+    for _ in range(2):
+        rig.cluster.kubectl("apply", "-ntenant", *flags, "-f-", stdin=job(name))
+    assert tolerations(rig, name) == ["own", "spot"]
+
+
+@pytest.mark.parametrize(("suspend", "keys"), [(True, ["own", "spot", "gpu"]), (False, ["own", "spot"])])
+def test_a_mutator_edits_as_much_of_a_job_as_the_api_server_allows(rig, suspend, keys):
+    name = f"suspended-{suspend}".lower()
+    rig.cluster.request("POST", JOBS, job(name, suspend=suspend))
+    rig.patch(f"{JOBS}/{name}", {"metadata": {"labels": {"gpu": "true"}}})
+    assert tolerations(rig, name) == keys
+
+
+def test_the_edits_of_a_pod_that_are_kept_are_those_that_the_api_server_takes(rig):
+    def affinity(*keys):
+        term = {"matchExpressions": [{"key": key, "operator": "Exists"} for key in keys]}
+        return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+
+    tolerated = {"key": "a", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5}
+    given = {"activeDeadlineSeconds": 9, "nodeSelector": {"a": "b"}, "affinity": affinity("a")}
+    for name, gates in (("gated", [{"name": "a.io/a"}]), ("ungated", [])):
+        obj = pod(name)
+        obj["spec"] |= given | {"schedulingGates": gates, "tolerations": [tolerated]}
+        stored = rig.cluster.request("POST", pods(), obj).body
+        tolerations = stored["spec"]["tolerations"]
+        for edit in (
+            *({"activeDeadlineSeconds": seconds} for seconds in (8, 10)),
+            {"tolerations": [*tolerations, {"key": "b", "operator": "Exists"}]},
+            {"tolerations": [tolerated | {"tolerationSeconds": 6}, *tolerations[1:]]},
+            {"tolerations": tolerations[1:]},
+            *({"nodeSelector": selector} for selector in ({"a": "b", "c": "d"}, {"a": "c"})),
+            *({"affinity": affinity(*keys)} for keys in ("ab", "b")),
+            *({"schedulingGates": changed} for changed in ([], [*gates, {"name": "a.io/b"}])),
+            {"hostname": "a"},
+        ):
+            edited, kind = stored | {"spec": stored["spec"] | edit}, Builtin("v1", "Pod")
+            kind.mutate("v1")(lambda obj, edit=edit: obj["spec"].update(edit))
+            reply = Client(kind).update(stored | {"metadata": stored["metadata"] | {"labels": {"a": "b"}}}, old=stored)
+            is_taken = not refusal(rig, "PUT", pods(name), edited, query={"dryRun": "All"})
+            assert reply.object["spec"] == (edited if is_taken else stored)["spec"], (name, edit)
+
+
 def test_a_pod_that_predates_the_injector_can_still_be_updated(rig):
     rig.cluster.request("POST", pods(), pod("early", "evil/app"))
     done = rig.cluster.kubectl("label", "-ntenant", "pod/early", "inject=true")
@@ -102,12 +201,8 @@ def test_a_pod_that_predates_the_injector_can_still_be_updated(rig):
 
 def test_scaling_does_not_get_past_a_check_and_heeds_the_selector(rig):
     path = "/apis/apps/v1/namespaces/tenant/deployments"
-    spec = {
-        "selector": {"matchLabels": {"a": "b"}},
-        "template": {"metadata": {"labels": {"a": "b"}}, "spec": pod()["spec"]},
-    }
     for name in ("small", "large"):
-        rig.cluster.request("POST", path, {"metadata": {"name": name, "labels": {name: ""}}, "spec": spec})
+        rig.cluster.request("POST", path, deployment(name, name))
     assert "spec.replicas: must be at most 3" in refusal(rig, "PATCH", f"{path}/small/scale", {"spec": {"replicas": 4}})
     assert not refusal(rig, "PATCH", f"{path}/small/scale", {"spec": {"replicas": 3}})
     assert not refusal(rig, "PATCH", f"{path}/large/scale", {"spec": {"replicas": 4}})
@@ -138,11 +233,14 @@ def test_any_scope_and_plural(rig, path):
 
 def test_with_the_server_down_all_that_brings_it_back_still_works(rig, monkeypatch):
     own = rig.service.namespace
+    rig.cluster.request("POST", pods(), pod("running", inject="true"))
     monkeypatch.setattr(rig.balancer, "replicas", [])
     rig.balancer.hang_up()
     assert "failed calling webhook" in dry_create(rig, pods(), pod(inject="true"))
     assert "failed calling webhook" in dry_create(rig, "/api/v1/nodes", {"metadata": {"name": "a"}})
     assert not dry_create(rig, pods(), pod())
+    assert not dry_create(rig, pods("running/binding"), binding("running"))
+    assert not refusal(rig, "PATCH", pods("running/status"), {"status": {"phase": "Running"}})
     touch, dry = {"metadata": {"labels": {"a": "b"}}}, {"dryRun": "All"}
     for namespace in (own, "kube-system"):
         assert not dry_create(rig, pods(namespace=namespace), pod(inject="true"))

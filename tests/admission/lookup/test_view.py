@@ -203,36 +203,18 @@ def test_the_next_write_reads_afresh():
     assert [judge.validate(Write(thing("v1", {"ref": "a"}))).allowed for _ in range(2)] == [False, True]
 
 
-def test_a_violation_that_depends_on_a_look_up_is_not_excused():
+def test_a_reference_that_has_gone_refuses_updates_unless_the_check_is_ratcheted():
     old, edited = thing("v1", {"ref": "gone"}), thing("v1", {"ref": "gone", "size": 1})
     assert_denied(Client(referring()).update(edited, old=old), "spec.ref", "names no ConfigMap")
     assert_allowed(Client(referring()).update(old, old=old))
     assert_allowed(Client(referring()).update(old, old=thing("v1", {"ref": "gone"}, finalizers=["a.io/b"])))
-    lenient = Client(referring(ratchet=True))
+    lenient = Client(referring(ratchet=["spec.ref"]))
     assert_allowed(lenient.update(edited, old=old))
     assert_denied(lenient.update(thing("v1", {"ref": "other"}), old=old), "spec.ref")
 
 
-def test_ratcheting_runs_the_check_again_on_the_same_answers():
-    verdict = admission(referring(ratchet=True), [], [], []).validate(update({"ref": "a"}, {"ref": "a", "size": 1}))
-    assert (verdict.allowed, len(verdict.excused)) == (True, 1)
-
-
-def test_a_violation_found_before_any_look_up_is_still_excused():
-    resource = things({"size": int, "note": str})
-
-    @resource.check("v1", looks_up=MAPS)
-    def small(obj, cluster):
-        if obj["spec"]["size"] > 5:
-            yield Problem("spec.size", "is too large")
-        cluster.list("v1", "ConfigMap")
-
-    assert_allowed(Client(resource).update(thing("v1", {"size": 9, "note": "x"}), old=thing("v1", {"size": 9})))
-
-
-@pytest.mark.parametrize("ratchet", [None, True])
-def test_a_failure_denies_even_if_it_is_caught(ratchet):
-    resource, spec = referring(ratchet=ratchet), {"ref": "a"}
+def test_a_failure_denies_even_if_it_is_caught():
+    resource, spec = referring(), {"ref": "a"}
     for write in Write(thing("v1", spec)), update(spec, spec, labels={"a": "b"}):
         [denial] = admission(resource, DOWN).validate(write).denials
         assert denial.message == "check exists could not look up ConfigMap default/a: the cluster is down"

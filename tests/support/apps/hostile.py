@@ -44,7 +44,7 @@ def block(job):
         time.sleep(0.01)
 
 
-@thing.check("v2")
+@thing.check("v2", ratchet=True)
 def moody(job):
     if job.spec.act == "raise":
         raise ValueError(job.spec.text)

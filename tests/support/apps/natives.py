@@ -3,7 +3,7 @@
 from crdhook import Builtin, Problem
 
 pods = Builtin("v1", "Pod", object_selector="inject=true")
-pods.immutable("v1", "metadata.labels.team", "spec.containers[*].image")
+pods.immutable("v1", "metadata.labels.team", "metadata.annotations.owner", "spec.containers[*].image")
 
 
 @pods.mutate("v1")
@@ -18,7 +18,7 @@ def count_containers(pod):
     pod["metadata"]["labels"]["containers"] = str(len(pod["spec"]["containers"]))
 
 
-@pods.check("v1")
+@pods.check("v1", ratchet=True)
 def registry(pod):
     for field in ("containers", "ephemeralContainers"):
         for index, container in enumerate(pod["spec"].get(field, ())):
@@ -27,12 +27,24 @@ def registry(pod):
 
 
 @pods.check("v1", on="DELETE")
-def kept(pod):
-    if "keep" in pod["metadata"]["labels"]:
-        yield Problem("", "is to be kept")
+def kept(pod, request):
+    if "keep" in pod["metadata"]["labels"] and request.options.get("propagationPolicy") != "Orphan":
+        yield Problem("", f"is to be kept, and this is a {request.operation} {request.subresource}")
+
+
+tolerant = Builtin("batch/v1", "Job")
+
+
+@tolerant.mutate("v1")
+def tolerate(job):
+    spec = job["spec"]["template"]["spec"]
+    for key in ("spot", *job["metadata"].get("labels", {}).keys() & {"gpu"}):
+        if all(toleration["key"] != key for toleration in spec.setdefault("tolerations", [])):
+            spec["tolerations"].append({"key": key, "operator": "Exists"})
 
 
 deployments = Builtin("apps/v1", "Deployment", object_selector="small")
+deployments.immutable("v1", "metadata.annotations.owner")
 
 
 @deployments.check("v1")
