@@ -71,7 +71,7 @@ class Routes:
                 self._explore(start, direction.target.name, (*route, direction))
 
     def _declared_keys(self) -> dict[tuple[str, Path], tuple[str, ...]]:
-        """A `keyed_by` in one step holds in every version that has the list and its keys."""
+        """A `keyed_by` or `by_position` in one step holds in every version that has the list and its keys."""
         declared = [
             (version.name, fields)
             for step in self._steps
@@ -83,8 +83,7 @@ class Routes:
             for target in self._definition.versions:
                 if (source, target) not in self._routes:
                     continue
-                paths = [self.translate(path, source, target) or () for path in fields]
-                item = paths[0][:-1]
+                item, *paths = (self.translate(path, source, target) or () for path in fields)
                 if item[-1:] == (ITEMS,) and all(path[:-1] == item for path in paths):
                     keys[target, item[:-1]] = tuple(str(path[-1]) for path in paths)
         return keys

@@ -183,6 +183,15 @@ def keyed_by(path: str, *keys: str) -> Rule:
         raise DefinitionError(
             f"{text} needs each key as its own string, such as keyed_by('spec.ports', 'host', 'port')"
         )
+    return _identity(text, path, keys)
+
+
+def by_position(path: str) -> Rule:
+    """An item of this list is known by its index, so hidden data stays where it is when items are edited or moved."""
+    return _identity(f"by_position({path!r})", path, ())
+
+
+def _identity(text: str, path: str, keys: tuple[str, ...]) -> Rule:
     where = _path(text, path)
     declared = KeyedBy(text, where[:-1] if where[-1] is ITEMS else where, keys)
     return Rule(text, [declared], [declared])

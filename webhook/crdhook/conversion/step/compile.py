@@ -14,7 +14,7 @@ from crdhook.conversion.step.ops import CompileContext, Hide, Move, Op, translat
 from crdhook.conversion.step.run import PlacedEdit, in_order
 from crdhook.conversion.step.spellings import SpelledField, spelled_field
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.paths import ITEMS, Path
+from crdhook.jsontree.paths import Path
 from crdhook.schema.definition import VersionInfo
 from crdhook.schema.structural import ENVELOPE, Schema
 
@@ -58,7 +58,7 @@ class Analysis:
             for path in op.fields()
         ]
         key_fields = [
-            tuple(self._source_name((*op.path, ITEMS, key), position) for key in op.keys)
+            tuple(self._source_name(path, position) for path in op.item_and_keys())
             for position, op in enumerate(self._ops)
             if isinstance(op, KeyedBy)
         ]

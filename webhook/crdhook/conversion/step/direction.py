@@ -61,7 +61,7 @@ class Program:
     unwrapped: tuple[Path, ...]
     aliases: tuple[tuple[Path, Path], ...]
     key_fields: tuple[tuple[Path, ...], ...]
-    """For each `keyed_by`, the paths of its keys."""
+    """For each `keyed_by` and `by_position`, the path of the list's items and then those of its keys."""
     reshaped_source: Schema
     """The source's schema, in the shape that the rules give its objects."""
     tracks_loss: bool
@@ -77,7 +77,7 @@ class Step:
     upward: Program
     downward: Program
     keys: dict[tuple[str, Path], tuple[str, ...]] = field(default_factory=dict)
-    """The keys of lists, by version and path, from `keyed_by` in any step of the kind."""
+    """The keys of lists, by version and path, from `keyed_by` in any step of the kind. Empty for `by_position`."""
 
     @cached_property
     def up(self) -> "Direction":
@@ -164,9 +164,9 @@ class Direction:
         """Whether the target has, in place of the list at this path, only its first item."""
         return any(len(path) == len(each) and under(path, each) for each in self._program.unwrapped)
 
-    def declared_keys(self, path: Path) -> tuple[str, ...]:
-        """What `keyed_by` says of the list at this pattern, if anything."""
-        return self._step.keys.get((self.source.name, path), ())
+    def declared_keys(self, path: Path) -> tuple[str, ...] | None:
+        """The keys that `keyed_by` gives the list at this pattern: empty for `by_position`, and None with neither."""
+        return self._step.keys.get((self.source.name, path))
 
     @property
     def fields(self) -> tuple[RuleField, ...]:
