@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crdhook.admission.lookup.kinds import LookupKind
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.lookups.live import LiveReader, NotServed
-from crdhook.install.lookups import VERBS, plural_of
+from crdhook.install.lookups import plural_of, verbs_for
 from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import member
@@ -20,7 +20,7 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 
 def check_lookups(client: ApiClient, kind: Kind) -> Iterator[Finding]:
     """A finding for each kind that is looked up."""
-    for looked_up in dict.fromkeys(kind.admission.looks_up()):
+    for looked_up in {each.entry: each for each in kind.admission.looks_up()}.values():
         try:
             yield _check(client, kind, looked_up)
         except NotServed as error:
@@ -32,7 +32,7 @@ def check_lookups(client: ApiClient, kind: Kind) -> Iterator[Finding]:
 
 
 def _check(client: ApiClient, kind: Kind, looked_up: LookupKind) -> Finding:
-    subject = str(looked_up)
+    subject = looked_up.entry
     plural = LiveReader(client).discover(looked_up).plural
     service = _service_of(client, kind)
     if service is None:
@@ -40,7 +40,9 @@ def _check(client: ApiClient, kind: Kind, looked_up: LookupKind) -> Finding:
     accounts = _accounts_behind(client, service)
     for account in accounts:
         missing = [
-            verb for verb in VERBS if not _may(client, service.namespace, account, verb, looked_up.group, plural)
+            verb
+            for verb in verbs_for(looked_up)
+            if not _may(client, service.namespace, account, verb, looked_up, plural)
         ]
         if not missing:
             continue
@@ -48,7 +50,7 @@ def _check(client: ApiClient, kind: Kind, looked_up: LookupKind) -> Finding:
         if plural != plural_of(looked_up, [kind]):
             fix = f"give its plural, as in looks_up=['{looked_up}={plural}'], and {fix}"
         message = f"the ServiceAccount {service.namespace}/{account} may not {' or '.join(missing)} {plural}"
-        return Finding("error", _CHECK, subject, f"{message} in all namespaces", fix)
+        return Finding("error", _CHECK, subject, f"{message} in {looked_up.namespace or 'all namespaces'}", fix)
     return Finding(
         "ok", _CHECK, subject, f"may be read by the ServiceAccount {service.namespace}/{', '.join(accounts)}"
     )
@@ -75,11 +77,17 @@ def _accounts_behind(client: ApiClient, service: Service) -> list[str]:
     return sorted(accounts) or [service.name]
 
 
-def _may(client: ApiClient, namespace: str, account: str, verb: str, group: str, plural: str) -> bool:
+def _may(client: ApiClient, namespace: str, account: str, verb: str, what: LookupKind, plural: str) -> bool:
     """Asks the API server's authorizer. A SubjectAccessReview is not stored."""
     spec = {
         "user": f"system:serviceaccount:{namespace}:{account}",
         "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"],
-        "resourceAttributes": {"verb": verb, "group": group, "resource": plural},
+        "resourceAttributes": {
+            "verb": verb,
+            "group": what.group,
+            "resource": plural,
+            "namespace": what.namespace,
+            "name": what.name,
+        },
     }
     return bool(client.create(_REVIEWS, {"spec": spec})["status"]["allowed"])

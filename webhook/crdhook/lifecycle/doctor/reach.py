@@ -12,7 +12,7 @@ from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.endpoints import service_state
 from crdhook.cluster.wiring import bundle_of
 from crdhook.install.names import Service
-from crdhook.install.webhooks import ROUTES
+from crdhook.install.webhooks import ROUTES, split_token
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import METADATA_LIST, is_forbidden
 from crdhook.lifecycle.doctor import trust
@@ -48,7 +48,7 @@ class Reach:
         if config.get("service"):
             endpoint = self._follow_service(config["service"], bundle, subject)
         else:
-            endpoint = self._follow_url(config["url"], bundle)
+            endpoint = self._follow_url(split_token(config["url"])[0], bundle)
         faults, served = endpoint.faults, endpoint.served
         route = ROUTES.get(collection, "convert")
         if not endpoint.path.endswith(f"/{route}"):
@@ -76,7 +76,8 @@ class Reach:
 
     def _follow_service(self, reference: Object, bundle: bytes, subject: str) -> _Endpoint:
         service = Service(reference["namespace"], reference["name"], reference.get("port", 443))
-        endpoint = _Endpoint(f"the Service {service}:{service.port}", service.host, reference.get("path", ""))
+        path, _ = split_token(reference.get("path", ""))
+        endpoint = _Endpoint(f"the Service {service}:{service.port}", service.host, path)
         try:
             live = self._client.find(f"{service.collection('services')}/{service.name}")
             endpoint.faults += self._service_faults(service, live, subject)

@@ -6,7 +6,7 @@ from crdhook.app import App
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.wiring import Link
 from crdhook.install.names import CRDS, Service, resource_name
-from crdhook.install.webhooks import ROUTES
+from crdhook.install.webhooks import ROUTES, split_token
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import is_forbidden
 from crdhook.lifecycle.report import Report
@@ -65,7 +65,7 @@ def _server(webhook: Object) -> str:
     """What a webhook calls, without the route."""
     if service := member(webhook, "clientConfig", "service"):
         return f"the Service {service['namespace']}/{service['name']}"
-    return str(webhook["clientConfig"]["url"]).rpartition("/")[0]
+    return split_token(webhook["clientConfig"]["url"])[0].rpartition("/")[0]
 
 
 def _judge(app: App, collection: str, obj: Object, webhook: Object) -> Iterator[Finding]:
