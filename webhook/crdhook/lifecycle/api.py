@@ -107,6 +107,11 @@ class Api:
         for page in self.pages(definition, version, namespace):
             yield from page.items
 
+    def metadata(self, definition: Definition) -> Iterator[Object]:
+        """Every object, with nothing but its metadata."""
+        for page in self.pages(definition, readable_version(definition), metadata_only=True):
+            yield from page.items
+
     def _attempts_allowed(self, status: int) -> int:
         if status == 409:
             return _CONFLICT_ATTEMPTS

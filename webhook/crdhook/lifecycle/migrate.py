@@ -73,7 +73,8 @@ class Migration:
     def run(self, report: Report, then: Edit | None = None) -> None:
         """Migrate every object, and fill in the report. If none failed, storedVersions is left with one version.
 
-        `then` gets each object once it is migrated. A CrdhookError from it counts as that object's failure.
+        `then` gets each object once it is migrated, and again after a conflict. A CrdhookError from it counts as that
+        object's failure.
         """
         self._prepare()
         if self._stale or then:
@@ -124,7 +125,7 @@ class Migration:
         counts = report.counts
         server_errors_in_a_row = 0
         for page in self.api.pages(self.live, self._version):
-            self.api.call(self._require_unchanged_crd)
+            self.api.call(self.require_unchanged_crd)
             intact = [obj for obj in page.items if not self._removed_version_in(obj)]
             require_conversion(self.api, intact, partial(self._rewrite, dry_run=True))
             total = None
@@ -159,7 +160,7 @@ class Migration:
         """Returns the object as it was written."""
         written = obj
         if then and self._removed_version_in(obj):
-            written = then(obj)  # `retire` can mend managedFields, and must do so before any other write
+            written = self._edit(then, obj)  # `retire` can mend managedFields, and must do so before any other write
         version = self._removed_version_in(written)
         if version:
             raise CrdhookError(
@@ -175,8 +176,24 @@ class Migration:
             written = self.api.call(partial(self._rewrite, obj, dry_run=True))
         written = self._legacy.move(path_of(self.live, self._version, obj), written, dry_run=self.dry_run)
         if then:
-            then(written)
+            self._edit(then, written)
         return written
+
+    def _edit(self, edit: Edit, obj: Object) -> Object:
+        """The first attempt takes the object as it is given. One after a conflict reads it again."""
+        given = [obj]
+        path = path_of(self.live, self._version, obj)
+        return self.api.call(lambda: edit(given.pop() if given else self.api.client.get(path)))
+
+    def patch_metadata(self, obj: Object, changes: Object) -> Object:
+        """A merge patch of `metadata`, which fails with 409 if the object has changed. Returns it as written."""
+        path = path_of(self.live, self._version, obj)
+        owners = managed_fields.entries({"metadata": obj["metadata"] | changes})
+        if changes.get("managedFields") == []:
+            changes = changes | {"managedFields": [{}]}  # the API server ignores an empty list
+        precondition = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+        written = self.api.patch(path, {"metadata": changes | precondition}, dry_run=self.dry_run)
+        return written if self.dry_run else restore_owners(self.api, path, owners, written)
 
     def _with_current_stash(self, obj: Object) -> Object:
         """Have the guard save a stash of release 0.1.0 again, so that it outlives a change of the rules."""
@@ -242,7 +259,7 @@ class Migration:
             return False  # on /status they do not count as an edit
         return own.schema.defaulted(obj) is not obj  # as an edit, they would raise the generation
 
-    def _require_unchanged_crd(self) -> None:
+    def require_unchanged_crd(self) -> None:
         """Raises a CrdhookError if the storage version may have changed since the last call.
 
         One change that leaves the versions alone, such as a new caBundle, is fine. Two could be a switch and back.
@@ -261,7 +278,7 @@ class Migration:
         self.live = now
 
     def _trim_stored_versions(self) -> None:
-        self._require_unchanged_crd()
+        self.require_unchanged_crd()
         live = self.live
         if stored_versions(live) != [live.storage]:
             precondition = {"resourceVersion": live.crd["metadata"]["resourceVersion"]}

@@ -1,13 +1,12 @@
 """`crdhook retire`: everything that must happen to the objects before a version can leave the CRD."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import chain
 
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import MISSING, Object, encode, member
-from crdhook.lifecycle.api import path_of
-from crdhook.lifecycle.lost_owners import restore_owners
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report, name_of
@@ -15,6 +14,31 @@ from crdhook.lifecycle.stashed import real_data, stashed_versions
 from crdhook.resource import Kind
 from crdhook.schema import managed_fields
 from crdhook.text import counted
+
+
+def vacate(migration: Migration, versions: set[str], move: Callable[[Object, str], list[Object]]) -> Report:
+    """Clear versions out of etcd and managedFields, and drop nothing. If the report is ok, they can leave the CRD.
+
+    `move` is `moved_entries` with the kind's converter. The versions should no longer be served.
+    """
+
+    def leaving(obj: Object) -> list[str]:
+        return sorted(versions.intersection(map(managed_fields.version_name, managed_fields.entries(obj))))
+
+    def move_owners(obj: Object) -> Object:
+        moved = obj
+        for version in leaving(obj):
+            moved = moved | {"metadata": moved["metadata"] | {"managedFields": move(moved, version)}}
+        if moved is obj:
+            return obj
+        return migration.patch_metadata(obj, {"managedFields": moved["metadata"]["managedFields"]})
+
+    report = Report(migration.live.name)
+    migration.run(report, move_owners)
+    for obj in migration.api.metadata(migration.live) if report.ok else ():
+        for version in leaving(obj):
+            report.add("error", "rewritten", name_of(obj), f"was written as {version} again meanwhile")
+    return report
 
 
 class Retirement:
@@ -98,7 +122,7 @@ class Retirement:
         """Takes the survey's report, and makes it the final one."""
         version, migration, plan = self._version, self._migration, report.summary
         del report.counts["objects"]
-        migration.run(report, self._clear_with_retries)
+        migration.run(report, self._clear)
         if report.ok and not migration.dry_run:
             self._report_new_writes(report)
         if not report.ok:
@@ -122,20 +146,7 @@ class Retirement:
                 fix = f"move {names} to {storage} or stop serving {version}, and run again"
                 report.add("error", "rewritten", name_of(obj), f"was written as {version} again meanwhile", fix)
 
-    def _clear_with_retries(self, obj: Object) -> Object:
-        """The first attempt takes the object as it is given. One after a conflict reads it again."""
-        path = path_of(self._live, self._live.storage, obj)
-        is_first = True
-
-        def attempt() -> Object:
-            nonlocal is_first
-            current = obj if is_first else self._api.client.get(path)
-            is_first = False
-            return self._clear(path, current)
-
-        return self._api.call(attempt)
-
-    def _clear(self, path: str, obj: Object) -> Object:
+    def _clear(self, obj: Object) -> Object:
         """Take the version out of the object's managedFields and stash. Returns the object as written."""
         for text in self._data(obj):
             if (name_of(obj), text) not in self._reported:
@@ -143,15 +154,9 @@ class Retirement:
         changes = self._metadata_patch(obj)
         if not changes:
             return obj
-        dry_run = self._migration.dry_run
-        precondition = {"resourceVersion": obj["metadata"]["resourceVersion"]}
-        written = self._api.patch(path, {"metadata": changes | precondition}, dry_run=dry_run)
-        if dry_run:
-            return written
-        owners = managed_fields.entries({"metadata": obj["metadata"] | changes})
-        written = restore_owners(self._api, path, owners, written)
-        if self._asks_to_forget(written):  # no guard took the annotation
-            return self._api.patch(path, {"metadata": {"annotations": {self._converter.stash.forget_key: None}}})
+        written = self._migration.patch_metadata(obj, changes)
+        if self._asks_to_forget(written) and not self._migration.dry_run:  # no guard took the annotation
+            return self._migration.patch_metadata(written, {"annotations": {self._converter.stash.forget_key: None}})
         return written
 
     def _asks_to_forget(self, obj: Object) -> bool:
@@ -161,8 +166,7 @@ class Retirement:
         """The merge patch of `metadata` that clears the version out of it. Empty if there is nothing to do."""
         converter, changes = self._converter, Object()
         if self._managers(obj):
-            # The API server ignores an empty list, and takes one empty entry to mean none.
-            changes["managedFields"] = moved_entries(converter, obj, self._version) or [{}]
+            changes["managedFields"] = moved_entries(converter, obj, self._version)
         if self._version in stashed_versions(converter, obj):
             # The guard heeds only the request to forget; where it is not called, only the stash itself counts.
             rest = converter.stash.keeping(obj, lambda version, _: version != self._version)
