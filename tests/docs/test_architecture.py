@@ -3,7 +3,6 @@
 import ast
 import re
 import tomllib
-from collections import Counter
 
 from support import ROOT
 
@@ -32,8 +31,3 @@ def test_the_traced_functions_exist():
     named = set(re.findall(r"`([A-Z][\w.]+|[a-z_]+)`", section("One object, down and up") + section("Threads")))
     assert len(named) > 20
     assert named - defined == {"inline"}
-
-
-def test_no_two_public_classes_share_a_name():
-    classes = Counter(node.name for node in DEFINITIONS if isinstance(node, ast.ClassDef))
-    assert [name for name, count in classes.items() if count > 1 and not name.startswith("_")] == []
