@@ -18,6 +18,7 @@ _COMMANDS = {
     "register": "Point a cluster at a running server.",
     "manifests": "Print everything that an install needs.",
     "chart": "Write a Helm chart for the app.",
+    "wait": "Wait until the cluster has the release that was applied.",
     "diff": "Find breaking changes between a CRD and the app.",
     "audit": "Try the app on every live object, read-only.",
     "migrate": "Rewrite every object in the storage version.",
