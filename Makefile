@@ -9,7 +9,7 @@ NEWEST_PYTHON := 3.14
 NEWEST := .tools/python-$(NEWEST_PYTHON)
 
 .PHONY: run test lint reference manifests kubernetes-models bench bench-all bench-tricks
-.PHONY: test-pods test-pods-long test-twin test-releases test-cel test-oldest-kubernetes test-newest-python
+.PHONY: test-long test-pods test-pods-long test-twin test-releases test-cel test-oldest-kubernetes test-newest-python
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -18,7 +18,10 @@ run: $(VENV)
 
 test: $(VENV)
 	$(BIN)/python -m compileall -q webhook  # tests start hundreds of processes, which may not write bytecode
-	GOGC=400 $(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	GOGC=400 $(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile -m "not long" $(ARGS)
+
+test-long: $(VENV)
+	GOGC=400 $(ALL_TOOLS) $(BIN)/python -m pytest -n 2 --dist loadfile -m long $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .
