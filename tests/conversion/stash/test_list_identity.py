@@ -103,9 +103,10 @@ A, B = {"name": "a", "image": "one"}, {"name": "b", "image": "two"}
 @pytest.mark.parametrize(
     ("before", "after", "kept", "fates"),
     [
-        ([A, B], [A, {"name": "z", "image": "other"}], [0, None], ["replaced"]),
+        ([A, B], [A, {"name": "z", "image": "other"}], [0, None], ["dropped"]),
         ([A, B], [A, B | {"name": "z"}], [0, None], ["dropped"]),
-        ([A], [{"name": "z"}], [None], ["replaced"]),
+        ([A], [{"name": "z"}], [None], ["dropped"]),
+        ([A, B], [B | {"image": "new"}], [1], ["replaced"]),
         ([A, B], [A | {"resources": {}}, B | {"resources": {}}], [0, 1], []),
         ([A, B], [A | {"image": "new"}, B, A], [None, 1, 0], []),
         (
@@ -116,7 +117,7 @@ A, B = {"name": "a", "image": "one"}, {"name": "b", "image": "two"}
         ),
         ([A, A | {"image": "two"}, B], [B | {"image": "new"}, A | {"image": "two"}, A], [2, 1, 0], []),
     ],
-    ids=["replaced", "renamed?", "the only one replaced", "Go client", "copied", "type repeats", "name repeats"],
+    ids=["replaced?", "renamed?", "the only one?", "removed", "Go client", "copied", "type repeats", "name repeats"],
 )
 def test_items_with_a_natural_key(before, after, kept, fates):
     assert followed(NAMED, before, after) == (kept, fates)
@@ -130,8 +131,8 @@ X, Y = {"host": "x", "port": 80}, {"host": "y", "port": 80}
 @pytest.mark.parametrize(
     ("before", "after", "kept", "fates"),
     [
-        ([X, Y], [Y | {"port": 1}, X | {"port": 2}], [1, 0], []),
-        ([X, Y], [X | {"port": 1}, Y, {"host": "z"}], [0, 1, None], []),
+        ([X, Y], [Y | {"port": 1}, X | {"port": 2}], [None, None], ["dropped"] * 2),
+        ([X, Y], [Y, {"host": "z"}, X], [1, None, 0], []),
         ([X, Y], [X | {"more": {}, "tls": False}, Y | {"more": {}, "tls": False}], [0, 1], []),
         ([X, X], [X | {"more": {}}, X | {"more": {}}], [0, 1], []),
         ([X | {"tls": False}, Y | {"tls": False}], [X, Y], [0, 1], []),
@@ -143,7 +144,7 @@ X, Y = {"host": "x", "port": 80}, {"host": "y", "port": 80}
     ],
     ids=[
         "all edited and moved",
-        "edited and appended",
+        "moved and inserted",
         "a Go client adds empty values",
         "to equal items too",
         "and leaves out others",
@@ -154,7 +155,7 @@ X, Y = {"host": "x", "port": 80}, {"host": "y", "port": 80}
         "two could be it",
     ],
 )
-def test_items_with_no_key_match_by_likeness(before, after, kept, fates):
+def test_items_with_no_key_are_found_unedited_or_are_in_doubt(before, after, kept, fates):
     assert followed(PLAIN, before, after) == (kept, fates)
 
 

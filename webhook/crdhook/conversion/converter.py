@@ -70,7 +70,7 @@ class Converter:
             obj = clone(obj)  # which decodes all of it
         if may_have_unknown:
             found.records = with_unknown_saved(found.records, first, obj)
-        trip = self._travel(obj, found, route, events, show_unknown=from_cluster)
+        trip = self._travel(obj, found, route, events, in_cluster=from_cluster)
         if found.records and from_cluster:
             found.lost = (found.lost + stash_format.losses(events[earlier_events:]))[:_MOST_LOSSES]
         result = self._with_new_stash(trip, found, first.source.name, storable=True)
@@ -99,6 +99,15 @@ class Converter:
         trip = self._travel(obj, found, route, events)
         return self._with_new_stash(trip, found, route[0].source.name, storable=storable)
 
+    def stored(self, obj: Object, events: list[Event]) -> Object:
+        """A decoded object of the cluster's as the server would convert it for etcd, whether or not it has room."""
+        route = self.route_of(obj, self.definition.storage)
+        if not route:
+            return obj
+        found = self.stash.read(obj, events)
+        trip = self._travel(obj, found, route, events, in_cluster=True)
+        return self._with_new_stash(trip, found, route[0].source.name, storable=False)
+
     def refreshed(self, obj: Object, events: list[Event]) -> Object:
         """The object with only the entries that still apply, as this app would save them.
 
@@ -115,7 +124,7 @@ class Converter:
         return self.stash.put(obj, self.stash.fitting_text(obj, trip.records, found.later))
 
     def _travel(
-        self, obj: Object, found: Stash, route: Route, events: list[Event], *, show_unknown: bool = False
+        self, obj: Object, found: Stash, route: Route, events: list[Event], *, in_cluster: bool = False
     ) -> Trip:
         """Cross the route, after bringing up to date any records that an earlier release of the app saved."""
         trip = Trip(self.stash.put(obj, ""), found.records, self.definition.storage)
@@ -125,7 +134,7 @@ class Converter:
             on_the_way = {direction.target.name for direction in route}
             self._visit(trip, own, self._outdated(trip.records, own) - on_the_way, events)
         for direction in route:
-            trip.cross(direction, events, show_unknown=show_unknown)
+            trip.cross(direction, events, in_cluster=in_cluster)
         return trip
 
     def _with_new_stash(self, trip: Trip, found: Stash, source: str, *, storable: bool) -> Object:

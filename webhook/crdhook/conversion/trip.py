@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.doubts import Doubts, carried, settle
+from crdhook.conversion.stash.empty_lists import with_pruned_parents
 from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.later_fields import not_shown, restore_unknown
 from crdhook.conversion.stash.locate import Located, Locator, applied
@@ -66,9 +67,16 @@ class Trip:
         self.obj = applied(self.obj, moved)
         return spares_of(record, spares + [change.entry for change in moved])
 
-    def cross(self, direction: Direction, events: list[Event], *, show_unknown: bool = False) -> None:
-        """Take one step: run its rules, restore what the stash holds for its target, and save what would be lost."""
+    def cross(self, direction: Direction, events: list[Event], *, in_cluster: bool = False) -> None:
+        """Take one step: run its rules, restore what the stash holds for its target, and save what would be lost.
+
+        `in_cluster` is for the API server's objects, which may have fields of a later release, or be half applied.
+        """
         written = self.obj
+        if in_cluster:
+            for record in self.records:
+                if record.empty and record.version == direction.target.name:
+                    written = with_pruned_parents(record, direction, written)
         self._way.go(direction, written)
         self.obj, lossy = direction.run(written, events)
         if self._doubts:
@@ -78,14 +86,14 @@ class Trip:
         arriving = [record for record in self.records if record.version == direction.target.name]
         if arriving:
             self.records = [record for record in self.records if record.version != direction.target.name]
-            saved = self._restore_and_save(direction, written, arriving, events, show_unknown)
+            saved = self._restore_and_save(direction, written, arriving, events, in_cluster)
         else:
             saved = find_losses(direction, written, self.obj, direction.back.apply(self.obj), self.records)
         events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
         self.records = saved + self.records
 
     def _restore_and_save(
-        self, direction: Direction, written: Object, arriving: list[Record], events: list[Event], show_unknown: bool
+        self, direction: Direction, written: Object, arriving: list[Record], events: list[Event], in_cluster: bool
     ) -> list[Record]:
         """Restore the target version's records, and return what the source version has to keep after that."""
         restorer = Restorer(direction, written, self.obj, self._way, events)
@@ -104,7 +112,7 @@ class Trip:
         returned = restorer.returned(self.obj)
         saved = find_losses(direction, restorer.written, self.obj, returned, self.records)
         saved = [with_sound_anchors(record, direction, restorer.plain, self.obj, returned) for record in saved]
-        if show_unknown:
+        if in_cluster:
             waiting = [part for record in waiting for part in not_shown(record, direction.back, self.obj)]
             for record in waiting:
                 self.obj = restore_unknown(record, direction.back, self.obj, written)

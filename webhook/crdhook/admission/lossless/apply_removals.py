@@ -3,6 +3,9 @@
 A v2 manager applied `priority: 7`, and now applies a manifest without it: it has released the field. To remove it, the
 API server converts the object to the version of every other manager. In v1 the field is inside the stash, which apply
 keeps whole, so `priority: 7` returns. The same goes for a `host` that v1 keeps inside the string `address`.
+
+Only what another version hides can return that way. If any other released field is still there, a mutating webhook
+has put it back as a default, and it stays. So does a hidden one that a webhook puts back after the guard removed it.
 """
 
 from collections.abc import Iterator
@@ -15,7 +18,7 @@ from crdhook.jsontree.bisect import sift
 from crdhook.jsontree.diff import unlike_both
 from crdhook.jsontree.edit import without_paths
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.jsontree.values import MISSING, Object, member, same
 from crdhook.schema import managed_fields
 from crdhook.schema.managed_fields import FieldSet
 from crdhook.schema.structural import ANY, Schema, locate
@@ -50,19 +53,35 @@ def finish_removals(converter: Converter, obj: Object, write: Write) -> Object:
     view = converter.convert(obj, version, storable=False)
     stored = converter.convert(write.old, version, storable=False)
 
-    passes: list[str | None] = [None]
-    if not managed_fields.applied(obj, write.manager, write.subresource):
-        # The manager's entry is gone, so a client may have deleted it by hand rather than applied. Remove only what
-        # a real apply could not have: the fields that some other version hides.
-        passes = [*sorted(owned)]
+    if _is_reinvoked(write):
+        sent = converter.convert(write.object, version, storable=False)
+        still_owned = managed_fields.union([still_owned, _present(once_owned, sent)])
     result = view
-    for hidden_in in passes:
+    for hidden_in in sorted(owned):
         released = list(_released(once_owned, still_owned, result, stored, ()))
         if released:
             result = _Removal(converter, result, owned, hidden_in).carry_out(released)
     if result is view:
         return obj
-    return converter.convert(result, obj["apiVersion"], storable=False)
+    return marked_as_finished(converter.convert(result, obj["apiVersion"], storable=False))
+
+
+def marked_as_finished(obj: Object) -> Object:
+    """The object without its generation, which an apply always has and the API server sets anew after admission.
+
+    The guard is called again if a later webhook edits the object, and nothing in a review tells it so.
+    """
+    return obj | {"metadata": {key: value for key, value in obj["metadata"].items() if key != "generation"}}
+
+
+def _is_reinvoked(write: Write) -> bool:
+    return bool(member(write.old, "metadata", "generation")) and not member(write.object, "metadata", "generation")
+
+
+def _present(fields: FieldSet, value: Any) -> FieldSet:
+    """The part of the set that the value has."""
+    found = managed_fields.children(fields, value)
+    return {key: _present(fields[key], part) for key, _, part in found if part is not MISSING}
 
 
 def _field_sets_by_version(converter: Converter, obj: Object, old: Object) -> dict[str, list[FieldSet]]:
@@ -123,10 +142,10 @@ def _released(before: FieldSet, now: FieldSet, node: Any, stored: Any, path: Pat
 class _Removal:
     """Removes released fields from `view`, as far as that changes nothing that is owned in another version.
 
-    `owned` has the other versions' field sets. With `hidden_in`, only the fields which that version hides may go.
+    `owned` has the other versions' field sets. Only the fields that the version `hidden_in` hides may go.
     """
 
-    def __init__(self, converter: Converter, view: Object, owned: dict[str, FieldSet], hidden_in: str | None) -> None:
+    def __init__(self, converter: Converter, view: Object, owned: dict[str, FieldSet], hidden_in: str) -> None:
         self._converter, self._view, self._owned, self._hidden_in = converter, view, owned, hidden_in
         self._schema = converter.version_of(view).schema
         self._before = {version: self._content_in(view, version) for version in owned}

@@ -10,7 +10,7 @@ The forget annotation drops versions from the part that the write is for: status
 
 from crdhook.admission.lossless import ownership
 from crdhook.admission.lossless.apply_nulls import without_emptied_nulls
-from crdhook.admission.lossless.apply_removals import finish_removals
+from crdhook.admission.lossless.apply_removals import finish_removals, marked_as_finished
 from crdhook.admission.lossless.inheritance import inherit, refresh
 from crdhook.admission.lossless.losses import warnings
 from crdhook.admission.lossless.spellings import with_stored_spellings
@@ -138,7 +138,8 @@ def _guard_status(converter: Converter, write: Write, events: list[Event]) -> Ob
     metadata = sent["metadata"] | {"managedFields": obj["metadata"]["managedFields"]}
     if not metadata["managedFields"] and "managedFields" not in sent["metadata"]:
         del metadata["managedFields"]
-    return with_status(sent, obj) | {"metadata": metadata}
+    result = with_status(sent, obj) | {"metadata": metadata}
+    return result if "generation" in obj["metadata"] else marked_as_finished(result)
 
 
 def is_first_status(converter: Converter, old: Object) -> bool:
@@ -168,7 +169,7 @@ def _status_entries(converter: Converter, obj: Object) -> str:
 def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]:
     """All that etcd would hold of the object's status, and how many entries would be dropped on the way there."""
     events: list[Event] = []
-    stored = converter.convert(obj, converter.definition.storage, events, storable=False)
+    stored = converter.stored(obj, events)
     return stored.get("status"), _status_entries(converter, stored), sum(event.kind == "dropped" for event in events)
 
 

@@ -26,8 +26,11 @@ def contradictions(direction: Direction, got: Object, written: Object, baseline:
         shown, wrote = get(got, path), get(written, path)
         # A move drops the parent that it empties. Saving brings that back, with whatever it hid.
         dropped_parent = shown is MISSING and (is_hollow(wrote) or is_hollow(get(baseline, path)))
-        emptied_by_apply = wrote is None and _holds_only_defaults(direction.source.schema.at(path) or ANY, shown)
-        if not (path[0] in ENVELOPE or dropped_parent or emptied_by_apply):
+        # A default contradicts neither the null that apply leaves, nor a hidden value, which saving brings back.
+        is_hidden = wrote is not MISSING and get(baseline, path) is MISSING
+        schema = direction.source.schema.at(path) or ANY
+        only_defaulted = (wrote is None or is_hidden) and _holds_only_defaults(schema, shown)
+        if not (path[0] in ENVELOPE or dropped_parent or only_defaulted):
             found.append(path)
     return found
 

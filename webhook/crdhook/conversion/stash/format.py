@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from collections import Counter
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -42,8 +43,10 @@ class Table(Struct, omit_defaults=True):
     keys: tuple[str, ...] = ()
     inferred: bool = False
     """Whether the keys are only a guess, from the names of the items' fields."""
+    bare: list[str] = []
+    """For each item that no key identifies, the fingerprint of it without defaults and empty fields, if it has any."""
     traits: list[str] = []
-    """For each item that declared keys do not identify, short fingerprints of its values."""
+    """Only release 0.2.0 wrote these: short fingerprints of each item's values."""
 
 
 class Anchor(Struct):
@@ -71,6 +74,8 @@ class Record(Struct, omit_defaults=True):
     """Whether the step had a `function`, which sees hidden fields."""
     state: Literal["", "waiting", "spare"] = ""
     """`waiting` for an app that knows the fields; or `spare`, a copy of values that only a rollback would need."""
+    empty: list[Keys] = []
+    """The keyed lists that were empty in the version `to`, by its names. `empty_lists` says why."""
 
     def part(self, entries: list[Entry]) -> "list[Record]":
         """The record with only these of its entries and what describes them; none if there are no entries."""
@@ -82,7 +87,8 @@ class Record(Struct, omit_defaults=True):
         lists = [table for table in self.lists if table.path in used]
         anchors = [anchor for anchor in self.anchors if any(is_below(e.path, anchor.path) for e in entries)]
         hid = {text: depth for text, depth in self.hid.items() if any(is_below(e.path, text) for e in entries)}
-        return [replace(self, entries=entries, lists=lists, anchors=anchors, hid=hid)]
+        empty = [path for path in self.empty if path[:1] in used]
+        return [replace(self, entries=entries, lists=lists, anchors=anchors, hid=hid, empty=empty)]
 
 
 def is_below(path: Path, pattern: str) -> bool:
@@ -214,14 +220,13 @@ def write(records: list[Record], later: str = "", lost: list[Loss] | None = None
 
 
 def without_list_aids(record: Record) -> Record:
-    """Smaller, at the price of matching items without declared keys by their exact content alone."""
+    """Smaller, at the price of doubt where an inferred key stops being unique, or an item gains an empty field."""
     lists = []
     for table in record.lists:
-        if table.inferred:
-            contents = [text and text[text.index(".") :] for text in table.ids]
-            lists.append(Table(table.path, contents))
-        else:
-            lists.append(replace(table, traits=[]))
+        keys = [text and text.partition(".")[0] for text in table.ids]
+        counts = Counter(keys)
+        ids = [key if key and counts[key] == 1 else text for key, text in zip(keys, table.ids, strict=True)]
+        lists.append(Table(table.path, ids, table.keys, table.inferred))
     return replace(record, lists=lists)
 
 

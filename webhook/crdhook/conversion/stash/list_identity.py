@@ -1,4 +1,8 @@
-"""What identifies the items of a list, and where they are after a client has edited it."""
+"""What identifies the items of a list, and where they are after a client has edited it.
+
+An item is known by its keys, by its index if `by_position` says so, and otherwise by its content. Nothing is guessed:
+an item that is not found counts as removed only if no new item could be it.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -6,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from crdhook.conversion.stash.earlier_tables import by_place, by_traits
 from crdhook.conversion.stash.format import Table
-from crdhook.conversion.stash.likeness import Likeness, packed, traits_of
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.fingerprints import fingerprint, key_of
@@ -28,10 +32,13 @@ class ListShape:
     natural: tuple[str, ...] = NATURAL_KEYS
     """The fields that have a natural key's name in either version."""
     items: Sequence[Schema] = ()
+    by_position: bool = False
+    shows_first_item: bool = False
+    """Whether the other version has a place for one item only."""
 
     def keys_of(self, items: list[Any]) -> tuple[str, ...]:
         """The declared keys, or else a natural key that tells these items apart."""
-        if self.keys:
+        if self.keys or self.by_position:
             return self.keys
         for name in self.natural:
             found = [member(item, name) for item in items]
@@ -46,16 +53,14 @@ class ListShape:
         found = [key_of(item, keys) for item in items]
         counts = Counter(found)
         ids: list[str | None] = []
-        traits = []
+        bare = []
         for key, item in zip(found, items, strict=True):
+            is_unique = key and counts[key] == 1
             # An inferred key may stop being unique with the next edit.
-            enough = self.keys and key and counts[key] == 1
-            ids.append(key if enough else f"{key}.{fingerprint(item)}")
-            traits.append("" if enough or type(item) not in (dict, list) else packed(traits_of(item, self.items)))
-        needs_traits = any(
-            "." in str(text) and type(item) in (dict, list) for text, item in zip(ids, items, strict=True)
-        )
-        return Table(path, ids, keys, inferred=keys != self.keys, traits=traits if needs_traits else [])
+            ids.append(key if is_unique and self.keys else f"{key}.{fingerprint(item)}")
+            essence = item if is_unique or self.by_position else _bare(item, self.items)
+            bare.append("" if essence == item else fingerprint(essence))
+        return Table(path, ids, keys, inferred=keys != self.keys, bare=bare if any(bare) else [])
 
 
 def list_shape(direction: Direction, path: Path) -> ListShape:
@@ -75,7 +80,9 @@ def _shape(direction: Direction, path: Path) -> ListShape:
     natural = []
     for key in NATURAL_KEYS:
         natural += [key, *(name for name in names if names_there[name] == (ITEMS, key))]
-    return ListShape(keys, tuple(dict.fromkeys(natural)), items)
+    shows_first_item = direction.shows_first_item(path)
+    by_position = keys == () or (keys is None and shows_first_item)
+    return ListShape(keys or (), tuple(dict.fromkeys(natural)), items, by_position, shows_first_item)
 
 
 @dataclass
@@ -84,61 +91,49 @@ class Alignment:
 
     pairs: dict[int, int] = field(default_factory=dict)
     """Where each item of the table is now."""
-    suspects: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    suspects: dict[int, list[int]] = field(default_factory=dict)
     """For an item that was not found, the new items that might be it. With none, it was removed on purpose."""
 
 
-def align(table: Table, items: list[Any], shape: ListShape) -> Alignment:
-    """Match by key, then by exact content, then by likeness. Items in doubt are left out."""
+def align(table: Table, items: list[Any], shape: ListShape, *, is_first_format: bool = False) -> Alignment:
+    """Match by key, and items that share or lack one by content. `is_first_format` is for a table of release 0.1.0."""
     # An `index` is in the table, and a `place` is in `items`.
     ids = {index: text.partition(".") for index, text in enumerate(table.ids) if text is not None}
+    has_declared_keys = bool(table.keys) and not table.inferred
+    if shape.by_position and not has_declared_keys:
+        return Alignment(dict(zip(ids, range(len(items)), strict=False)))
+
     then = _grouped((index, key) for index, (key, _, _) in ids.items())
     now = _grouped((place, key_of(item, table.keys)) for place, item in enumerate(items))
     contents = {index: content for index, (_, _, content) in ids.items()}
+    bare = contents | {index: content for index, content in enumerate(table.bare) if content}
     pairs: dict[int, int] = {}
     for key, before in then.items():
         after = now.get(key, [])
         if key and len(before) == len(after) == 1:
             pairs[before[0]] = after[0]
-        elif after:
-            pairs |= _by_content(before, contents, after, items, trust_position=not table.traits)
-    alignment = Alignment(pairs)
-    if len(pairs) == len(ids):
-        return alignment
+            continue
+        found = _equal(before, contents.__getitem__, after, lambda place: fingerprint(items[place]))
+        if is_first_format:
+            found = by_place({index: contents[index] for index in before}, after, items) or found
+        before, after = _unpaired(before, after, found)
+        found |= _equal(before, bare.__getitem__, after, lambda place: fingerprint(_bare(items[place], shape.items)))
+        if table.traits:
+            before, after = _unpaired(before, after, found)
+            found |= by_traits(table, before, {place: items[place] for place in after}, shape.items)
+        pairs |= found
 
-    # Some items were edited, or are gone.
+    # Only a declared key is known never to change, so without one any new item may be an old one after an edit.
+    missing, new = _unpaired(ids, range(len(items)), pairs)
+    if not has_declared_keys:
+        return Alignment(pairs, dict.fromkeys(missing, new))
+    new_by_key = _grouped((place, key_of(items[place], table.keys)) for place in new)
+    return Alignment(pairs, {index: new_by_key[ids[index][0]] for index in missing})
+
+
+def _unpaired(before: Iterable[int], after: Iterable[int], pairs: dict[int, int]) -> tuple[list[int], list[int]]:
     taken = set(pairs.values())
-    new = {place: item for place, item in enumerate(items) if place not in taken}
-    saved = {index: table.traits[index] for index in ids if index < len(table.traits)}
-    likeness = Likeness(saved, {place: traits_of(item, shape.items) for place, item in new.items()} if saved else {})
-    for key, indexes in then.items():
-        before = [index for index in indexes if index not in pairs]
-        after = [place for place in now.get(key, ()) if place in new]
-        if saved:
-            pairs |= likeness.pairs([index for index in before if index in saved], after)
-        else:
-            pairs |= _equal(before, contents.__getitem__, after, lambda place: fingerprint(_bare(items[place], shape)))
-        taken.update(pairs[index] for index in before if index in pairs)
-        unclaimed = tuple(place for place in after if place not in taken)
-        alignment.suspects |= {index: unclaimed for index in before if index not in pairs}
-    for index, suspects in alignment.suspects.items():
-        # Nobody promised that an inferred key never changes, so a lookalike under another key may be a rename.
-        if table.inferred and not suspects and saved.get(index):
-            alignment.suspects[index] = tuple(place for place in likeness.lookalikes(index) if place not in taken)
-    return alignment
-
-
-def _by_content(
-    before: list[int], contents: dict[int, str], after: list[int], items: list[Any], *, trust_position: bool
-) -> dict[int, int]:
-    """`trust_position` is for scalars, and for the tables of release 0.1.0, which have nothing better to go by."""
-    now = {place: fingerprint(items[place]) for place in after}
-    if len(before) == len(after):
-        in_place = dict(zip(before, after, strict=True))
-        unchanged = {index: place for index, place in in_place.items() if contents[index] == now[place]}
-        if len(unchanged) >= len(before) - 1:
-            return in_place if trust_position else unchanged
-    return _equal(before, contents.__getitem__, after, now.__getitem__)
+    return [index for index in before if index not in pairs], [place for place in after if place not in taken]
 
 
 def _equal(before: list[int], old: Callable[[int], str], after: list[int], new: Callable[[int], str]) -> dict[int, int]:
@@ -152,11 +147,19 @@ def _equal(before: list[int], old: Callable[[int], str], after: list[int], new: 
     }
 
 
-def _bare(item: Any, shape: ListShape) -> Any:
-    """Without defaults and empty fields, which may be all that an item has gained since a table without traits."""
-    for schema in shape.items:
-        item = schema.undefaulted(item)
-    return {key: value for key, value in item.items() if value} if type(item) is dict else item
+def _bare(value: Any, schemas: Sequence[Schema]) -> Any:
+    """Without defaults and empty fields, which the API server and Go clients add and remove without meaning to."""
+    if type(value) is list:
+        inner = [schema.items for schema in schemas if schema.items]
+        return [_bare(item, inner) for item in value]
+    if type(value) is not dict:
+        return value
+    kept = {}
+    for key, child in value.items():
+        inner = [found for schema in schemas if (found := schema.child(key))]
+        if not any(same(schema.default, child) for schema in inner) and (rest := _bare(child, inner)):
+            kept[key] = rest
+    return kept
 
 
 def _grouped(labelled: Iterable[tuple[int, str]]) -> dict[str, list[int]]:
@@ -177,6 +180,8 @@ def visible_items(items: Any, with_defaults: Any) -> list[Any]:
 
 def places_of(original: list[Any], returned: list[Any], shape: ListShape) -> list[int | None] | None:
     """For each item, its index in the list that came back, or None if it did not. None if that cannot be told."""
+    if shape.shows_first_item and len(returned) == 1:
+        return [0, *[None] * (len(original) - 1)] if original else None
     # A key that the other version hides does not come back.
     keys = tuple(key for key in shape.keys if any(type(item) is dict and key in item for item in returned))
     if keys:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from crdhook.conversion.stash.contradictions import is_hollow
 from crdhook.conversion.stash.format import Entry, Record, Table
 from crdhook.conversion.stash.list_identity import Alignment, align, list_shape, visible_items
 from crdhook.conversion.stash.provenance import hidden_depth, shown_depth
@@ -13,7 +14,7 @@ from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.fingerprints import fingerprint, key_of
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, Object
+from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ANY
 
 
@@ -95,7 +96,7 @@ class Locator:
 
     def is_in_doubt(self, entry: Entry) -> bool:
         """For an entry that was not located: whether it could belong to an item that is in the list now."""
-        if entry.op not in ("set", "insert"):
+        if entry.op not in ("set", "insert") or self._says_nothing(entry):
             return False
         for depth, segment in enumerate(entry.path):
             if type(segment) is not int:
@@ -107,14 +108,23 @@ class Locator:
             if alignment is None:
                 return False
             if segment not in alignment.pairs:
-                return self._would_fit(entry, path, alignment.suspects.get(segment, ()), entry.path[depth + 1 :])
+                return self._would_fit(entry, path, alignment.suspects.get(segment, []), entry.path[depth + 1 :])
         return False
 
-    def _would_fit(self, entry: Entry, path: Path, suspects: tuple[int, ...], rest: Path) -> bool:
+    def _says_nothing(self, entry: Entry) -> bool:
+        """Whether the entry holds an empty object, or what the API server fills in for a new item too."""
+        if entry.op != "set" or entry.was:
+            return False
+        path, schema = entry.path, self._direction.source.schema
+        fields = range(len(path), max((at + 1 for at, key in enumerate(path) if type(key) is int), default=0), -1)
+        defaults = (get((schema.at(path[:depth]) or ANY).defaulted(MISSING), path[depth:]) for depth in fields)
+        return is_hollow(entry.value) or any(same(default, entry.value) for default in defaults)
+
+    def _would_fit(self, entry: Entry, path: Path, suspects: list[int], rest: Path) -> bool:
         """If the edit changed the entry's own value, it does not matter which item that was."""
         if not suspects or any(type(segment) is int for segment in rest):
             return bool(suspects)
-        key = id(suspects), rest  # many items share one tuple of suspects
+        key = id(suspects), rest  # many items share one list of suspects
         if key not in self._shown:
             items = self._items(path)
             self._shown[key] = {fingerprint(get(items[place], rest)) for place in suspects}
@@ -169,7 +179,7 @@ class Locator:
 
     def _align(self, table: Table, path: Path) -> Alignment:
         items = self._items(path)
-        alignment = align(table, items, list_shape(self._direction, path))
+        alignment = align(table, items, list_shape(self._direction, path), is_first_format=not self._record.to)
         in_place = all(index == place for index, place in alignment.pairs.items())
         if alignment.suspects and in_place and len(items) == len(table.ids) and self._unedited(table.path):
             # Nobody touched the list, so it is the rules that show its items differently.

@@ -55,7 +55,7 @@ def stamped(
             prints.setdefault(origin, set()).add(carrier.beside(origin.path, origin.at, entry, path))
     for table in tables:
         # Rules shape the content that identifies such items, so the list as the other version holds it is needed too.
-        if table.keys or not table.traits:
+        if table.keys:
             continue
         origin = _origin(direction, _plain(direction.source.schema.pattern(table.path)))
         if origin.at:

@@ -16,11 +16,11 @@ from crdhook.conversion.stash.save import as_stored
 from crdhook.conversion.stash.way import Way
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.bisect import sift
-from crdhook.jsontree.paths import Path, get
+from crdhook.jsontree.paths import Path, find, get, overlap
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ENVELOPE, Schema, locate
 
-UNMATCHED_ITEM = "its list item cannot be told from the others after this edit; give the list keys, or use keyed_by()"
+UNMATCHED_ITEM = "its list item cannot be recognised after this edit"
 _GONE = "the list item or the parent that held it has been removed"
 EDITED = "what it belonged to has been edited or removed"
 _OTHER_VALUE = "another version has gained this field, and holds a different value"
@@ -81,6 +81,8 @@ class Restorer:
             for change in _without(contradicted + entries.overtaken, moved + undecided):
                 if not record.to and _is_spec_value(change.entry) and finder.has_parents(change):
                     self._note("dropped", change.entry, _UNEXPLAINED)
+                elif self._hides_fields_in_edited_list(change):
+                    self._note("dropped", change.entry, UNMATCHED_ITEM)
                 else:
                     self._note("replaced", change.entry, EDITED)
             entries.spares += [change.entry for change in moved if provenance.is_gained(change.entry)]
@@ -120,6 +122,14 @@ class Restorer:
                 # As after a rollback and a second release. The app that saved this entry knew nothing of the other.
                 there = self._direction.back.translate(change.path) or change.path
                 self._events.append(Event("dropped", self._direction.source.name, there, reason=_OTHER_VALUE))
+
+    def _hides_fields_in_edited_list(self, change: Located) -> bool:
+        """A list whose items the rules change and also add or drop is saved whole, so no edit of it can be followed."""
+        entry, depth = change.entry, len(change.path)
+        if type(entry.value) is not list or not get(self.plain, change.path):
+            return False
+        below = [path[depth:] for path in self._direction.back.hidden if overlap(path, entry.path) and path[depth:]]
+        return any(next(find(entry.value, path), None) for path in below)
 
     def returned(self, obj: Object) -> Object:
         """The object converted back by the rules alone."""

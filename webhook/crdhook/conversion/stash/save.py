@@ -7,6 +7,7 @@ from typing import Any
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.contradictions import is_as_written
+from crdhook.conversion.stash.empty_lists import empty_lists
 from crdhook.conversion.stash.format import Entry, Record, Table
 from crdhook.conversion.stash.list_identity import list_shape, places_of, visible_items
 from crdhook.conversion.stash.provenance import Saved, depends_on, stamped
@@ -43,7 +44,9 @@ def find_losses(
     difference = _Difference(direction, original, others)
     difference.objects(original, returned, with_defaults, ())
     if difference.saved:
-        records.append(stamped(direction, difference.saved, difference.tables, converted, returned))
+        record = stamped(direction, difference.saved, difference.tables, converted, returned)
+        record.empty = empty_lists(direction.target.schema, converted, record.entries)
+        records.append(record)
     return records
 
 
@@ -210,6 +213,6 @@ def _in_original_order(table: Table, places: list[int | None], needed: set[int] 
     while kept and kept[-1] is None:
         kept.pop()
     table.ids = [None if place is None else table.ids[place] for place in kept]
-    if table.traits:
-        table.traits = ["" if place is None else table.traits[place] for place in kept]
+    if table.bare:
+        table.bare = ["" if place is None else table.bare[place] for place in kept]
     return table
