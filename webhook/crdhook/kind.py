@@ -15,6 +15,9 @@ class Kind:
     Such a kind has only admission. Its `converter` knows the versions, and refuses to go from one to another.
     """
 
+    accepted: frozenset[str] = frozenset()
+    """The names of the findings that `check` and `diff` leave out."""
+
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.converter = Converter(definition)

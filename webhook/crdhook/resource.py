@@ -86,7 +86,18 @@ class Declaration:
             function = immutable_check(info, path, f"{definition.kind}: immutable({path!r})")
             through_status = info.has_status and parse(path)[0] == "status"
             on = ("UPDATE", "STATUS") if through_status else ("UPDATE",)
-            self._kind.admission.checks.append(Check(function, info, on, warn=False, inline=True))
+            check = Check(function, info, on, warn=False, inline=True)
+            check.fixed_path = parse(path)
+            self._kind.admission.checks.append(check)
+
+    def accept(self, *names: str) -> None:
+        """Have `crdhook check` and `crdhook diff` leave out findings that are known.
+
+        A name is `CHECK:SUBJECT` for one finding, or `CHECK` for all notes and warnings of that sort.
+        """
+        if not all(isinstance(name, str) for name in names):
+            raise DefinitionError(f"{self._kind.definition.kind}: accept takes each name as its own string")
+        self._kind.accepted |= set(names)
 
     def mutate(self, version: str, *, inline: bool = False, looks_up: Iterable[str] = ()) -> Callable[[_Hook], _Hook]:
         """Register a function that edits an object in place, seen in `version`, on CREATE and UPDATE.

@@ -130,6 +130,8 @@ class Check(Hook):
     """What `@resource.check` registers."""
 
     role = "check"
+    fixed_path: Path = ()
+    """For one that `Resource.immutable` made, its field."""
 
     def __init__(
         self,
