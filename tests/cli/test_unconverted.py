@@ -35,13 +35,12 @@ def file(tmp_path):
     [(NATIVES, "pods", "is a built-in kind"), (BYSTANDER, "trainjobs", 'conversion="external"')],
 )
 def test_commands_about_conversion_skip_or_refuse_by_name(run, file, app, name, reason):
-    for command in (["check"], ["diff"], ["diff", file(POD)], ["audit"]):
+    for command in (["check"], ["diff"], ["diff", file(POD)]):
         done = run(*command, app)
         assert done.exit_code == 0, done.output
         assert re.search(f"note: {name}.* {reason}, so it is skipped", done.stderr)
     for command in (
         ["check", name],
-        ["audit", name],
         ["migrate", name],
         ["retire", name, "v1"],
         ["convert", file(POD), "--to=v1"],

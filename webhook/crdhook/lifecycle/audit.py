@@ -1,19 +1,22 @@
 """`crdhook audit`: try the local app on every live object, and compare it with the live webhook. Only reads."""
 
-import shlex
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from crdhook.admission.lossless import losses
-from crdhook.admission.request import Write
+from crdhook.admission.modes import Modes
+from crdhook.builtin.declaration import BuiltinKind
+from crdhook.cluster.client import ApiError
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
-from crdhook.install.names import CRDS
-from crdhook.jsontree.paths import Path, show, under
-from crdhook.jsontree.values import MISSING, Object, encode
+from crdhook.install.names import CRDS, OWN_NAMESPACE
+from crdhook.jsontree.paths import show
+from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import Api, stored_versions
-from crdhook.lifecycle.differences import differences, stored_candidates
+from crdhook.lifecycle.audit_checks import StoredObjectChecks
+from crdhook.lifecycle.audit_writes import WriteComparison
+from crdhook.lifecycle.differences import Allowance, Difference, differences, shown_value, stored_candidates
 from crdhook.lifecycle.legacy import LegacyCensus
 from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.side_by_side import SideBySide
@@ -24,6 +27,7 @@ from crdhook.schema.changes import Finding, Level
 from crdhook.schema.definition import Definition, VersionInfo
 from crdhook.schema.validation import prune, validate
 from crdhook.text import counted
+from crdhook.unconverted import UnconvertedKind
 
 _COUNTS = {
     "convert": "unconvertible",
@@ -32,11 +36,23 @@ _COUNTS = {
     "lost": "pruned",
     "schema": "invalid",
     "check": "invalid",
+    "unjudged": "unjudged",
     "stash": "stashed",
 }
 """For each check, the count in the report that an object with such a finding adds to."""
-_LONGEST_VALUE = 400
 _SAVE_AGAIN = "release this crdhook with the app that is live, run `crdhook migrate`, and audit again; or --allow it"
+
+Examples = Callable[[Kind, str, str], Iterable[tuple[str, Object]]]
+"""Objects of a kind in one version, to convert to another. Each comes with a name for findings."""
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    namespace: str | None = None
+    allowance: Allowance = field(default_factory=Allowance)
+    modes: Modes = field(default_factory=dict)
+    examples: Examples | None = None
+    """Without them, writes are not compared."""
 
 
 class _Issue(NamedTuple):
@@ -48,16 +64,41 @@ class _Issue(NamedTuple):
     fix: str = ""
 
 
-def audit(api: Api, kind: Kind, namespace: str | None, allowed: Sequence[Path] = ()) -> Report:
-    """What would go wrong if this app were released. Differences at or below an `allowed` path are intended."""
+def audit(api: Api, kind: Kind, options: AuditOptions) -> Report:
+    """What would go wrong if this app were released."""
     report = Report(kind.definition.name)
-    counts, writers = report.counts, Writers()
-    counts.update(objects=0, unconvertible=0, pruned=0, invalid=0, stashed=0)
-    crd = api.client.find(f"{CRDS}/{report.resource}")
-    if crd is None:
+    report.counts.update(objects=0, unconvertible=0, pruned=0, invalid=0, stashed=0)
+    if isinstance(kind, UnconvertedKind):
+        _audit_admission(api, kind, options, report)
+    elif crd := api.client.find(f"{CRDS}/{report.resource}"):
+        _audit_all(api, kind, Definition(crd), options, report)
+    else:
         report.summary = "The cluster does not have this CRD, so there is nothing to audit."
-        return report
-    live = Definition(crd)
+    if report.counts["unjudged"]:
+        report.summary += f" {report.counts['unjudged']:,} could not be judged."
+    return report
+
+
+def _audit_admission(api: Api, kind: UnconvertedKind, options: AuditOptions, report: Report) -> None:
+    """For a kind that the app only checks and mutates. Each version's hooks see the objects in that version."""
+    checks = StoredObjectChecks(api.client, kind, options.modes)
+    counts = report.counts
+    versions = kind.admitted_versions()
+    for version in versions:
+        envelope = {"apiVersion": kind.definition.versions[version].api_version, "kind": kind.definition.kind}
+        try:
+            for obj in api.objects(kind.definition, version, options.namespace):
+                if not (isinstance(kind, BuiltinKind) and obj["metadata"].get("namespace") == OWN_NAMESPACE):
+                    _record(report, checks.findings(envelope | obj))  # built-in kinds' items lack the envelope
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            report.add("warning", "read", version, "is not served, so its checks do not run")
+    objects = counted(counts["objects"], "object" if len(versions) == 1 else "read")
+    report.summary = f"{objects}: {counts['invalid']:,} break a check."
+
+
+def _audit_all(api: Api, kind: Kind, live: Definition, options: AuditOptions, report: Report) -> None:
     versions = _shared_versions(live, kind.definition)
     for name in stored_versions(live):
         if name not in versions:
@@ -67,20 +108,36 @@ def audit(api: Api, kind: Kind, namespace: str | None, allowed: Sequence[Path] =
     def unreadable(subject: str, message: str) -> None:
         report.add("error", "read", subject, message, "see `crdhook doctor`; the audit needs the live webhook")
 
-    census = LegacyCensus(kind.converter, live)
-    for listed in SideBySide(api, live, versions, unreadable).objects(namespace):
+    converter, writers = kind.converter, Writers()
+    census = LegacyCensus(converter, live)
+    checks = StoredObjectChecks(api.client, kind, options.modes)
+    writes = WriteComparison(api.client, converter, live, options.allowance)
+    for listed in SideBySide(api, live, versions, unreadable).objects(options.namespace):
         views = census.note(listed)
         obj = next(views[name] for name in versions if name in views)
         writers.note(obj)
-        _record(report, obj, [*_object_issues(kind, obj), *_release_issues(kind.converter, live, views, allowed)])
+        schema = converter.version_of(obj).schema
+        in_reads = list(differences(converter, live, views))
+        issues = [*_object_issues(kind, obj), *_release_issues(converter, live, views, in_reads, options.allowance)]
+        findings = [Finding(level, check, name_of(obj), message, fix) for level, check, message, fix in issues]
+        _record(report, [*findings, *checks.findings(schema.defaulted(prune(schema, obj)[0]))])
+        if options.examples:
+            writes.try_live(views, in_reads)
+    if options.examples:
+        for source, target in writes.ways:
+            for subject, example in options.examples(kind, source, target):
+                writes.try_object(subject, example)
     report.findings += census.findings()
     report.findings += _manager_findings(kind, writers)
+    counts = report.counts
     report.summary = (
         f"{counted(counts['objects'], 'object')}: {counts['unconvertible']:,} would not convert, "
         f"{counts['differing']:,} would read differently, {counts['pruned']:,} would lose a field, "
         f"{counts['invalid']:,} break a check or the schema, {counts['stashed']:,} depend on a stash."
     )
-    return report
+    if options.examples and writes.ways:
+        report.findings += writes.findings()
+        report.summary += f" {writes.summary()}"
 
 
 def _shared_versions(live: Definition, app: Definition) -> list[str]:
@@ -91,14 +148,12 @@ def _shared_versions(live: Definition, app: Definition) -> list[str]:
     return sorted(shared, key=lambda name: name != live.storage)
 
 
-def _record(report: Report, obj: Object, issues: list[_Issue]) -> None:
-    """Report each distinct issue. The object adds one to a count at most, however many issues it has."""
-    counts = {"objects"}
-    for issue in dict.fromkeys(issues):
-        report.add(issue.level, issue.check, name_of(obj), issue.message, issue.fix)
-        if issue.level == "error" or issue.check == "stash":
-            counts.add(_COUNTS[issue.check])
-    report.counts.update(counts)
+def _record(report: Report, findings: Iterable[Finding]) -> None:
+    """Report each distinct finding about one object. It adds one to a count at most, however many it has."""
+    distinct = dict.fromkeys(findings)
+    report.findings += distinct
+    counted_in = {_COUNTS[each.check] for each in distinct if each.level == "error" or each.check == "stash"}
+    report.counts.update({"objects", *counted_in})
 
 
 def _manager_findings(kind: Kind, writers: Writers) -> Iterator[Finding]:
@@ -113,7 +168,7 @@ def _manager_findings(kind: Kind, writers: Writers) -> Iterator[Finding]:
 
 
 def _object_issues(kind: Kind, obj: Object) -> Iterator[_Issue]:
-    """What this app makes of the object: its schemas, its conversions and its checks."""
+    """What this app makes of the object: its schemas and its conversions."""
     converter = kind.converter
     own = converter.version_of(obj)
     obj, unknown = prune(own.schema, obj)
@@ -124,9 +179,6 @@ def _object_issues(kind: Kind, obj: Object) -> Iterator[_Issue]:
     yield from _stash_issues(converter, obj)
     for version in kind.definition.versions.values():
         yield from _conversion_issues(converter, obj, version)
-    yield from _check_issues(kind, obj, "")
-    if own.has_status:
-        yield from _check_issues(kind, obj, "status")
 
 
 def _conversion_issues(converter: Converter, obj: Object, version: VersionInfo) -> Iterator[_Issue]:
@@ -152,16 +204,6 @@ def _conversion_issues(converter: Converter, obj: Object, version: VersionInfo) 
             yield _Issue("error", "schema", message, "mend the object, or loosen the schema")
 
 
-def _check_issues(kind: Kind, obj: Object, subresource: str) -> Iterator[_Issue]:
-    """What the checks say of an update that changes nothing. Here a violation counts even if it is excused."""
-    verdict = kind.admission.validate(Write(obj, obj, "UPDATE", subresource))
-    for cause in (*verdict.denials, *verdict.excused):
-        yield _Issue("error", "check", f"{cause} ({cause.source})", "mend the object, or loosen the check")
-    for cause in verdict.warnings:
-        if cause.source != losses.SOURCE:  # `_next_write_issues` has those
-            yield _Issue("warning", "check", f"{cause} ({cause.source})")
-
-
 def _unconverted(events: list[Event], version: str) -> Iterator[_Issue]:
     for event in events:
         # That an older version cannot express a value is legal.
@@ -171,26 +213,26 @@ def _unconverted(events: list[Event], version: str) -> Iterator[_Issue]:
 
 
 def _release_issues(
-    converter: Converter, live: Definition, views: dict[str, Object], allowed: Sequence[Path]
+    converter: Converter, live: Definition, views: dict[str, Object], in_reads: list[Difference], allowance: Allowance
 ) -> Iterator[_Issue]:
     """What would change for the object's clients if this app took over from the webhook that is live."""
     differing = set()
-    for version, path, today, expected, assumed in differences(converter, live, views):
-        differing.add(version)
-        message = f"{show(path)} in {version} is {_shown(today)} today, and would be {_shown(expected)}"
-        if assumed:
-            message += f" if it is stored as {assumed}"
-        if _is_allowed(path, allowed):
+    for difference in in_reads:
+        differing.add(difference.version)
+        today, expected = shown_value(difference.live), shown_value(difference.app)
+        message = f"{show(difference.path)} in {difference.version} is {today} today, and would be {expected}"
+        if difference.assumed:
+            message += f" if it is stored as {difference.assumed}"
+        if allowance.covers(difference):
             yield _Issue("info", "allowed", message)
-            continue
-        pattern = shlex.quote(show(live.versions[version].schema.pattern(path)))
-        yield _Issue("error", "differs", message, f"mend the rule; or, if that is intended, pass --allow {pattern}")
+        else:
+            yield _Issue("error", "differs", message, difference.fix)
     candidates = stored_candidates(live, views) or list(views)
-    yield from _next_write_issues(converter, views[candidates[0]], differing, allowed)
+    yield from _next_write_issues(converter, views[candidates[0]], differing, allowance)
 
 
 def _next_write_issues(
-    converter: Converter, stored: Object, differing: set[str], allowed: Sequence[Path]
+    converter: Converter, stored: Object, differing: set[str], allowance: Allowance
 ) -> Iterator[_Issue]:
     """What this app's guard would do to the stash. A loss in a `differing` version has been reported already."""
     if not converter.can_stash or not converter.stash.read(stored).records:
@@ -205,21 +247,8 @@ def _next_write_issues(
         if event.kind == "moved":
             yield _Issue("info", "moves", f"the next write moves {field} out of the stash")
         elif event.kind in ("dropped", "corrupt") and event.path and event.version not in differing:
-            level: Level = "info" if _is_allowed(event.path, allowed) else "error"
+            level: Level = "info" if allowance.covers_path(event.path) else "error"
             yield _Issue(level, "lost", f"the next write drops {field}: {event.reason}", _SAVE_AGAIN)
-
-
-def _is_allowed(path: Path, allowed: Sequence[Path]) -> bool:
-    return any(under(path, each) for each in allowed)
-
-
-def _shown(value: Any) -> str:
-    if value is MISSING:
-        return "absent"
-    text = encode(value).decode()
-    if len(text) > _LONGEST_VALUE:
-        return f"{text[:_LONGEST_VALUE]}..."
-    return text
 
 
 def _stash_issues(converter: Converter, obj: Object) -> Iterator[_Issue]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import is_
@@ -79,6 +80,14 @@ class Schema:
                 break
             node = node.child(segment)
         return node
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, Schema]]:
+        """This node and all below it, parents first, each with its pattern."""
+        yield path, self
+        below: list[tuple[Segment, Schema | None]] = [(ITEMS, self.items), (VALUES, self.values)]
+        for segment, child in (*self.properties.items(), *below):
+            if child:
+                yield from child.walk((*path, segment))
 
     def pattern(self, path: Path) -> Path:
         """The path with wildcards in place of its list indexes and map keys."""
