@@ -1,7 +1,7 @@
 """What admission needs to know about the kind that it admits."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.conversion.events import Event
@@ -22,8 +22,7 @@ class Target(Protocol):
 
     versions: Mapping[str, VersionInfo]
     """By name, such as `v1`."""
-    storage: str
-    """The name of the storage version."""
+    guard: Any = staticmethod(lambda write, _: write.object)
 
     def version_of(self, obj: Object) -> VersionInfo:
         """The version that the object is in. Raises a CrdhookError if it is not of this kind, or of a known version."""
@@ -46,10 +45,6 @@ class Target(Protocol):
         """Whether `scale_warnings` could have anything to say."""
         return False
 
-    def guard(self, write: Write, verdict: Verdict) -> Object:
-        """The built-in mutator, which runs before the users'. Returns the object to go on with."""
-        return write.object
-
     def refuse_guarded(self, write: Write, guarded: Object) -> list[Cause]:
         """The denials for what the client had the guard do."""
         return []
@@ -68,10 +63,6 @@ class Target(Protocol):
 
     def refuse_unchecked_edit(self, write: Write, guarded: Object) -> Cause | None:
         """The denial for an update whose edit the UPDATE checks could not judge, because of what the guard did."""
-        return None
-
-    def unacceptable_edit(self, write: Write, before: Object, after: Object) -> str | None:
-        """Why the API server would refuse the write for what one mutator has done, which is then left out."""
         return None
 
     def validate(self, write: Write, new: "Views", old: "Views | None", caller: str, verdict: Verdict) -> None:

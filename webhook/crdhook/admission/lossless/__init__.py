@@ -12,6 +12,6 @@ On /mutate, `guard` puts that right:
     spellings       an update that only respells a value, whose spelling is not kept, changes nothing
     losses          the client is warned of any hidden value that had to be dropped
 
-On /validate, `refusals` denies a write that conversion could not carry in full. It uses `storage_schema` and
-`apply_losses`.
+On /validate, `refusals` denies a write that conversion could not carry in full, with the help of `apply_losses`. And
+`changes` holds it to the other versions' schemas and CEL rules, whose verdicts `faults` collects.
 """

@@ -3,6 +3,7 @@
 from crdhook.admission.lossless import ownership
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
+from crdhook.conversion.hidden import unknown_data
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.format import Record
 from crdhook.conversion.stash.later_fields import not_shown
@@ -27,8 +28,8 @@ def inherit(
     bare = converter.stash.put(ownership.with_note(old, None), "")
     records: list[Record] = []
     for record in found.records:
-        if record.version not in forgotten:
-            records += _without_shown_unknown_fields(converter, record, bare)
+        for part in _remembered(converter, old, record, status) if record.version in forgotten else [record]:
+            records += _without_shown_unknown_fields(converter, part, bare)
     text = stash_format.write(records, found.later)
     if not text:
         return converter.stash.put(new, "")
@@ -45,6 +46,13 @@ def inherit(
     return refresh(converter, merged, events, status=status)
 
 
+def _remembered(converter: Converter, obj: Object, record: Record, status: bool) -> list[Record]:
+    """What stays of a version that is forgotten: the part of the object that this write has no right to."""
+    if not converter.version_of(obj).has_status:
+        return []
+    return stash_format.section([record], status=not status)
+
+
 def old_for_checks(converter: Converter, old: Object, guarded: Object, *, status: bool) -> Object:
     """The stored object, with any values that the guard has moved out of the stash moved in it too.
 
@@ -57,6 +65,17 @@ def old_for_checks(converter: Converter, old: Object, guarded: Object, *, status
     if _same_content(result, old):
         return old
     return ownership.with_note(result, None)
+
+
+def drops_unknown_data(converter: Converter, new: Object, old: Object) -> bool:
+    """Whether `new` lacks an entry of `old` for a version or a field that this app does not have."""
+
+    def carried(obj: Object) -> set[tuple[str, bytes]]:
+        return set(unknown_data(converter, inherit(converter, obj, obj, set(), [])))
+
+    if not converter.can_stash or not any(unknown_data(converter, old)):
+        return False
+    return not carried(old) <= carried(new)
 
 
 def refresh(converter: Converter, obj: Object, events: list[Event], *, status: bool = False) -> Object:

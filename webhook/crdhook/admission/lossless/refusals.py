@@ -2,45 +2,34 @@
 
     stash-room      the stash would not fit in the annotations, in some version
     convertible     a rule cannot convert a value to a newer version
-    stash-values    a stash that the client brought holds a value that breaks a schema or a CEL rule
+    hidden-fields   a stash that the client brought holds what this app cannot check
     applied-fields  server-side apply has lost a field of the manifest, or another manager's
-    storage-schema  only a warning: the object breaks the schema of the storage version
     legacy-room     only a warning: a legacy annotation would not fit, so a Go webhook would find nothing
 
-A fault that the stored object has already is never refused, so that the object stays writable.
+`changes` adds what the other versions' schemas refuse. A fault that the stored object has already is never
+refused, so that the object stays writable.
 """
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from crdhook.admission.lossless.apply_losses import lost_in_apply, lost_with_parent
+from crdhook.admission.lossless.changes import Refusal, invalid_changes
 from crdhook.admission.lossless.guard import is_first_status
-from crdhook.admission.lossless.hidden_rules import broken_by_stash
-from crdhook.admission.lossless.ownership import with_note
-from crdhook.admission.lossless.storage_schema import stricter_schema
 from crdhook.admission.request import Write
 from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
+from crdhook.conversion.hidden import unknown_data
 from crdhook.conversion.legacy.snapshot import encode_snapshot
 from crdhook.conversion.legacy.stash import with_snapshot
 from crdhook.conversion.stash.annotation import annotation_bytes
 from crdhook.conversion.stash.status_note import noted_text
 from crdhook.errors import ConversionError
-from crdhook.jsontree.paths import Path, show
-from crdhook.jsontree.values import MISSING, Object, encode_sorted
-from crdhook.schema.validation import validate
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import encode_sorted
 
-
-class Refusal(NamedTuple):
-    rule: str
-    version: str
-    """The version that `path` is in."""
-    path: Path
-    message: str
-    warning: bool = False
-    """Tell the caller, but let the write through."""
+_MOST_NAMED = 5
 
 
 def refusals(converter: Converter, write: Write, new: Views, old: Views | None) -> list[Refusal]:
@@ -55,8 +44,10 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
             found += _unconvertible(converter, version, new, old)
     if converter.stash.is_on(write.object):
         found += _no_room(converter, new.version, new, old)
-    if brings_a_stash(converter, write):
-        found += _invalid_stash_values(converter, write.object, new, old)
+    brings_stash = _brings_a_stash(converter, write)
+    if brings_stash:
+        found += _cannot_be_checked(converter, write, new.version)
+    found += invalid_changes(converter, new, old, brings_stash=brings_stash)
     if converter.writes_legacy and not write.subresource:
         found += _no_room_for_legacy(converter, new)
     if write.manager:
@@ -64,49 +55,19 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
             found.append(Refusal("applied-fields", new.version, path, message))
     if write.manager and old:
         found += [Refusal("applied-fields", *lost) for lost in lost_with_parent(converter, write, old)]
-    if new.version != converter.definition.storage:
-        refused = {(refusal.version, refusal.path) for refusal in found}
-        for warning in unfit_for_storage(converter, new, old):
-            if (warning.version, warning.path) not in refused:
-                found.append(warning)
     return found
 
 
-def brings_a_stash(converter: Converter, write: Write) -> bool:
-    """Whether the guard has taken stash entries from the client: it does on a create, and with the first status."""
+def _brings_a_stash(converter: Converter, write: Write) -> bool:
+    """Whether the stash may have entries from the client: on a create, with the first status, or with no guard."""
+    if not converter.can_stash:
+        return bool(converter.stash.read(write.object).records) or converter.stash.is_on(write.object)
     if write.old is None:
         return converter.stash.is_on(write.object)
     if write.subresource != "status":
         return False
     has_note = noted_text(write.object, converter.stash.note_key(write.object)) is not None
     return has_note and is_first_status(converter, write.old)
-
-
-def unfit_for_storage(converter: Converter, new: Views, old: Views | None) -> Iterator[Refusal]:
-    """A warning for each new way in which the object breaks the storage version's schema.
-
-    The API server validates a write in its own version only, and stores whatever conversion makes of it.
-    """
-    storage = converter.definition.versions[converter.definition.storage]
-    schema = stricter_schema(converter, new.version)
-    before = old.defaulted(storage) if old else MISSING
-    violations = validate(schema, new.defaulted(storage), before)
-    if not violations:
-        return
-    # `validate` ratchets as the API server does, by list position and by parent. That can still repeat an old fault.
-    known: Counter[tuple[Path, str]] = Counter()
-    if old:
-        known.update((schema.pattern(each.path), each.message) for each in validate(schema, before))
-    for violation in violations:
-        key = schema.pattern(violation.path), violation.message
-        if known[key]:
-            known[key] -= 1
-            continue
-        message = (
-            f"is stored as {show(violation.path)} of {storage.name}, where it {violation.message}. "
-            f"Clients of {storage.name} may be unable to read or edit it"
-        )
-        yield Refusal("storage-schema", storage.name, violation.path, message, warning=True)
 
 
 def _no_room(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Refusal]:
@@ -164,20 +125,14 @@ def _failures_going_up(views: Views, version: str) -> list[Event]:
     return [event for event in views.events.get(version, ()) if event.up and event.kind in failures]
 
 
-def _invalid_stash_values(converter: Converter, obj: Object, new: Views, old: Views | None) -> Iterator[Refusal]:
-    """A refusal for each schema violation, in any version, that comes of the stash that the client brought."""
-    without_stash = Views(new.target, converter.stash.put(with_note(obj, None), ""))
-    reported: set[tuple[Path, str]] = set()  # several versions may have the field
-    keys = " or ".join(converter.stash.keys)
-    for version in converter.definition.versions.values():
-        known = set(validate(version.schema, without_stash.defaulted(version)))
-        if old:
-            known.update(validate(version.schema, old.defaulted(version)))
-        violations = validate(version.schema, new.defaulted(version))
-        violations += broken_by_stash(version, new, without_stash, old)
-        for violation in violations:
-            if violation in known or (violation.path, violation.message) in reported:
-                continue
-            reported.add((violation.path, violation.message))
-            message = f"{violation.message} (from the annotation {keys}; fix or remove it)"
-            yield Refusal("stash-values", version.name, violation.path, message)
+def _cannot_be_checked(converter: Converter, write: Write, version: str) -> Iterator[Refusal]:
+    """A refusal of new entries that only a later release would read, and which would then count as valid."""
+    stash = converter.stash
+    stored = set(unknown_data(converter, write.old or {}))
+    names = dict.fromkeys(name for name, value in unknown_data(converter, write.object) if (name, value) not in stored)
+    if names:
+        message = (
+            f"holds {', '.join(list(names)[:_MOST_NAMED])}, which this release does not have and cannot check. "
+            f"Deploy the release that has it, take it out, or drop its version with the annotation {stash.forget_key}"
+        )
+        yield Refusal("hidden-fields", version, ("metadata", "annotations", stash.key), message)
