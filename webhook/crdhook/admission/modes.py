@@ -25,7 +25,7 @@ _CANNOT_BE_CHECKED = Fixed("deny", "such a write cannot be checked, so it would 
 FIXED = {
     "applied-fields": Fixed("deny", "an apply would lose fields of its manifest"),
     "caller": Fixed("deny", "any pod could have the server read the cluster for it"),
-    "forget": Fixed("deny", "a client could get past a check by dropping the hidden fields that it reads"),
+    "hidden-fields": Fixed("deny", "a client could get round a schema or a CEL rule, by way of the stash"),
     "internal": _CANNOT_BE_CHECKED,
     "legacy-room": Fixed("warn", "the stash has the data, and a refusal could leave an object unwritable"),
     "nesting": Fixed("deny", "one object that is nested too deeply breaks every LIST of its kind"),
@@ -34,7 +34,6 @@ FIXED = {
         "warn", "it is the only notice of lost data, and a refusal could leave an object unwritable"
     ),
     "stash-room": Fixed("deny", "one object with no room for its stash breaks every LIST in another version"),
-    "stash-values": Fixed("deny", "a client could store values that break a schema, by writing them into the stash"),
     "timeout": _CANNOT_BE_CHECKED,
     "unknown-kind": _CANNOT_BE_CHECKED,
     "unknown-version": _CANNOT_BE_CHECKED,

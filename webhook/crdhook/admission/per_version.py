@@ -24,7 +24,7 @@ class PlainTarget(Target):
 
     def __init__(self, versions: Mapping[str, VersionInfo]) -> None:
         self.versions = versions
-        self.storage = next(iter(versions))
+        self.guard = None
 
     def version_of(self, obj: Object) -> VersionInfo:
         for version in self.versions.values():

@@ -32,7 +32,7 @@ class Admission:
     """The checks and mutators of one kind, and the answers to its admission reviews."""
 
     def __init__(self, target: Target) -> None:
-        self._target = target
+        self._target, self._guard = target, target.guard
         self.checks: list[Check] = []
         self.mutators: list[Mutator] = []
         self.deprecations: list[Deprecation] = []
@@ -66,13 +66,14 @@ class Admission:
             events |= check.on
         for deprecation in self.deprecations:
             events |= {"STATUS"} if deprecation.is_in_status else {"CREATE", "UPDATE"}
-        if self._target.guards_writes():
+        if self._guard and self._guard.guards_writes():
             events |= {"CREATE", "UPDATE", "STATUS"}
-        return self._webhook_rules(events, scale=self.checks_updates() or self._target.validates_scale())
+        guards_scale = self._guard is not None and self._guard.validates_scale()
+        return self._webhook_rules(events, scale=self.checks_updates() or guards_scale)
 
     def mutates(self) -> dict[str, list[str]]:
         """The operations that /mutate needs to see, by subresource."""
-        if self._target.guards_writes():
+        if self._guard and self._guard.guards_writes():
             return self._webhook_rules({"CREATE", "UPDATE", "STATUS"})
         if self.mutators:
             return self._webhook_rules({"CREATE", "UPDATE"})
@@ -87,7 +88,7 @@ class Admission:
 
     def may_be_slow(self, write: Write) -> bool:
         """Whether the built-in checks need a thread for this write."""
-        return self._target.may_be_slow(write)
+        return self._guard is not None and self._guard.may_be_slow(write)
 
     def labels_outside(self, version: str) -> list[str]:
         """The checks and mutators that an object in this version does not meet unless the API server converts it."""
@@ -114,16 +115,11 @@ class Admission:
         """The answer of /validate: denials and warnings, with fields named as in the client's version."""
         if self._reader:
             write.snapshot = Snapshot(self._reader, write.deadline)
-        self._target.settle_old(write, write.object)
+        if self._guard:
+            self._guard.settle_old(write, write.object)
         verdict = self._validate(write)
         if self.deprecations and not self._runs_mutators(write):
             self._report_deprecated(write, verdict)
-        return verdict
-
-    def validate_scale(self, version: str, before: int, after: int) -> Verdict:
-        """For a kind with no UPDATE checks, where the number alone is enough."""
-        verdict = Verdict(warnings=self._target.scale_warnings(version, before, after))
-        apply_modes(verdict, self._built_in_modes)
         return verdict
 
     def inspect(self, write: Write) -> Verdict:
@@ -144,8 +140,8 @@ class Admission:
             update = Update(target, write, write.old, (new, old))
             if update.only_releases:
                 return verdict
-        if write.operation != "DELETE":
-            target.validate(write, new, old, self._caller(write, new), verdict)
+        if self._guard and write.operation != "DELETE":
+            self._guard.validate(write, new, update and update.old, self._caller(write, new), verdict)
             if self._built_in_modes:
                 apply_modes(verdict, self._built_in_modes)
         self._run_checks(self._due_checks(write, update, verdict.ratcheted), write, new, old, update, verdict)
@@ -186,25 +182,23 @@ class Admission:
 
     def mutate(self, write: Write) -> Verdict:
         """The answer of /mutate. The verdict has an object only if something changed."""
-        verdict, target = Verdict(), self._target
-        target.version_of(write.object)  # raises for an unknown version, even on DELETE
+        verdict, obj = Verdict(), write.object
+        self._target.version_of(obj)  # raises for an unknown version, even on DELETE
         if write.operation == "DELETE":
             return verdict
-        obj = target.guard(write, verdict)
-        if denials := target.refuse_guarded(write, obj):
-            verdict.denials += denials
-            return verdict
-        target.settle_old(write, obj)
-        denial = target.refuse_unchecked_edit(write, obj) if self.checks_updates() else None
-        if denial:
-            verdict.denials.append(denial)
-        elif self._runs_mutators(write):
+        if self._guard:
+            obj = self._guard.prepare(write, verdict)
+            if verdict.denials:
+                return verdict
+            self._guard.settle_old(write, obj)
+        if self._runs_mutators(write):
             if self._reader:
                 write.snapshot = Snapshot(self._reader, write.deadline)
             if self.deprecations:
                 self._report_deprecated(write, verdict)
             obj = self._run_mutators(write, obj, verdict)
-        obj = target.complete(write, obj)
+        if self._guard:
+            obj = self._guard.complete(write, obj)
         if not same(obj, write.object):
             verdict.object = obj
         return verdict
@@ -233,7 +227,8 @@ class Admission:
             reason = "this update is always allowed, and with their edits the checks could refuse it"
             verdict.warnings.append(Cause("", f"the mutators' edits were left out: {reason}", mutation.editors[0].name))
             return guarded
-        verdict.warnings += self._target.loss_warnings(self._target.version_of(guarded).name, mutation.events)
+        if self._guard:
+            verdict.warnings += self._guard.loss_warnings(self._target.version_of(guarded).name, mutation.events)
         if update and has_unasked_edits(mutation, update.old):
             return self._without_refused_edits(write, update, mutation, verdict)
         return mutation.result

@@ -71,10 +71,6 @@ class Update:
         """Whether it changes only the metadata of an object that is being deleted."""
         return self.is_deleting and self.changes_only_metadata
 
-    def changes_nothing_in(self, version: VersionInfo) -> bool:
-        """Whether a client of `version` would see no change, in metadata or elsewhere."""
-        return not self.changes_metadata and self._keeps_fields(version, ("metadata",))
-
     def keeps(self, version: VersionInfo, paths: tuple[Path, ...]) -> bool:
         """Whether these paths of `version` hold what they held. The items of a keyed list may have moved."""
         new, old, schema = self.new.defaulted(version), self.old.defaulted(version), version.schema
@@ -83,7 +79,10 @@ class Update:
     def _keeps_all_but(self, *ignored: str) -> bool:
         # The written version goes first: it needs no conversion, and nearly always shows the change.
         others = [version for version in self._target.versions.values() if version is not self._version]
-        return all(self._keeps_fields(version, ignored) for version in (self._version, *others))
+        if not all(self._keeps_fields(version, ignored) for version in (self._version, *others)):
+            return False
+        guard, name = self._target.guard, self._version.name
+        return not (guard and guard.drops_unknown_data(self.new.json(name), self.old.json(name)))
 
     def _keeps_fields(self, version: VersionInfo, ignored: tuple[str, ...]) -> bool:
         blank = dict.fromkeys(ignored)
@@ -100,7 +99,8 @@ class Update:
 
     def _chosen_metadata(self, obj: Object) -> Object:
         """The metadata that a client chooses. An empty field counts as absent."""
-        for key in self._target.own_annotations():
+        guard = self._target.guard
+        for key in guard.own_annotations() if guard else ():
             obj = annotated(obj, key, "")
         metadata = obj.get("metadata")
         if type(metadata) is not dict:

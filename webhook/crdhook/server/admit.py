@@ -194,11 +194,8 @@ class AdmissionCall:
         write, admission = self._write, self._admissions[kind]
         if self._webhook == "mutate":
             return Verdict()
-        if write.subresource == "scale":
-            if not admission.checks_updates():
-                return admission.validate_scale(self._version_sent, replicas(write.old), replicas(write.object))
-            if replicas(write.old) == replicas(write.object):
-                return Verdict()
+        if write.subresource == "scale" and replicas(write.old) == replicas(write.object):
+            return Verdict()
         version = kind.definition.version(self._version_sent)
         name = self._request.name or str(member(write.object, "metadata", "name"))
         write.running = f"reading the object for /{write.subresource}"
