@@ -3,42 +3,42 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from crdhook import Problem, Resource, Version, added, rename
+from crdhook import Model, Problem, Resource, Version, added, rename
 from crdhook.fields import Column, Conditions, ListMap, Scale
 
 Count = Annotated[int, Field(ge=1)]
 
 
-class EnvVar(BaseModel):
+class EnvVar(Model):
     name: str
     value: str | None = None
 
 
-class Elastic(BaseModel):
+class Elastic(Model):
     min_replicas: Count
     max_replicas: Count
 
 
-class CommonSpec(BaseModel):
+class CommonSpec(Model):
     image: str = Field(pattern=r"^.+/.+:.+$", description="The trainer's image, with its registry and tag.")
-    ps_replicas: Count | None = Field(None, description="The number of parameter servers.")
+    ps_replicas: Count | None = Field(default=None, description="The number of parameter servers.")
     env: Annotated[list[EnvVar], ListMap("name")] | None = None
 
 
 class AlphaSpec(CommonSpec):
-    worker_count: Count | None = Field(None, description="Deprecated: use workerReplicas.")
-    worker_replicas: Count | None = Field(None, description="The number of workers.")
+    worker_count: Count | None = Field(default=None, description="Deprecated: use workerReplicas.")
+    worker_replicas: Count | None = Field(default=None, description="The number of workers.")
 
 
 class BetaSpec(CommonSpec):
     worker_replicas: Count = Field(description="The number of workers.")
-    priority: int | None = Field(None, ge=0, le=1000)
-    elastic: Elastic | None = Field(None, description="The range that workerReplicas may be scaled in.")
+    priority: int | None = Field(default=None, ge=0, le=1000)
+    elastic: Elastic | None = Field(default=None, description="The range that workerReplicas may be scaled in.")
 
 
-class AlphaStatus(BaseModel):
+class AlphaStatus(Model):
     phase: Literal["Pending", "Running", "Succeeded", "Failed"] | None = None
     replicas: int | None = None
     observed_generation: int | None = None
@@ -49,12 +49,12 @@ class BetaStatus(AlphaStatus):
     epoch: int | None = None
 
 
-class V1alpha1(BaseModel):
+class V1alpha1(Model):
     spec: AlphaSpec
     status: AlphaStatus | None = None
 
 
-class V1beta1(BaseModel):
+class V1beta1(Model):
     spec: BetaSpec
     status: BetaStatus | None = None
 
@@ -86,7 +86,7 @@ trainjob.step(
 )
 
 
-@trainjob.check("v1alpha1", inline=True)
+@trainjob.check("v1alpha1", ratchet=["spec.workerCount", "spec.workerReplicas"], inline=True)
 def one_spelling(job: V1alpha1) -> Iterator[Problem]:
     counts = {job.spec.worker_count, job.spec.worker_replicas} - {None}
     if not counts:
@@ -95,13 +95,13 @@ def one_spelling(job: V1alpha1) -> Iterator[Problem]:
         yield Problem("spec.workerCount", "must agree with workerReplicas; set only one of them")
 
 
-@trainjob.check("v1beta1", inline=True)
+@trainjob.check("v1beta1", ratchet=["spec.psReplicas", "spec.workerReplicas"], inline=True)
 def enough_workers(job: V1beta1) -> Iterator[Problem]:
     if (job.spec.ps_replicas or 0) > job.spec.worker_replicas:
         yield Problem("spec.psReplicas", "must not exceed the number of workers")
 
 
-@trainjob.check("v1beta1", inline=True)
+@trainjob.check("v1beta1", ratchet=["spec.elastic", "spec.workerReplicas"], inline=True)
 def within_elastic_range(job: V1beta1) -> Iterator[Problem]:
     elastic = job.spec.elastic
     if elastic and not elastic.min_replicas <= job.spec.worker_replicas <= elastic.max_replicas:
@@ -115,7 +115,7 @@ def image_fixed_while_running(job: V1beta1, old: V1beta1) -> Iterator[Problem]:
         yield Problem("spec.image", "cannot change while the job is Running")
 
 
-@trainjob.check("v1beta1", warn=True, inline=True)
+@trainjob.check("v1beta1", warn=True, ratchet=["spec.image"], inline=True)
 def pinned_image(job: V1beta1) -> Iterator[Problem]:
     if job.spec.image.endswith(":latest"):
         yield Problem("spec.image", "the tag latest can change between restarts; pin a version")

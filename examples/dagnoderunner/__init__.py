@@ -9,7 +9,7 @@ from crdhook import Problem, Resource
 runner = Resource.from_crd(Path(__file__).parent / "crd.yaml")
 
 
-@runner.check("v1beta1", warn=True)
+@runner.check("v1beta1", warn=True, ratchet=["spec.foo"])
 def foo_is_not_blank(obj: dict[str, Any]) -> Iterator[Problem]:
     if "spec" in obj and not obj["spec"]["foo"].strip():
         yield Problem("spec.foo", "is blank")

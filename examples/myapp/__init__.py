@@ -1,23 +1,23 @@
 """A CRD from models, as kubebuilder makes one from markers."""
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from crdhook import Resource, Version
+from crdhook import Model, Resource, Version
 from crdhook.fields import Column, Conditions, Int32
 
 
-class Spec(BaseModel):
+class Spec(Model):
     replicas: Int32 = Field(ge=1, le=10, description="How many pods to run.")
     image: str = Field(description="The container image.")
     config_name: str = Field(default="default-config", description="The ConfigMap that holds the settings.")
 
 
-class Status(BaseModel):
+class Status(Model):
     available_replicas: Int32 | None = None
     conditions: Conditions | None = None
 
 
-class MyApp(BaseModel):
+class MyApp(Model):
     """An application that runs as identical pods."""
 
     spec: Spec

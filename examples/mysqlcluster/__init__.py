@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from crdhook import Problem, Resource, Version, immutable, quantity, rename
+from crdhook import Model, Problem, Resource, Version, immutable, quantity, rename
 from crdhook.fields import Column, ObjectMeta
 
 FINALIZER = "example.com/final-backup"
@@ -12,7 +12,7 @@ PROTECTED = "example.com/protected"
 SIZE = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"
 
 
-class CommonSpec(BaseModel):
+class CommonSpec(Model):
     replicas: int = Field(ge=1, le=5)
     version: str = Field(description="The MySQL version, such as 8.0.")
     storage_class: str | None = None
@@ -22,7 +22,7 @@ class SpecV1(CommonSpec):
     storage_size: str = Field(pattern=SIZE, description="The size of each volume, such as 100Gi.")
 
 
-class Storage(BaseModel):
+class Storage(Model):
     size: str = Field(pattern=SIZE, description="The size of each volume, such as 100Gi.")
 
 
@@ -30,16 +30,16 @@ class SpecV2(CommonSpec):
     storage: Storage
 
 
-class Status(BaseModel):
+class Status(Model):
     ready_replicas: int | None = None
 
 
-class V1(BaseModel):
+class V1(Model):
     spec: SpecV1
     status: Status | None = None
 
 
-class V2(BaseModel):
+class V2(Model):
     metadata: ObjectMeta
     spec: SpecV2
     status: Status | None = None

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from crdhook import Problem, Resource, Version, added, rename, values
+from crdhook import Model, Problem, Resource, Version, added, rename, values
 
 MAX_UNAPPROVED = 30
 
 
-class Discount(BaseModel):
+class Discount(Model):
     discount_percentage: int = Field(ge=1, le=100)
 
 
@@ -28,7 +28,7 @@ class SpecV1beta1(Discount):
     expires_at: datetime | None = None
 
 
-class Approval(BaseModel):
+class Approval(Model):
     by: str | None = None
     ticket: str | None = None
 
@@ -40,15 +40,15 @@ class SpecV1(Discount):
     expires_at: datetime | None = None
 
 
-class V1alpha1(BaseModel):
+class V1alpha1(Model):
     spec: SpecV1alpha1
 
 
-class V1beta1(BaseModel):
+class V1beta1(Model):
     spec: SpecV1beta1
 
 
-class V1(BaseModel):
+class V1(Model):
     spec: SpecV1
 
 
@@ -74,7 +74,7 @@ def declare(kind: str, scope: Literal["Namespaced", "Cluster"]) -> Resource:
         added("spec.approval.ticket"),
         values("spec.audience", {"all": "Everyone", "members": "Members"}),
     )
-    resource.check("v1")(large_discounts_are_approved)
+    resource.check("v1", ratchet=["spec.discountPercentage", "spec.approval"])(large_discounts_are_approved)
     return resource
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel
-
-from crdhook import Builtin, Problem
+from crdhook import Builtin, Model, Problem
 from crdhook.fields import ObjectMeta
 from crdhook.k8s import Container, EmptyDirVolumeSource, EnvVar, PodSpec, Volume, VolumeMount
 
@@ -13,7 +11,7 @@ IMAGE = "registry.example.com/log-shipper:1"
 LOGS = VolumeMount(name="shipped-logs", mount_path="/var/log/app")
 
 
-class Pod(BaseModel):
+class Pod(Model):
     metadata: ObjectMeta
     spec: PodSpec
 
@@ -42,7 +40,7 @@ def inject(pod: Pod) -> None:
         pod.spec.init_containers.insert(0, sidecar)
 
 
-@pods.check("v1")
+@pods.check("v1", ratchet=["spec.containers[*].volumeMounts"])
 def logs_reach_the_sidecar(pod: Pod) -> Iterator[Problem]:
     for index, container in enumerate(pod.spec.containers):
         for place, mount in enumerate(container.volume_mounts):

@@ -2,28 +2,28 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from crdhook import Problem, Resource, added, quantity, rename
+from crdhook import Model, Problem, Resource, added, quantity, rename
 from crdhook.fields import Int32
 from crdhook.k8s import EnvVar, PodSpec, PodTemplateSpec
 
 
-class SpecV1(BaseModel):
+class SpecV1(Model):
     replicas: Int32 = Field(default=1, ge=0)
     pod: PodSpec
 
 
-class SpecV2(BaseModel):
+class SpecV2(Model):
     replicas: Int32 = Field(default=1, ge=0)
     template: PodTemplateSpec = Field(description="The pod of each worker.")
 
 
-class V1(BaseModel):
+class V1(Model):
     spec: SpecV1
 
 
-class V2(BaseModel):
+class V2(Model):
     spec: SpecV2
 
 
@@ -31,7 +31,7 @@ pool = Resource("example.com", "WorkerPool", versions={"v1": V1, "v2": V2}, stor
 pool.step("v1", "v2", rename("spec.pod", "spec.template.spec"), added("spec.template.metadata"))
 
 
-@pool.check("v2")
+@pool.check("v2", ratchet=["spec.template.spec.containers[*].resources"])
 def requests_fit_limits(pool: V2) -> Iterator[Problem]:
     for index, container in enumerate(pool.spec.template.spec.containers):
         limits = container.resources.limits

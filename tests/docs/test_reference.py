@@ -8,6 +8,7 @@ from importlib import import_module
 import pytest
 from pydantic import BaseModel
 
+from crdhook import Model
 from support import ROOT
 
 SCRIPT = runpy.run_path(str(ROOT / "scripts/reference.py"))
@@ -38,6 +39,8 @@ def test_it_has_every_name_and_method_that_python_finds(rendered, name):
             for method, function in inspect.getmembers(cls, inspect.isroutine):
                 if hasattr(BaseModel, method) and issubclass(cls, BaseModel):
                     continue  # pydantic's own, even where crdhook wraps it
+                if cls is not Model and hasattr(Model, method) and issubclass(cls, Model):
+                    continue  # the entry points to that of Model
                 if not method.startswith("_") and (getattr(function, "__module__", "") or "").startswith("crdhook"):
                     assert f"#### `{exported}.{method}`" in rendered
 

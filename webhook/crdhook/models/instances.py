@@ -17,8 +17,8 @@ from crdhook.jsontree.values import MISSING, Object, clone
 from crdhook.models.annotations import members_of
 from crdhook.models.wire import to_wire, wire_name
 
-Built = dict[int, tuple[Any, Any]]
-"""The instances made so far, by the id of their JSON, each with that JSON."""
+Built = dict[int, Any]
+"""The instances made so far, by the id of their JSON."""
 _Model = TypeVar("_Model", bound=BaseModel)
 _SOURCE = "_crdhook_source"
 """The key in an instance's `__dict__` for the JSON that it was built from.
@@ -72,8 +72,8 @@ class Layout:
             return data
         # Versions share most of their JSON and often their nested models.
         known = built.get(id(data))
-        if known and type(known[0]) is self.model:
-            return known[0]
+        if type(known) is self.model:
+            return known
         values, given, fields = self._blank.copy(), set(), self.fields
         for key, value in data.items():
             if key in fields and value is not None:
@@ -94,7 +94,7 @@ class Layout:
         _set_private(instance, None)
         if self._post_init:
             instance.model_post_init(None)
-        built[id(data)] = instance, data
+        built[id(data)] = instance
         return instance
 
 
@@ -166,10 +166,6 @@ def to_json(instance: BaseModel) -> Object:
     """Fields that were not edited keep their JSON, so unknown ones survive and defaults are not written."""
     data: Object = clone(_dump_instance(instance))
     return data
-
-
-def dump(value: Any, _: object) -> Any:
-    return _dump(value)
 
 
 def _dump(value: Any) -> Any:
