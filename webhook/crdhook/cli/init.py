@@ -57,7 +57,7 @@ def _print_next_steps(folder: Path, made: list[project.KindFiles]) -> None:
     if unfinished:
         advice = "Each hides a field from the other version, and fails the tests and `crdhook check` until it is gone."
         click.echo("\n".join(["", *unfinished, advice]), err=True)
-    commands = "pytest && crdhook check && crdhook serve"
+    commands = "pytest && crdhook check && crdhook dev"
     if folder != Path():
         commands = f"cd {shlex.quote(str(folder))} && {commands}"
     click.echo(f"\nNext: {commands}", err=True)

@@ -15,6 +15,8 @@ from crdhook.jsontree.values import Object
 from crdhook.testing.apiserver.control_plane import wait_for
 
 CRDHOOK = (sys.executable, "-m", "crdhook")
+_RECORD = '{"time"'
+"""How a line of the server's log begins."""
 
 
 class Server:
@@ -25,6 +27,7 @@ class Server:
         self.app = os.fspath(app)
         self.ca_file = folder / "certs" / "ca.crt"
         self._log = folder / "serve.log"
+        self._read_to = 0
         command = [*CRDHOOK, "serve", f"--app={self.app}", "--port=0", "--probe-port=0"]
         if not any(argument.startswith("--service") for argument in arguments):
             command.append(f"--cert-dir={self.ca_file.parent}")
@@ -32,7 +35,7 @@ class Server:
         environment = {**os.environ, "KUBECONFIG": str(folder / "no-kubeconfig")}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*command, *arguments], env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log
+                [*command, *arguments], env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         try:
             started = wait_for(self._started, "crdhook serve to listen")
@@ -57,7 +60,16 @@ class Server:
     def logs(self) -> list[Object]:
         """The JSON records that it has logged so far."""
         lines = self._log.read_text(errors="replace").split("\n")[:-1]  # the last may be half written
-        return [json.loads(line) for line in lines if line.startswith('{"time"')]
+        return [json.loads(line) for line in lines if line.startswith(_RECORD)]
+
+    def new_output(self) -> list[Object | str]:
+        """What it has written since the last call: log records, and lines that the app printed."""
+        with self._log.open("rb") as log:
+            log.seek(self._read_to)
+            whole, newline, _ = log.read().rpartition(b"\n")
+        self._read_to += len(whole + newline)
+        lines = whole.decode(errors="replace").splitlines()
+        return [json.loads(line) if line.startswith(_RECORD) else line for line in lines]
 
     def probe(self, path: str) -> tuple[int, str]:
         """The status and text of `/healthz`, `/readyz` or `/metrics`."""
