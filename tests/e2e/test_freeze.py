@@ -55,7 +55,7 @@ def test_immutable_items_are_matched_by_key(frozen):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_audit_migrate_and_retire_work(frozen, apps, kind):
+def test_audit_and_migrate_work_but_no_data_can_be_dropped(frozen, apps, kind):
     api, name = Api(frozen, f"{GROUP}/v2", kind), f"{kind.lower()}s.{GROUP}"
 
     def run(*arguments, code=0):
@@ -67,7 +67,7 @@ def test_audit_migrate_and_retire_work(frozen, apps, kind):
     run("migrate", kind, "--settle=0", "--qps=0")
     assert frozen.request("GET", f"{CRDS}/{name}").body["status"]["storedVersions"] == ["v2"]
     assert "legacy" in api.stash()
-    run("retire", kind, "v1", "--drop-data", "--yes", "--settle=0", "--qps=0")
-    assert api.stash() is None
-    assert {entry["apiVersion"] for entry in api.owners().values()} == {f"{GROUP}/v2"}
+    report = run("retire", kind, "v1", "--drop-data", "--yes", "--settle=0", "--qps=0", code=1)
+    assert any("spec: is frozen" in finding["message"] for finding in report["findings"])
+    assert "legacy" in api.stash()
     assert api.spec() == {"replicas": 1, "tier": "standard", "volumes": VOLUMES}

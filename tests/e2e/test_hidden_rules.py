@@ -11,6 +11,7 @@ import pytest
 from crdhook.app import load_app
 from crdhook.testing import Client, assert_allowed, assert_denied
 from support.kube import Api, warnings_of
+from support.world import crdhook
 
 APP = """
 from typing import Annotated
@@ -257,6 +258,15 @@ def test_only_a_write_to_status_forgets_status(v1, v2):
     assert (v2.spec()["code"], v2.get()["status"]) == ("x-2", {"replicas": 1})
     v1.patch({"spec": {"max": 8}})
     assert "epoch" not in v1.stash()
+
+
+def test_retire_drops_hidden_status_too(cluster_app, v1, v2):
+    v2.create({"code": "x-1"})
+    v2.patch({"status": {"replicas": 1, "epoch": 5}}, "/status")
+    flags = f"--app={cluster_app}", f"--kubeconfig={v1.cluster.kubeconfig}", "--drop-data", "--yes", "--settle=0"
+    result = crdhook("retire", "Vault", "v2", *flags)
+    assert result.exit_code == 0, result.output
+    assert (v1.stash(), v2.get()["status"], "crdhook-stash" in v1.owners()) == (None, {"replicas": 1}, False)
 
 
 @each_storage

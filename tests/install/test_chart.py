@@ -175,7 +175,7 @@ def test_values_reach_their_places(chart):
         ("timeoutSeconds: 31", "1: timeoutSeconds must be"),
         ("failurePolicy:", "1: failurePolicy is required"),
         ("checkModes: {deprecatd: warn}", "1: checkModes.deprecatd cannot be set: the app has no check"),
-        ("checkModes: {forget: off}", "1: checkModes.forget cannot be set: forget is built in"),
+        ("checkModes: {nesting: off}", "1: checkModes.nesting cannot be set: nesting is built in"),
     ],
 )
 def test_both_refuse_a_wrong_value_by_name(chart, tmp_path, text, message):

@@ -1,4 +1,4 @@
-"""The steps of docs/upgrading.md, from an install that 0.1.0 printed and serves, under a writer."""
+"""The steps of CHANGELOG.md, from an install that 0.1.0 printed and serves, under a writer."""
 
 import json
 import signal

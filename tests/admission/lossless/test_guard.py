@@ -71,7 +71,7 @@ CREATES = {
     "a value out of bounds": (
         forged("spec.priority", 101),
         {"priority": 101},
-        [("stash-values", "spec.priority (in v2)")],
+        [("hidden-fields", "spec.priority (in v2)")],
         [],
     ),
     "a wrongly typed value": (forged("spec.priority", "high"), {}, [], [("stash-dropped", "spec.priority (in v2)")]),
@@ -152,7 +152,7 @@ STATUS_WRITES = {
         BARE,
         [({}, forged("status.epoch", 101))],
         {"epoch": 101},
-        [("stash-values", "status.epoch (in v2)")],
+        [("hidden-fields", "status.epoch (in v2)")],
     ),
 }
 

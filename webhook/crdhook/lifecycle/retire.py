@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 
+from crdhook.conversion.stash.format import section
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import MISSING, Object, encode, member
+from crdhook.lifecycle.api import path_of
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report, name_of
@@ -154,10 +156,21 @@ class Retirement:
         changes = self._metadata_patch(obj)
         if not changes:
             return obj
-        written = self._migration.patch_metadata(obj, changes)
+        written = self._migration.patch_metadata(self._without_hidden_status(obj), changes)
         if self._asks_to_forget(written) and not self._migration.dry_run:  # no guard took the annotation
             return self._migration.patch_metadata(written, {"annotations": {self._converter.stash.forget_key: None}})
         return written
+
+    def _without_hidden_status(self, obj: Object) -> Object:
+        """Drop the version's stash entries for status, which only a write to /status may. Returns the object then."""
+        stash, live = self._converter.stash, self._live
+        has_entries = any(record.version == self._version for record in section(stash.read(obj).records, status=True))
+        if not has_entries or not live.versions[live.storage].has_status:
+            return obj
+        path = f"{path_of(live, live.storage, obj)}/status"
+        metadata = {"annotations": {stash.forget_key: self._version}}
+        precondition = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+        return self._api.patch(path, {"metadata": metadata | precondition}, dry_run=self._migration.dry_run)
 
     def _asks_to_forget(self, obj: Object) -> bool:
         return member(obj, "metadata", "annotations", self._converter.stash.forget_key) is not None

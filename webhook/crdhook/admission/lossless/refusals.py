@@ -47,7 +47,12 @@ def refusals(converter: Converter, write: Write, new: Views, old: Views | None) 
     brings_stash = _brings_a_stash(converter, write)
     if brings_stash:
         found += _cannot_be_checked(converter, write, new.version)
-    found += invalid_changes(converter, new, old, brings_stash=brings_stash)
+    # A value that does not convert is missing from the storage version. That needs no second refusal.
+    storage = converter.definition.storage
+    failed = {converter.translate(each.path, each.version, storage) for each in found if each.rule == "convertible"}
+    for refusal in invalid_changes(converter, new, old, brings_stash=brings_stash):
+        if refusal.rule != "storage-schema" or refusal.path not in failed:
+            found.append(refusal)
     if converter.writes_legacy and not write.subresource:
         found += _no_room_for_legacy(converter, new)
     if write.manager:
