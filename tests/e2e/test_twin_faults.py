@@ -68,6 +68,38 @@ def test_an_applied_field_is_there_in_whatever_order_the_versions_are_visited(ri
         assert apply(v3, "trainer", status={"epoch": epoch}).body["status"] == {"ready": True, "epoch": epoch}
 
 
+ORDERS = 12
+"""Applies enough to meet both orders in which the API server may visit two other versions."""
+
+
+def test_a_hidden_field_beside_an_empty_list_is_applied_every_time(rig):
+    v1, v2, v3 = rig
+    apply(v2, "deployer", {"image": "x"})
+    apply(v3, "counter", status={"replicas": 2})
+    for attempt in range(ORDERS):
+        status = {"message": str(attempt), "workers": []}
+        assert apply(v1, "old", status=status).body["status"] == status | {"replicas": 2}
+
+
+@pytest.mark.parametrize("applier", [1, 2], ids=["v2", "v3"])
+def test_an_empty_list_leaves_another_managers_hidden_field_every_time(rig, applier):
+    v1, _, v3 = rig
+    v1.create({"size": 1})
+    apply(v3, "counter", status={"epoch": 2})
+    for _ in range(ORDERS // 2):
+        apply(rig[applier], "controller", status={"phase": "x"})
+        assert apply(rig[applier], "controller", status={"workers": []}).body["status"] == {"epoch": 2, "workers": []}
+
+
+def test_a_parent_with_an_empty_list_can_still_be_removed(rig):
+    v1, v2, v3 = rig
+    v3.create({})
+    for writer, status in (v1, {"epoch": 2}), (v2, {"message": "m"}):
+        (v3 if writer is v1 else v1).patch({"status": status | {"workers": []}}, "/status")
+        writer.patch({"status": None}, "/status")
+        assert ["status" in api.get() for api in rig] == [False] * 3
+
+
 @pytest.mark.parametrize("annotations", [{}, None])
 def test_an_empty_map_of_annotations_is_no_claim_on_the_stash(rig, annotations):
     v1, v2, _ = rig
@@ -221,39 +253,13 @@ class TestLimits:
         cluster.request("PATCH", f"{v3.path}/demo", v3.manifest({}), patch="apply", query=query)
         assert not v3.spec().get("tls")
 
-    def test_a_hidden_field_beside_an_empty_list_is_applied_or_refused_and_never_lost(self, cluster):
-        v1, v2, v3 = (Api(cluster, f"{GROUP}/{version}", "Rigv3") for version in ("v1", "v2", "v3"))
-        apply(v2, "deployer", {"image": "x"})
-        apply(v3, "counter", status={"replicas": 2})
-        apply(v1, "old", status={"message": "0", "workers": []})
-        stored, refused = "0", 0
-        for attempt in range(1, 200):
-            response = apply(v1, "old", status={"message": str(attempt), "workers": []}, check=False)
-            if response.status == 200:
-                stored = str(attempt)
-            else:
-                assert "status.message: was applied, but is missing" in response.body["message"]
-                refused += 1
-            assert v1.get()["status"]["message"] == stored
-            if refused == 3:
-                return
-        pytest.fail("the API server no longer loses the field: remove this limit")
-
-    @pytest.mark.parametrize("applier", ["v2", "v3"])
-    def test_an_empty_list_does_not_take_another_managers_hidden_field_away(self, cluster, applier):
-        v1, own, v3 = (Api(cluster, f"{GROUP}/{version}", "Rigv3") for version in ("v1", applier, "v3"))
-        v1.create({"size": 1})
-        apply(own, "controller", status={"phase": "x"})
-        apply(v3, "counter", status={"epoch": 2})
-        for _ in range(200):
-            response = apply(own, "controller", status={"workers": []}, check=False)
-            assert v3.get()["status"]["epoch"] == 2
-            if response.status != 200:
-                break
-            apply(own, "controller", status={"phase": "x"})
-        assert "status.epoch: belongs to the field manager counter" in response.body["message"]
-        v3.patch({"status": {"workers": None}}, "/status")  # an earlier try may have stored it, with no owner
-        apply(own, "controller", status={})
-        assert v3.get()["status"] == {"epoch": 2}
-        v3.patch({"status": None}, "/status")
-        assert "status" not in v3.get()
+    def test_an_empty_list_does_not_take_away_a_field_that_the_applier_cannot_see(self, cluster):
+        v2, v3 = (Api(cluster, f"{GROUP}/{version}", "Rigv3") for version in ("v2", "v3"))
+        apply(v2, "deployer", {"replicas": 1})
+        apply(v2, "controller", status={"phase": "x"})
+        apply(v3, "counter", status={"shard": 2})
+        for _ in range(ORDERS):
+            response = apply(v2, "controller", status={"workers": []}, check=False)
+            assert "status.shard (in v3): belongs to the field manager counter" in response.body["message"]
+        apply(v2, "controller", status={})
+        assert v3.get()["status"] == {"shard": 2}

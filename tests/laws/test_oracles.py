@@ -14,20 +14,20 @@ from crdhook.resource import kind_of
 from support.apps.synthetic import APIS
 
 
-def by_position(table, items, shape):
+def by_position(table, items, shape, **_):
     return Alignment({index: index for index in range(min(len(table.ids), len(items)))})
 
 
-def only_unedited_lists(table, items, shape, align=locate.align):
+def only_unedited_lists(table, items, shape, align=locate.align, **_):
     found = align(table, items, shape)
     return found if all(old == new for old, new in found.pairs.items()) else Alignment()
 
 
-def without_traits(table, items, shape, align=locate.align):
-    return align(stash_format.Table(table.path, table.ids, table.keys), items, shape)
+def guessing(table, items, shape, align=locate.align, **_):
+    return align(table, items, shape, is_first_format=True)
 
 
-def by_content_alone(table, items, shape):
+def by_content_alone(table, items, shape, **_):
     now = [f".{locate.fingerprint(item)}" for item in items]
     return Alignment({index: now.index(text) for index, text in enumerate(table.ids) if text in now})
 
@@ -78,7 +78,7 @@ BREAKS = {
         "edits-win",
         [(list_identity, "_shape", lambda *_: ListShape(natural=()))],
     ),
-    "an unrelated item inherits": ("hub", "edits-win", [(locate, "align", without_traits)]),
+    "an unrelated item inherits": ("hub", "edits-win", [(locate, "align", guessing)]),
     "an edit loses unrelated data": (
         "both_sides_lose",
         "edits-win",

@@ -9,6 +9,7 @@ from crdhook.builtin.declaration import Builtin
 from crdhook.conversion.rules import (
     absent_means,
     added,
+    by_position,
     function,
     item_to_list,
     keyed_by,
@@ -42,6 +43,7 @@ __all__ = [
     "Version",
     "absent_means",
     "added",
+    "by_position",
     "function",
     "immutable",
     "item_to_list",

@@ -4,6 +4,9 @@
 stash back. `Trip.cross` is the heart: run the rules, restore what the stash holds, save what would be lost.
 """
 
+from functools import partial
+
+from crdhook.conversion import last_applied
 from crdhook.conversion.events import Event
 from crdhook.conversion.legacy.snapshot import LegacyAnnotation, encode_snapshot
 from crdhook.conversion.legacy.stash import StashWithLegacy, with_snapshot
@@ -17,7 +20,7 @@ from crdhook.conversion.step.direction import Direction
 from crdhook.conversion.trip import Trip
 from crdhook.errors import ConversionError, DefinitionError
 from crdhook.jsontree.paths import get
-from crdhook.jsontree.values import MISSING, Object, clone, describe
+from crdhook.jsontree.values import MISSING, Object, clone, describe, member
 from crdhook.schema.definition import Definition, VersionInfo
 from crdhook.schema.objectmeta import is_qualified
 from crdhook.schema.unknown import surely_known
@@ -36,6 +39,7 @@ class Converter:
         self.stash = StashAnnotation(definition)
         self.legacy: tuple[LegacyAnnotation, ...] = ()
         self.writes_legacy = False
+        self._last_applied = last_applied.LastApplied(partial(self.convert, storable=False), definition.versions)
         self._routes = Routes(definition)
         self.add_step = self._routes.add_step
         self.route = self._routes.between
@@ -73,7 +77,11 @@ class Converter:
         trip = self._travel(obj, found, route, events, in_cluster=from_cluster)
         if found.records and from_cluster:
             found.lost = (found.lost + stash_format.losses(events[earlier_events:]))[:_MOST_LOSSES]
-        result = self._with_new_stash(trip, found, first.source.name, storable=True)
+        was_applied = member(trip.obj, "metadata", "annotations", last_applied.KEY) is not None
+        result = self._with_new_stash(trip, found, first.source.name, storable=not was_applied)
+        if was_applied:
+            result = self._last_applied.converted(result, route[-1].target.name)
+            self.stash.require_room(result, first.source.name)
         if self.writes_legacy:
             return self.with_snapshots(result, obj)
         return result

@@ -151,6 +151,10 @@ class Merge:
         """Where `after[index]` was in `before`: MISSING if it is certainly new, None if the law leaves that open."""
         item = after[index]
         one_step = len(self._trip.directions) == 1
+        if self._is_by_position(path):
+            if not one_step:
+                return None
+            return index if index < len(before) else MISSING
         if one_step and not keys:
             natural_key = list_shape(self._trip.directions[0], path).keys_of(before)
             if natural_key:
@@ -173,6 +177,14 @@ class Merge:
         if (one_step and has_keys) or self._shares_no_value(item, before, (*path, index)):
             return MISSING
         return None
+
+    def _is_by_position(self, path: Path) -> bool:
+        """Whether any step on the way knows the list's items by their index."""
+        for direction in self._trip.directions:
+            if path and list_shape(direction, path).by_position:
+                return True
+            path = direction.translate(path) or ()
+        return False
 
     def _shares_no_value(self, item: Any, old_items: list[Any], path: Path) -> bool:
         """With nothing to identify it, an item is certainly new if it holds no value that any old item had."""

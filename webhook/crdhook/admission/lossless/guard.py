@@ -9,10 +9,11 @@ The forget annotation drops versions from the part that the write is for: status
 """
 
 from crdhook.admission.lossless import ownership
+from crdhook.admission.lossless.apply_leftovers import leftovers
 from crdhook.admission.lossless.apply_nulls import without_emptied_nulls
 from crdhook.admission.lossless.apply_removals import finish_removals, marked_as_finished
 from crdhook.admission.lossless.inheritance import inherit, refresh
-from crdhook.admission.lossless.losses import warnings
+from crdhook.admission.lossless.losses import report_guarded
 from crdhook.admission.lossless.spellings import with_stored_spellings
 from crdhook.admission.request import Cause, Verdict, Write
 from crdhook.conversion.converter import Converter
@@ -29,9 +30,10 @@ def guard(converter: Converter, write: Write, verdict: Verdict) -> Object:
     """The object with the stash that it must have. The verdict gets what became of entries, and any warnings."""
     guard_write = _guard_status if write.subresource else _guard_object
     obj = guard_write(converter, write, verdict.events)
-    verdict.warnings += warnings(converter, converter.version_of(obj).name, verdict.events)
+    report_guarded(converter, write, verdict)
     if not write.subresource:
         verdict.warnings += _status_not_forgotten(converter, write.object, obj)
+        verdict.warnings += leftovers(converter, write)
     return obj
 
 
