@@ -1,7 +1,7 @@
 """A hub and a chain, and in `APIS` the function that makes each small API, by name."""
 
 from crdhook import added, list_to_map, map_to_list, removed, rename
-from support.apps import declared, handwritten
+from support.apps import declared, handwritten, ready_made
 from support.shapes import PAIR, enum, keyed, resource, seconds
 
 
@@ -40,7 +40,7 @@ def chain():
 
 APIS = {"hub": hub, "chain": chain} | {
     name: make
-    for module in (declared, handwritten)
+    for module in (declared, handwritten, ready_made)
     for name, make in vars(module).items()
     if getattr(make, "__module__", "") == module.__name__
 }

@@ -1,5 +1,6 @@
-"""`crdhook check`: lint the app, and search for objects that break the laws."""
+"""`crdhook check`: lint the app, and search for objects on which its rules, checks and mutators go wrong."""
 
+import json
 from collections import defaultdict
 from pathlib import Path
 from textwrap import indent
@@ -7,22 +8,16 @@ from textwrap import indent
 import click
 
 from crdhook.app import load_app
-from crdhook.cli.options import app_option, converted_kinds, kinds_argument
+from crdhook.cli.accepting import accept_option, leave_out_accepted
+from crdhook.cli.options import app_option, kinds_argument
+from crdhook.cli.reports import finish, output_option
 from crdhook.cli.samples import read_samples
-from crdhook.jsontree.values import Object
-from crdhook.laws.limits import limits
-from crdhook.laws.lint_cel import lint_cel
-from crdhook.laws.observations import NOTES
-from crdhook.laws.scopes import suggested_reads
-from crdhook.laws.search import SearchResult, search
-from crdhook.laws.speed import slow_rules
-from crdhook.laws.todos import todos
-from crdhook.resource import Kind
-from crdhook.schema.lint.crd import lint
+from crdhook.laws.findings import Inspection
+from crdhook.lifecycle.report import Findings, Report
+from crdhook.schema.changes import Finding
 from crdhook.text import counted, printable
 
 _SHOWN = 6
-_UNSCOPED = "Functions that are given the whole object, and would be faster with `reads`"
 
 
 @click.command("check")
@@ -31,78 +26,80 @@ _UNSCOPED = "Functions that are given the whole object, and would be faster with
 @click.option("--count", type=click.IntRange(1), default=1000, show_default=True, help="Objects to try for each kind.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same objects.")
 @click.option("-v", "--verbose", is_flag=True, help=f"List every field of a note, not just the first {_SHOWN}.")
-def command(kinds: tuple[str, ...], app_location: str, count: int, seed: int, verbose: bool) -> None:
-    """Lint the app and search for objects that break the laws.
+@accept_option
+@output_option
+def command(
+    kinds: tuple[str, ...],
+    app_location: str,
+    count: int,
+    seed: int,
+    verbose: bool,
+    accepted: tuple[str, ...],
+    output: str,
+) -> None:
+    """Lint the app, and try its rules, checks and mutators on generated objects.
 
     Manifests in a `samples` folder inside the app, or beside its file, are tried too. Exits with 1 for an error;
-    notes leave it at 0.
+    warnings and notes leave it at 0.
     """
     app = load_app(app_location)
-    chosen = converted_kinds(app, kinds)
+    chosen = list(dict.fromkeys(map(app.named, kinds))) or app.kinds
     samples = read_samples(app, Path(app_location))
-    passed = [_check(kind, samples[kind], count, seed, verbose=verbose) for kind in chosen]
-    if not all(passed):
+    reports = []
+    for kind in chosen:
+        reports.append(_report(Inspection(kind, count, seed, samples[kind], {*accepted, *kind.accepted})))
+        if output == "table":
+            _print_report(reports[-1], kind.definition.kind, verbose=verbose)
+    if output != "table":
+        finish(reports, output)
+    if not all(report.ok for report in reports):
         raise click.exceptions.Exit(1)
 
 
-def _check(kind: Kind, samples: list[Object], count: int, seed: int, *, verbose: bool) -> bool:
-    """Print one kind's errors, notes and summary. Returns whether it has no error."""
-    errors = lint(kind.definition)
-    rule_notes: dict[str, list[str]] = {}
-    if not errors:  # the type of a rule's `self` comes from the schema
-        errors, rule_notes = lint_cel(kind.definition)
-    result = SearchResult()
-    if not errors:  # objects cannot be generated from a schema that the API server would refuse
-        result = search(kind.converter, count, seed, samples)
-    errors += [f"{fault}\n  again with: --seed {seed} --count {count}" for fault in result.faults]
-    errors += todos(kind.converter)
-    for error in errors:
-        _print(f"error: {kind.definition.kind}: {error}\n")
-    notes = _notes(kind, result)
-    if not errors:
-        for rule, reads in suggested_reads(kind.converter, seed, samples).items():
-            notes[_UNSCOPED].append(f"{rule}: add reads={reads}")
-        for line in slow_rules(kind.converter, seed, samples):
-            _print(f"warning: {kind.definition.kind}: {line}\n  a LIST runs it for every object; keep it under 5 ms\n")
-    for heading, lines in (rule_notes | notes).items():
+def _report(inspection: Inspection) -> Report:
+    """Its summary is such as `ok (2 versions, 1,000 objects, 480 edited on the way, seed 0)`."""
+    kind = inspection.kind
+    report = Report(kind.definition.name, findings=Findings(inspection.findings()))
+    leave_out_accepted(report, inspection.accepted)
+    searched = inspection.searched
+    report.counts.update(objects=searched.objects, edited=searched.edited)
+    details = [] if kind.not_converted else [counted(len(kind.definition.versions), "version")]
+    if searched.objects:
+        details += [counted(searched.objects, "object"), f"{searched.edited} edited on the way"]
+    hooks = {"check": len(kind.admission.checks), "mutator": len(kind.admission.mutators)}
+    details += [counted(number, name) for name, number in hooks.items() if number]
+    if report.counts["accepted"]:
+        details.append(f"{report.counts['accepted']} accepted")
+    verdict = "ok" if report.ok else counted(report.count("error"), "error")
+    report.summary = f"{verdict} ({', '.join([*details, f'seed {inspection.seed}'])})"
+    return report
+
+
+def _print_report(report: Report, kind: str, *, verbose: bool) -> None:
+    """Errors and warnings one by one, and then the notes under their headings."""
+    notes: dict[str, list[Finding]] = defaultdict(list)
+    for finding in sorted(report.findings, key=lambda each: ("error", "warning", "info").index(each.level)):
+        heading, *lines = finding.message.split("\n")
+        if finding.level == "info":
+            notes[heading].append(finding)
+        else:
+            _print_block(f"{finding.level}: {kind}: {heading}", lines, finding.fix, finding.name)
+    for heading, findings in notes.items():
+        lines = [": ".join(filter(None, (each.subject, each.message.partition("\n")[2]))) for each in findings]
         if len(lines) > _SHOWN and not verbose:
             lines = [*lines[:_SHOWN], f"and {len(lines) - _SHOWN} more; see --verbose"]
-        listed = indent("\n".join(lines), "  ")
-        _print(f"note: {kind.definition.kind}: {heading}\n{listed}\n")
-    _print(_summary(kind, len(errors), result, seed))
-    return not errors
+        _print_block(f"note: {kind}: {heading}", lines, findings[0].fix, findings[0].check)
+    _print(f"{report.resource}: {report.summary}")
 
 
-def _summary(kind: Kind, errors: int, result: SearchResult, seed: int) -> str:
-    """Such as `lamps.example.com: ok (2 versions, 1,000 objects, 480 edited on the way, seed 0)`."""
-    verdict = counted(errors, "error") if errors else "ok"
-    details = counted(len(kind.definition.versions), "version")
-    if result.objects:
-        details += f", {counted(result.objects, 'object')}, {result.edited} edited on the way, seed {seed}"
-    return f"{kind.definition.name}: {verdict} ({details})"
+def _print_block(heading: str, lines: list[str], fix: str, name: str) -> None:
+    if fix:
+        lines = [*lines, f"fix: {fix}"]
+    if name:
+        lines = [*lines, f"if it is meant: resource.accept({json.dumps(name, ensure_ascii=False)})"]
+    _print("\n".join([heading, *(indent(line, "  ") for line in lines), ""]))
 
 
 def _print(text: str) -> None:
     """Keep the line breaks, and escape every other control character."""
     click.echo("\n".join(map(printable, text.split("\n"))))
-
-
-def _notes(kind: Kind, result: SearchResult) -> dict[str, list[str]]:
-    """What is worth knowing but is no error: the lines to print under each heading."""
-    notes = defaultdict(list)
-    for topic, heading in NOTES.items():
-        for (noted_topic, version, field), observation in sorted(result.notes.items()):
-            if noted_topic != topic:
-                continue
-            line = f"{field} in {version}"
-            if observation.message:
-                line += f": {observation.message}"
-            notes[heading].append(line)
-    if any(topic == "stashed" for topic, _, _ in result.notes):
-        line = "a stale export that holds it can conflict in server-side apply, so leave it out of exports"
-        notes["Limits of the stash"].append(line)
-    for heading, line in limits(kind.converter):
-        notes[heading].append(line)
-    if result.skipped:
-        notes["Some objects could not be generated, so these fields are untested"] = list(result.skipped)
-    return notes

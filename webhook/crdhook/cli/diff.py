@@ -2,8 +2,9 @@
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app import App, load_app
 from crdhook.cli import old_crds
+from crdhook.cli.accepting import accept_option, leave_out_accepted
 from crdhook.cli.old_crds import OldCrd
 from crdhook.cli.options import app_option, cluster_options, converted_kinds
 from crdhook.cli.reports import finish, output_option
@@ -15,6 +16,8 @@ from crdhook.schema.crd_changes import crd_changes
 from crdhook.schema.definition import Definition
 from crdhook.text import counted, printable
 
+_NO_BREAKS = "No breaking changes."
+
 
 @click.command("diff")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
@@ -22,14 +25,16 @@ from crdhook.text import counted, printable
     "--old-app",
     "old_location",
     metavar="APP",
-    help="Compare with this earlier app, and convert generated objects and those in PATH with both.",
+    help="Compare with this earlier app: its checks and mutators, and how it converts generated objects and PATH.",
 )
+@accept_option
 @output_option
 @app_option
 @cluster_options
 def command(
     paths: tuple[str, ...],
     old_location: str | None,
+    accepted: tuple[str, ...],
     output: str,
     app_location: str,
     kubeconfig: str | None,
@@ -44,22 +49,38 @@ def command(
             "compare with files or with a cluster, not both: leave out PATH and --old-app, or the cluster's flags"
         )
     if old_location is not None:
-        finish(_against_old_app(old_location, app_location, paths), output)
-    ours = [kind.definition for kind in converted_kinds(load_app(app_location))]
+        app, reports = _against_old_app(old_location, app_location, paths)
+    else:
+        app = load_app(app_location)
+        reports = _against_crds(app, paths, kubeconfig, context)
+    for report in reports:
+        kind = app.by_name.get(report.resource)
+        leave_out_accepted(report, {*accepted, *(kind.accepted if kind else ())})
+        _summarise(report)
+    if output == "table" and not all(report.ok for report in reports):
+        click.echo("note: accept a change that is meant with --accept 'CHECK:SUBJECT'", err=True)
+    finish(reports, output)
+
+
+def _against_crds(app: App, paths: tuple[str, ...], kubeconfig: str | None, context: str | None) -> list[Report]:
+    ours = [kind.definition for kind in converted_kinds(app)]
     if not paths:
         found = list(old_crds.in_cluster(ApiClient(kubeconfig, context), ours))
-        finish([_report(old_crds.replaced_by(new, found, ours), new) for new in ours], output)
+        return [_report(old_crds.replaced_by(new, found, ours), new) for new in ours]
     found = old_crds.in_files(objects_in(paths))
     replaced = [old_crds.replaced_by(new, found, ours) for new in ours]
     if ours and not any(replaced):
         names = ", ".join(old.names.name for old in found) or "none"
         raise CrdhookError(printable(f"no CRD of this app is in {named_files(paths)}; the CRDs there are: {names}"))
     _note_skipped([old for old in old_crds.not_named_in(ours, found) if old not in replaced])
-    finish([_report(old, new) for old, new in zip(replaced, ours, strict=True)], output)
+    return [_report(old, new) for old, new in zip(replaced, ours, strict=True)]
 
 
-def _against_old_app(old_location: str, new_location: str, paths: tuple[str, ...]) -> list[Report]:
-    """A CRD in the files stands in for the old app's own, since an export also says which versions are stored."""
+def _against_old_app(old_location: str, new_location: str, paths: tuple[str, ...]) -> tuple[App, list[Report]]:
+    """The new app, and the reports.
+
+    A CRD in the files stands in for the old app's own, since an export also says which versions are stored.
+    """
     from crdhook.cli.old_app import OldApp  # keeps the generators out of a plain diff
 
     old_app = OldApp(old_location, new_location)
@@ -78,9 +99,11 @@ def _against_old_app(old_location: str, new_location: str, paths: tuple[str, ...
     reports = [_report(old, new) for old, new in zip(replaced, ours, strict=True)]
     for report in reports:
         old_app.compare_conversions(report)
-        _summarise(report)
     reports += [_removal(old) for old in old_crds.not_named_in(ours, declared) if old not in replaced]
-    return reports
+    by_name = {report.resource: report for report in reports}
+    for name, findings in old_app.lost_hooks().items():
+        by_name.setdefault(name, Report(name, _NO_BREAKS)).findings += findings
+    return old_app.new.app, list(by_name.values())
 
 
 def _note_skipped(skipped: list[OldCrd]) -> None:
@@ -91,17 +114,14 @@ def _note_skipped(skipped: list[OldCrd]) -> None:
 def _report(old: OldCrd | None, new: Definition) -> Report:
     if old is None:
         return Report(new.name, "This CRD is new, so nothing breaks.")
-    report = Report(new.name, "No breaking changes.", Findings(crd_changes(old.read(), new)))
-    _summarise(report)
-    return report
+    return Report(new.name, _NO_BREAKS, Findings(crd_changes(old.read(), new)))
 
 
 def _removal(old: OldCrd) -> Report:
-    report = Report(old.names.name)
+    report = Report(old.names.name, _NO_BREAKS)
     message = "is converted by the old app and not by this one, so calls for it would fail"
     fix = f"keep it, or first run `crdhook unregister {old.names.name}` with the old app"
     report.add("error", "kind-removed", old.names.kind, message, fix)
-    _summarise(report)
     return report
 
 
@@ -110,5 +130,7 @@ def _summarise(report: Report) -> None:
     report.counts["breaking"] = breaking
     if breaking:
         report.summary = f"{counted(breaking, 'breaking change')}."
+    if accepted := report.counts["accepted"]:
+        report.summary += f" {accepted} accepted."
     if objects := report.counts["objects"]:
         report.summary += f" Both apps converted {counted(objects, 'object')}."

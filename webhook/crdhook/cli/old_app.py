@@ -9,9 +9,11 @@ from crdhook.cli.samples import read_samples, samples_folder
 from crdhook.cli.two_apps import load_both
 from crdhook.files.crd import FileObject
 from crdhook.jsontree.values import Object, member
+from crdhook.laws.lost_hooks import lost_hooks
 from crdhook.laws.releases import Comparison, Release
 from crdhook.lifecycle.report import Report
 from crdhook.resource import Kind
+from crdhook.schema.changes import Finding
 
 
 class OldApp:
@@ -45,6 +47,15 @@ class OldApp:
                 skipped = found.error(("apiVersion",), f"{version!r} is not in both apps, so the object is skipped")
                 click.echo(f"note: {skipped}", err=True)
         return taken
+
+    def lost_hooks(self) -> dict[str, list[Finding]]:
+        """By the name of each kind that has lost any. A CRD that has left the app is a finding by itself."""
+        found = {}
+        for old in self.old.app.kinds:
+            new = self.new.app.find(old.definition.group, old.definition.kind)
+            if (new or old.not_converted) and (findings := list(lost_hooks(old, new))):
+                found[(new or old).definition.name] = findings
+        return found
 
     def compare_conversions(self, report: Report) -> None:
         """Add each field that reads differently to the report of a kind, if both apps have that."""

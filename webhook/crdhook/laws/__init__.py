@@ -1,6 +1,6 @@
-"""The search for objects on which an app breaks the laws of conversion: the engine of `crdhook check`.
+"""The search for objects on which an app goes wrong: the engine of `crdhook check`.
 
-Start at `search.search`. It makes cases, has each one judged, and shrinks those that break a law.
+`findings` gathers it all. For conversion, `search` makes cases, has each judged, and shrinks those that break a law.
 
 | Module | Job |
 |---|---|
@@ -13,8 +13,10 @@ Start at `search.search`. It makes cases, has each one judged, and shrinks those
 | `speed` | Rules that take too long |
 | `observations` | What judging gives back |
 | `shrink` | A failing case, cut down to a few lines |
-| `releases` | For `crdhook diff`: where two releases of an app convert differently |
-| `todos` | The drafts that are left |
+| `releases`, `lost_hooks` | For `crdhook diff`: where two releases convert differently; the checks that are gone |
+| `hooks`, `hook_runs`, `hook_code` | The search for checks and mutators; one run; what their source says |
+| `rounding` | Fields that one version shows coarser than another |
+| `versions` | Drafts, and mistakes in enums, scale and columns |
 | `limits` | What the CRD and the steps show without any object |
 
 Throughout, the *source* is the version that the object starts in, and the *target* is the one that it visits.

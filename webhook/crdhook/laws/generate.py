@@ -42,6 +42,8 @@ class Generator:
         self.below = below
         self._size = size
         self._focus: set[Schema] = set()
+        self.constants: Sequence[Any] = ()
+        """Strings and numbers to try often, wherever they are valid."""
 
     def pick(self, options: Sequence[_T]) -> _T:
         """One of the options. Put the simplest first, and repeat one to make it likelier."""
@@ -110,6 +112,10 @@ class Generator:
             return bool(self.below(2))
         if kind == "any":
             return clone(self.pick(_UNTYPED_VALUES))
+        if self.constants and self.below(2):
+            fitting = [each for each in self.constants if schema.admits(each) and not validate(schema, each)]
+            if fitting:
+                return self.pick(fitting)
         if options := _scalars(schema, kind, name):
             return self.pick(options)
         limits = {key: value for key, value in node.items() if key != "description"}

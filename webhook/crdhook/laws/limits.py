@@ -7,28 +7,31 @@ from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import MISSING, same
+from crdhook.schema.changes import Finding
 from crdhook.schema.structural import Schema
 
+_STORAGE = "The storage version is not served, so no client sees objects as they are stored"
+_BETWEEN = "Not served, but between other versions; only one at an end of the steps can be deleted"
 _REQUIRED = "Required in only one version, with no default; the other can create objects that this one cannot edit"
 _DEFAULT = "A default in only one version; a PUT that changes nothing can still write"
 _SPLIT = "One field in one version and several in the other; in server-side apply, its parts have no separate owners"
 
 
-def limits(converter: Converter) -> Iterator[tuple[str, str]]:
-    """Each case of a limit, after its heading: `("A default in only one version; ...", "spec.size in v1")`."""
+def limits(converter: Converter) -> Iterator[Finding]:
+    """A note for each case of a limit."""
     definition = converter.definition
     if definition.storage not in definition.served:
-        yield "The storage version is not served, so no client sees objects as they are stored", definition.storage
+        yield Finding("info", "storage-unserved", definition.storage, _STORAGE)
     for name in definition.versions:
         neighbours = sum(direction.source.name == name for direction in converter.directions)
         if name not in definition.served and neighbours > 1:
-            yield "Not served, but between other versions; only one at an end of the steps can be deleted", name
+            yield Finding("info", "version-between", name, _BETWEEN)
     for direction in converter.directions:
         if direction.source.served and direction.target.served:
             yield from _field_limits(direction, direction.source.schema, ())
 
 
-def _field_limits(direction: Direction, parent: Schema, at: Path) -> Iterator[tuple[str, str]]:
+def _field_limits(direction: Direction, parent: Schema, at: Path) -> Iterator[Finding]:
     """Compare each field below `at` with its counterpart in the target version, if it has one."""
     target = direction.target.schema
     for step, field in flow.children(parent):
@@ -39,15 +42,17 @@ def _field_limits(direction: Direction, parent: Schema, at: Path) -> Iterator[tu
 
         if field.default is not MISSING:
             if not _defaults_alike(field, counterpart, moved=target_path != path):
-                yield _DEFAULT, case
+                yield Finding("info", "one-sided-default", case, _DEFAULT)
         elif _requires(parent, path) and not _is_always_set(target, target_path):
-            yield _REQUIRED, case
+            yield Finding("info", "one-sided-required", case, _REQUIRED)
 
-        if counterpart is None:
+        if counterpart is None or target_path is None:
             continue
-        if field.type == "string" and counterpart.properties:
-            yield _SPLIT, case
-        if counterpart.type == field.type:
+        is_split = direction.up and any(each.kind == "split" and each.path == path for each in direction.fields)
+        if is_split or (field.type == "string" and counterpart.properties):
+            yield Finding("info", "shared-owner", case, _SPLIT)
+        is_item = direction.shows_first_item(path) or direction.back.shows_first_item(target_path)
+        if counterpart.type == field.type or is_item:
             yield from _field_limits(direction, field, path)
 
 

@@ -1,37 +1,39 @@
 """What `check` says of a kind's CEL rules."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 
 from crdhook.jsontree.paths import Path, show
 from crdhook.schema.cel.lint import lint_rules
 from crdhook.schema.cel.rules import NOT_INSTALLED
+from crdhook.schema.changes import Finding
 from crdhook.schema.definition import Definition
 from crdhook.text import counted
 
+_SKIPPED = "CEL rules that were skipped"
+_TOO_NEW = "CEL rules that older clusters refuse"
 
-def lint_cel(definition: Definition) -> tuple[list[str], dict[str, list[str]]]:
-    """The errors, and the notes under their headings."""
-    errors: list[str] = []
-    notes: dict[str, list[str]] = defaultdict(list)
+
+def lint_cel(definition: Definition) -> Iterator[Finding]:
     compiled = not_installed = 0
     for name, version in definition.versions.items():
         report = lint_rules(version.schema)
         compiled += report.compiled
-        errors += [_line(name, error.path, error.message) for error in report.errors]
+        for error in report.errors:
+            yield Finding("error", "crd", "", f"{_place(name, error.path)}: {error.message}")
         for warning in report.warnings:
-            notes["CEL rules that older clusters refuse"].append(_line(name, warning.path, warning.message))
+            yield Finding("info", "cel-release", _place(name, warning.path), f"{_TOO_NEW}\n{warning.message}")
         for skipped in report.skipped:
             if skipped.why == NOT_INSTALLED:
                 not_installed += 1
             else:
-                notes["CEL rules that were skipped"].append(_line(name, skipped.path, str(skipped)))
+                yield Finding("info", "cel-skipped", _place(name, skipped.path), f"{_SKIPPED}\n{skipped}")
     if not_installed:
-        notes["CEL rules that were skipped"].append(f"{counted(not_installed, 'rule')}, as {NOT_INSTALLED}")
+        yield Finding("info", "cel-skipped", "", f"{_SKIPPED}\n{counted(not_installed, 'rule')}, as {NOT_INSTALLED}")
     if compiled:
         heading = f"{counted(compiled, 'CEL rule')} compiled, but cost is not estimated"
-        notes[heading].append("`kubectl apply --dry-run=server` on the CRD tells whether a rule is too costly")
-    return errors, notes
+        advice = "`kubectl apply --dry-run=server` on the CRD tells whether a rule is too costly"
+        yield Finding("info", "cel-cost", "", f"{heading}\n{advice}")
 
 
-def _line(version: str, path: Path, message: str) -> str:
-    return f"{version}: {show(path) or 'the object'}: {message}"
+def _place(version: str, path: Path) -> str:
+    return f"{version}: {show(path) or 'the object'}"

@@ -33,7 +33,7 @@ class Counterexample:
             lines.append(f"rule: {finding.rule}")
         lines += ["object:", indent(dump(self.case.obj), "  ").rstrip()]
         lines += [f"edit in {trip.target.name}: {change}" for change in self.case.edits]
-        return heading + "\n" + indent("\n".join(lines), "  ")
+        return "\n".join([heading, *lines])
 
 
 def shrink(fault: Counterexample, trials: int) -> Counterexample:

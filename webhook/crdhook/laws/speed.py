@@ -14,10 +14,10 @@ _OBJECTS = 10
 _ATTEMPTS = 5
 
 
-def slow_rules(converter: Converter, seed: int, samples: Sequence[Object]) -> list[str]:
-    """A line for each direction of a rule that takes over 5 ms for a sample, or for a generated object."""
+def slow_rules(converter: Converter, seed: int, samples: Sequence[Object]) -> list[tuple[str, str]]:
+    """The rule and a message, for each direction of one that takes over 5 ms for a sample or a generated object."""
     generator = Generator(Random(seed).randrange)
-    lines: list[str] = []
+    lines: list[tuple[str, str]] = []
     for direction in converter.directions:
         if not {"transform", "function"} & set(direction.rules.values()):
             continue
@@ -31,7 +31,7 @@ def slow_rules(converter: Converter, seed: int, samples: Sequence[Object]) -> li
                 if seconds > _SLOW:
                     way = f"from {direction.source.name} to {direction.target.name}"
                     slow[op.rule] = f"{op.rule} at {op.place} takes {seconds * 1000:.0f} ms for one object {way}"
-        lines += slow.values()
+        lines += slow.items()
     return lines
 
 

@@ -1,6 +1,6 @@
 """What a change from one schema of a version to another does to stored objects and to clients."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -21,6 +21,17 @@ class Finding:
     subject: str
     message: str
     fix: str = ""
+
+    @property
+    def name(self) -> str:
+        """By which a user accepts it. An error that has no subject cannot be accepted, and has none."""
+        if self.subject:
+            return f"{self.check}:{self.subject}"
+        return "" if self.level == "error" else self.check
+
+    def is_accepted(self, names: Collection[str]) -> bool:
+        """An error takes its whole name, so that accepting one does not hide the next."""
+        return (bool(self.name) and self.name in names) or (self.level != "error" and self.check in names)
 
 
 _NEW_VERSION = "keep this version as it is, and make the change in a new version joined to it by"

@@ -13,8 +13,7 @@ from crdhook.files.documents import read_documents
 from crdhook.files.emit import dump
 from crdhook.files.sources import FileError, read_source
 from crdhook.jsontree.values import Object, clone, decode, describe, encode_sorted, member, same
-from crdhook.laws.search import search
-from crdhook.laws.todos import todos
+from crdhook.laws.findings import Inspection
 from crdhook.resource import Resource, kind_of
 
 if TYPE_CHECKING:
@@ -41,16 +40,17 @@ def assert_laws(
     resource: Resource, *, count: int = 500, seed: int = 0, samples: Iterable[Mapping[str, Any]] = ()
 ) -> None:
     """Search `count` generated objects, and the samples and variants of them, for what `crdhook check` fails on."""
-    converter = kind_of(resource).converter
-    if reason := kind_of(resource).not_converted:
-        raise DefinitionError(f"{converter.definition.name} {reason}, so it has no laws; test its checks with Client")
-    converter.require_complete()
+    kind = kind_of(resource)
+    if reason := kind.not_converted:
+        raise DefinitionError(f"{kind.definition.name} {reason}, so it has no laws; test its checks with Client")
+    kind.require_complete()
     if count < 1:
         raise CrdhookError(f"count must be at least 1, not {count}")
-    report = search(converter, count, seed, [clone(dict(sample)) for sample in samples])
-    faults = [*todos(converter), *map(str, report.faults)]
+    found = Inspection(kind, count, seed, [clone(dict(sample)) for sample in samples], kind.accepted).faults()
+    errors = [each for each in found if each.level == "error" and not each.is_accepted(kind.accepted)]
+    faults = [f"{each.message}\nfix: {each.fix}" if each.fix else each.message for each in errors]
     if faults:
-        title = f"{converter.definition.kind} does not convert safely (count={count}, seed={seed})"
+        title = f"{kind.definition.kind} does not convert safely (count={count}, seed={seed})"
         raise AssertionError("\n\n".join([title, *faults]))
 
 

@@ -20,7 +20,7 @@ _ROUNDS = 32
 _STAGES = ("alpha", "beta", None)  # in order of age; a stable version has no stage
 _CONFIRM = "If so, delete this todo."
 _QUESTIONS = {
-    "rename": "Only the names are alike. Is this {0}?",
+    "rename": "Is this {0}?",
     "list_to_item": "Is this the first item of {0}?",
     "item_to_list": "Is {0} the first item of this?",
     "split": "Is this a part of {0}, between {by!r}?",
@@ -130,9 +130,13 @@ def _calls(older: VersionInfo, newer: VersionInfo, *, moves: bool) -> list[_Call
     return [call for guess in guesses for call in (guess.call, *guess.questions)]
 
 
+def _likely_moves(up: Analysis, new_fields: Gaps) -> dict[Path, LikelyRule]:
+    return likely_moves(up.gaps.only_here, new_fields.only_here, (up.source.replicas, up.target.replicas))
+
+
 def _gone(up: Analysis, new_fields: Gaps) -> Iterator[_Call]:
     """A todo for each field that the newer version lacks. No schema says whether its data still matters."""
-    moves = likely_moves(up.gaps.only_here, new_fields.only_here)
+    moves = _likely_moves(up, new_fields)
     for path, _ in up.gaps.only_here:
         removed = f"removed({show(path)!r})"
         if path in moves:
@@ -190,7 +194,7 @@ def _map_and_list(make: Callable[..., rules.Rule], path: Path, *, as_map: Schema
 def _moves(up: Analysis, new_fields: Gaps) -> Iterator[_Guess]:
     """A rule for each field that seems to have moved, unless it needs code. No two of them lead to the same place."""
     taken: list[Path] = []
-    for rule in likely_moves(up.gaps.only_here, new_fields.only_here).values():
+    for rule in _likely_moves(up, new_fields).values():
         if rule.is_complete and not any(overlap(new, other) for new in rule.targets for other in taken):
             taken += rule.targets
             yield _Guess(_drafted(rule), _questions(rule))

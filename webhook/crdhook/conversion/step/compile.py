@@ -26,7 +26,7 @@ def compile_step(kind: str, older: VersionInfo, newer: VersionInfo, rules: Seque
         if not isinstance(rule, Rule):
             raise DefinitionError(f"{name} takes rules such as rename(...), not {rule!r}; unpack a list with *")
     up, down = Analysis(older, newer, rules, up=True), Analysis(newer, older, rules, up=False)
-    if faults := explain(up.context, up.gaps, down.context, down.gaps):
+    if faults := explain(up.context, up.gaps, down.context, down.gaps, (older.replicas, newer.replicas)):
         raise DefinitionError("\n  - ".join([f"{name} does not account for the two schemas:", *faults]))
     return Step(older, newer, up.program(), down.program())
 
@@ -35,7 +35,7 @@ class Analysis:
     """What one direction's rules make of the source's schema, and how that differs from the target's."""
 
     def __init__(self, source: VersionInfo, target: VersionInfo, rules: Sequence[Rule], *, up: bool) -> None:
-        self.target = target
+        self.source, self.target = source, target
         self._ops = tuple(ops_of(rules, up=up))
         self.context = CompileContext(source.name, target.name, up, lambda path: path, target.schema.at)
         self._tracks_loss = True

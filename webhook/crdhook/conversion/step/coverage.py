@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.conform import Conform, HideNull
-from crdhook.conversion.step.guesses import likely_moves, likely_rule, shape
+from crdhook.conversion.step.guesses import LikelyRule, Scaled, likely_moves, likely_rule, shape
 from crdhook.conversion.step.ops import CompileContext, Hide, Op
 from crdhook.jsontree.paths import Path, show
 from crdhook.schema.structural import ANY, Schema
@@ -51,7 +51,7 @@ def _changes_type(ours: Schema, target: Schema) -> bool:
     return shape(ours, target) != shape(target, ours)
 
 
-def explain(up: CompileContext, rising: Gaps, down: CompileContext, falling: Gaps) -> list[str]:
+def explain(up: CompileContext, rising: Gaps, down: CompileContext, falling: Gaps, scaled: Scaled) -> list[str]:
     """One line for each fault of a step, with the likely fix."""
     lines = up.faults + down.faults
     for context in (up, down):
@@ -67,15 +67,20 @@ def explain(up: CompileContext, rising: Gaps, down: CompileContext, falling: Gap
     if not rising.retyped:
         lines += [f"{show(path)} changes type; use transform()" for path, *_ in falling.retyped]
     older, newer = rising.only_here + up.lost, falling.only_here + down.lost
-    moves = likely_moves(older, newer)
+    moves = likely_moves(older, newer, scaled)
     for path, _ in older:
-        rule = f"{moves[path]}, or else " if path in moves else ""
-        lines.append(f"{show(path)} is only in {up.source}; likely {rule}removed({show(path)!r})")
+        lines.append(_one_sided(path, up.source, moves.get(path), "removed", scaled))
     taken = {target: rule for rule in moves.values() for target in rule.targets}
     for path, _ in newer:
-        rule = f"{taken[path]}, or else " if path in taken else ""
-        lines.append(f"{show(path)} is only in {down.source}; likely {rule}added({show(path)!r})")
+        lines.append(_one_sided(path, down.source, taken.get(path), "added", scaled))
     return list(dict.fromkeys(lines))
+
+
+def _one_sided(path: Path, version: str, move: LikelyRule | None, otherwise: str, scaled: Scaled) -> str:
+    fault = f"{show(path)} is only in {version}"
+    if move and path in scaled and scaled[1] in move.targets:
+        return f"{fault}, and is what /scale writes; write {move}"
+    return f"{fault}; likely {f'{move}, or else ' if move else ''}{otherwise}({show(path)!r})"
 
 
 def _hint(path: Path, schema: Schema) -> str:

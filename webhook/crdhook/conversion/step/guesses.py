@@ -1,5 +1,6 @@
 """The rule that a difference between two schemas likely needs, for messages at load and for drafts."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from crdhook.jsontree.paths import Path, Wildcard, common, show
 from crdhook.schema.structural import Schema
 
 Field = tuple[Path, Schema]
+Scaled = tuple[Path | None, Path | None]
+"""The field that /scale writes in the older version, and in the newer. They are one, whatever their names."""
 
 _LIKELY = 0.7
 _UNITS = {
@@ -80,7 +83,7 @@ def likely_rule(old: Path, ours: Schema, new: Path, theirs: Schema) -> LikelyRul
     return rule("transform", up=..., down=..., **to)
 
 
-def likely_moves(older: list[Field], newer: list[Field]) -> dict[Path, LikelyRule]:
+def likely_moves(older: list[Field], newer: list[Field], scaled: Scaled) -> dict[Path, LikelyRule]:
     """Pair the fields that only one side has, by name, type and place. The rules are by older path."""
     targets = [inner for found in newer for inner in _with_descendants(*found)]
     candidates: list[tuple[float, Path, LikelyRule]] = []
@@ -90,7 +93,7 @@ def likely_moves(older: list[Field], newer: list[Field]) -> dict[Path, LikelyRul
         if ours.type == "string" and (rule := _likely_split(old, reachable)):
             candidates.append((_LIKELY + 0.3, old, rule))
         for new, theirs in reachable:
-            if nearness := _nearness(old, ours, new, theirs):
+            if nearness := math.inf if (old, new) == scaled else _nearness(old, ours, new, theirs):
                 candidates.append((nearness, old, likely_rule(old, ours, new, theirs)))
     moves: dict[Path, LikelyRule] = {}
     taken: set[Path] = set()
