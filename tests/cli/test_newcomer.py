@@ -1,24 +1,20 @@
 """A built wheel in a fresh environment, outside the checkout. Installing it needs a package index."""
 
-import http.client
 import json
 import os
 import re
-import ssl
+import signal
 import subprocess
 import sys
 import zipfile
-from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
 
-from crdhook.testing.apiserver.control_plane import find_programs, wait_for
-from crdhook.testing.apiserver.server import Server
+from crdhook.testing.apiserver.control_plane import MissingPrograms, find_programs, wait_for
 from support import ROOT
 
-OFFLINE, _, WITH_A_CLUSTER = (ROOT / "docs/tutorial.md").read_text().partition("## Start an API server")
-SHOWN_URL = "https://127.0.0.1:9443"
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +28,7 @@ def wheel(tmp_path_factory):
 def programs(wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    pip(folder / "bin", "-c", ROOT / "requirements.txt", f"{wheel}[test]")
+    pip(folder / "bin", "-c", ROOT / "requirements.txt", f"{wheel}[test,kopf]")
     return folder / "bin"
 
 
@@ -41,15 +37,78 @@ def pip(programs, *args, cwd=None):
     subprocess.run([*command, *args], check=True, cwd=cwd)
 
 
-def environment(path):
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHON", "PYTEST"))}
-    return inherited | {"PATH": str(path)}
+class Terminal:
+    """A command that runs until Ctrl-C, which like a real one reaches all of its processes."""
+
+    def __init__(self, command, folder, environment, screen):
+        self.screen, self.seen = screen, 0
+        with screen.open("w") as output:
+            options = {"cwd": folder, "env": environment, "stdout": output, "stderr": output, "process_group": 0}
+            self.process = subprocess.Popen(command.split(), stdin=subprocess.DEVNULL, **options)
+
+    def says(self, *lines):
+        """Wait for these, in order and after those that were last waited for. Returns all up to the last."""
+
+        def find():
+            assert self.process.poll() is None
+            return re.compile(".*?" + ".*?".join(map(re.escape, lines)) + r"[^\n]*\n", re.DOTALL).match(
+                self.screen.read_text(), self.seen
+            )
+
+        try:
+            found = wait_for(find, f"the output {lines}", 120)
+        finally:
+            print(self.screen.read_text()[self.seen :])
+        self.seen = found.end()
+        return found[0]
+
+    def stop(self):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(60)
 
 
-def shell(path, folder, command, status=0):
-    done = subprocess.run(command, shell=True, cwd=folder, env=environment(path), capture_output=True, text=True)
-    assert done.returncode == status, f"{command}\n{done.stdout}{done.stderr}"
-    return done.stdout + done.stderr
+class Reader:
+    """Someone in a project's folder, with `crdhook dev` and `kopf run` in terminals of their own."""
+
+    def __init__(self, folder, *path):
+        self.folder, self.terminals = folder / "project", {}
+        self.folder.mkdir()
+        self.environment = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHON", "PYTEST"))}
+        self.environment["PATH"] = os.pathsep.join(map(str, path))
+        self.environment |= {"KUBECONFIG": str(folder / "none"), "KUBECACHEDIR": str(folder / "cache")}
+
+    def run(self, command, status=0):
+        options = {"cwd": self.folder, "env": self.environment, "capture_output": True, "text": True}
+        done = subprocess.run(command, shell=True, **options)
+        assert done.returncode == status, f"{command}\n{done.stdout}{done.stderr}"
+        return done.stdout + done.stderr
+
+    def type(self, command, shown):
+        """Each line of output shown must be part of what is printed."""
+        if not command.startswith(("crdhook dev", "kopf run")):
+            output = self.run(command, int(command.endswith("# exits with 1")))
+            assert [line for line in shown if line not in output] == [], output
+            return
+        program = command.split()[0]
+        self.terminals[program] = Terminal(command, self.folder, self.environment, self.folder.parent / program)
+        self.environment |= re.findall(r"export (KUBECONFIG)=(.*)", self.terminals[program].says(*shown))
+
+    def edit(self, name, diff):
+        path = self.folder / name
+        text = path.read_text()
+        for hunk in diff.split("@@\n"):
+            lines = hunk.splitlines(keepends=True)
+            old, new = ("".join(line[1:] for line in lines if line[0] != other) for other in "+-")
+            assert text.count(old) == 1, old
+            text = text.replace(old, new)
+        path.write_text(text)
+
+    def dev_says(self, *lines):
+        return self.terminals["crdhook"].says(*lines)
+
+    def get(self, what):
+        return json.loads(self.run(f"kubectl get {what} -ojson --show-managed-fields"))
 
 
 def package(path):
@@ -62,103 +121,87 @@ def test_the_wheel_holds_one_typed_package(wheel):
     assert "crdhook/py.typed" in package(wheel)
 
 
-def test_init_then_pytest_check_and_serve(wheel, programs, tmp_path, monkeypatch):
-    output = shell(programs, tmp_path, "crdhook init && pytest && crdhook check && pytest --fixtures")
-    for expected in ("3 passed", "widgets.example.com: ok", "\ncluster -- "):
-        assert expected in output
-
-    # The rest runs on the wheel that the project's Dockerfile installs.
-    assert package(next((tmp_path / "vendor").iterdir())) == package(wheel)
-    pip(programs, "--force-reinstall", "--no-deps", "--no-index", "-r", "requirements.txt", cwd=tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("crdhook.testing.apiserver.server.CRDHOOK", [programs / "crdhook"])
-    obj = {"apiVersion": "example.com/v1alpha1", "kind": "Widget", "metadata": {"name": "a"}, "spec": {"size": 2}}
-    request = {"uid": "1", "desiredAPIVersion": "example.com/v1beta1", "objects": [obj]}
-    review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}
-    with Server("conversions", tmp_path) as server:
-        context = ssl.create_default_context(cafile=server.ca_file)
-        with closing(http.client.HTTPSConnection("127.0.0.1", server.port, context=context, timeout=60)) as connection:
-            connection.request("POST", "/convert", json.dumps(review), {"Content-Type": "application/json"})
-            response = json.load(connection.getresponse())["response"]
-    assert response["convertedObjects"][0]["spec"] == {"replicas": 2}
-
-
-def patched(text, hunk):
-    lines = hunk.splitlines(keepends=True)
-    old, new = ("".join(line[1:] for line in lines if line[0] != other) for other in "+-")
-    assert text.count(old) == 1, old
-    return text.replace(old, new)
-
-
-def blocks(text):
-    return re.finditer(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-
-
-def commands(text):
-    """Each command after a `$`, with the lines of output that are shown for it."""
-    found = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).+\n)*)", text, re.MULTILINE)
-    return [(command, shown.splitlines()) for command, shown in found]
-
-
-def perform(path, folder, command, shown):
-    """Each line of output shown must be part of what is printed."""
-    output = shell(path, folder, command, int(command.endswith("# exits with 1")))
-    assert [line for line in shown if line not in output] == [], output
-
-
 @pytest.fixture(scope="module")
-def project(programs, tmp_path_factory):
-    """The tutorial's folder when it first needs a cluster. A diff goes to the file last named with `In`."""
-    folder, performed = tmp_path_factory.mktemp("tutorial"), 0
-    for block in blocks(OFFLINE):
-        if block[1] == "diff":
-            path = folder / re.findall(r"In `(\S+)`:", OFFLINE[: block.start()])[-1]
-            for hunk in block[2].split("@@\n"):
-                path.write_text(patched(path.read_text(), hunk))
-        for command, shown in commands(block[2]):
-            perform(programs, folder, command, shown)
-            performed += 1
-    assert performed == OFFLINE.count("\n$ ")
-    return folder
-
-
-def test_the_tutorial_adds_a_third_version(programs, project):
-    assert "name: v1\n" in shell(programs, project, "crdhook manifests --only crds")
-
-
-@contextmanager
-def second_terminal(path, folder, command):
-    """Run the tutorial's `crdhook serve`, but on free ports, and give what it prints at start."""
-    screen = folder / "serve.txt"
-    with screen.open("w") as output:
-        arguments = [*command.split(), "--port=0", "--probe-port=0"]
-        server = subprocess.Popen(arguments, cwd=folder, env=environment(path), stdout=output, stderr=output)
+def reader(programs, tmp_path_factory):
     try:
-        wait_for(lambda: "Ctrl-C" in screen.read_text() or server.poll() is not None, "crdhook serve to listen")
-        assert server.poll() is None, screen.read_text()
-        yield screen.read_text()
-    finally:
-        server.kill()
-        server.wait()
+        kubernetes = {Path(program).parent for program in find_programs().values()}
+    except MissingPrograms as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    reader = Reader(tmp_path_factory.mktemp("tutorial"), programs, *kubernetes)
+    yield reader
+    for terminal in reader.terminals.values():
+        terminal.stop()
 
 
-def test_the_tutorial_reads_one_object_in_every_version(programs, project, empty_cluster, monkeypatch, tmp_path):
-    # playground.py gets the API server that is running already. The line that it prints is pasted, as a reader would.
-    monkeypatch.setattr("crdhook.testing.Cluster", lambda: nullcontext(empty_cluster))
-    [playground] = [block[2] for block in blocks(WITH_A_CLUSTER) if block[1] == "python"]
-    exports = []
-    exec(playground, {"print": exports.append, "input": str})
-    [export] = exports
-    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
-    monkeypatch.setenv("KUBECACHEDIR", str(tmp_path / "cache"))
-    path = f"{programs}{os.pathsep}{Path(find_programs()['kubectl']).parent}"
+def follow_the_tutorial(reader):
+    """Code goes to the file last named with `In`, and a block of text is what `crdhook dev` says next."""
+    typed = 0
+    for block in re.finditer(r"^```(\w+)\n(.*?)^```", TUTORIAL, re.DOTALL | re.MULTILINE):
+        before, language, text = TUTORIAL[: block.start()], block[1], block[2]
+        files = re.findall(r"In\s`(\S+)`:", before)
+        if "Stop kopf" in before.rpartition("```")[2]:
+            reader.terminals["kopf"].stop()
+        if language == "python":
+            (reader.folder / files[-1]).write_text(text)
+        elif language == "diff":
+            reader.edit(files[-1], text)
+        elif language == "text":
+            reader.dev_says(*text.splitlines())
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).+\n)*)", text, re.MULTILINE):
+            reader.type(command, shown.splitlines())
+            typed += 1
+    assert typed == TUTORIAL.count("\n$ ")
 
-    (serve, [serving]), *steps = commands(WITH_A_CLUSTER)
-    assert 1 + len(steps) == WITH_A_CLUSTER.count("\n$ ")
-    with second_terminal(path, project, serve) as screen:
-        url = re.search(r"https://127\.0\.0\.1:\d+", screen)[0]
-        assert serving.replace(SHOWN_URL, url) in screen
-        for command, shown in steps:
-            perform(path, project, f"{export}; {command.replace(SHOWN_URL, url)}", shown)
-            if command.startswith("crdhook register"):
-                empty_cluster.settle("widgets.example.com")  # a reader types more slowly than this takes
+
+def remove_the_storage_version_and_another(reader):
+    """What is left is in the middle of the chain, and has a new field."""
+    reader.run("kubectl apply --server-side --force-conflicts -f conversions/samples/widget-v1alpha1.yaml")
+    path = reader.folder / "conversions/widget.py"
+    text = re.sub(r"resource\.step\(\n.*?\n\)\n", "", path.read_text(), flags=re.DOTALL)
+    text = re.sub(r"versions=.*\n.*", 'versions={"v1beta1": V1beta1}, storage="v1beta1",', text)
+    path.write_text(text.replace("class BetaSpec(Model):", "class BetaSpec(Model):\n    color: str | None = None"))
+    reader.dev_says("Serving Widget.example.com (v1beta1)")
+    reader.run("""kubectl patch widget demo --type=merge -p '{"spec": {"color": "red"}}'""")
+    widget = reader.get("widget demo")
+    assert widget["spec"] == {"image": "nginx:1.29", "replicas": 3, "timeout": "90s", "paused": True, "color": "red"}
+    [applied] = [entry for entry in widget["metadata"]["managedFields"] if entry["operation"] == "Apply"]
+    assert (applied["apiVersion"], "f:replicas" in applied["fieldsV1"]["f:spec"]) == ("example.com/v1beta1", True)
+
+
+def make_edits_that_are_refused(reader):
+    path = reader.folder / "conversions/widget.py"
+    text = path.read_text()
+    costly = """Field(json_schema_extra={"x-kubernetes-validations": [{"rule": "self.nothing"}]})"""
+    for edited, message in [
+        (text.replace('"v1beta1"', '"v2"'), "none of its versions any more"),
+        (text.replace("color: str | None = None", f"color: str = {costly}"), "the API server refuses the CRD"),
+    ]:
+        path.write_text(edited)
+        reader.dev_says("Changed: conversions/widget.py", message, "Still serving Widget.example.com (v1beta1)")
+    assert "at most 100" in reader.run("""kubectl patch widget demo --type=merge -p '{"spec": {"replicas": 500}}'""", 1)
+    path.write_text(text + "    print('checked', obj.metadata.name)\n    raise KeyError(obj.spec.color)\n")
+    reader.dev_says("Serving")
+    reader.run("""kubectl patch widget demo --type=merge -p '{"spec": {"replicas": 2}}'""", 1)
+    reader.dev_says("checked demo", "KeyError: 'red'")
+
+
+def test_the_tutorial_and_then_harder_edits(reader):
+    """One test, since each part goes on with the cluster of the last."""
+    follow_the_tutorial(reader)
+    reader.terminals["kopf"].stop()
+    assert reader.get("crd widgets.example.com")["status"]["storedVersions"] == ["v1"]
+    remove_the_storage_version_and_another(reader)
+    make_edits_that_are_refused(reader)
+
+    dev = reader.terminals["crdhook"]
+    assert dev.stop() == 0
+    assert dev.screen.read_text()[dev.seen :].endswith("Stopped\n")
+    assert not Path(reader.environment["KUBECONFIG"]).parent.exists()
+
+
+def test_a_new_project_holds_the_wheel_that_its_image_installs(wheel, programs, tmp_path):
+    reader = Reader(tmp_path, programs)
+    assert "\ncluster -- " in reader.run("crdhook init && pytest --fixtures")
+    assert package(next((reader.folder / "vendor").iterdir())) == package(wheel)
+    pip(programs, "--force-reinstall", "--no-deps", "--no-index", "-r", "requirements.txt", cwd=reader.folder)
+    assert "widgets.example.com: ok" in reader.run("crdhook check --count=10")
