@@ -15,6 +15,7 @@ _COMMANDS = {
     "explain": "Show what a conversion does to each field, and why.",
     "validate": "Validate manifests as the API server would, offline.",
     "dev": "Run an API server and the webhook, and reload on each edit.",
+    "docs": "Write a Markdown reference and JSON Schemas.",
     "serve": "Answer conversion and admission reviews over HTTPS.",
     "register": "Point a cluster at a running server.",
     "manifests": "Print everything that an install needs.",

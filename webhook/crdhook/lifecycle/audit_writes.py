@@ -132,6 +132,12 @@ class WriteComparison:
             obj = annotated(obj, key, "")
         return comparable(self._converter, obj)
 
+    def _taken_over(self, converted: Object) -> Object:
+        """A release may store openly what the live webhook stashes. It would move that into old objects as well."""
+        if not self._converter.stash.is_on(converted):
+            return converted
+        return self._converter.refreshed(converted, [])
+
     def _as_stored(self, converted: Object, sent: Object, version: str) -> Object:
         """As the API server would read a converter's answer back. Of its metadata, it takes these two fields."""
         schema = self._converter.definition.versions[version].schema
@@ -164,7 +170,8 @@ class WriteComparison:
         except ConversionError as error:
             self._keep(way, (), obj, Finding("error", WRITES, subject, f"would not be stored: {error}"))
             return
-        today, expected = (self._as_stored(each, obj, way.target) for each in (converted, expected))
+        today = self._as_stored(self._taken_over(converted), obj, way.target)
+        expected = self._as_stored(expected, obj, way.target)
         schema = self._converter.definition.versions[way.target].schema
         # Nobody writes what was generated: neither its spelling matters, nor nonsense that admission would refuse.
         is_nonsense = subject == GENERATED and any(event.kind == "declined" and event.up for event in events)

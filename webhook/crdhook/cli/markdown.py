@@ -1,0 +1,221 @@
+"""The pages of `crdhook docs`: one for a kind, with what changed between its versions, and one for each version."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from crdhook.conversion.step.direction import Direction
+from crdhook.conversion.step.reshapes import Values
+from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.values import MISSING, Object
+from crdhook.resource import Kind
+from crdhook.schema.cel.rules import RULES
+from crdhook.schema.definition import Definition, VersionInfo, newness
+from crdhook.schema.json_schema import required_fields
+from crdhook.schema.structural import ENVELOPE, Schema
+from crdhook.text import printable
+
+_CHANGES = {
+    "rename": "Renamed",
+    "map_to_list": "The map becomes a list",
+    "list_to_map": "The list becomes a map",
+    "list_to_item": "The list becomes its first item",
+    "item_to_list": "Becomes the first item of a list",
+    "split": "Split into parts",
+    "number_to_quantity": "The number becomes a quantity",
+    "absent_means": "Has a value where the other version leaves it out",
+}
+"""By the rule's name. Any other runs the user's code, of which nothing can be said."""
+_LIMITS = {
+    "format": "Format",
+    "pattern": "Pattern",
+    "multipleOf": "Multiple of",
+    "minLength": "Minimum length",
+    "maxLength": "Maximum length",
+    "minItems": "Minimum items",
+    "maxItems": "Maximum items",
+    "minProperties": "Minimum entries",
+    "maxProperties": "Maximum entries",
+}
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~#$!]|^[-+=]|(?<=^\d)[.)]")
+
+
+def file_stem(definition: Definition, version: str = "") -> str:
+    """`trainjob_v1`, which is the name that kubeconform makes of a kind and a version."""
+    return "_".join(filter(None, (definition.kind.lower(), version)))
+
+
+def kind_page(kind: Kind) -> str:
+    definition = kind.definition
+    names = definition.crd["spec"]["names"]
+    scope = "A namespaced" if definition.namespaced else "A cluster-scoped"
+    typed = _codes([definition.plural, *names.get("shortNames", ())])
+    rows = []
+    for name in sorted(definition.versions, key=newness, reverse=True):
+        stem = file_stem(definition, name)
+        schema = f"[{_code(f'{stem}.json')}]({stem}.json)" if name in definition.served else ""
+        rows.append((f"[{_text(name)}]({stem}.md)", _standing(definition, name), schema))
+    parts = [
+        f"# {_text(definition.kind)}",
+        f"{scope} kind of {_code(definition.group)}. For kubectl: {typed}.",
+        _table(("Version", "State", "JSON Schema"), rows),
+    ]
+    steps = [direction for direction in kind.converter.directions if direction.up]
+    for step in sorted(steps, key=lambda step: newness(step.target.name), reverse=True):
+        older, newer = _text(step.source.name), _text(step.target.name)
+        rows = [*_rule_rows(step), *_constraint_rows(step)]
+        parts.append(f"## From {older} to {newer}")
+        parts.append(_table((older, newer, "Change"), rows) if rows else "No field changes.")
+    return "\n\n".join(parts) + "\n"
+
+
+def version_page(definition: Definition, version: VersionInfo) -> str:
+    root = version.schema
+    overview = f"[{_text(definition.kind)}]({file_stem(definition)}.md)"
+    parts = [
+        f"# {_text(definition.kind)} {_text(version.name)}",
+        f"{_code(f'apiVersion: {version.api_version}')}. {_standing(definition, version.name)}",
+        _text(root.openapi.get("description", "")),
+        "<br>".join(_rules(root.openapi)),
+    ]
+    if version.replicas:
+        parts.append(f"`kubectl scale` sets {_code(show(version.replicas))}.")
+    rows = []
+    for path, schema, is_required in _fields(root):
+        notes = [_text(schema.openapi.get("description", "")), *_facts(schema, is_required)]
+        rows.append((_code(show(path)), _type(schema), "<br>".join(filter(None, notes))))
+    parts += [_table(("Field", "Type", "Description"), rows), f"All versions, and what changed: {overview}"]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _standing(definition: Definition, version: str) -> str:
+    [entry] = [each for each in definition.crd["spec"]["versions"] if each["name"] == version]
+    sentences = ["Served." if entry.get("served") else "Not served."]
+    if entry.get("storage"):
+        sentences.append("Objects are stored in it.")
+    if entry.get("deprecated"):
+        warning = entry.get("deprecationWarning")
+        sentences.append(f"**Deprecated:** {_text(warning)}" if warning else "**Deprecated.**")
+    return " ".join(sentences)
+
+
+def _fields(root: Schema) -> Iterator[tuple[Path, Schema, bool]]:
+    """Each field, and whether it is required. Items and map values count only if there is more to say than a type."""
+    for path, schema in root.walk():
+        if not path or path[0] in ENVELOPE:
+            continue
+        if type(path[-1]) is str:
+            yield path, schema, path[-1] in required_fields(root.at(path[:-1]) or root)
+        elif _facts(schema, is_required=False):
+            yield path, schema, False
+
+
+def _type(schema: Schema) -> str:
+    if schema.items:
+        return f"list of {_type(schema.items)}"
+    if schema.values:
+        return f"map of {_type(schema.values)}"
+    return schema.type.replace("int-or-string", "integer or string")
+
+
+def _facts(schema: Schema, is_required: bool) -> list[str]:
+    """What the API server enforces or fills in, a line for each."""
+    node = schema.openapi
+    facts = ["**Required**"] if is_required else []
+    if schema.default is not MISSING:
+        facts.append(f"Default: {_value(schema.default)}")
+    if node.get("enum"):
+        facts.append(f"One of: {', '.join(map(_value, node['enum']))}")
+    for bound, exclusive in (("Minimum", "More than"), ("Maximum", "Less than")):
+        if node.get(bound.lower()) is not None:
+            facts.append(f"{exclusive if node.get(f'exclusive{bound}') else bound}: {_value(node[bound.lower()])}")
+    facts += [f"{label}: {_code(str(node[key]))}" for key, label in _LIMITS.items() if node.get(key) is not None]
+    if schema.keys:
+        facts.append(f"Items are unique by {_codes(schema.keys)}")
+    if node.get("x-kubernetes-list-type") == "set":
+        facts.append("Items are unique")
+    if node.get("nullable"):
+        facts.append("May be null")
+    if node.get("x-kubernetes-preserve-unknown-fields"):
+        facts.append("Unknown fields are kept")
+    return facts + _rules(node)
+
+
+def _rules(node: Object) -> list[str]:
+    lines = []
+    for entry in node.get(RULES) or ():
+        message = f" ({_text(entry['message'])})" if entry.get("message") else ""
+        lines.append(f"Rule: {_code(' '.join(entry['rule'].split()))}{message}")
+    return lines
+
+
+def _rule_rows(step: Direction) -> Iterator[tuple[str, str, str]]:
+    """What the step's rules say, in their order. Each side has its own version's names."""
+    for rule, kind in step.rules.items():
+        older, newer = _named(step, rule), _named(step.back, rule)
+        if kind != "note":
+            yield _cell(step, older), _cell(step.back, newer), _change(step, rule)
+        elif older and not newer and step.hides(older[0]):
+            yield _cell(step, older), "", "Removed"
+        elif newer and not older and step.back.hides(newer[0]):
+            yield "", _cell(step.back, newer), "Added"
+
+
+def _named(direction: Direction, rule: str) -> list[Path]:
+    """The fields of the source version that a rule is about."""
+    paths = dict.fromkeys(field.path for field in direction.fields if field.rule == rule)
+    return [path for path in paths if direction.source.schema.at(path)]
+
+
+def _cell(direction: Direction, paths: list[Path]) -> str:
+    root = direction.source.schema
+    return "<br>".join(f"{_code(show(path))} ({_type(root.at(path) or root)})" for path in paths)
+
+
+def _change(step: Direction, rule: str) -> str:
+    op = step.op_of(rule)
+    if isinstance(op, Values):
+        return "<br>".join(f"{_value(old)} becomes {_value(new)}" for old, new in op.pairs)
+    return _CHANGES.get(rule.partition("(")[0], "Converted")
+
+
+def _constraint_rows(step: Direction) -> Iterator[tuple[str, str, str]]:
+    """The fields that keep their value, and have another default or other limits. These need no rule."""
+    newer = {path: _facts(schema, is_required) for path, schema, is_required in _fields(step.target.schema)}
+    for path, schema, is_required in _fields(step.source.schema):
+        translated = step.translate(path)
+        if translated not in newer or path in (*step.changed, *step.covers):
+            continue
+        before, after = _facts(schema, is_required), newer[translated]
+        lines = [f"No longer: {fact}" for fact in before if fact not in after]
+        lines += [f"Now: {fact}" for fact in after if fact not in before]
+        if lines:
+            yield _code(show(path)), _code(show(translated)), "<br>".join(lines)
+
+
+def _table(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [heading, ("---",) * len(heading), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _text(text: str) -> str:
+    """Users' text, such that it shows as written and stays on one line. Paragraphs are kept apart."""
+    paragraphs = (printable(" ".join(part.split())) for part in re.split(r"\n\s*\n", text.strip()))
+    return "<br>".join(_SPECIAL.sub(lambda special: f"\\{special[0]}", paragraph) for paragraph in paragraphs)
+
+
+def _code(text: str) -> str:
+    """Backticks would do for most text, but not for a `|`, which a table escapes in them and a paragraph does not."""
+    text = printable(text)
+    if "`" in text or "|" in text:
+        return f"<code>{_SPECIAL.sub(lambda special: f'&#{ord(special[0])};', text)}</code>"
+    return f"`{text}`"
+
+
+def _codes(texts: Iterable[str]) -> str:
+    return ", ".join(map(_code, texts))
+
+
+def _value(value: Any) -> str:
+    return _code(json.dumps(value, ensure_ascii=False))
