@@ -22,7 +22,7 @@ from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.reconcile.notices import WIRING_ERRORS, Notices
 from crdhook.cluster.wiring import OVERLAP_SECONDS, TOKEN_SECONDS, Link, read_link
 from crdhook.errors import CrdhookError
-from crdhook.install.webhooks import ROUTES, reads_cluster, reads_for_scale
+from crdhook.install.webhooks import ROUTES, reads_behind, reads_cluster
 from crdhook.resource import Kind
 
 _log = logging.getLogger(__name__)
@@ -47,8 +47,10 @@ class Callers:
     def require(self, kind: Kind, route: str, subresource: str, token: str) -> None:
         """Raise `UnknownCaller` unless this review reads nothing, or has the kind's token. It may block on a read."""
         collection = _COLLECTIONS[route]
-        if not _may_read(kind, collection, subresource):
+        if not kind.admission.looks_up() and not (route == "validate" and reads_behind(kind, subresource)):
             return
+        if not reads_cluster(kind, collection):  # so its path has no token
+            raise UnknownCaller(f"the API server sends no reviews of {kind.definition.plural}/{subresource}")
         known = self._good_until.get((kind, collection), {})
         if time.time() < known.get(token, 0):
             return
@@ -64,12 +66,6 @@ class Callers:
                 f"this review would make the webhook read the cluster, which only the API server may ask for, at the "
                 f"path in {link.label}; `crdhook register` and the replicas write that"
             )
-
-
-def _may_read(kind: Kind, collection: str, subresource: str) -> bool:
-    if not reads_cluster(kind, collection):
-        return False
-    return bool(kind.admission.looks_up()) or (subresource == "scale" and reads_for_scale(kind))
 
 
 def calls_this_server(link: Link, certificate: x509.Certificate | None) -> bool:

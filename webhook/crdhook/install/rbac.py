@@ -6,7 +6,7 @@ from crdhook.install import cert_manager
 from crdhook.install.lookups import plural_of, verbs_for
 from crdhook.install.names import Service
 from crdhook.install.slots import When, is_off
-from crdhook.install.webhooks import ROUTES, reads_for_scale
+from crdhook.install.webhooks import ROUTES, reads_objects
 from crdhook.jsontree.values import Object
 from crdhook.resource import Kind
 
@@ -37,7 +37,7 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
     if len(kinds) > 1:
         cluster_rules.append(_rule("admissionregistration.k8s.io", configurations, [], "watch"))
     for kind in kinds:
-        if reads_for_scale(kind):
+        if reads_objects(kind):
             cluster_rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
     lookups = lookup_rules(kinds)
     cluster_rules += lookups.pop("", [])

@@ -4,7 +4,8 @@ import base64
 import re
 from dataclasses import dataclass
 
-from crdhook.admission.pipeline import Admission
+from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
+from crdhook.builtin.admission import BuiltinAdmission
 from crdhook.builtin.declaration import BuiltinKind
 from crdhook.install.exemptions import match_conditions, namespace_expressions
 from crdhook.install.names import MUTATING, VALIDATING, Service
@@ -18,8 +19,6 @@ ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
 """The server's route for each collection of configurations."""
 # Without this, AKS adds to each namespaceSelector, and the next server-side apply conflicts with it.
 _LEAVE_ALONE = {"admissions.enforcer/disabled": "true"}
-_SCALE = "scale."
-"""Begins the name of a built-in kind's entry for /scale."""
 _TOKEN = re.compile(r"(.*?)(?:/([0-9a-f]{32}))?", re.DOTALL)
 
 
@@ -74,16 +73,20 @@ def split_token(path: str) -> tuple[str, str]:
 
 
 def reads_cluster(kind: Kind, collection: str) -> bool:
-    """Whether a review for this configuration can make the server read other objects, or the one behind a Scale."""
-    admission = kind.admission
-    if collection == MUTATING:
-        return bool(admission.mutators and admission.looks_up())  # checks may judge what the mutators did
-    return any(check.looks_up for check in admission.checks) or reads_for_scale(kind)
+    """Whether a review for this configuration can make the server read the cluster."""
+    return bool(kind.admission.looks_up()) or (collection == VALIDATING and reads_objects(kind))
 
 
-def reads_for_scale(kind: Kind) -> bool:
-    """A Scale holds only a number, so the server reads the object in order to check it."""
-    return "scale" in kind.admission.validates() and kind.admission.checks_updates()
+def reads_objects(kind: Kind) -> bool:
+    """Whether the server reads objects of this kind, as a review of /scale, say, does not hold the object."""
+    return any(reads_behind(kind, subresource) for subresource in kind.admission.validates())
+
+
+def reads_behind(kind: Kind, subresource: str) -> bool:
+    """Whether the server reads the object in order to validate a write to this subresource."""
+    if subresource == "scale":
+        return kind.admission.checks_updates()
+    return subresource in PARTIAL_SUBRESOURCES
 
 
 def needs_conversion(kind: Kind) -> bool:
@@ -127,7 +130,7 @@ def configuration(kind: Kind, collection: str, address: Address, policy: Policy)
         if policy.namespace_selector:
             webhook["namespaceSelector"] = parse_selector(policy.namespace_selector)
         if isinstance(kind, BuiltinKind):
-            _narrow(webhook, kind, address)
+            _narrow(webhook, kind, address, rules[0])
         if mutating:
             webhook["reinvocationPolicy"] = "IfNeeded"
         webhooks.append(webhook | {"rules": rules, "sideEffects": "None", "timeoutSeconds": policy.timeout})
@@ -165,12 +168,14 @@ def _entries(kind: Kind, collection: str) -> dict[str, list[Object]]:
         entries[name] = _rules(definition, definition.served, _operations(kind.admission, collection))
     else:
         for version in definition.versions:
-            operations = _operations(kind.admission.in_version(version), collection)
-            scale = {}
-            if isinstance(kind, BuiltinKind) and "scale" in operations:
-                scale["scale"] = operations.pop("scale")
+            admission = kind.admission.in_version(version)
+            operations = _operations(admission, collection)
+            separate = {}
+            if isinstance(admission, BuiltinAdmission) and collection == VALIDATING:
+                separate = {part: operations.pop(part) for part in admission.separate_subresources()}
             entries[f"{version}.{name}"] = _rules(definition, [version], operations)
-            entries[f"{_SCALE}{version}.{name}"] = _rules(definition, [version], scale)
+            for part, verbs in separate.items():
+                entries[f"{part}.{version}.{name}"] = _rules(definition, [version], {part: verbs})
     return {name: rules for name, rules in entries.items() if rules}
 
 
@@ -178,15 +183,19 @@ def _operations(admission: Admission, collection: str) -> dict[str, list[str]]:
     return admission.mutates() if collection == MUTATING else admission.validates()
 
 
-def _narrow(webhook: Object, kind: BuiltinKind, address: Address) -> None:
-    """Add a built-in kind's selector and exemptions."""
+def _narrow(webhook: Object, kind: BuiltinKind, address: Address, rule: Object) -> None:
+    """Add a built-in kind's selector and exemptions. `rule` is the entry's first."""
     if kind.definition.namespaced or kind.definition.name == "namespaces":
         selector = webhook.setdefault("namespaceSelector", {})
         selector.setdefault("matchExpressions", []).extend(namespace_expressions(kind, address.target))
-    if conditions := match_conditions(kind, address.target):
+    subresource = rule["resources"][0].partition("/")[2]
+    conditions = match_conditions(kind, address.target)
+    if expression := kind.admission.in_version(rule["apiVersions"][0]).separate_subresources().get(subresource):
+        conditions.append({"name": "changes-metadata", "expression": expression})
+    if conditions:
         webhook["matchConditions"] = conditions
-    # A Scale has no labels, so a selector would let all of them by. The server reads the object, and selects.
-    if kind.object_selector and not webhook["name"].startswith(_SCALE):
+    # A Scale lacks the object's labels, so a selector would let all of them by. The server reads it, and selects.
+    if kind.object_selector and subresource not in PARTIAL_SUBRESOURCES:
         webhook["objectSelector"] = kind.object_selector
 
 
@@ -199,12 +208,15 @@ def _rules(definition: Definition, names: list[str], operations: dict[str, list[
             versions = [version for version in versions if version.replicas]
         if not versions or not verbs:
             continue
+        resources = [f"{definition.plural}/{subresource}".rstrip("/")]
+        if subresource == "binding":
+            resources.append("bindings")  # an older way to the same thing
         rules.append(
             {
                 "apiGroups": [definition.group],
                 "apiVersions": [version.name for version in versions],
                 "operations": list(verbs),
-                "resources": [f"{definition.plural}/{subresource}".rstrip("/")],
+                "resources": resources,
                 "scope": "*",
             }
         )
