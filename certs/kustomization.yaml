@@ -1,19 +1,10 @@
-# The install of manifests/, with cert-manager in charge of the certificates and every caBundle.
+# The install of manifests/, with cert-manager in charge of the certificates.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - ../manifests
 - cert-manager.yaml
 patches:
-- target:
-    kind: CustomResourceDefinition|MutatingWebhookConfiguration|ValidatingWebhookConfiguration
-  patch: |
-    apiVersion: any/v1
-    kind: Any
-    metadata:
-      name: any
-      annotations:
-        cert-manager.io/inject-ca-from: crdhook-system/crdhook-serving
 - target:
     kind: Deployment
   patch: |

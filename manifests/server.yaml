@@ -27,16 +27,6 @@ metadata:
     app.kubernetes.io/component: server
 rules:
 - apiGroups:
-  - apiextensions.k8s.io
-  resources:
-  - customresourcedefinitions
-  resourceNames:
-  - trainjobs.ml.example.com
-  verbs:
-  - get
-  - watch
-  - patch
-- apiGroups:
   - admissionregistration.k8s.io
   resources:
   - mutatingwebhookconfigurations
@@ -48,6 +38,23 @@ rules:
   - watch
   - create
   - patch
+  - delete
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  resourceNames:
+  - trainjobs.ml.example.com
+  verbs:
+  - get
+  - watch
+  - patch
+- apiGroups:
+  - ml.example.com
+  resources:
+  - trainjobs
+  verbs:
+  - get
 - apiGroups:
   - rbac.authorization.k8s.io
   resources:
@@ -58,11 +65,15 @@ rules:
   - get
   - watch
 - apiGroups:
-  - ml.example.com
+  - rbac.authorization.k8s.io
   resources:
-  - trainjobs
+  - clusterroles
+  resourceNames:
+  - crdhook.crdhook-system.running
   verbs:
   - get
+  - watch
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -75,6 +86,30 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: crdhook.crdhook-system
+subjects:
+- kind: ServiceAccount
+  name: crdhook
+  namespace: crdhook-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: crdhook.crdhook-system.running
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: crdhook.crdhook-system.running
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: crdhook.crdhook-system.running
 subjects:
 - kind: ServiceAccount
   name: crdhook
@@ -103,8 +138,18 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - configmaps
+  resourceNames:
+  - crdhook-release
+  verbs:
+  - get
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
   - services
-  - endpoints
   resourceNames:
   - crdhook
   verbs:
@@ -114,6 +159,20 @@ rules:
   - discovery.k8s.io
   resources:
   - endpointslices
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
   verbs:
   - list
   - watch
@@ -163,6 +222,7 @@ metadata:
 spec:
   replicas: 2
   minReadySeconds: 3
+  progressDeadlineSeconds: 3600
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -214,6 +274,10 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: POD_UID
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.uid
         resources:
           requests:
             cpu: 100m
@@ -264,104 +328,49 @@ spec:
     matchLabels:
       app.kubernetes.io/name: crdhook
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
 metadata:
-  name: trainjobs.ml.example.com
-  annotations:
-    admissions.enforcer/disabled: "true"
+  name: crdhook.crdhook-system.view
   labels:
     app.kubernetes.io/name: crdhook
-    app.kubernetes.io/component: admission
-webhooks:
-- name: mutate.trainjobs.ml.example.com
-  admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      namespace: crdhook-system
-      name: crdhook
-      path: /mutate
-      port: 443
-  failurePolicy: Fail
-  matchPolicy: Equivalent
-  reinvocationPolicy: IfNeeded
-  rules:
-  - apiGroups:
-    - ml.example.com
-    apiVersions:
-    - v1alpha1
-    - v1beta1
-    operations:
-    - CREATE
-    - UPDATE
-    resources:
-    - trainjobs
-    scope: '*'
-  - apiGroups:
-    - ml.example.com
-    apiVersions:
-    - v1alpha1
-    - v1beta1
-    operations:
-    - UPDATE
-    resources:
-    - trainjobs/status
-    scope: '*'
-  sideEffects: None
-  timeoutSeconds: 10
+    app.kubernetes.io/component: server
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups:
+  - ml.example.com
+  resources:
+  - trainjobs
+  - trainjobs/status
+  - trainjobs/scale
+  verbs:
+  - get
+  - list
+  - watch
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
 metadata:
-  name: trainjobs.ml.example.com
-  annotations:
-    admissions.enforcer/disabled: "true"
+  name: crdhook.crdhook-system.edit
   labels:
     app.kubernetes.io/name: crdhook
-    app.kubernetes.io/component: admission
-webhooks:
-- name: validate.trainjobs.ml.example.com
-  admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      namespace: crdhook-system
-      name: crdhook
-      path: /validate
-      port: 443
-  failurePolicy: Fail
-  matchPolicy: Equivalent
-  rules:
-  - apiGroups:
-    - ml.example.com
-    apiVersions:
-    - v1alpha1
-    - v1beta1
-    operations:
-    - CREATE
-    - UPDATE
-    resources:
-    - trainjobs
-    scope: '*'
-  - apiGroups:
-    - ml.example.com
-    apiVersions:
-    - v1beta1
-    operations:
-    - UPDATE
-    resources:
-    - trainjobs/scale
-    scope: '*'
-  - apiGroups:
-    - ml.example.com
-    apiVersions:
-    - v1alpha1
-    - v1beta1
-    operations:
-    - UPDATE
-    resources:
-    - trainjobs/status
-    scope: '*'
-  sideEffects: None
-  timeoutSeconds: 10
+    app.kubernetes.io/component: server
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups:
+  - ml.example.com
+  resources:
+  - trainjobs
+  - trainjobs/scale
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection

@@ -83,12 +83,6 @@ spec:
         severity: warning
       annotations:
         summary: Another writer keeps changing {{ $labels.object }}; the log names its field managers.
-    - alert: CrdhookWritesUnchecked
-      expr: sum by (namespace) (increase(crdhook_warnings_total{job="crdhook",check="unknown-kind"}[10m])) > 0
-      labels:
-        severity: warning
-      annotations:
-        summary: Writes of a kind that the app lacks were admitted unchecked; run crdhook doctor.
     - alert: CrdhookSchemaDrift
       expr: max by (namespace, resource) (crdhook_schema_drift{job="crdhook"}) == 1
       for: 1h

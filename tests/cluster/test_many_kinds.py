@@ -10,15 +10,6 @@ WIPE = [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]
 FIRST = f"{VALIDATING}/kind0s.many.example.com"
 
 
-def start(rig, count, role=lambda rules: rules):
-    app = write_app(rig.folder, count)
-    objects = rig.server(app) + rig.crds(app)
-    [own] = [obj for obj in objects if obj["kind"] == "ClusterRole"]
-    own["rules"] = role(own["rules"])
-    rig.apply(*objects)
-    return rig.start(app=app)
-
-
 def wipe_and_await_repair(rig):
     rig.patch(FIRST, WIPE, "json")
     # Listed, so as not to count among the replica's reads.
@@ -32,7 +23,10 @@ def wipe_and_await_repair(rig):
 
 
 def test_an_event_costs_the_reads_of_one_kind_and_threads_stay_few(rig):
-    replica = start(rig, 12)
+    app = write_app(rig.folder, 12)
+    rig.apply(*rig.server(app), *rig.crds(app))
+    replica = rig.start(app=app)
+    rig.until(lambda: rig.get(f"{VALIDATING}/kind11s.many.example.com"), "the last configuration")
     rig.cluster.settle(*replica.crds)
     wipe_and_await_repair(rig)
     before = api_calls(rig.cluster, "apiserver_request_total", "GET")
@@ -45,10 +39,3 @@ def test_an_event_costs_the_reads_of_one_kind_and_threads_stay_few(rig):
     last = f"{CRDS}/kind11s.many.example.com"
     rig.patch(last, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
     rig.until(lambda: rig.get(last)["spec"]["conversion"]["strategy"] == "Webhook", "a repair of the last kind")
-
-
-def test_with_watches_allowed_only_by_name_it_polls(rig):
-    replica = start(rig, 2, lambda rules: [rule for rule in rules if "resourceNames" in rule])
-    wipe_and_await_repair(rig)
-    assert len(logged(replica, "cannot watch customresourcedefinitions, so polling instead: missing permission")) == 1
-    assert replica.metric("crdhook_wiring_errors_total") == 0

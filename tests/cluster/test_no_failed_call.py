@@ -46,7 +46,7 @@ def test_adopting_a_crd_with_live_objects(rig):
     rig.apply(kinds()[0].definition.crd)  # as a chart has it: strategy None
     rig.cluster.settle(NAME)
     with Traffic(rig, ["v1beta1"]) as traffic:
-        rig.apply(*rig.server(without=("WebhookConfiguration", "Service")))
+        rig.apply(*rig.server(without="Service"))
         replica = rig.start()
         rig.until(lambda: logged(replica, "waiting for the Service"), "the replica to wait")
         assert rig.get(CRD)["spec"]["conversion"] == {"strategy": "None"}
@@ -55,9 +55,6 @@ def test_adopting_a_crd_with_live_objects(rig):
         rig.await_wired()
         traffic.versions = ["v1alpha1", "v1beta1"]
         traffic.flow()
-        generation = rig.get(VALIDATOR)["metadata"]["generation"]
-        rig.apply(*rig.server())
-        assert rig.get(VALIDATOR)["metadata"]["generation"] == generation  # serve made what the manifests hold
     assert rig.cluster.request("POST", jobs("v1beta1"), job("bad", psReplicas=9), check=False).status == 422
 
 

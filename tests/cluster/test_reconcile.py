@@ -45,7 +45,7 @@ def test_three_replicas_race_to_one_ca(rig):
     for replica in replicas:
         replica.process.send_signal(signal.SIGCONT)
     rig.until(lambda: any(map(is_ready, replicas)), "a Ready replica")
-    assert rig.is_wired()
+    assert rig.bundles()[0] == rig.secret("ca.crt")
     rig.until(lambda: all(map(is_ready, replicas)), "three Ready replicas")
     rig.await_wired()
     assert len(rig.trusted()) == 1
@@ -60,24 +60,27 @@ def test_three_replicas_race_to_one_ca(rig):
     assert "must not exceed" in json.dumps(scale.body)  # the shipped RBAC lets /scale read its object
 
 
-def test_repairs_touch_nothing_else_and_reapplying_changes_nothing(rig):
+def test_edits_are_repaired_and_reapplying_changes_nothing(rig):
     rig.install()
-    replica = rig.start()
-    rig.patch(VALIDATOR, [{"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": 3}], "json")
-    before = rig.get(CRD)["spec"], rig.get(VALIDATOR)["webhooks"]
+    replica = rig.start("--timeout=3")
+    rig.await_wired()
+    before = rig.get(CRD)["spec"], rig.get(MUTATOR)["webhooks"]
+    assert before[1][0]["timeoutSeconds"] == 3
     for path, change, how in [
         (CRD, WIPE, "json"),
         (CRD, RESET, "merge"),
         (CRD, [{"op": "replace", "path": "/spec/conversion/webhook/clientConfig/service/path", "value": "/x"}], "json"),
-        (VALIDATOR, [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}], "json"),
+        (MUTATOR, [{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}], "json"),
+        (MUTATOR, [{"op": "remove", "path": "/webhooks/0/rules/0"}], "json"),
+        (MUTATOR, [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}], "json"),
         (
-            VALIDATOR,
+            MUTATOR,
             [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"url": "https://localhost:1"}}],
             "json",
         ),
     ]:
         rig.patch(path, change, how)
-        rig.until(lambda: (rig.get(CRD)["spec"], rig.get(VALIDATOR)["webhooks"]) == before, f"a repair of {change}")
+        rig.until(lambda: (rig.get(CRD)["spec"], rig.get(MUTATOR)["webhooks"]) == before, f"a repair of {change}")
     rig.install()
     assert converts(rig)
 
@@ -105,6 +108,7 @@ def test_repairs_touch_nothing_else_and_reapplying_changes_nothing(rig):
 def test_a_fight_is_reported_and_a_detached_crd_is_left_alone(rig):
     rig.install()
     replica = rig.start()
+    rig.await_wired()
 
     def fight():
         rig.cluster.request("PATCH", CRD, WIPE, patch="json", check=False)
@@ -123,47 +127,25 @@ def test_a_fight_is_reported_and_a_detached_crd_is_left_alone(rig):
     assert rig.get(VALIDATOR) is None
 
 
-def adopt_behind_a_service_with_no_ready_pod(rig, server):
+def test_nothing_is_pointed_at_the_service_until_it_has_endpoints(rig):
     service = rig.service.object("v1", "Service", "crdhook", spec={"clusterIP": "None"})
-    rig.apply(*server, service, kinds()[0].definition.crd)
+    rig.apply(*rig.server(without="Service"), service, kinds()[0].definition.crd)
+    rig.list_pods(unready=["crdhook-a-1"], terminating=["crdhook-a-2"])
     replica = rig.start()
     rig.until(lambda: logged(replica, "which is unready"), "the replica to wait")
     after_a_pass(rig, replica)
     assert rig.get(CRD)["spec"]["conversion"] == {"strategy": "None"}
-    return replica
-
-
-def test_a_crd_is_switched_only_once_the_service_has_endpoints(rig):
-    server = rig.server(without=("WebhookConfiguration", "Service"))
-    rig.apply(server[0])
-    rig.list_pods(unready=["crdhook-a-1"], terminating=["crdhook-a-2"])
-    replica = adopt_behind_a_service_with_no_ready_pod(rig, server)
+    assert rig.get(VALIDATOR) is None
     rig.list_pods("crdhook-a-1")
     rig.until(rig.is_wired, "the switch")
     assert not logged(replica, "cannot watch")
 
-
-def test_a_role_that_allows_no_endpoint_slices_will_do(rig):
-    server = rig.server(without=("WebhookConfiguration", "Service"))
-    [role] = [obj for obj in server if obj["kind"] == "Role"]
-    assert role["rules"].pop()["resources"] == ["endpointslices"]
-    replica = adopt_behind_a_service_with_no_ready_pod(rig, server)
-    pods = [{"ip": "192.0.2.1"}]  # never called: there are no objects
-    rig.apply(rig.service.object("v1", "Endpoints", "crdhook", subsets=[{"addresses": pods}]))
-    rig.until(rig.is_wired, "the switch")
-    assert len(logged(replica, "cannot watch endpointslices, so polling instead")) == 1
-
-
-def test_only_a_configuration_that_is_made_again_goes_with_the_install(rig):
-    rig.apply(*rig.server(without="WebhookConfiguration"), *rig.crds())
-    rig.start()
-    rig.await_wired()
-    first = rig.get(VALIDATOR)["metadata"]
-    assert "ownerReferences" not in first
-    assert first["annotations"] == {"admissions.enforcer/disabled": "true"}
-    rig.cluster.request("DELETE", VALIDATOR)
-    [owner] = rig.until(lambda: rig.get(VALIDATOR), "the configuration")["metadata"]["ownerReferences"]
+    made = rig.get(VALIDATOR)["metadata"]
+    assert made["annotations"]["admissions.enforcer/disabled"] == "true"
+    [owner] = made["ownerReferences"]  # so that it goes with the install
     assert owner["uid"] == rig.get(f"{CLUSTER_ROLES}/{rig.service.cluster_role}")["metadata"]["uid"]
+    rig.cluster.request("DELETE", VALIDATOR)
+    rig.until(rig.is_wired, "the configuration to be made again")
 
 
 @pytest.mark.parametrize(("change", "account"), [("namePrefix", "my-crdhook"), ("nameSuffix", "crdhook-my")])
@@ -184,16 +166,16 @@ def test_an_install_that_kustomize_has_renamed_says_so(rig, change, account):
 
 def test_not_ready_until_the_ca_is_in_every_bundle(rig):
     server = rig.server()
-    [role] = [obj for obj in server if obj["kind"] == "ClusterRole"]
+    role = next(obj for obj in server if obj["kind"] == "ClusterRole")
     role["rules"][1]["verbs"].remove("patch")
     rig.apply(*server, *rig.crds())
     replica = rig.start(ready=False)
     rig.until(lambda: "cannot patch" in replica.probe("/readyz")[1], "a reason")
-    assert rig.bundles() == [rig.secret("ca.crt"), b"", b""]
+    assert rig.bundles() == [b""] * 3
     assert replica.metric("crdhook_wiring_errors_total") >= 1
     rig.install()
     rig.until(lambda: is_ready(replica), "readiness")
-    assert rig.is_wired()
+    assert rig.bundles()[0] == rig.secret("ca.crt")
 
 
 def test_an_expired_or_corrupt_secret_heals_and_a_newer_one_is_only_used(rig):
@@ -227,24 +209,26 @@ def test_an_expired_or_corrupt_secret_heals_and_a_newer_one_is_only_used(rig):
     assert rig.get(rig.secret_path)["metadata"]["resourceVersion"] == written
 
 
-def test_with_a_cert_dir_certificates_and_bundles_are_someone_elses(rig, tmp_path):
-    rig.install()
+def test_with_a_cert_dir_the_bundle_is_its_ca_unless_someone_else_has_put_that_in(rig, tmp_path):
+    rig.apply(*rig.server(without=("Issuer", "Certificate"), certManager={"enabled": True}), *rig.crds())
     replica = rig.start(f"--cert-dir={tmp_path}", ready=False)
     after_a_pass(rig, replica)
     assert replica.probe("/readyz") == (503, f"cannot read {tmp_path / 'tls.crt'}: No such file or directory\n")
     ca = trustme.CA()
     leaf = ca.issue_cert(rig.service.host)
+    ca.cert_pem.write_to_path(tmp_path / "ca.crt")
     leaf.private_key_pem.write_to_path(tmp_path / "tls.key")
     leaf.cert_chain_pems[0].write_to_path(tmp_path / "tls.crt")
-    rig.until(lambda: is_ready(replica), "readiness")
-    assert rig.bundles() == [b""] * 3
+    rig.until(lambda: rig.bundles() == [ca.cert_pem.bytes()] * 3, "the CA to be in every caBundle")
+    rig.cluster.settle(NAME)
+    assert converts(rig)
     assert rig.get(rig.secret_path) is None
 
-    bundle = base64.b64encode(ca.cert_pem.bytes()).decode()
-    injected = {"caBundle": bundle, "service": {"path": "/wrong"}}
+    both = trustme.CA().cert_pem.bytes() + ca.cert_pem.bytes()
+    injected = {"caBundle": base64.b64encode(both).decode(), "service": {"path": "/wrong"}}
     rig.patch(CRD, {"spec": {"conversion": {"webhook": {"clientConfig": injected}}}})
     rig.until(lambda: '"/convert"' in json.dumps(rig.get(CRD)["spec"]["conversion"]), "the path's repair")
-    assert rig.bundles() == [ca.cert_pem.bytes(), b"", b""]
+    assert rig.bundles()[0] == both
 
 
 def test_it_serves_while_the_api_server_is_away_and_repairs_afterwards(rig):

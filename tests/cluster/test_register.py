@@ -5,6 +5,7 @@ import trustme
 from click.testing import CliRunner
 
 from crdhook.cli.main import main
+from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
 from support.rig import APP, CRD, MUTATOR, NAME, VALIDATOR, job, jobs, kinds
 
 URL = "https://localhost:1/hooks"  # never called: these CRDs get no objects
@@ -49,14 +50,13 @@ def test_it_creates_and_is_safe_to_repeat(rig, register):
             {"key": "old", "operator": "DoesNotExist"},
         ],
     }
-    rules = {rule["resources"][0]: rule["apiVersions"] for rule in hook["rules"]}
-    assert (rules["trainjobs"], rules["trainjobs/scale"]) == (["v1alpha1", "v1beta1"], ["v1beta1"])
+    assert {rule["resources"][0] for rule in hook["rules"]} == {"trainjobs", "trainjobs/scale", "trainjobs/status"}
 
 
 def test_of_an_existing_crd_only_the_conversion_changes(rig, register):
     [crd] = rig.crds()
     crd["spec"]["names"]["shortNames"] = ["mine"]
-    rig.apply(crd, *rig.server())
+    rig.apply(crd, *(configuration(kinds()[0], each, Address(rig.service), Policy()) for each in ROUTES))
     before = rig.get(CRD)["spec"]
     assert outcomes(register()) == ["configured"] * 3
     after = rig.get(CRD)["spec"]

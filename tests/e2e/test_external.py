@@ -17,7 +17,7 @@ def test_each_check_gets_its_version_and_the_crd_is_never_touched(rig):
     cluster = rig.cluster
     cluster.install(APP)
     crd = rig.get(CRD)
-    rig.apply(*rig.server(BYSTANDER, without="WebhookConfiguration"), *rig.crds(BYSTANDER))
+    rig.apply(*rig.server(BYSTANDER), *rig.crds(BYSTANDER))
     replica = rig.start(app=BYSTANDER)
     rig.until(lambda: rig.get(f"{VALIDATING}/{OWN}") and rig.get(f"{MUTATING}/{OWN}"), "the configurations")
     cluster.settle()

@@ -11,7 +11,7 @@ from crdhook.files.emit import dump
 from crdhook.files.sources import Source
 from crdhook.install.names import Service
 from support import ROOT
-from support.rig import NAME, kinds
+from support.rig import kinds
 from support.tools import tool
 from support.world import crdhook
 
@@ -71,6 +71,8 @@ VALUES = {
         "fullnameOverride": "no",
         "namespace": {"name": "123"},
         "monitoring": {"enabled": True, "labels": {"release": "prometheus"}},
+        "commonLabels": {"release": "mine", "team": "no", "app.kubernetes.io/name": "ignored"},
+        "podLabels": {"team": "pods"},
         "certManager": {"enabled": True},
         "volumes": [{"name": "tmp", "emptyDir": {}}],
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
@@ -81,6 +83,7 @@ VALUES = {
         "replicaCount": 0,
         "namespace": {"create": False},
         "crds": {"create": False},
+        "userRoles": {"enabled": False},
         "monitoring": {"alerts": {"enabled": True}},
         "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [TERM]}},
         "topologySpreadConstraints": [TERM | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}],
@@ -131,6 +134,16 @@ def test_the_api_server_takes_the_objects(chart, api_server, name):
     assert "job.batch/crdhook-uninstall" in api_server.kubectl("apply", "--dry-run=server", "-f-", stdin=text).stdout
 
 
+def test_common_labels_are_on_every_object_and_in_no_selector(chart):
+    objects = by_identity(rendered(chart[1], VALUES["everything on"]))
+    labelled = [obj for obj in objects.values() if obj["kind"] != "CustomResourceDefinition"]
+    assert {obj["metadata"]["labels"]["team"] for obj in labelled} == {"no"}
+    assert objects["PodMonitor", "no"]["metadata"]["labels"]["release"] == "prometheus"
+    spec = objects["Deployment", "no"]["spec"]
+    assert spec["selector"]["matchLabels"] == {"app.kubernetes.io/name": "no"}
+    assert spec["template"]["metadata"]["labels"] == {"app.kubernetes.io/name": "no", "release": "mine", "team": "pods"}
+
+
 def test_values_reach_their_places(chart):
     objects = by_identity(printed(chart[0], VALUES["pods"] | VALUES["admission"]))
     template = objects["Deployment", "crdhook"]["spec"]["template"]
@@ -143,7 +156,7 @@ def test_values_reach_their_places(chart):
     assert template["spec"]["affinity"].keys() == {"nodeAffinity", "podAntiAffinity"}
     assert container["image"] == "example.com:5000/hooks:1.10@sha256:ab"
     assert container["resources"]["requests"] == {"cpu": 0.5, "memory": "128Mi"}
-    assert container["env"][1:] == VALUES["pods"]["env"]
+    assert container["env"][2:] == VALUES["pods"]["env"]
     assert container["args"][3:] == [
         "--failure-policy=Ignore",
         "--timeout=3",
@@ -152,11 +165,6 @@ def test_values_reach_their_places(chart):
         "--check-mode=deprecated=off",
         "--check-mode=storage-schema=deny",
     ]
-    [webhook] = objects["ValidatingWebhookConfiguration", NAME]["webhooks"]
-    assert webhook["namespaceSelector"] == VALUES["admission"]["namespaceSelector"]
-    # A replica that has to create the configuration goes by those flags.
-    by_flags = by_identity(printed(chart[0], {}, *container["args"][3:]))
-    assert by_flags["ValidatingWebhookConfiguration", NAME] == objects["ValidatingWebhookConfiguration", NAME]
 
 
 @pytest.mark.parametrize(

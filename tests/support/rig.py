@@ -3,12 +3,14 @@
 import base64
 import itertools
 import json
+import os
 import select
 import socket
 import socketserver
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
+from unittest import mock
 
 from crdhook.app import load_app
 from crdhook.certs.issue import read_certificates
@@ -23,7 +25,7 @@ from support import ROOT
 APP = ROOT / "conversions"
 NAME = "trainjobs.ml.example.com"
 CRD, VALIDATOR, MUTATOR = (f"{collection}/{NAME}" for collection in (CRDS, VALIDATING, MUTATING))
-SERVER = ("namespace", "server", "admission")
+SERVER = ("namespace", "server")
 _namespaces = (f"hooks-{n}" for n in itertools.count())
 
 
@@ -110,10 +112,10 @@ class Rig:
         self.cluster.kubectl("apply", "-f-", stdin={"apiVersion": "v1", "kind": "List", "items": objects})
 
     def crds(self, app=APP):
-        return installed(kinds(app), self.service, "crds")
+        return manifests.crds(kinds(app), self.service)
 
-    def server(self, app=APP, without=()):
-        objects = installed(kinds(app), self.service, *SERVER)
+    def server(self, app=APP, without=(), **values):
+        objects = installed(kinds(app), self.service, *SERVER, **values)
         objects = [self.external_name() if obj["kind"] == "Service" else obj for obj in objects]
         return [obj for obj in objects if not obj["kind"].endswith(without)]
 
@@ -148,9 +150,32 @@ class Rig:
             write_kubeconfig(path, admin["server"], admin["certificate-authority"], {"tokenFile": str(self.token_file)})
         return path
 
-    def start(self, *flags, app=APP, ready=True):
+    def pod(self, revision, env="POD_UID"):
+        """What the Deployment's controllers would make for this revision of its template. Returns the Pod's metadata."""
+        labels = {"app.kubernetes.io/name": "crdhook"}
+        container = {"name": "crdhook", "image": "crdhook", "env": [{"name": env}]}
+        template = {
+            "metadata": {"labels": labels},
+            "spec": {"serviceAccountName": "crdhook", "containers": [container]},
+        }
+        metadata = {"labels": labels, "annotations": {"deployment.kubernetes.io/revision": str(revision)}}
+        metadata["name"] = f"crdhook-{revision}"
+        spec = {"selector": {"matchLabels": labels}, "template": template}
+        path = f"/apis/apps/v1/namespaces/{self.service.namespace}/replicasets/crdhook-{revision}"
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet"}
+        stored = self.patch(path, owner | {"metadata": metadata, "spec": spec}, "apply")["metadata"]
+        owner |= {"name": stored["name"], "uid": stored["uid"], "controller": True}
+        template["metadata"] = {"generateName": "crdhook-", "labels": labels, "ownerReferences": [owner]}
+        return self.cluster.request("POST", self.service.collection("pods"), template).body["metadata"]
+
+    def delete_pod(self, pod):
+        self.cluster.request("DELETE", f"{self.service.collection('pods')}/{pod['name']}")
+
+    def start(self, *flags, app=APP, ready=True, pod=None):
+        """Without a `pod`, a replica takes itself to be alone."""
         service = f"--service={self.service}:{self.service.port}"
-        replica = self.cluster.serve(app, service, f"--kubeconfig={self.kubeconfig()}", *flags)
+        with mock.patch.dict(os.environ, POD_UID=pod["uid"]) if pod else nullcontext():
+            replica = self.cluster.serve(app, service, f"--kubeconfig={self.kubeconfig()}", *flags)
         self.balancer.replicas.append(replica)
         if ready:
             self.until(lambda: is_ready(replica), "the replica to be Ready")

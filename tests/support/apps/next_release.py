@@ -13,7 +13,7 @@ class Lamp(BaseModel):
 lamps = Resource("example.com", "Lamp", {"v1": Lamp}, "v1")
 
 
-@lamps.check("v1")
-def dim(lamp):
-    if lamp.spec["watts"] > 100:
+@lamps.check("v1", looks_up=["v1/ConfigMap namespace=default name=lamps"])
+def dim(lamp, cluster):
+    if cluster.get("v1", "ConfigMap", "lamps", namespace="default") and lamp.spec["watts"] > 100:
         yield Problem("spec.watts", "must be at most 100")

@@ -59,6 +59,8 @@ def command(
     require_checks(app, check_modes)
     values = read_values(values_files, image, app) | _policy_values(policy)
     values["checkModes"] = {**values.get("checkModes", {}), **check_modes}
+    if only == "server":
+        values["crds"] = {"create": False}
     service = _service(namespace, name, values)
     objects = fill(_part(only, app.kinds, service, path_in_image(app_location)), values)
     for obj in objects:
@@ -105,8 +107,6 @@ def _part(only: str | None, kinds: list[Kind], service: Service, app: str | None
             )
         return [conversion_patch(Address(service))]
     parts = manifests.everything(kinds, service, app)
-    if only == "server":
-        del parts["crds"]
     return [obj for objects in parts.values() for obj in objects]
 
 

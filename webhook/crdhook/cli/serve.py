@@ -43,6 +43,7 @@ def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Co
     callback=parsed(Service.parse),
     help="In-cluster mode: keep the CRDs and webhook configurations pointing at this Service.",
 )
+@click.option("--manage-crds", is_flag=True, help="With --service: create the CRDs, and move them to this release.")
 @_duration_option("--cert-lifetime", "30d", "Of the serving certificates in the Secret.")
 @_duration_option("--ca-lifetime", "3650d", "Of the CA in the Secret.")
 @_duration_option(
@@ -69,12 +70,14 @@ def command(
     """Answer conversion and admission reviews over HTTPS.
 
     Needs no cluster. Where the certificate folder is empty, it makes a certificate for localhost there. With
-    --service, the admission flags shape any webhook configuration that is missing and has to be created.
+    --service, the admission flags shape the webhook configurations that it writes.
     """
     if cert_lifetime < _SHORTEST_LEAF:
         raise click.BadParameter("must be at least 5s", param_hint="'--cert-lifetime'")
     if ca_lifetime < 3 * cert_lifetime:
         raise click.BadParameter("must be at least three times --cert-lifetime", param_hint="'--ca-lifetime'")
+    if flags["manage_crds"] and not flags["service"]:
+        raise click.UsageError("--manage-crds needs --service")
     if shutdown_delay is None:
         shutdown_delay = timedelta(seconds=5 if flags["service"] else 0)
 

@@ -1,18 +1,13 @@
-"""Whether a Service has pods to answer its calls, and which."""
+"""Whether a Service has pods to answer its calls."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import Service
-from crdhook.jsontree.values import Object, member
+from crdhook.jsontree.values import member
 
 State = Literal["absent", "external", "unready", "ready"]
 """Of a Service. "external" is an ExternalName, which has no pods."""
-
-
-class Endpoint(NamedTuple):
-    pod: str | None
-    ready: bool
 
 
 def slice_selector(service: Service) -> str:
@@ -27,36 +22,8 @@ def service_state(client: ApiClient, service: Service) -> State:
         return "absent"
     if member(live, "spec", "type") == "ExternalName":
         return "external"
-    if any(endpoint.ready for endpoint in read_endpoints(client, service)):
-        return "ready"
+    for each in client.get(service.endpoint_slices, {"labelSelector": slice_selector(service)})["items"]:
+        for endpoint in each.get("endpoints") or ():
+            if member(endpoint, "conditions", "ready") is not False:  # unset means ready
+                return "ready"
     return "unready"
-
-
-def read_endpoints(client: ApiClient, service: Service) -> list[Endpoint]:
-    """All but those that are terminating, which get no new connections."""
-    # The Role of crdhook 0.1.0 allows only Endpoints.
-    listed = client.find_if_allowed(service.endpoint_slices, {"labelSelector": slice_selector(service)})
-    slices = member(listed, "items")
-    if not slices:
-        return _deprecated_endpoints(client, service)
-    entries = [entry for each in slices for entry in each.get("endpoints") or ()]
-    return [
-        Endpoint(_pod(entry), ready=member(entry, "conditions", "ready") is not False)  # unset means ready
-        for entry in entries
-        if not member(entry, "conditions", "terminating")
-    ]
-
-
-def _deprecated_endpoints(client: ApiClient, service: Service) -> list[Endpoint]:
-    live = client.find_if_allowed(f"{service.collection('endpoints')}/{service.name}")
-    found = []
-    for subset in member(live, "subsets") or ():
-        found += [Endpoint(_pod(address), ready=True) for address in subset.get("addresses", ())]
-        found += [Endpoint(_pod(address), ready=False) for address in subset.get("notReadyAddresses", ())]
-    return found
-
-
-def _pod(entry: Object) -> str | None:
-    if member(entry, "targetRef", "kind") != "Pod":
-        return None
-    return str(entry["targetRef"]["name"])

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from crdhook.cluster.client import ApiClient
+from crdhook.cluster.client import ApiClient, PatchType
 from crdhook.install import webhooks
-from crdhook.install.names import CRDS, Service, is_detached, resource_name
-from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, is_own_webhook, split_token
+from crdhook.install.names import CRDS, FIELD_MANAGER, Service, is_detached, resource_name
+from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, is_own_webhook, reads_cluster, split_token
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
 
@@ -30,8 +30,6 @@ class Link:
     """CRDS, MUTATING or VALIDATING."""
     live: Object | None
     """The object as it was last read or written. None if it does not exist."""
-    owner: Object | None = None
-    """An owner reference for the object, should `repair` have to create it."""
 
     @property
     def name(self) -> str:
@@ -45,6 +43,30 @@ class Link:
     def label(self) -> str:
         """The object's name in logs and metrics."""
         return resource_name(self.collection, self.name)
+
+    @property
+    def is_admission(self) -> bool:
+        return self.collection != CRDS
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether the kind needs it to point at the server."""
+        if self.is_admission:
+            return webhooks.needs_configuration(self.kind, self.collection)
+        return self.live is not None and webhooks.needs_conversion(self.kind)
+
+    @property
+    def version(self) -> str | None:
+        return str(self.live["metadata"]["resourceVersion"]) if self.live else None
+
+    @property
+    def shape(self) -> Object:
+        """All that `write` decides, which leaves out what rotates: the caBundle and the token's value."""
+        return {
+            "webhooks": [webhook | {"clientConfig": None} for webhook in self.webhooks],
+            "token": all(self.tokens),
+            "owners": member(self.live, "metadata", "ownerReferences"),
+        }
 
     @property
     def webhooks(self) -> list[Object]:
@@ -93,29 +115,32 @@ class Link:
                 return False
         return bool(self.webhooks)
 
-    def repair(self, client: ApiClient, address: Address, policy: Policy) -> None:
-        """Point it at the address, and update `live`. Fails with 409 if the object has changed since it was read.
+    def repair(self, client: ApiClient, address: Address) -> None:
+        """Change only where it points. Every write updates `live`, and fails with 409 if that is stale."""
+        if not self.is_admission:
+            self._patch(client, webhooks.conversion_patch(address))
+            return
+        config = self._with_live_token(address).client_config_patch(ROUTES[self.collection])
+        hooks = [{"name": webhook["name"], "clientConfig": config} for webhook in self.webhooks]
+        self._patch(client, {"webhooks": hooks}, "strategic")
 
-        `policy` shapes only a webhook that has to be created. Of one that exists, only `clientConfig` changes.
-        """
-        if self.live is None or (self.collection != CRDS and not self.webhooks):
-            self.write(client, address, policy)
-        elif self.collection == CRDS:
-            self.live = client.patch(self.path, {"metadata": self._precondition} | webhooks.conversion_patch(address))
-        else:
-            config = self._with_live_token(address).client_config_patch(ROUTES[self.collection])
-            hooks = [{"name": webhook["name"], "clientConfig": config} for webhook in self.webhooks]
-            self.live = client.patch(self.path, {"metadata": self._precondition, "webhooks": hooks}, "strategic")
-
-    def write(self, client: ApiClient, address: Address, policy: Policy) -> None:
-        """Give a configuration the webhooks that the kind needs, keep any others, and update `live`."""
+    def write(self, client: ApiClient, address: Address, policy: Policy, owner: Object | None = None) -> None:
+        """Give a configuration the webhooks that the kind needs, and keep any others. It is deleted with `owner`."""
         annotations: Object = {}
+        if reads_cluster(self.kind, self.collection):
+            address = self._with_live_token(address)
+            if not address.token:
+                token, annotations = self._next_token()
+                address = replace(address, token=token)
         wanted = configuration(self.kind, self.collection, address, policy)
         assert wanted
         wanted["metadata"]["annotations"] |= annotations
-        if self.owner:
-            wanted["metadata"]["ownerReferences"] = [self.owner]
+        if owner:
+            wanted["metadata"]["ownerReferences"] = [owner]
+            wanted["metadata"]["annotations"] |= webhooks.NOT_FOR_PRUNING
         if self.live is None:
+            # An apply, because RBAC can limit that by name. The version makes it fail if another has come first.
+            wanted["metadata"]["resourceVersion"] = "1"
             self.live = client.patch(self.path, wanted, "apply", {"force": "true"})
             return
         # An apply would keep what other managers set in our entries, such as a `service` beside our `url`.
@@ -123,7 +148,7 @@ class Link:
         place = live.index(self.webhooks[0]) if self.webhooks else len(live)
         hooks = [hook for hook in live if hook not in self.webhooks]
         hooks[place:place] = wanted["webhooks"]
-        self.live = client.patch(self.path, {"metadata": wanted["metadata"] | self._precondition, "webhooks": hooks})
+        self._patch(client, {"metadata": wanted["metadata"], "webhooks": hooks})
 
     def replace_token(self, client: ApiClient) -> None:
         """Put a new token in each webhook's path, and update `live`."""
@@ -133,8 +158,17 @@ class Link:
             path = f"{split_token(_path_of(webhook))[0]}/{token}"
             config = {"url": path} if "url" in webhook["clientConfig"] else {"service": {"path": path}}
             hooks.append({"name": webhook["name"], "clientConfig": config})
-        patch = {"metadata": self._precondition | {"annotations": annotations}, "webhooks": hooks}
-        self.live = client.patch(self.path, patch, "strategic")
+        self._patch(client, {"metadata": {"annotations": annotations}, "webhooks": hooks}, "strategic")
+
+    def _patch(self, client: ApiClient, patch: Object, how: PatchType = "merge") -> None:
+        """Where another applies the object server-side, own nothing: its next apply would conflict, or be invalid."""
+        metadata = patch.get("metadata", {}) | {"resourceVersion": self.version}
+        self.live = client.patch(self.path, patch | {"metadata": metadata}, how)
+        entries = self.live["metadata"].get("managedFields", [])
+        kept = [entry for entry in entries if (entry.get("manager"), entry["operation"]) != (FIELD_MANAGER, "Update")]
+        appliers = {entry.get("manager") for entry in kept if entry["operation"] == "Apply"}
+        if kept != entries and appliers - {FIELD_MANAGER}:
+            self.live = client.patch(self.path, {"metadata": {"resourceVersion": self.version, "managedFields": kept}})
 
     def _next_token(self) -> tuple[str, Object]:
         """A new token, and the annotations that keep its predecessors good for a moment."""
@@ -146,10 +180,6 @@ class Link:
 
     def _with_live_token(self, address: Address) -> Address:
         return replace(address, token=max(self.tokens, default=""))
-
-    @property
-    def _precondition(self) -> Object:
-        return {"resourceVersion": member(self.live, "metadata", "resourceVersion")}
 
 
 def _path_of(webhook: Object) -> str:
@@ -168,25 +198,14 @@ def read_link(client: ApiClient, kind: Kind, collection: str) -> Link:
     return link
 
 
-def read_links(client: ApiClient, kind: Kind, service: Service) -> tuple[Object | None, list[Link]]:
-    """The kind's live CRD, if it has one, and the links that a replica should look after."""
+def read_links(client: ApiClient, kind: Kind) -> tuple[Object | None, list[Link]]:
+    """The kind's live CRD, if it has one, and its links that are not detached, whether they exist or not."""
     links = [read_link(client, kind, collection) for collection in ROUTES]
     # The CRD is read last: `unregister` marks it first, so a configuration seen missing comes with the mark.
     crd = client.find(f"{CRDS}/{kind.definition.name}") if kind.definition.is_custom else None
     if kind.not_converted:
-        # Its CRD is someone else's, and may come later: the checks must be in place by then.
-        links = [link for link in links if not link.is_detached]
-        in_use = True
-    elif is_detached(crd):
+        return crd, [link for link in links if not link.is_detached]
+    if is_detached(crd):
         return crd, []
-    else:
-        links.append(Link(kind, CRDS, crd))
-        in_use = crd is not None and not member(crd, "metadata", "deletionTimestamp")
-
-    def needed(link: Link) -> bool:
-        if link.collection == CRDS:
-            return crd is not None and webhooks.needs_conversion(kind)  # deleting a CRD's objects converts them too
-        return in_use and configuration(kind, link.collection, Address(service), Policy()) is not None
-
     # Conversion first: without it data is lost, and admission may depend on it.
-    return crd, [link for link in reversed(links) if link.points_at(service) or needed(link)]
+    return crd, [Link(kind, CRDS, crd), *reversed(links)]

@@ -1,7 +1,7 @@
 """What changes when cert-manager issues the certificates."""
 
 from crdhook.install.names import Service
-from crdhook.install.slots import When, value
+from crdhook.install.slots import value
 from crdhook.jsontree.values import Object
 
 ENABLED = value("certManager.enabled")
@@ -11,11 +11,6 @@ MOUNT = {"name": "certs", "mountPath": FOLDER, "readOnly": True}
 
 def volume(service: Service) -> Object:
     return {"name": "certs", "secret": {"secretName": _serving(service)}}
-
-
-def injection(service: Service) -> Object:
-    """The annotation that has cert-manager keep an object's caBundles."""
-    return {"cert-manager.io/inject-ca-from": When(ENABLED, f"{service.namespace}/{_serving(service)}")}
 
 
 def certificates(service: Service) -> list[Object]:

@@ -41,12 +41,15 @@ def chart(
     converts = any(map(needs_conversion, kinds))
     parts = manifests.everything(kinds, RELEASE, app)
     parts["uninstall"] = [When(value("uninstallGuard.enabled"), _uninstall_guard(app))] if converts else []
+    handover = (files(__package__) / "templates" / "handover.yaml").read_text(encoding="utf-8")
+    names = " ".join(json.dumps(kind.configuration_name) for kind in kinds)
     about = {"description": f"Webhooks for {', '.join(kind.definition.name for kind in kinds)}"}
     return {
         "Chart.yaml": MARK + dump({"apiVersion": "v2", **metadata, **about, "type": "application"}),
         "values.yaml": MARK + _commented(defaults),
         "values.schema.json": json.dumps(_schema(check_modes), indent=1) + "\n",
         "templates/_helpers.tpl": (files(__package__) / "templates" / "_helpers.tpl").read_text(encoding="utf-8"),
+        "templates/admission.yaml": handover.replace("NAMES", names),
         "templates/NOTES.txt": helm.text_template(_STARTED + (_BEFORE_UNINSTALLING if converts else "")),
         **{f"templates/{part}.yaml": helm.template(objects) for part, objects in parts.items()},
     }
@@ -80,6 +83,7 @@ def _uninstall_guard(app: str | None) -> Object:
         },
     }
     job = RELEASE.object("batch/v1", "Job", name, spec=spec)
+    job = manifests.labelled(job, RELEASE, "uninstall")
     job["metadata"]["annotations"] = {
         "helm.sh/hook": "pre-delete",
         "helm.sh/hook-delete-policy": "before-hook-creation,hook-succeeded",

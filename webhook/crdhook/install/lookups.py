@@ -6,8 +6,6 @@ from crdhook.admission.lookup.kinds import LookupKind
 from crdhook.resource import Kind
 from crdhook.schema.names import default_plural
 
-VERBS = ("get", "list")
-
 
 class ApiResource(NamedTuple):
     """What discovery says of a kind."""

@@ -1,4 +1,8 @@
-"""Everything that an install needs, in the order to apply it. The objects have slots, so `fill` them before use."""
+"""Everything that an install needs, in the order to apply it. The objects have slots, so `fill` them before use.
+
+The webhook configurations are not among them, nor by default the CRDs: applied beside the Deployment, they would call
+pods that are not there yet, or that lack a kind or a version. The replicas write them when the time is right.
+"""
 
 import json
 from typing import Any
@@ -8,20 +12,14 @@ from crdhook.install import cert_manager, derived, monitoring
 from crdhook.install.exemptions import own_namespace_label
 from crdhook.install.names import NAME_KEY, OWN_NAMESPACE, Service
 from crdhook.install.network_policy import network_policy
-from crdhook.install.rbac import rbac
-from crdhook.install.slots import Each, Extended, Slot, When, differs, either, optional, prefixed, value
-from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, wired_crd
-from crdhook.install.workload import workload
+from crdhook.install.rbac import rbac, user_roles
+from crdhook.install.slots import Each, Extended, Slot, When, differs, either, merged, prefixed, value
+from crdhook.install.webhooks import KEEP, NOT_FOR_PRUNING, Address, Policy, wired_crd
+from crdhook.install.workload import COMMON_LABELS, workload
 from crdhook.jsontree.values import Object
 from crdhook.resource import Kind
 
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
-# Pruning a CRD or a Namespace deletes every object in it.
-_KEEP = {
-    _ARGO_OPTIONS: "Prune=false,Delete=false",
-    "helm.sh/resource-policy": "keep",
-    "kustomize.toolkit.fluxcd.io/prune": "disabled",
-}
 _CREATE_NAMESPACE = value("namespace.create")
 # Helm stores a release in its namespace first, and then refuses to install a Namespace that exists. `lookup` finds
 # something only when Helm talks to a cluster, so `helm template` does print the Namespace.
@@ -35,7 +33,6 @@ def everything(kinds: list[Kind], service: Service, app: str | None) -> dict[str
         "namespace": [When(wanted, _namespace(kinds, service))],
         "crds": [When(value("crds.create"), crd) for crd in crds(kinds, service)],
         "server": _server(kinds, service, app),
-        "admission": _admission(kinds, service),
         "monitoring": [
             When(either(value("monitoring.enabled"), value(f"monitoring.{switch}.enabled")), obj)
             for switch, obj in monitors(service).items()
@@ -44,34 +41,34 @@ def everything(kinds: list[Kind], service: Service, app: str | None) -> dict[str
 
 
 def crds(kinds: list[Kind], service: Service) -> list[Object]:
-    """The app's own CRDs, pointing at the Service, and marked so that Argo CD, Helm and Flux never delete them."""
-    objects = [wired_crd(kind, Address(service)) for kind in kinds if not kind.not_converted]
-    for crd in objects:
-        annotations = _with_keep(crd["metadata"].get("annotations") or {})
-        if "conversion" in crd["spec"]:
-            annotations |= cert_manager.injection(service)
-        crd["metadata"]["annotations"] = annotations
-    return objects
+    """The app's own CRDs, pointing at the Service, for whoever applies them in place of the replicas."""
+    return [_kept(wired_crd(kind, Address(service)), KEEP) for kind in kinds if not kind.not_converted]
+
+
+def owned_crd(kind: Kind, address: Address) -> Object:
+    """The kind's CRD as the replicas write it."""
+    return _kept(wired_crd(kind, address), NOT_FOR_PRUNING)
+
+
+def _kept(crd: Object, marks: Object) -> Object:
+    """Pruning a CRD deletes its objects. Argo CD has one annotation for all its options, so any others must stay."""
+    annotations = crd["metadata"].get("annotations") or {}
+    options = annotations.get(_ARGO_OPTIONS, "").split(",")
+    others = [option for option in options if option and not option.startswith(("Prune=", "Delete="))]
+    crd["metadata"]["annotations"] = annotations | marks | {_ARGO_OPTIONS: ",".join([*others, marks[_ARGO_OPTIONS]])}
+    return crd
 
 
 def monitors(service: Service) -> dict[str, Object]:
     """The objects for monitoring, by the name of their switch."""
     objects = {
-        "podMonitor": _labelled(monitoring.pod_monitor(service), service, "monitoring"),
-        "alerts": _labelled(monitoring.alerts(service), service, "monitoring"),
-        "dashboard": _labelled(monitoring.dashboard(service), service, "monitoring"),
+        "podMonitor": monitoring.pod_monitor(service),
+        "alerts": monitoring.alerts(service),
+        "dashboard": monitoring.dashboard(service),
     }
-    objects["dashboard"]["metadata"]["labels"]["grafana_dashboard"] = "1"
-    for obj in objects.values():
-        obj["metadata"]["labels"] = Extended(obj["metadata"]["labels"], value("monitoring.labels"))
-    return objects
-
-
-def _with_keep(annotations: Object) -> Object:
-    """Add `_KEEP`. Argo CD has one annotation for all its options, so the CRD's other options there must stay."""
-    options = annotations.get(_ARGO_OPTIONS, "").split(",")
-    others = [option for option in options if option and not option.startswith(("Prune=", "Delete="))]
-    return annotations | _KEEP | {_ARGO_OPTIONS: ",".join([*others, _KEEP[_ARGO_OPTIONS]])}
+    objects["dashboard"]["metadata"]["labels"] = {"grafana_dashboard": "1"}
+    more = merged(value("monitoring.labels"), COMMON_LABELS)
+    return {switch: labelled(obj, service, "monitoring", more) for switch, obj in objects.items()}
 
 
 def _namespace(kinds: list[Kind], service: Service) -> Object:
@@ -81,17 +78,22 @@ def _namespace(kinds: list[Kind], service: Service) -> Object:
     labels = {}
     if any(isinstance(kind, BuiltinKind) for kind in kinds):
         labels[own_namespace_label(service)] = "true"
-    enforced, warned = ({f"pod-security.kubernetes.io/{mode}": "restricted"} | labels for mode in ("enforce", "warn"))
-    metadata = {"name": name, "labels": When(is_own, enforced, warned), "annotations": _KEEP}
+    enforced, warned = (
+        Extended({f"pod-security.kubernetes.io/{mode}": "restricted"} | labels, COMMON_LABELS)
+        for mode in ("enforce", "warn")
+    )
+    metadata = {"name": name, "labels": When(is_own, enforced, warned), "annotations": KEEP}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
 def _server(kinds: list[Kind], service: Service, app: str | None) -> list[Any]:
     flags = [*app_flags(app), *_policy_flags(), Each(derived.CHECK_MODE_FLAGS)]
-    objects: list[Any] = [_labelled(obj, service, "server") for obj in rbac(kinds, service) + workload(service, flags)]
+    objects: list[Any] = [labelled(obj, service, "server") for obj in rbac(kinds, service) + workload(service, flags)]
     for certificate in cert_manager.certificates(service):
-        objects.append(When(cert_manager.ENABLED, _labelled(certificate, service, "server")))
-    objects.append(When(value("networkPolicy.enabled"), _labelled(network_policy(service), service, "server")))
+        objects.append(When(cert_manager.ENABLED, labelled(certificate, service, "server")))
+    objects.append(When(value("networkPolicy.enabled"), labelled(network_policy(service), service, "server")))
+    for role in user_roles(kinds, service):
+        objects.append(When(value("userRoles.enabled"), labelled(role, service, "server")))
     return objects
 
 
@@ -100,7 +102,7 @@ def app_flags(app: str | None) -> list[str]:
 
 
 def _policy_flags() -> list[When]:
-    """The policy as flags of `serve`, so that a replica that has to create a configuration makes the same one."""
+    """The policy as flags of `serve`, whose replicas write the configurations."""
     failure, timeout, selector = value("failurePolicy"), value("timeoutSeconds"), derived.NAMESPACE_SELECTOR
     return [
         When(differs(failure, Policy.failure), prefixed("--failure-policy=", failure)),
@@ -109,32 +111,6 @@ def _policy_flags() -> list[When]:
     ]
 
 
-def _admission(kinds: list[Kind], service: Service) -> list[Object]:
-    objects = []
-    for kind in kinds:
-        for collection in ROUTES:
-            if needed := configuration(kind, collection, Address(service), Policy()):
-                needed["metadata"]["annotations"] |= cert_manager.injection(service)
-                needed["webhooks"] = [webhook | _policy_fields(webhook) for webhook in needed["webhooks"]]
-                objects.append(_labelled(needed, service, "admission"))
-    return objects
-
-
-def _policy_fields(webhook: Object) -> Object:
-    """What the values change in an entry that was made under the default `Policy`."""
-    selector: When | Object = optional("namespaceSelector")
-    if exemptions := webhook.get("namespaceSelector"):
-        selector = {
-            "matchLabels": optional("namespaceSelector.matchLabels"),
-            "matchExpressions": [Each(value("namespaceSelector.matchExpressions")), *exemptions["matchExpressions"]],
-        }
-    return {
-        "failurePolicy": value("failurePolicy"),
-        "timeoutSeconds": value("timeoutSeconds"),
-        "namespaceSelector": selector,
-    }
-
-
-def _labelled(obj: Object, service: Service, component: str) -> Object:
-    labels = {NAME_KEY: service.name, "app.kubernetes.io/component": component}
-    return obj | {"metadata": obj["metadata"] | {"labels": labels}}
+def labelled(obj: Object, service: Service, component: str, more: Slot = COMMON_LABELS) -> Object:
+    labels = {NAME_KEY: service.name, "app.kubernetes.io/component": component, **obj["metadata"].get("labels", {})}
+    return obj | {"metadata": obj["metadata"] | {"labels": Extended(labels, more)}}

@@ -1,73 +1,126 @@
-"""What the server may do in the cluster. Every write is limited by name to the objects of its own install."""
+"""What the server may do in the cluster, and what the roles view and edit may do with the app's kinds."""
 
 from typing import Any
 
 from crdhook.install import cert_manager
 from crdhook.install.lookups import plural_of, verbs_for
 from crdhook.install.names import Service
-from crdhook.install.slots import When, is_off
+from crdhook.install.slots import When, fill, is_off, value
 from crdhook.install.webhooks import ROUTES, reads_objects
 from crdhook.jsontree.values import Object
 from crdhook.resource import Kind
 
-_RBAC = "rbac.authorization.k8s.io"
+RBAC = "rbac.authorization.k8s.io"
+MANAGES_CRDS = value("crds.create")
+EVERYWHERE = ""
+"""Stands for a namespace where rules hold in all."""
 _CRDS = "apiextensions.k8s.io", ["customresourcedefinitions"]
+_CONFIGURATIONS = "admissionregistration.k8s.io", [collection.rpartition("/")[2] for collection in ROUTES]
+# `create` can be limited by name because replicas create by server-side apply.
+_KEEP_UP = ("get", "watch", "create", "patch")
 
 
 def rbac(kinds: list[Kind], service: Service) -> list[Object]:
-    """The ServiceAccount, and a ClusterRole and a Role with their bindings to it."""
-    converted = [kind.definition.name for kind in kinds if not kind.not_converted]
-    external = [kind.definition.name for kind in kinds if kind.not_converted and kind.definition.is_custom]
-    names = [kind.configuration_name for kind in kinds]
-    configurations = [collection.rpartition("/")[2] for collection in ROUTES]
-    cluster_rules = []
-    if converted:
-        cluster_rules.append(_rule(*_CRDS, converted, "get", "watch", "patch"))
-    if external:
-        cluster_rules.append(_rule(*_CRDS, external, "get", "watch"))
-    cluster_rules += [
-        # `create` can be limited by name because replicas create by server-side apply.
-        _rule("admissionregistration.k8s.io", configurations, names, "get", "watch", "create", "patch"),
-        # The role tells running replicas which configurations a new release adds.
-        _rule(_RBAC, ["clusterroles"], [service.cluster_role], "get", "watch"),
+    """The ServiceAccount, and its roles with their bindings."""
+    by_namespace = _app_rules(kinds, service)
+    cluster_rules = [
+        *by_namespace.pop(EVERYWHERE),
+        _rule(RBAC, ["clusterroles"], [service.cluster_role], "get", "watch"),
+        _rule(RBAC, ["clusterroles"], [running_role(service.cluster_role)], "get", "watch", "patch"),
     ]
-    # A watch that is limited by name sees one object. These let one watch serve any number of kinds.
-    if len(converted + external) > 1:
-        cluster_rules.append(_rule(*_CRDS, [], "watch"))
-    if len(kinds) > 1:
-        cluster_rules.append(_rule("admissionregistration.k8s.io", configurations, [], "watch"))
-    for kind in kinds:
-        if reads_objects(kind):
-            cluster_rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
-    lookups = lookup_rules(kinds)
-    cluster_rules += lookups.pop("", [])
     namespace_rules = [
-        When(is_off(cert_manager.ENABLED), _rule("", ["secrets"], [service.secret], "get", "watch", "create", "patch")),
-        # Replicas of crdhook 0.1.0 read Endpoints, and run under this Role during an upgrade.
-        _rule("", ["services", "endpoints"], [service.name], "get", "watch"),
-        _rule("discovery.k8s.io", ["endpointslices"], [], "list", "watch"),  # their names are generated
+        When(is_off(cert_manager.ENABLED), _rule("", ["secrets"], [service.secret], *_KEEP_UP)),
+        _rule("", ["configmaps"], [f"{service.name}-release"], *_KEEP_UP),
+        _rule("", ["services"], [service.name], "get", "watch"),
+        # The names of these are generated.
+        _rule("discovery.k8s.io", ["endpointslices"], [], "list", "watch"),
+        _rule("", ["pods"], [], "list", "watch"),
+        _rule("apps", ["replicasets"], [], "list", "watch"),
+        When(MANAGES_CRDS, _rule("coordination.k8s.io", ["leases"], [service.name], "get", "create", "patch")),
+        When(MANAGES_CRDS, _rule("", ["events"], [], "create")),
     ]
-    account = {"name": service.name, "namespace": service.namespace}
     objects = [
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
-        *_role_and_binding("ClusterRole", {"name": service.cluster_role}, cluster_rules, account),
-        *_role_and_binding("Role", account, namespace_rules, account),
+        service.object("v1", "ServiceAccount", service.name),
+        *role_and_binding(service, service.cluster_role, EVERYWHERE, cluster_rules),
+        # With no `rules`, so that an apply leaves those that the replicas put there.
+        *role_and_binding(service, running_role(service.cluster_role), EVERYWHERE, []),
+        *role_and_binding(service, service.name, service.namespace, namespace_rules),
     ]
-    for namespace, rules in lookups.items():
-        objects += _role_and_binding("Role", {"name": service.cluster_role, "namespace": namespace}, rules, account)
+    for namespace, rules in by_namespace.items():
+        objects += role_and_binding(service, service.cluster_role, namespace, rules)
     return objects
 
 
-def lookup_rules(kinds: list[Kind]) -> dict[str, list[Object]]:
-    """The rules for all that the app looks up, by namespace. Those under "" hold in all."""
+def running_role(name: str) -> str:
+    """The name of the role in which running pods keep what the role `name` gave them, until they have gone."""
+    return f"{name}.running"
+
+
+def app_rules(kinds: list[Kind], service: Service, *, manages_crds: bool) -> dict[str, list[Object]]:
+    """The rules that follow from the app, and so change with its releases, by namespace."""
+    rules: dict[str, list[Object]] = fill(_app_rules(kinds, service), {"crds": {"create": manages_crds}})
+    return rules
+
+
+def _app_rules(kinds: list[Kind], service: Service) -> dict[str, list[Any]]:
+    own = [kind.definition for kind in kinds if not kind.not_converted]
+    external = [kind.definition.name for kind in kinds if kind.not_converted and kind.definition.is_custom]
+    rules: list[Any] = [_rule(*_CONFIGURATIONS, [kind.configuration_name for kind in kinds], *_KEEP_UP, "delete")]
+    if names := [definition.name for definition in own]:
+        rules += [
+            When(MANAGES_CRDS, _rule(*_CRDS, names, *_KEEP_UP), _rule(*_CRDS, names, "get", "watch", "patch")),
+            When(MANAGES_CRDS, _rule(_CRDS[0], ["customresourcedefinitions/status"], names, "patch")),
+        ]
+    if external:
+        rules.append(_rule(*_CRDS, external, "get", "watch"))
+    # A watch that is limited by name sees one object. These let one watch serve any number of kinds.
+    if len(names + external) > 1:
+        rules.append(_rule(*_CRDS, [], "watch"))
+    if len(kinds) > 1:
+        rules.append(_rule(*_CONFIGURATIONS, [], "watch"))
+    for definition in own:  # to migrate its objects
+        rules.append(When(MANAGES_CRDS, _rule(definition.group, [definition.plural], [], "get", "list", "patch")))
+        rules.append(When(MANAGES_CRDS, _rule(definition.group, [f"{definition.plural}/status"], [], "patch")))
+    for kind in filter(reads_objects, kinds):
+        rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
+    by_namespace = {EVERYWHERE: rules}
+    for namespace, rule in _lookup_rules(kinds):
+        own_copy = _rule(RBAC, ["roles", "rolebindings"], [running_role(service.cluster_role)], *_KEEP_UP, "delete")
+        by_namespace.setdefault(namespace, [own_copy]).append(rule)
+    return by_namespace
+
+
+def _lookup_rules(kinds: list[Kind]) -> list[tuple[str, Object]]:
+    """A rule for each thing that the app looks up, with its namespace."""
     grants = set()
     for kind in kinds:
         for each in kind.admission.looks_up():
             grants.add((each.namespace, each.group, plural_of(each, kinds), each.name, verbs_for(each)))
-    rules: dict[str, list[Object]] = {}
-    for namespace, group, plural, name, verbs in sorted(grants):
-        rules.setdefault(namespace, []).append(_rule(group, [plural], [name] if name else [], *verbs))
-    return rules
+    return [
+        (namespace, _rule(group, [plural], [name] if name else [], *verbs))
+        for namespace, group, plural, name, verbs in sorted(grants)
+    ]
+
+
+def user_roles(kinds: list[Kind], service: Service) -> list[Object]:
+    """ClusterRoles that add the app's own kinds to Kubernetes' view, edit and admin.
+
+    Those are meant for namespaces, so a cluster-scoped kind can only be viewed. Status stays the controller's.
+    """
+    view, edit = [], []
+    for definition in (kind.definition for kind in kinds if not kind.not_converted):
+        group, plural = definition.group, definition.plural
+        view.append(_rule(group, [plural, f"{plural}/status", f"{plural}/scale"], [], "get", "list", "watch"))
+        if definition.namespaced:
+            verbs = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
+            edit.append(_rule(group, [plural, f"{plural}/scale"], [], *verbs))
+    roles = []
+    for name, rules, into in ("view", view, ["view", "edit", "admin"]), ("edit", edit, ["edit", "admin"]):
+        labels = {f"{RBAC}/aggregate-to-{role}": "true" for role in into}
+        metadata = {"name": f"{service.cluster_role}.{name}", "labels": labels}
+        if rules:
+            roles.append({"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": metadata, "rules": rules})
+    return roles
 
 
 def _rule(group: str, resources: list[str], names: list[str], *verbs: str) -> Object:
@@ -79,12 +132,14 @@ def _rule(group: str, resources: list[str], names: list[str], *verbs: str) -> Ob
     return rule
 
 
-def _role_and_binding(kind: str, metadata: Object, rules: list[Any], account: Object) -> list[Object]:
-    binding = {
-        "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": metadata["name"]},
-        "subjects": [{"kind": "ServiceAccount", **account}],
+def role_and_binding(service: Service, name: str, namespace: str, rules: list[Any]) -> list[Object]:
+    """A Role or, for EVERYWHERE, a ClusterRole; and its binding to the replicas' account."""
+    kind = "Role" if namespace else "ClusterRole"
+    metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
+    role: Object = {"apiVersion": f"{RBAC}/v1", "kind": kind, "metadata": metadata}
+    binding = role | {
+        "kind": f"{kind}Binding",
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": service.name, "namespace": service.namespace}],
     }
-    return [
-        {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules},
-        {"apiVersion": f"{_RBAC}/v1", "kind": f"{kind}Binding", "metadata": metadata, **binding},
-    ]
+    return [role | {"rules": rules} if rules else role, binding]

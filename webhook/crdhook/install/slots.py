@@ -75,6 +75,12 @@ def either(left: Slot, right: Slot) -> Slot:
     return Slot(lambda values: left.compute(values) or right.compute(values), f"(or {left.helm} {right.helm})")
 
 
+def merged(first: Slot, second: Slot) -> Slot:
+    """Two maps as one. Of a key that both have, `first` decides."""
+    helm = f"(merge (dict) ({first.helm} | default dict) ({second.helm} | default dict))"
+    return Slot(lambda values: (second.compute(values) or {}) | (first.compute(values) or {}), helm)
+
+
 def differs(slot: Slot, usual: str | int) -> Slot:
     # Compared as text, since Helm holds a number as a float or as an integer, by where it came from.
     return Slot(lambda values: slot.compute(values) != usual, f"(ne (toString {slot.helm}) {json.dumps(str(usual))})")

@@ -110,6 +110,7 @@ SCHEMA = _fields(
         _kubernetes(list[k8s.TopologySpreadConstraint]), [], "These replace the one that spreads over nodes."
     ),
     priorityClassName=_setting(_TEXT, "", "As in a pod."),
+    commonLabels=_setting(_LABELS, {}, "For every object of the chart, and the pods. No selector uses them."),
     podLabels=_setting(_LABELS, {}, "app.kubernetes.io/name is the Service's selector, and cannot be changed."),
     podAnnotations=_setting(_TEXTS, {}, "As in a pod."),
     env=_setting(_kubernetes(list[k8s.EnvVar]), [], "As in a container."),
@@ -147,7 +148,8 @@ SCHEMA = _fields(
         dashboard=_fields(enabled=_switch(False)),
         labels=_LABELS | {"default": {}},
     ),
-    certManager=_group("Have cert-manager issue the certificates and inject every caBundle.", enabled=_switch(False)),
+    userRoles=_group("Add the app's own kinds to Kubernetes' roles view, edit and admin.", enabled=_switch(True)),
+    certManager=_group("Have cert-manager issue the certificates.", enabled=_switch(False)),
     networkPolicy=_group(
         "Who may call the webhook and read the metrics (anyone, if empty), and what the pods may call.",
         enabled=_switch(False),

@@ -1,4 +1,4 @@
-"""The conversion stanza and the webhook configurations, the same for `register`, `manifests` and `serve`."""
+"""The conversion stanza and the webhook configurations, the same for `register` and the replicas."""
 
 import base64
 import re
@@ -17,8 +17,16 @@ from crdhook.unconverted import UnconvertedKind
 
 ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
 """The server's route for each collection of configurations."""
-# Without this, AKS adds to each namespaceSelector, and the next server-side apply conflicts with it.
+# Without this, AKS adds to each namespaceSelector, and the replicas would take that out again.
 _LEAVE_ALONE = {"admissions.enforcer/disabled": "true"}
+KEEP = {
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "helm.sh/resource-policy": "keep",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+"""Annotations by which Argo CD, Helm and Flux leave an object alone when it has left the manifests."""
+NOT_FOR_PRUNING = KEEP | {"argocd.argoproj.io/compare-options": "IgnoreExtraneous"}
+"""For what the replicas own. It may once have been in the manifests, and Argo CD would stay OutOfSync over it."""
 _TOKEN = re.compile(r"(.*?)(?:/([0-9a-f]{32}))?", re.DOTALL)
 
 
@@ -94,6 +102,10 @@ def needs_conversion(kind: Kind) -> bool:
     return not kind.not_converted and len(kind.definition.versions) > 1
 
 
+def needs_configuration(kind: Kind, collection: str) -> bool:
+    return bool(_operations(kind.admission, collection))
+
+
 def conversion(client_config: Object) -> Object:
     """A CRD's `spec.conversion`."""
     return {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client_config}}
@@ -119,7 +131,6 @@ def configuration(kind: Kind, collection: str, address: Address, policy: Policy)
     mutating = collection == MUTATING
     webhooks = []
     for name, rules in _entries(kind, collection).items():
-        # Defaults are spelled out, or kubectl and GitOps tools would see a difference on every apply.
         webhook: Object = {
             "name": name,
             "admissionReviewVersions": ["v1"],
@@ -165,7 +176,9 @@ def _entries(kind: Kind, collection: str) -> dict[str, list[Object]]:
     name, definition = _webhook_name(kind, collection), kind.definition
     entries = {}
     if not isinstance(kind, UnconvertedKind):
-        entries[name] = _rules(definition, definition.served, _operations(kind.admission, collection))
+        rules = _rules(definition, definition.served, _operations(kind.admission, collection))
+        # During a release the CRD may serve other versions than the app does. No write may pass for that.
+        entries[name] = [rule | {"apiVersions": ["*"]} for rule in rules]
     else:
         for version in definition.versions:
             admission = kind.admission.in_version(version)

@@ -4,9 +4,10 @@ from typing import Any
 
 from crdhook.install import cert_manager, derived
 from crdhook.install.names import NAME_KEY, PORT, PROBE_PORT, Service
-from crdhook.install.slots import Each, Extended, When, is_set, optional, value
+from crdhook.install.slots import Each, Extended, When, is_set, merged, optional, value
 from crdhook.jsontree.values import Object
 
+COMMON_LABELS = value("commonLabels")
 _GRACE_SECONDS = 60  # 5 s of delay, up to 15 s for traffic to move, and a conversion call's 30 s
 
 
@@ -17,6 +18,7 @@ def workload(service: Service, flags: list[Any]) -> list[Object]:
     deployment = {
         "replicas": When(is_set(value("replicaCount")), value("replicaCount"), replicas),
         "minReadySeconds": 3,  # every node routes to a new pod before an old one is told to go
+        "progressDeadlineSeconds": 3600,  # a new pod stays unready while objects leave a version that it lacks
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
         "selector": {"matchLabels": selector},
         "template": {"metadata": pod_metadata(selector), "spec": _server_pod(service, flags, selector)},
@@ -31,7 +33,10 @@ def workload(service: Service, flags: list[Any]) -> list[Object]:
 
 
 def pod_metadata(labels: Object) -> Object:
-    return {"labels": Extended(labels, value("podLabels")), "annotations": optional("podAnnotations")}
+    return {
+        "labels": Extended(labels, merged(value("podLabels"), COMMON_LABELS)),
+        "annotations": optional("podAnnotations"),
+    }
 
 
 def pod(service: Service) -> Object:
@@ -49,14 +54,17 @@ def pod(service: Service) -> Object:
 
 def container(args: list[Any]) -> Object:
     """A container that runs `crdhook` with these arguments, in which $(POD_NAMESPACE) may appear."""
-    namespace = {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
+    about_pod = [
+        {"name": f"POD_{field.upper()}", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.{field}"}}}
+        for field in ("namespace", "uid")
+    ]
     return {
         "name": "crdhook",
         "image": derived.IMAGE,
         "imagePullPolicy": When(derived.PULL_POLICY, derived.PULL_POLICY),
         "command": ["crdhook"],
         "args": args,
-        "env": [namespace, Each(value("env"))],
+        "env": [*about_pod, Each(value("env"))],
         "volumeMounts": optional("volumeMounts"),
         "resources": optional("resources"),
         "securityContext": optional("securityContext"),

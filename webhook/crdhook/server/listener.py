@@ -12,6 +12,7 @@ from typing import Any, NoReturn, cast
 from aiohttp import web
 
 from crdhook import metrics
+from crdhook.install.webhooks import split_token
 from crdhook.server import tuning
 from crdhook.server.admit import Webhook
 from crdhook.server.connections import BoundedServer
@@ -180,6 +181,7 @@ async def _fail(error: Exception) -> NoReturn:
 def _target(method: str, raw_path: str) -> tuple[Webhook | None, float]:
     """The admission webhook that is called, if any, and the seconds that it may take."""
     path, _, query = raw_path.partition("?")
+    path, _ = split_token(path)
     if path not in _ROUTES:
         raise Rejected(404, f"no such route; the routes are {', '.join(_ROUTES)}")
     if method != "POST":

@@ -17,7 +17,8 @@ from crdhook.certs.tls import Tls
 from crdhook.cluster.client import ApiClient, object_path
 from crdhook.cluster.lookups.live import LiveReader
 from crdhook.cluster.reconcile.reconciler import Reconciler
-from crdhook.cluster.reconcile.secret import SharedCertificates
+from crdhook.cluster.reconcile.secret import MountedCertificates, SharedCertificates
+from crdhook.cluster.rollout import Member
 from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
@@ -50,6 +51,7 @@ class Settings:
     cert_dir: Path | None
     client_ca_file: str | None
     service: Service | None
+    manage_crds: bool
     lifetimes: Lifetimes
     shutdown_delay: float
     max_body: int
@@ -144,10 +146,12 @@ class _Process:
         def use_from_thread(chain: bytes, key: bytes) -> None:
             asyncio.run_coroutine_threadsafe(use(chain, key), loop).result()
 
-        shared = None
+        settings, kinds = self._settings, self._app.kinds
+        certificates: SharedCertificates | MountedCertificates = MountedCertificates(self._cert_dir)
         if not self._folder:
-            shared = SharedCertificates(self._client, service, self._settings.lifetimes, use_from_thread)
-        return Reconciler(self._client, self._app.kinds, service, self._settings.policy, shared, self._tls.unready)
+            certificates = SharedCertificates(self._client, service, settings.lifetimes, use_from_thread)
+        member = Member(self._client, service, kinds, manages_crds=settings.manage_crds)
+        return Reconciler(self._client, kinds, member, settings.policy, certificates, self._tls.unready)
 
     async def _listen(self, flag: str, starting: Awaitable[int]) -> int:
         try:

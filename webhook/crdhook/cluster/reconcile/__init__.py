@@ -7,9 +7,9 @@ the same result, and write it under a resourceVersion precondition.
 |---|---|
 | `reconciler` | One pass, and when to make the next. Start at `Reconciler._reconcile`. |
 | `watches`, `live_kinds` | Hearing of a change, and reading again only the kind that it concerns |
-| `secret` | The shared certificates |
-| `routing`, `rollout` | When calls to the Service will reach pods, and only pods of this release |
-| `strays` | The configurations of another release |
+| `secret` | The certificates, shared or mounted |
+| `routing` | When calls to the Service will reach pods |
+| `leftovers`, `roles` | The webhooks and the permissions of other releases |
 | `drift`, `renamed` | Faults that a replica reports but cannot repair |
 | `backoff`, `notices` | Not writing too often, and not logging too often |
 """

@@ -1,12 +1,9 @@
-"""Differences between the app and the live objects that a replica reports but must not repair."""
+"""Differences between the app and a CRD that is someone else's, which a replica reports but must not repair."""
 
 from collections.abc import Iterator
-from itertools import islice, product
+from itertools import islice
 from typing import Any
 
-from crdhook.cluster.wiring import Link
-from crdhook.install.names import CRDS, Service
-from crdhook.install.webhooks import Address, Policy, configuration
 from crdhook.jsontree.values import Object, member, same
 from crdhook.resource import Kind
 from crdhook.schema.definition import Definition
@@ -16,34 +13,16 @@ _WORDING = ("description", "title", "example", "externalDocs")
 _SHOWN = 10
 
 
-def drift(kind: Kind, crd: Object | None, links: list[Link], service: Service) -> list[str]:
+def drift(kind: Kind, crd: Object | None) -> list[str]:
     """Each difference in words, such as "v1.spec.priority differs". Descriptions and the like do not count."""
-    if crd is None and kind.definition.is_custom:
-        return ["the CRD does not exist"]
-    found = []
-    if crd and isinstance(kind, UnconvertedKind):  # its owner may change the rest as it likes
-        served = Definition(crd).served
-        found += [
-            f"{name} has checks or mutators but is not served"
-            for name in kind.admitted_versions()
-            if name not in served
-        ]
-    elif crd:
-        found += _crd_drift(kind, crd)
-    for link in links:
-        if link.collection != CRDS and link.webhooks:
-            wanted = member(configuration(kind, link.collection, Address(service), Policy()), "webhooks") or []
-            if _calls(wanted) - _calls(link.webhooks):
-                found.append(f"{link.label} lacks rules that the app needs")
-            if _lacks_objects(wanted, link.webhooks):
-                found.append(f"{link.label} has another objectSelector than the app's")
-    return found
-
-
-def _lacks_objects(wanted: list[Object], live: list[Object]) -> bool:
-    """Whether an entry may select fewer objects than the app's own selector does."""
-    selectors = {webhook["name"]: webhook["objectSelector"] for webhook in wanted if "objectSelector" in webhook}
-    return any(webhook["objectSelector"] not in ({}, selectors.get(webhook["name"], {})) for webhook in live)
+    if crd is None:
+        return ["the CRD does not exist"] if kind.definition.is_custom else []
+    if not isinstance(kind, UnconvertedKind):
+        return _crd_drift(kind, crd)
+    served = Definition(crd).served  # its owner may change the rest as it likes
+    return [
+        f"{name} has checks or mutators but is not served" for name in kind.admitted_versions() if name not in served
+    ]
 
 
 def _crd_drift(kind: Kind, crd: Object) -> list[str]:
@@ -59,15 +38,6 @@ def _crd_drift(kind: Kind, crd: Object) -> list[str]:
 
 def _schemas(crd: Object) -> dict[str, Object | None]:
     return {version["name"]: member(version, "schema", "openAPIV3Schema") for version in crd["spec"]["versions"]}
-
-
-def _calls(webhooks: list[Object]) -> set[tuple[str, str, str]]:
-    """Each (version, resource, operation) that the webhooks' rules name."""
-    calls: set[tuple[str, str, str]] = set()
-    for webhook in webhooks:
-        for rule in webhook.get("rules") or ():
-            calls.update(product(rule["apiVersions"], rule["resources"], rule["operations"]))
-    return calls
 
 
 def _differences(ours: Any, live: Any, path: str) -> Iterator[str]:

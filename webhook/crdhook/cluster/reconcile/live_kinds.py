@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.wiring import Link, read_links
-from crdhook.install.names import CRDS, Service
+from crdhook.install.names import CRDS
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object, member
 from crdhook.resource import Kind
@@ -29,10 +29,9 @@ class LiveKind(NamedTuple):
 class LiveKinds:
     """Watches call `notice` and `notice_all` from their threads. All else belongs to the thread of the passes."""
 
-    def __init__(self, client: ApiClient, kinds: list[Kind], service: Service) -> None:
+    def __init__(self, client: ApiClient, kinds: list[Kind]) -> None:
         self._client = client
         self._kinds = kinds
-        self._service = service
         self._owners = {(collection, kind.configuration_name): kind for kind in kinds for collection in ROUTES}
         self._owners |= {(CRDS, kind.definition.name): kind for kind in kinds if kind.definition.is_custom}
         self._read: dict[Kind, LiveKind] = {}
@@ -82,6 +81,6 @@ class LiveKinds:
                 self._stale.add(kind)
         for kind in self._kinds:
             if kind in self._stale:
-                self._read[kind] = LiveKind(kind, *read_links(self._client, kind, self._service))
+                self._read[kind] = LiveKind(kind, *read_links(self._client, kind))
                 self._stale.remove(kind)
                 yield self._read[kind]

@@ -1,5 +1,8 @@
 """The background work of `serve --service`, on threads of its own, so that serving never waits for the API server.
 
+The replicas own the webhook configurations, since only they know when a call would be answered. A configuration loses
+an entry before the first pod that lacks it is Ready, and gains one after the last such pod has gone.
+
 Watches say what to read again. Each pass reads the links before the Secret, and writes under a resourceVersion
 precondition. So a slow replica can never put an older bundle over a newer one.
 """
@@ -8,7 +11,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache, partial
 
 from prometheus_client import Counter, Gauge
 
@@ -16,17 +20,20 @@ from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.endpoints import slice_selector
 from crdhook.cluster.reconcile.backoff import Backoff, retry_seconds
 from crdhook.cluster.reconcile.drift import drift
+from crdhook.cluster.reconcile.leftovers import Leftover, read_leftovers
 from crdhook.cluster.reconcile.live_kinds import LiveKind, LiveKinds
 from crdhook.cluster.reconcile.notices import WIRING_ERRORS, Notices
 from crdhook.cluster.reconcile.renamed import why_misnamed
+from crdhook.cluster.reconcile.roles import Roles
 from crdhook.cluster.reconcile.routing import Routing
-from crdhook.cluster.reconcile.secret import SharedCertificates
-from crdhook.cluster.reconcile.strays import Stray, own_role, read_strays, stray_names
+from crdhook.cluster.reconcile.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.reconcile.watches import Selection, Watches, covering
 from crdhook.cluster.register import unknown_versions
+from crdhook.cluster.rollout import Member, Rollout
 from crdhook.cluster.wiring import Link
 from crdhook.errors import CrdhookError
-from crdhook.install.names import CLUSTER_ROLES, CRDS, VALIDATING, Service
+from crdhook.install.names import CLUSTER_ROLES, CRDS, VALIDATING
+from crdhook.install.rbac import app_rules, running_role
 from crdhook.install.webhooks import ROUTES, Address, Policy
 from crdhook.jsontree.values import Object
 from crdhook.metrics import REGISTRY
@@ -38,8 +45,10 @@ _REPAIRS = Counter("crdhook_wiring_repairs", "Writes to CRDs and configurations.
 _DRIFT = Gauge("crdhook_schema_drift", "1 while the cluster differs from the app.", ["resource"], registry=REGISTRY)
 
 _RESYNC_SECONDS = 300
-_POLL_SECONDS = 2
-_KINDS_POLLED_PER_SECOND = 4
+_UNREADY_SECONDS = 0.5  # some reasons, such as files in --cert-dir, end without an event
+_ROLLOUT_SECONDS = 1
+
+_Look = Callable[[], Rollout]
 
 
 class Reconciler:
@@ -49,31 +58,32 @@ class Reconciler:
         self,
         client: ApiClient,
         kinds: list[Kind],
-        service: Service,
+        member: Member,
         policy: Policy,
-        certificates: SharedCertificates | None,
-        tls_unready: Callable[[], str | None],
+        certificates: SharedCertificates | MountedCertificates,
+        held_up: Callable[[], str | None],
     ) -> None:
-        """Without `certificates`, they and every caBundle belong to someone else, such as cert-manager.
-
-        `tls_unready` says why a handshake would fail now, or gives None.
-        """
+        """`held_up` gives any other reason why this replica must not become ready yet."""
         self._client = client
-        self._service = service
+        self._app_kinds = kinds
+        self._member = member
+        self._service = service = member.service
+        self._manages_crds = member.release.manages_crds
         self._policy = policy
         self._certificates = certificates
-        self._tls_unready = tls_unready
+        self._held_up = held_up
         self._wake = threading.Event()
         self._stopped = threading.Event()
         self._backoffs: dict[str, Backoff] = {}
         self._notices = Notices()
-        self._kinds = LiveKinds(client, kinds, service)
+        self._kinds = LiveKinds(client, kinds)
+        self._roles = Roles(client, service, app_rules(kinds, service, manages_crds=self._manages_crds))
         self._watches = Watches(client, self._notices, self._changed, self._missed)
-        self._poll_seconds = max(_POLL_SECONDS, len(kinds) / _KINDS_POLLED_PER_SECOND)
         self._routing = Routing(client, service)
-        self._role: Object | None = None
-        self._stray_names: list[str] = []
         self._wired: set[str] = set()  # the labels of the links that this replica has seen pointing at the Service
+        self._written: dict[str, Object] = {}  # each configuration's shape, as the API server stored our write
+        self._addresses: dict[Kind, Address] = {}
+        self._errors: list[ApiError] = []  # of this pass, so that one refusal does not hold up the other links
         self._next_pass_at = 0.0
         self.unready: str | None = "starting"
         """Why the replica has not become ready. Once None it stays None, whatever becomes of the API server."""
@@ -90,27 +100,35 @@ class Reconciler:
         self._stopped.set()
         self._wake.set()
 
+    def address_for(self, kind: Kind) -> Address | None:
+        """Where the kind's CRD may send conversions. None until calls are answered and its writes are judged."""
+        return self._addresses.get(kind)
+
     def takes_token(self, link: Link) -> bool:
         """Whether the configuration calls the Service, and every pod behind that answers at a path with a token."""
-        return link.points_at(self._service) and (all(link.tokens) or self._routing.until_rolled_out() <= 0)
+        if not link.points_at(self._service):
+            return False
+        if all(link.tokens):
+            return True
+        rollout = self._member.look()
+        return rollout.is_wished and not rollout.has_legacy_pods
 
     def _keep_watching(self) -> None:
         service = self._service
-        names = {collection: self._kinds.names(collection) + self._stray_names for collection in ROUTES}
-        names[CRDS] = self._kinds.names(CRDS)
+        names = {collection: self._kinds.names(collection) for collection in (CRDS, *ROUTES)}
         names[service.collection("services")] = [service.name]
-        if self._role:
-            names[CLUSTER_ROLES] = [self._role["metadata"]["name"]]
-        if self._certificates:
+        if isinstance(self._certificates, SharedCertificates):
             names[service.collection("secrets")] = [service.secret]
         selections = [Selection(service.endpoint_slices, labels=slice_selector(service))]
         for collection in names:
             selections += covering(collection, names[collection])
+        if owner := self._roles.owner:
+            selections += covering(CLUSTER_ROLES, [running_role(owner["name"])])
         self._watches.keep(selections)
 
     def _changed(self, collection: str, name: str, version: str | None) -> None:
         may_be_anyones = collection == CRDS or collection in ROUTES
-        if self._kinds.notice(collection, name, version) or name in self._stray_names or not may_be_anyones:
+        if self._kinds.notice(collection, name, version) or not may_be_anyones:
             self._wake.set()
 
     def _missed(self) -> None:
@@ -147,54 +165,65 @@ class Reconciler:
             self.unready = str(error) or type(error).__name__
 
     def _reconcile(self) -> None:
-        """One pass. Links that point at the Service already are repaired at once; the others wait for a ready pod."""
-        longest_age = _RESYNC_SECONDS if self._watches.all_work else self._poll_seconds
-        for live in self._kinds.refresh(longest_age):
+        """One pass. Links that point at the Service already are repaired at once; all else waits for its turn."""
+        self._errors = []
+        for live in self._kinds.refresh(_RESYNC_SECONDS):
             self._report_drift(live)
-        self._again_in(self._kinds.seconds_left(longest_age))
+        self._again_in(self._kinds.seconds_left(_RESYNC_SECONDS))
+        self._keep_permissions()
         links = [link for live in self._kinds for link in live.links]
         ours = [link for link in links if link.points_at(self._service)]
         self._wired.update(link.label for link in ours)
-        strays = self._find_strays()
-        if self._certificates:
-            self._again_in(self._certificates.refresh(_bundles(ours)))
-        errors = self._repair([*ours, *strays])
-        if self._certificates:
-            self._again_in(self._certificates.serve(_bundles(ours)))  # as the repairs left them
+        self._again_in(self._certificates.refresh(_bundles(ours)))
+        for link in ours:
+            self._repair(link)
+        self._again_in(self._certificates.serve(_bundles(ours)))  # as the repairs left them
+        look = cache(self._member.look)  # read only if there is something to decide, and after the links
         if self.unready:
-            self._set_unready(self._why_unready(ours))
-        errors += self._switch_over([link for link in links if not link.points_at(self._service)])
-        if errors:
-            raise errors[0]
+            self._set_unready(self._why_unready(ours) or self._clear_the_way(ours, look))
+        if not self.unready and self._is_routed():
+            self._switch_over([link for link in links if self._is_needed(link)], look)
+            self._tidy(ours, look)
+            self._publish_addresses(look)
+        if self._errors:
+            raise self._errors[0]
 
-    def _find_strays(self) -> list[Stray]:
-        """The configurations of another release that call the Service. Watches them from now on."""
-        self._role = own_role(self._client, self._service)
-        self._stray_names = stray_names(self._role, self._kinds.names(VALIDATING))
+    def _keep_permissions(self) -> None:
+        self._roles.refresh()
         self._keep_watching()
-        strays = read_strays(self._client, self._service, self._stray_names)
-        if strays:
-            labels = ", ".join(stray.label for stray in strays)
-            self._notices.say(
-                "strays", f"this app lacks the kinds of {labels}; delete them unless a rollout is under way"
-            )
-        else:
-            self._notices.resolved("strays")
-        return strays
+        try:
+            self._roles.add()
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            self._notices.say("roles", f"the app needs more than its role allows; apply its manifests: {error}")
 
     def _why_unready(self, ours: list[Link]) -> str | None:
         """The first reason why a call to this replica could fail, or None."""
         if reason := why_misnamed(self._client, self._service):
             return reason
+        if reason := self._held_up():
+            return reason
         for live in self._kinds:
             reason = unknown_versions(live.kind, live.crd)
             if reason and live.links and not live.kind.not_converted:  # else we get no calls in such a version
                 return reason
-        if self._certificates:
-            for link in ours:
-                if not self._certificates.trusted(link.bundles):
-                    return f"the CA is not yet in the caBundle of {link.label}"
-        return self._tls_unready()
+        for link in ours:
+            if not self._certificates.trusted(link.bundles):
+                return f"the CA is not yet in the caBundle of {link.label}"
+        return None
+
+    def _clear_the_way(self, ours: list[Link], look: _Look) -> str | None:
+        """Remove the webhooks that this app cannot answer. If it is not the wished release, say that they are there."""
+        own = [Leftover(link.collection, link.live, link.webhooks) for link in ours if link.live and link.is_admission]
+        for candidate in own + self._of_other_kinds():
+            leftover = candidate.unanswerable(self._app_kinds)
+            if not leftover.webhooks:
+                continue
+            if not look().is_wished:
+                return f"{leftover.label} is of another release, and calls for what this app lacks"
+            self._remove(leftover)
+        return None
 
     def _set_unready(self, reason: str | None) -> None:
         self.unready = reason
@@ -202,77 +231,131 @@ class Reconciler:
             _log.info("ready")
             return
         self._notices.say("unready", f"not ready: {reason}")
-        if self._tls_unready():
-            self._again_in(0.5)  # files in --cert-dir arrive without an event
+        self._again_in(_UNREADY_SECONDS)
 
-    def _switch_over(self, links: list[Link]) -> list[ApiError]:
-        """Take over what points elsewhere or nowhere, but only when a call to the Service would be answered."""
-        routed_in = self._routing.until_routed()
-        links = self._without_new_kinds(links)
-        if not self._certificates:
-            links = self._without_missing_webhooks(links)
-        if links and routed_in == math.inf:
+    def _is_routed(self) -> bool:
+        seconds = self._routing.until_routed()
+        if seconds == math.inf:
             message = f"waiting for the Service {self._service}, which is {self._routing.state}"
             self._notices.say("service", message, logging.INFO)
         else:
             self._notices.resolved("service")
-        if not links or self.unready:
-            return []
-        if routed_in > 0:
-            self._again_in(min(routed_in, _POLL_SECONDS))  # nothing watches Endpoints, which may stand in for slices
-            return []
-        for link in links:
-            if link.label in self._wired and self._role:
-                # It has been deleted, perhaps as the first step of an uninstall. If so, it must go with the rest.
-                link.owner = _reference(self._role)
-        return self._repair(links)
+        if seconds > 0:
+            self._again_in(seconds)
+        return seconds <= 0
 
-    def _without_new_kinds(self, links: list[Link]) -> list[Link]:
-        """Hold back the links that have never pointed here, while calls may go to pods that lack their kind."""
-        new = [link.label for link in links if link.label not in self._wired]
-        seconds = self._routing.until_rolled_out() if new else 0
-        if seconds <= 0:
+    def _is_needed(self, link: Link) -> bool:
+        if link.is_admission or not self._manages_crds:
+            return link.is_needed
+        # Which versions the CRD has is then the release's business, and so is the stanza of one that has a single one.
+        return link.is_needed and len((link.live or {})["spec"]["versions"]) > 1
+
+    def _switch_over(self, links: list[Link], look: _Look) -> None:
+        """Take over what points elsewhere or nowhere, and give each configuration this release's webhooks."""
+        for link in links:
+            if self._is_done(link):
+                continue
+            if link.label in self._wired and not link.is_admission:
+                self._repair(link)  # without conversion data is lost, and the pods have done it so far
+            elif not self._is_complete(look):
+                continue
+            elif link.is_admission:
+                self._write(link)
+            else:
+                self._repair(link)
+
+    def _is_done(self, link: Link) -> bool:
+        if link.is_admission and self._written.get(link.label) != link.shape:
+            return False
+        return link.points_at(self._service)
+
+    def _is_complete(self, look: _Look) -> bool:
+        """Whether every call reaches a pod of this release. If not, another pass will ask again."""
+        if look().is_complete:
             self._notices.resolved("rollout")
-            return links
-        self._notices.say("rollout", f"waiting for the rollout to end before wiring {', '.join(new)}", logging.INFO)
-        self._again_in(min(seconds, _POLL_SECONDS))
-        return [link for link in links if link.label in self._wired]
+            return True
+        self._notices.say("rollout", "leaving the webhooks as they are until the rollout ends", logging.INFO)
+        self._again_in(_ROLLOUT_SECONDS)
+        return False
 
-    def _without_missing_webhooks(self, links: list[Link]) -> list[Link]:
-        """Report them instead: a configuration made here would never get a caBundle, and would refuse every write."""
-        missing = [link for link in links if link.collection != CRDS and not link.webhooks]
-        if missing:
-            self._notices.say("missing", ", ".join(f"{link.label} is missing; apply the manifests" for link in missing))
-        else:
-            self._notices.resolved("missing")
-        return [link for link in links if link not in missing]
+    def _tidy(self, ours: list[Link], look: _Look) -> None:
+        """Remove the configurations that only other releases needed, and then the permissions."""
+        unneeded = [link for link in ours if link.is_admission and not link.is_needed]
+        if not (unneeded or self._roles.has_surplus) or not self._is_complete(look):
+            return
+        # An old configuration may be all that guards a kind until its new one is in place.
+        if not all(self._is_done(link) for live in self._kinds for link in live.links if self._is_needed(link)):
+            return
+        leftovers = [Leftover(link.collection, link.live, link.webhooks) for link in unneeded if link.live]
+        for leftover in leftovers + self._of_other_kinds():
+            self._remove(leftover)
+        if self._may_write("roles", None, None):
+            self._roles.trim()
+            self._backoffs["roles"].wrote()
 
-    def _repair(self, links: Sequence[Link | Stray]) -> list[ApiError]:
-        """Point these links at the Service. Returns the refusals, so that one does not hold up the other links."""
-        address = Address(self._service, self._certificates.bundle if self._certificates else None)
-        errors = []
-        for link in links:
-            if link.matches(address) or self._stopped.is_set():
+    def _of_other_kinds(self) -> list[Leftover]:
+        own = self._kinds.names(VALIDATING)
+        return read_leftovers(self._client, self._service, [n for n in self._roles.configurations if n not in own])
+
+    def _remove(self, leftover: Leftover) -> None:
+        self._kinds.notice_all()
+        leftover.remove(self._client)
+        _REPAIRS.labels(leftover.label).inc()
+        _log.info("removed the webhooks that this app lacks", extra={"fields": {"object": leftover.label}})
+
+    def _publish_addresses(self, look: _Look) -> None:
+        addresses = {}
+        for live in self._kinds:
+            needed = [link for link in live.links if link.is_admission and link.is_needed]
+            address = Address(self._service, self._certificates.bundle_for([]))
+            if not live.links or not address.ca_bundle or not all(link.points_at(self._service) for link in needed):
                 continue
-            backoff = self._backoffs.setdefault(link.label, Backoff(link.label))
-            if seconds := backoff.wait(address, link.live):
-                self._again_in(seconds)
-                continue
-            try:
-                link.repair(self._client, address, self._policy)
-            except ApiError as error:
-                errors.append(error)
-                if isinstance(link, Link):
-                    self._kinds.forget(link.kind)
-                continue
-            backoff.wrote()
+            if all(map(self._is_done, needed)) or not look().is_wished:
+                addresses[live.kind] = address
+        self._addresses = addresses
+
+    def _repair(self, link: Link) -> None:
+        """Point the link at the Service, and change nothing else."""
+        address = Address(self._service, self._certificates.bundle_for(link.bundles))
+        if not link.matches(address):
+            self._change(link, address, partial(link.repair, self._client, address))
+
+    def _write(self, link: Link) -> None:
+        """Give a configuration this release's webhooks. A cluster may add to them, so remember what it made of them."""
+        address = Address(self._service, self._certificates.bundle_for(link.bundles))
+        if self._change(link, address, partial(link.write, self._client, address, self._policy, self._roles.owner)):
+            self._written[link.label] = link.shape
+
+    def _change(self, link: Link, address: Address, write: Callable[[], None]) -> bool:
+        """Returns whether the write was made."""
+        if not address.ca_bundle and not link.points_at(self._service):
+            self._notices.say("bundle", "there is no CA to put in a caBundle; add ca.crt to --cert-dir")
+            return False
+        if not self._may_write(link.label, address, link.live):
+            return False
+        before = link.version
+        try:
+            write()
+        except ApiError as error:
+            self._errors.append(error)
+            self._kinds.forget(link.kind)
+            return False
+        if link.version != before:
+            self._backoffs[link.label].wrote()
             _REPAIRS.labels(link.label).inc()
             _log.info("pointed it at the Service", extra={"fields": {"object": link.label}})
-        return errors
+        return True
+
+    def _may_write(self, label: str, value: object, live: Object | None) -> bool:
+        seconds = self._backoffs.setdefault(label, Backoff(label)).wait(value, live)
+        if seconds:
+            self._again_in(seconds)
+        return not seconds and not self._stopped.is_set()
 
     def _report_drift(self, live: LiveKind) -> None:
         name = live.kind.definition.name
-        differences = drift(live.kind, live.crd, live.links, self._service)
+        is_the_releases = self._manages_crds and not live.kind.not_converted
+        differences = [] if is_the_releases else drift(live.kind, live.crd)
         _DRIFT.labels(name).set(bool(differences))
         if differences:
             self._notices.say(f"drift {name}", f"{name} has drifted: {'; '.join(differences)}")
@@ -287,7 +370,3 @@ class Reconciler:
 def _bundles(links: list[Link]) -> list[bytes]:
     """Each once, as there may be hundreds of links and parsing one is slow."""
     return list(dict.fromkeys(bundle for link in links for bundle in link.bundles))
-
-
-def _reference(role: Object) -> Object:
-    return {key: role[key] for key in ("apiVersion", "kind")} | {key: role["metadata"][key] for key in ("name", "uid")}

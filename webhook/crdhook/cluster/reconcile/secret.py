@@ -1,15 +1,16 @@
-"""One replica's use of the shared Secret: read it, advance the rotation by compare-and-swap, and serve its leaf."""
+"""Where a replica's certificates come from: the shared Secret, which it keeps, or a folder that someone else fills."""
 
 import logging
 import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 
 from cryptography import x509
 
 from crdhook.certs import rotation, secret_format
-from crdhook.certs.issue import read_certificates
+from crdhook.certs.issue import pem, read_certificates
 from crdhook.certs.rotation import Keyring, Lifetimes
 from crdhook.certs.tls import report
 from crdhook.cluster.client import ApiClient
@@ -20,6 +21,33 @@ from crdhook.jsontree.values import Object
 
 _log = logging.getLogger(__name__)
 _SETTLE_SECONDS = 1  # for the API server to act on a caBundle that it has stored
+_REREAD_SECONDS = 10
+
+
+class MountedCertificates:
+    """The CA in `--cert-dir`, with the methods of `SharedCertificates`. The server loads the leaf by itself."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / "ca.crt"
+        self._ca = b""
+        self._in_use: list[bytes] = []
+
+    def refresh(self, bundles: list[bytes]) -> float:
+        self._ca = pem(*read_certificates(self._file.read_bytes())) if self._file.exists() else b""
+        self._in_use = bundles
+        return _REREAD_SECONDS
+
+    def bundle_for(self, live: list[bytes]) -> bytes:
+        """A bundle that holds the CA stays as it is, so that an injector may keep it too. Empty if none is known."""
+        needed = set(read_certificates(self._ca))
+        candidates = filter(None, [*live, self._ca, *self._in_use])
+        return next((each for each in candidates if needed <= set(read_certificates(each))), b"")
+
+    def serve(self, bundles: list[bytes]) -> float:
+        return math.inf
+
+    def trusted(self, bundles: list[bytes]) -> bool:
+        return all(bundle == self.bundle_for([bundle]) for bundle in bundles)
 
 
 class SharedCertificates:
@@ -49,6 +77,9 @@ class SharedCertificates:
     def bundle(self) -> bytes:
         """What every caBundle should hold, as of the last `refresh`."""
         return secret_format.file(self._data, "ca.crt")
+
+    def bundle_for(self, live: list[bytes]) -> bytes:
+        return self.bundle
 
     def refresh(self, bundles: list[bytes]) -> float:
         """Bring the Secret up to date, given the caBundles in use. Returns the seconds until that is next needed."""

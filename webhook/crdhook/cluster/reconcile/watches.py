@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from crdhook.cluster.client import METADATA_ONLY, ApiClient
 from crdhook.cluster.reconcile.backoff import LONGEST_RETRY_SECONDS, retry_seconds
-from crdhook.cluster.reconcile.notices import Notices
+from crdhook.cluster.reconcile.notices import WIRING_ERRORS, Notices
 
 
 class Selection(NamedTuple):
@@ -36,7 +36,7 @@ class Watches:
         """Both callbacks are called on a watch's thread.
 
         `changed` gets an object's collection, name and resourceVersion, which is None once it is deleted. `missed` is
-        called when a watch begins to fail, and when it works again.
+        called when a watch that has failed works again.
         """
         self._client = client
         self._notices = notices
@@ -98,10 +98,9 @@ class Watches:
 
     def _failed(self, selection: Selection, error: Exception) -> None:
         plural = selection.collection.rpartition("/")[2]
-        self._notices.say(f"watch {selection}", f"cannot watch {plural}, so polling instead: {error}")
-        if selection not in self._failing:
-            self._failing.add(selection)
-            self._missed()
+        self._notices.say(f"watch {selection}", f"cannot watch {plural}: {error}")
+        WIRING_ERRORS.inc()
+        self._failing.add(selection)
 
     def _works(self, selection: Selection) -> None:
         if selection in self._failing:
