@@ -9,7 +9,7 @@ import click
 import pytest
 from pydantic import BaseModel
 
-from crdhook import Resource, list_to_map, rename, transform
+from crdhook import Resource, list_to_map, removed, rename, transform
 from crdhook.app import load_app
 from crdhook.cli.main import main
 from crdhook.cli.progress import ProgressLine
@@ -107,6 +107,7 @@ class Old(BaseModel):
     release: str | None = None
     inner: Inner | None = None
     pairs: list[Pair] | None = None
+    retries: int = 3
 
 
 class New(BaseModel):
@@ -125,7 +126,10 @@ class New(BaseModel):
         ({"wait": "90.5s", "disk": "1500m"}, ["disk", "wait"]),
         ({"wait": "soon"}, ["wait"]),
         ({"release": "1.10"}, ["release"]),
-        ({"pairs": [{"name": "b", "value": ""}, {"name": "a", "value": ""}]}, ["pairs[0].name", "pairs[1].name"]),
+        ({"pairs": [{"name": "b", "value": ""}, {"name": "a", "value": ""}]}, []),
+        ({"pairs": [{"name": "b", "value": "1"}, {"name": "a", "value": ""}, {"name": "b", "value": "2"}]}, ["pairs"]),
+        ({"retries": 3}, []),
+        ({"retries": 4}, ["retries"]),
     ],
 )
 def test_spellings_are_told_from_data(fields, data):
@@ -138,6 +142,7 @@ def test_spellings_are_told_from_data(fields, data):
         transform("release", up=float, down=str),
         rename("inner.size", "size"),
         list_to_map("pairs"),
+        removed("retries"),
     )
     stored = thing.convert({"apiVersion": "example.com/v1", "kind": "Thing", **fields}, "v2")
     converter = kind_of(thing).converter

@@ -130,8 +130,8 @@ def test_refusals(world):
     for version, reason in [
         ("v1alpha1", "the storage version in the cluster"),
         ("v1beta1", "the storage version in the app"),
-        ("v9", "this app only has v1alpha1, v1beta1"),
     ]:
         result = world.run("retire", "Job", version, "--yes", app=world.app())
         assert result.exit_code == 1 and reason in result.stderr
+    assert "use an app that still has it" in world.run(*RETIRE, app=world.app(alpha="gone")).stderr
     assert world.revision() == before

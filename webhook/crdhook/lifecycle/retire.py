@@ -66,8 +66,8 @@ class Retirement:
     def _refusal(self) -> str | None:
         """Why the version cannot be retired. None if it can."""
         version, live, app = self._version, self._live, self._converter.definition
-        if version not in app.versions:
-            return f"this app only has {', '.join(app.versions)}; use an app that still has the version and its step"
+        if version in live.versions and version not in app.versions:
+            return "the cluster has it, and this app does not; run `crdhook wait`, or use an app that still has it"
         if version in (live.storage, app.storage):
             where = "cluster" if version == live.storage else "app"
             return f"it is the storage version in the {where}; release another storage version first"
@@ -131,12 +131,14 @@ class Retirement:
             report.summary += f" It is NOT safe to remove {version}."
         elif migration.dry_run:
             report.summary = f"{plan} Dry run: the API server would accept all of it. Nothing was changed."
+        elif version not in self._live.versions:
+            report.summary += f" Nothing is left of {version}."
         else:
             [(older, newer)] = self._steps
             report.summary += (
                 f' It is safe to remove {version}: delete step("{older}", "{newer}", ...), the checks and mutators '
-                f"of {version}, and its entry in versions (or in the CRD file). Apply the CRD first, and then "
-                "deploy the app."
+                f"of {version}, and its entry in versions (or in the CRD file). If you apply the CRD yourself, do "
+                "that before you deploy the app."
             )
 
     def _report_new_writes(self, report: Report) -> None:
@@ -179,6 +181,8 @@ class Retirement:
         """The merge patch of `metadata` that clears the version out of it. Empty if there is nothing to do."""
         converter, changes = self._converter, Object()
         if self._managers(obj):
+            if self._version not in converter.definition.versions:
+                raise CrdhookError(f"its managedFields name {self._version}; use an app that still has that version")
             changes["managedFields"] = moved_entries(converter, obj, self._version)
         if self._version in stashed_versions(converter, obj):
             # The guard heeds only the request to forget; where it is not called, only the stash itself counts.
@@ -198,10 +202,5 @@ class Retirement:
         """Each value that would be dropped, as `spec.legacy = 7`. Whole, so that the report is a record of them."""
         if self._converter.stash.read(obj).later:
             raise CrdhookError(f"the stash of {name_of(obj)} is in a later format; use the crdhook that is deployed")
-        texts = []
-        for path, value in real_data(self._converter, obj, self._version):
-            if value is MISSING:
-                texts.append(f"{show(path)} is absent")
-            else:
-                texts.append(f"{show(path)} = {encode(value).decode()}")
-        return texts
+        data = real_data(self._converter, obj, self._version)
+        return [f"{show(path)} = {encode(value).decode()}" for path, value in data]

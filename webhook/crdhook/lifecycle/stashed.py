@@ -15,8 +15,8 @@ from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import MISSING, Object, same
 
 _NUMBER = re.compile(r"[-+.0-9]+([eE][-+]?[0-9]+)?")
-_SPELLING_OPS = ("move", "copy")
-"""The entries that hold no value, only a spelling, such as which of a field's names the client used."""
+_VALUE_OPS = ("set", "insert")
+"""Other entries hold only a form: which of a field's names was used, a list's order, or that a field was absent."""
 
 
 def stashed_versions(converter: Converter, obj: Object) -> set[str]:
@@ -25,26 +25,24 @@ def stashed_versions(converter: Converter, obj: Object) -> set[str]:
 
 
 def real_data(converter: Converter, obj: Object, version: str) -> list[tuple[Path, Any]]:
-    """The values that `version` would no longer show if its entries were dropped. What is in doubt counts.
-
-    A value is MISSING where the stash records that a field is absent.
-    """
+    """The values that `version` would no longer show if its entries were dropped. What is in doubt counts."""
     entries: list[Entry] = []
     for record in converter.stash.read(obj).records:
         if record.version == version:
-            entries += [entry for entry in record.entries if entry.op not in _SPELLING_OPS]
+            entries += [entry for entry in record.entries if entry.op in _VALUE_OPS]
     if not entries:
         return []
     known = converter.definition.versions.get(version)
     found: list[tuple[Path, Any]] = []
     for entry in entries:
         # Fields that this app does not know are never restored, so comparing would miss them.
-        if known is None or known.schema.at(entry.path) is None:
-            found.append((entry.path, entry.value if entry.op in ("set", "insert") else MISSING))
+        if (known is None or known.schema.at(entry.path) is None) and not _holds_nothing(entry.value):
+            found.append((entry.path, entry.value))
     if known is None:
         return found
-    dropped = converter.stash.keeping(obj, lambda name, entry: name != version or entry.op in _SPELLING_OPS)
-    full, bare = (converter.convert(each, version, storable=False) | {"metadata": None} for each in (obj, dropped))
+    dropped = converter.stash.keeping(obj, lambda name, entry: name != version or entry.op not in _VALUE_OPS)
+    views = (converter.convert(each, version, storable=False) | {"metadata": None} for each in (obj, dropped))
+    full, bare = map(known.schema.defaulted, views)
     directions = [direction for direction in converter.directions if direction.source.name == version]
     return [*found, *_lost(directions, full, bare, ())]
 
@@ -61,15 +59,15 @@ def _lost(directions: list[Direction], full: Any, bare: Any, path: Path) -> Iter
     elif type(full) is list and type(bare) is list and len(full) == len(bare):
         for index, (item, other) in enumerate(zip(full, bare, strict=True)):
             yield from _lost(directions, item, other, (*path, index))
-    elif not (_holds_nothing(full) and _holds_nothing(bare)):
+    elif full is not MISSING and not (_holds_nothing(full) and _holds_nothing(bare)):
         yield path, full
 
 
 def _holds_nothing(value: Any) -> bool:
-    """True of MISSING, `{}` and `{a: {}}`."""
+    """True of MISSING, null, `[]`, `{}` and `{a: {}}`."""
     if type(value) is dict:
         return all(map(_holds_nothing, value.values()))
-    return value is MISSING
+    return value is MISSING or value is None or value == []
 
 
 def _respelled(left: Any, right: Any) -> bool:
