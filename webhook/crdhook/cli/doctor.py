@@ -9,7 +9,7 @@ from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import Service
 from crdhook.lifecycle.api import Api
-from crdhook.lifecycle.doctor.diagnose import diagnose
+from crdhook.lifecycle.doctor.diagnose import check_release, diagnose
 from crdhook.lifecycle.doctor.stale import find_stale
 
 
@@ -19,7 +19,7 @@ from crdhook.lifecycle.doctor.stale import find_stale
     "--service",
     metavar="NAMESPACE/NAME",
     callback=parsed(Service.parse),
-    help="The server's Service, to find leftovers by where none of the app's own kinds calls it.",
+    help="The server's Service, where none of the app's webhook configurations names it.",
 )
 @output_option
 @app_option
@@ -36,11 +36,13 @@ def command(
 
     Looks at the wiring, the Service, the certificates, the admission rules, storedVersions and managedFields. Lists
     the objects in each served version, and makes one dry-run write. Unless a KIND is named, it also finds what calls
-    the server for kinds that the app lacks. Changes nothing.
+    the server for kinds that the app lacks, and says how far the release has come. Changes nothing.
     """
     api = Api(ApiClient(kubeconfig, context), patient=False)
     app = load_app(app_location)
     reports = [diagnose(api, kind) for kind in dict.fromkeys(map(app.named, kinds)) or app.kinds]
     if not kinds and (leftovers := find_stale(api.client, app, service)).findings:
         reports.append(leftovers)
+    if not kinds and (release := check_release(api.client, app, service)):
+        reports.append(release)
     finish(reports, output)

@@ -55,9 +55,11 @@ class Card(Struct, frozen=True):
 
     release: Release
     started: float = 0
+    template: str = ""
+    """The one that was wished for when the replica found the following."""
     holdups: list[Holdup] = []
-    holdups_of: str = ""
-    """The template that was wished for when the holdups were found."""
+    reached: bool = False
+    """Whether the CRDs and the webhook configurations are all as the release has them."""
 
 
 @dataclass(frozen=True)
@@ -233,9 +235,9 @@ class Member:
             self._write({uid: wanted.get(uid) for uid in cards if wanted.get(uid) != member(stored, uid)})
             return rollout
 
-    def report(self, holdups: Sequence[Holdup], rollout: Rollout) -> None:
-        """Put on the card what holds this rollout up, for `crdhook wait` and `doctor`."""
-        card = replace(self._card, holdups=list(holdups), holdups_of=rollout.template if holdups else "")
+    def report(self, holdups: Sequence[Holdup], rollout: Rollout, *, reached: bool = False) -> None:
+        """Put on the card how far this rollout has come, for `crdhook wait` and `doctor`."""
+        card = replace(self._card, template=rollout.template, holdups=list(holdups), reached=reached)
         if card != self._card:
             self._card = card
             self.look()

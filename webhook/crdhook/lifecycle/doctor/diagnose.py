@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from itertools import product
 
-from crdhook.cluster.client import ApiError, object_path
+from crdhook.app import App
+from crdhook.cluster.client import ApiClient, ApiError, object_path
 from crdhook.cluster.register import unknown_versions
+from crdhook.cluster.rollout import read_cards
 from crdhook.cluster.wiring import Link, read_link
-from crdhook.install.names import CRDS, DETACHED, MUTATING, is_detached
+from crdhook.install.names import CRDS, DETACHED, MUTATING, OWN_NAMESPACE, Service, is_detached
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, needs_conversion
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import (
@@ -18,11 +20,13 @@ from crdhook.lifecycle.api import (
     stale_versions,
     stored_versions,
 )
-from crdhook.lifecycle.doctor.lookups import check_lookups
+from crdhook.lifecycle.doctor.lookups import check_lookups, service_of
 from crdhook.lifecycle.doctor.reach import REWIRE, Reach
 from crdhook.lifecycle.doctor.selectors import check_selector
 from crdhook.lifecycle.doctor.trust import PUBLISH
 from crdhook.lifecycle.doctor.unconverted import check_entry, check_served, find_sample
+from crdhook.lifecycle.release.stamp import is_managed
+from crdhook.lifecycle.release.status import release_status
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.unregister import needs_webhook
 from crdhook.lifecycle.writers import Writers, superseded
@@ -64,6 +68,18 @@ def diagnose(api: Api, kind: Kind) -> Report:
     return report
 
 
+def check_release(client: ApiClient, app: App, service: Service | None) -> Report | None:
+    """What `crdhook wait` would say. None where no replica runs in a pod, or the user may not see them."""
+    called = (service_of(client, kind) for kind in app.kinds)
+    service = service or next(filter(None, called), Service(OWN_NAMESPACE, "crdhook"))
+    try:
+        return release_status(client, service) if read_cards(client, service) else None
+    except ApiError as error:
+        if not is_forbidden(error):
+            raise
+        return None
+
+
 def _check_crd(kind: Kind, live: Definition) -> Iterator[Finding]:
     for condition in member(live.crd, "status", "conditions") or ():
         if condition["type"] == "Established" and condition["status"] != "True":
@@ -78,7 +94,8 @@ def _check_crd(kind: Kind, live: Definition) -> Iterator[Finding]:
         yield Finding("warning", "crd", "CRD", "is marked as detached, so no replica repairs it", fix)
     if stale := stale_versions(live):
         message = f"still lists {', '.join(stale)}, though the storage version is {live.storage}"
-        yield Finding("error", "stored-versions", "storedVersions", message, f"run `crdhook migrate {live.name}`")
+        fix = f"run `crdhook wait`; or if you apply the CRD yourself, `crdhook migrate {live.name}`"
+        yield Finding("error", "stored-versions", "storedVersions", message, fix)
     else:
         yield Finding("ok", "stored-versions", "storedVersions", f"is [{live.storage}]")
 
@@ -229,6 +246,8 @@ def _check_managers(kind: Kind, live: Definition, writers: Writers) -> Iterator[
         if version not in live.versions:
             message = f"{text}, which has left the CRD: apply fails on them, and other writes erase their ownership"
             yield Finding("error", "managed-fields", manager, message, f"{fix} with an app that still has {version}")
+        elif is_managed(live.crd):  # the replicas move the entries before the version goes
+            continue
         elif version not in live.served:
             yield Finding("error", "managed-fields", manager, f"{text}, which is no longer served", fix)
         elif version != live.storage and version in superseded(kind):

@@ -34,7 +34,7 @@ def check_lookups(client: ApiClient, kind: Kind) -> Iterator[Finding]:
 def _check(client: ApiClient, kind: Kind, looked_up: LookupKind) -> Finding:
     subject = looked_up.entry
     plural = LiveReader(client).discover(looked_up).plural
-    service = _service_of(client, kind)
+    service = service_of(client, kind)
     if service is None:
         return Finding("ok", _CHECK, subject, "is served; no webhook calls a Service, so there is no account to check")
     accounts = _accounts_behind(client, service)
@@ -56,7 +56,7 @@ def _check(client: ApiClient, kind: Kind, looked_up: LookupKind) -> Finding:
     )
 
 
-def _service_of(client: ApiClient, kind: Kind) -> Service | None:
+def service_of(client: ApiClient, kind: Kind) -> Service | None:
     """The Service that the kind's admission webhooks call."""
     for collection in ROUTES:
         for webhook in member(client.find(f"{collection}/{kind.configuration_name}"), "webhooks") or ():

@@ -62,6 +62,7 @@ class Releases:
         """`address_for` says where the API server finds the replicas, once the kind's admission is in force."""
         self._client = client
         self._member = replica
+        self._all_kinds = kinds
         self._kinds = [kind for kind in kinds if replica.release.manages_crds and not kind.not_converted]
         self._address_for = address_for
         api = Api(client, _QPS, _PAGE_SIZE)
@@ -105,8 +106,7 @@ class Releases:
             except Exception as error:  # nothing may end this thread
                 self._failed(error)
             self._stopped.wait(0.05)  # lets a burst of events become one pass
-            if not self._wake.wait(_RESYNC_SECONDS if is_at_rest and self._watches.all_work else _POLL_SECONDS):
-                self._stale.update([] if self._watches.all_work else self._crds)
+            self._wake.wait(_RESYNC_SECONDS if is_at_rest else _POLL_SECONDS)
         self._watches.keep([])
 
     def _failed(self, error: Exception) -> None:
@@ -114,7 +114,6 @@ class Releases:
             return
         if not isinstance(error, CrdhookError):
             _log.exception("unexpected error in a release")
-        _PENDING.set(1)
         message = str(error) or type(error).__name__
         self._unready = self._unready and message
         with suppress(CrdhookError):
@@ -131,19 +130,17 @@ class Releases:
             holdups = self._readiness.holdups(rollout) if self._member.release.manages_crds else []
             self._unready = f"{holdups[0].subject}: {holdups[0].message}" if holdups else None
             if holdups:
-                _PENDING.set(1)
                 self._report(holdups if rollout.is_wished else [])
                 return False
         wish = rollout.wish
         tasks = {kind.definition.name: self._task(kind, wish) for kind in self._kinds if wish and wish.manages_crds}
         work = {name: task for name, task in tasks.items() if task}
-        is_reached = not work and rollout.is_complete
-        _PENDING.set(not is_reached)
+        is_reached = not work and rollout.is_complete and all(map(self._address_for, self._all_kinds))
         if not work:
             self._lease.give_up()
         leads = bool(work) and self._lease.hold(rollout)
         setbacks = [self._attempt(name, task) for name, task in work.items() if leads]
-        self._report([setback.holdup for setback in setbacks if setback])
+        self._report([setback.holdup for setback in setbacks if setback], reached=is_reached)
         return is_reached
 
     def _task(self, kind: Kind, wish: Release) -> Callable[[], None] | None:
@@ -193,13 +190,14 @@ class Releases:
         self._setbacks[name] = last
         return last
 
-    def _report(self, holdups: list[Holdup]) -> None:
+    def _report(self, holdups: list[Holdup], *, reached: bool = False) -> None:
+        _PENDING.set(not reached)
         _BLOCKED.set(any(holdup.blocked for holdup in holdups))
         for holdup in holdups:
             if holdup not in self._holdups:
                 self.announce(holdup.subject, holdup.message, warning=holdup.blocked)
         self._holdups = holdups
-        self._member.report(holdups, self._rollout)
+        self._member.report(holdups, self._rollout, reached=reached)
 
     # What `Steps` asks of its leader
 

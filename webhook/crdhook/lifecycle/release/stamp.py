@@ -49,6 +49,12 @@ def read_stamp(crd: Object | None, release: str) -> Stamp:
     return stamp if stamp.release == release else Stamp(release)
 
 
+def is_managed(crd: Object) -> bool:
+    """Whether replicas have taken the CRD to a release, and nobody has changed it since."""
+    text = member(crd, "metadata", "annotations", _KEY) or ""
+    return spec_fingerprint(crd) in text
+
+
 def spec_fingerprint(crd: Object) -> str:
     """Of all but the conversion stanza, whose caBundle changes by itself."""
     return fingerprint(crd["spec"] | {"conversion": None})

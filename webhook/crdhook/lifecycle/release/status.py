@@ -31,6 +31,8 @@ def release_status(client: ApiClient, service: Service) -> Report:
             holdups.append(Holdup(name, f"is detached, so the replicas leave it alone; run `{fix}`", blocked=True))
         elif not has_reached(crd, wished) and not holdups:
             holdups.append(Holdup(name, "waiting for the replicas to bring it to the release"))
+    if cards and not holdups and not any(card.reached and card.template == rollout.template for card in cards):
+        holdups.append(Holdup("webhook configurations", "waiting for the replicas to write them; see their logs"))
     for holdup in dict.fromkeys(holdups):
         if holdup.blocked:
             report.add("error", "blocked", holdup.subject, holdup.message)
@@ -46,7 +48,7 @@ def release_status(client: ApiClient, service: Service) -> Report:
 def _reported(rollout: Rollout) -> Iterator[Holdup]:
     """What the replicas say. A card that is about an earlier wish has yet to be rewritten."""
     for pod in rollout.pods:
-        if pod.card and pod.card.holdups_of == rollout.template and not pod.terminating:
+        if pod.card and pod.card.template == rollout.template and not pod.terminating:
             yield from pod.card.holdups
 
 
