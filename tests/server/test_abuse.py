@@ -3,19 +3,17 @@
 import resource
 import socket
 from contextlib import ExitStack, closing
-from pathlib import Path
 
+import psutil
 import pytest
 
-from crdhook.server.connections import MOST_CONNECTIONS
+from crdhook.server.http import MOST_CONNECTIONS
 from crdhook.testing.apiserver.control_plane import wait_for
 from support.sketch import thing
 from support.wire import answer, connect, conversion, post
 
 GOOD = conversion(thing("v2", {}), to="example.com/v1")
 LARGEST = GOOD.ljust(2**22)
-
-pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts descriptors in /proc")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,7 +24,7 @@ def enough_descriptors():
 
 
 def descriptors(server):
-    return server.metric("process_open_fds")
+    return len(psutil.Process(server.process.pid).net_connections("tcp"))
 
 
 def begin(stack, server, sent, promised=2**22):
@@ -108,6 +106,7 @@ def test_excess_large_bodies_get_429_while_small_ones_go_on(server):
     wait_for(lambda: post(server, "/convert", LARGEST).status == 200, "the budget to be released")
 
 
+@pytest.mark.long
 def test_those_who_stall_are_cut_off(server):
     with ExitStack() as stack:
         body, handshake = begin(stack, server, GOOD[:50]), plain(stack, server, b"")

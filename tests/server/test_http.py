@@ -87,38 +87,10 @@ def test_the_limit_holds_for_chunked_and_compressed_bodies(server):
     assert post(server, "/convert", GOOD, {"Content-Encoding": "br"}).status == 415
 
 
-def test_an_object_that_would_take_too_much_memory_to_decode(server):
-    response = post(server, "/convert", GOOD.replace(b'"extra": 1', b'"extra": [' + b"{}," * 1_200_000 + b"1]"))
-    assert (response.status, "JSON values" in response.text) == (413, True)
-
-
-@pytest.mark.parametrize("path", ["/convert", "/validate"])
-def test_commas_and_brackets_in_strings_are_not_values(server, path):
-    obj = thing("v2", {"text": '\\",[{' * 10 + ",[{" * 800_000})
-    if path == "/convert":
-        assert answer(server, path, conversion(obj, to="example.com/v1"))["convertedObjects"][0]["spec"] == obj["spec"]
-    else:
-        assert answer(server, path, admission(obj))["allowed"]
-
-
-@pytest.mark.parametrize(("filler", "status"), [(b"{},", 400), (b"1,", 400), (b'{"a":1},', 413)])
-def test_a_review_of_countless_tiny_objects(server, filler, status):
-    assert post(server, "/convert", GOOD.replace(b'"objects": [', b'"objects": [' + filler * 510_000)).status == status
-
-
-def test_large_admissions_take_turns(server, tmp_path):
-    flag, body = tmp_path / "flag", admission(thing("v2", {"act": "block", "text": str(tmp_path / "flag")}))
-    large = admission(thing("v2", {})).ljust(3 << 20)
-    with ThreadPoolExecutor() as pool:
-        pending = pool.submit(answer, server, "/validate?timeout=30s", body.ljust(3 << 20))
-        wait_for(flag.exists, "the check to block")
-        queued = pool.submit(answer, server, "/validate?timeout=30s", large)
-        assert post(server, "/validate?timeout=2s", large).status == 429
-        assert not queued.done()
-        assert answer(server, "/validate", large.strip())["allowed"]
-        flag.unlink()
-        assert pending.result()["allowed"]
-        assert queued.result()["allowed"]
+def test_a_review_of_countless_tiny_objects_costs_one_call(server):
+    countless = GOOD.replace(b'"objects": [', b'"objects": [' + b"{}," * 1_300_000)
+    assert answer(server, "/convert", countless)["result"]["status"] == "Failure"
+    assert_serving(server)
 
 
 def test_large_reviews(server):
@@ -139,6 +111,31 @@ def test_a_connection_is_kept_alive(server):
             sockets.add(connection.sock)
         assert len(sockets) == 1
         assert None not in sockets
+
+
+def request(body, *headers):
+    return b"\r\n".join([b"POST /convert HTTP/1.1", b"Content-Length: %d" % len(body), *headers, b"", body])
+
+
+@pytest.mark.parametrize(
+    ("pieces", "status"),
+    [
+        ([request(GOOD) * 2], b"200"),
+        ([request(GOOD) + b"\0"], b"200"),
+        ([request(GOOD, b"Connection: close")], b"200"),
+        ([bytes([byte]) for byte in request(GOOD, b"Connection: close")], b"200"),
+        ([b"POST /convert HTTP/1.1\r\nX: ", *[b"x" * 4000] * 5], b"400"),
+        ([request(GOOD, b"Transfer-Encoding: chunked")], b"400"),
+    ],
+    ids=["pipelined", "junk-after", "closing", "bytewise", "endless-header", "two-lengths"],
+)
+def test_an_unusual_caller_gets_one_reply_and_is_told_to_close(server, pieces, status):
+    with closing(connect(server)) as connection:
+        connection.connect()
+        for piece in pieces:
+            connection.sock.sendall(piece)
+        reply = connection.sock.recv(1 << 16)
+    assert (reply.split()[1], reply.count(b"Content-Length"), b"Connection: close" in reply) == (status, 1, True)
 
 
 def test_a_check_that_raises_is_named_and_logged_without_the_objects_content(server):
@@ -168,14 +165,6 @@ def test_a_blocking_check_holds_up_neither_conversions_nor_probes(server, tmp_pa
         assert not pending.done()
         flag.unlink()
         assert pending.result()["allowed"]
-
-
-@pytest.mark.parametrize(("act", "name"), [("block", "moody"), ("sleep", "dreamy")])
-def test_a_check_that_never_ends_is_a_denial(server, tmp_path, act, name):
-    reply = answer(server, "/validate?timeout=2s", admission(thing("v2", {"act": act, "text": str(tmp_path / "flag")})))
-    (tmp_path / "flag").unlink(missing_ok=True)
-    assert reply["status"]["message"].startswith(f"check {name} did not finish within 1 s")
-    assert answer(server, "/validate", admission(thing("v2", {})))["allowed"]
 
 
 def test_what_ratcheting_excuses_is_counted_by_check(server):

@@ -1,15 +1,16 @@
-"""Rules and checks that do not return, or that exit, in a running server."""
+"""Rules and checks that do not return, take all memory or crash, in a running server: each costs one call."""
 
 import json
 import os
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import suppress
 
+import psutil
 import pytest
 
-from crdhook.server.stuck.watchdog import MOST_STUCK
 from crdhook.testing.apiserver.control_plane import wait_for
 from crdhook.testing.apiserver.server import Server
 from support import APPS
@@ -17,33 +18,17 @@ from support.sketch import thing
 from support.wire import admission, answer, conversion, post
 
 APP = APPS / "sticky.py"
-SMALL, MEDIUM, LARGE = 0, 20_000, 100_000
+SMALL, LARGE = 0, 300_000
 RULE = "rule transform('spec.act')"
-
-
-def serve_and_inspect(tmp_path_factory):
-    with Server(APP, tmp_path_factory.mktemp("sticky")) as served:
-        yield served
-        assert served.probe("/healthz") == (200, "ok\n")
-        assert "hunter2" not in json.dumps(served.logs())
+LATE = "did not finish within 0.5 s"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    yield from serve_and_inspect(tmp_path_factory)
-
-
-@pytest.fixture(scope="module")
-def trusting(tmp_path_factory):
-    """A server in which no rule has got stuck yet, so that none has the short limit."""
-    yield from serve_and_inspect(tmp_path_factory)
-
-
-@pytest.fixture
-def doomed(tmp_path):
-    """A server of its own, which would linger after SIGTERM if it were healthy."""
-    with Server(APP, tmp_path, ["--shutdown-delay=10m"]) as served:
+    with Server(APP, tmp_path_factory.mktemp("sticky"), ["--max-memory=400Mi", "--cores=2"]) as served:
         yield served
+        assert served.probe("/readyz") == (200, "ok\n")
+        assert "hunter2" not in json.dumps(served.logs())
 
 
 @pytest.fixture
@@ -81,75 +66,146 @@ def workers(server, state):
     return server.metric("crdhook_workers", state=state)
 
 
-def await_idle(server):
-    wait_for(lambda: workers(server, "busy") == workers(server, "stuck") == 0, "every thread to be free")
+def processes(server):
+    return psutil.Process(server.process.pid).children(recursive=True)
 
 
-def assert_converts(server):
-    for kind in ("Thing", "Other"):
-        for size in (SMALL, MEDIUM, LARGE):
-            good = obj(kind=kind, size=size, act="pass")
-            assert convert(server, good)["convertedObjects"] == [good | {"apiVersion": "example.com/v1"}]
+def assert_serving(server):
+    for size in (SMALL, LARGE):
+        good = obj(size=size, act="pass")
+        assert convert(server, good)["convertedObjects"] == [good | {"apiVersion": "example.com/v1"}]
+        assert validate(server, good)["allowed"]
 
 
+@pytest.fixture
 def pipe(tmp_path):
+    """Code that reads it blocks until it is released."""
     os.mkfifo(path := tmp_path / "pipe")
-    return str(path)
+    return path
 
 
-def release(server, path):
+def release(pipe):
     """Wake whoever reads the pipe, and leave an empty file to those who come later."""
-    writer = os.open(path, os.O_RDWR)
-    (empty := Path(f"{path}.empty")).touch()
-    empty.replace(path)
+    writer = os.open(pipe, os.O_RDWR)
+    (empty := pipe.with_name("empty")).touch()
+    empty.replace(pipe)
     os.close(writer)
-    await_idle(server)
 
 
-@pytest.mark.parametrize("act", ["spin", "sleep", "lock", "regex", "shrug"])
-def test_a_rule_stuck_on_the_event_loop_fails_its_object_alone(server, name, act):
-    failed = server.metric("crdhook_conversions_total", resource="things.example.com", result="failure")
-    message = failure(convert(server, obj(name, act=act)))
-    assert message.startswith(f"cannot convert Thing {name} to example.com/v1: {RULE} did not finish within")
-    assert failure(convert(server, obj(name, act=act))) == message
-    [entry] = entries(server, name)  # the second call did not run the rule
-    assert entry["running"] == RULE
-    assert "in perform" in entry["stack"]
-    assert server.metric("crdhook_conversions_total", resource="things.example.com", result="failure") == failed + 2
-    assert convert(server, obj(name, act="repaired"))["result"] == {"status": "Success"}
-    assert_converts(server)
+@pytest.mark.parametrize(
+    ("act", "timeout", "fault"),
+    [
+        ("regex", 1, LATE),
+        ("native", 1, LATE),
+        ("persist", 1, LATE),
+        ("hoard", 30, "MiB of memory, for which the replica's 400 MiB had no room"),
+        ("overreach", 30, "ran out of memory"),
+        ("crash", 30, "crashed or ended its process"),
+        ("quit", 30, "crashed or ended its process"),
+        pytest.param("spin", 30, "did not finish within 5 s of CPU time", marks=pytest.mark.long),
+    ],
+)
+def test_a_rule_that_is_stopped_fails_its_object_alone(server, name, act, timeout, fault):
+    def counts():
+        failed = server.metric("crdhook_conversions_total", resource="things.example.com", result="failure")
+        return failed, server.metric("crdhook_stuck_calls_total", resource="things.example.com")
 
-
-def test_a_rule_that_was_stuck_gets_little_time_with_the_next_object_and_admission_denies_it(server, name):
-    stuck = server.metric("crdhook_stuck_calls_total", resource="plains.example.com")
-    assert f"{RULE} did not finish within 2 s" in failure(convert(server, obj(name, "Plain", act="spin")))
-    assert denial(validate(server, obj(name, "Plain", act="spin"))).startswith(f"{RULE} did not finish within 0.15 s")
-    assert server.metric("crdhook_stuck_calls_total", resource="plains.example.com") == stuck + 2
-
-
-@pytest.mark.parametrize(("size", "act"), [(MEDIUM, "spin"), (LARGE, "shrug")])
-def test_a_rule_that_loops_on_a_thread_is_interrupted(server, name, size, act):
-    message = failure(convert(server, obj(name, size=size, act=act), timeout=2))
-    assert message.startswith(f"cannot convert Thing {name} to example.com/v1: {RULE} did not finish within 1 s")
+    assert_serving(server)
+    before = counts()
+    message = failure(convert(server, obj(name, act=act), timeout))
+    assert message.startswith(f"cannot convert Thing {name} to example.com/v1: {RULE} ")
+    assert fault in message
     [entry] = entries(server, name)
-    assert "in spin" in entry["stack"]
-    await_idle(server)
-    assert failure(convert(server, obj(name, size=size, act=act))) == message
-    assert_converts(server)
+    assert entry["running"] == RULE
+    assert ("in perform" in entry["stack"]) == (act not in ("persist", "quit"))
+    assert counts() == (before[0] + 1, before[1] + 1)
+    assert_serving(server)
 
 
-def test_blocked_rules_make_way_and_are_named_long_before_their_deadline(server, name, tmp_path):
-    path = pipe(tmp_path)
-    with ThreadPoolExecutor(5) as pool:
-        sizes = [MEDIUM, MEDIUM, MEDIUM, LARGE, LARGE]
-        pending = [pool.submit(convert, server, obj(name, size=size, script=path)) for size in sizes]
-        wait_for(lambda: workers(server, "busy") + workers(server, "stuck") == 5, "all to have a thread")
-        assert_converts(server)
-        wait_for(lambda: workers(server, "stuck") == len(entries(server, name)) == 5, "all to be named")
-        assert entries(server, name)[0]["running"] == "rule function(script, script, covers=[])"
-        assert not any(call.done() for call in pending)
-        release(server, path)
-        assert [call.result()["result"] for call in pending] == [{"status": "Success"}] * 5
+def test_of_several_objects_the_one_at_fault_is_named(server, name):
+    review = conversion(obj(), obj(name, size=LARGE, act="crash"), obj(), to="example.com/v1")
+    assert f"Thing {name} to example.com/v1: {RULE}" in failure(answer(server, "/convert", review))
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "running"),
+    [
+        ("Thing", {"check": "regex"}, "check sticky"),
+        ("Thing", {"check": "overreach"}, "check sticky"),
+        ("Other", {"check": "await"}, "check dreamy"),
+        ("Plain", {"act": "crash"}, RULE),
+    ],
+)
+def test_stopped_admission_is_denied_as_the_servers_fault(server, name, kind, spec, running):
+    assert validate(server, obj(kind=kind))["allowed"]
+    reply = validate(server, obj(name, kind, **spec), timeout=1)
+    assert denial(reply).startswith(f"{running} ")
+    assert (f"{kind} {name} could not be judged" in denial(reply), reply["status"]["code"]) == (True, 500)
+    [entry] = entries(server, name)
+    assert (entry["running"], entry["uid"]) == (running, "u-1")
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "field", "count"), [(convert, "Thing", "act", 20), (validate, "Other", "check", 40)]
+)
+def test_more_blocked_calls_than_workers_hold_up_no_other_and_all_end(server, pipe, call, kind, field, count):
+    """The check is async, and blocks without awaiting."""
+    with ThreadPoolExecutor(count) as pool:
+        blocked = [pool.submit(call, server, obj(kind=kind, **{field: str(pipe)})) for _ in range(count)]
+        wait_for(lambda: workers(server, "busy") + workers(server, "stuck") >= (7 if call is convert else 31), "a jam")
+        assert_serving(server)
+        assert validate(server, obj(kind="Other"))["allowed"]
+        assert not any(each.done() for each in blocked)
+        release(pipe)
+        for reply in (each.result() for each in blocked):
+            assert reply.get("allowed") or reply["result"] == {"status": "Success"}
+
+
+def test_many_calls_that_hoard_memory_fail_and_the_others_are_answered(server):
+    with ThreadPoolExecutor(6) as pool:
+        hoarding = [pool.submit(convert, server, obj(act="hoard")) for _ in range(6)]
+        while not all(each.done() for each in hoarding):
+            assert convert(server, obj(act="pass"))["result"] == {"status": "Success"}
+        assert all("MiB of memory" in failure(each.result()) for each in hoarding)
+
+
+def test_a_pause_is_held_against_no_call(server, pipe):
+    with ThreadPoolExecutor() as pool:
+        blocked = pool.submit(validate, server, obj(check=str(pipe)), timeout=4)
+        wait_for(lambda: workers(server, "busy") == 1, "the check to begin")
+        server.process.send_signal(signal.SIGSTOP)
+        time.sleep(2.6)  # past its deadline
+        server.process.send_signal(signal.SIGCONT)
+        assert server.probe("/readyz")[0] == 200
+        assert workers(server, "busy") == 1
+        release(pipe)
+        assert blocked.result()["allowed"]
+
+
+def test_it_outlives_all_of_its_children(server):
+    assert_serving(server)
+    children = processes(server)
+    for child in children:
+        child.kill()
+    wait_for(lambda: not any(map(is_alive, children)), "them to end")
+    assert server.probe("/readyz")[0] == 200
+    assert_serving(server)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere SIGIO is ignored")
+def test_no_worker_outlives_the_server(tmp_path):
+    with Server(APP, tmp_path) as server, ThreadPoolExecutor() as pool:
+        pool.submit(convert, server, obj(act="native"))
+        wait_for(lambda: workers(server, "busy") == 1 and len(processes(server)) == 2, "the rule to begin")
+        children = processes(server)
+        server.process.kill()
+        wait_for(lambda: not any(map(is_alive, children)), "its children to end")
 
 
 @pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="its fixed limit on recursion in C is too low")
@@ -165,82 +221,9 @@ def test_a_function_and_checks_take_a_deep_object(server, nest):
         assert answer(server, path, admission(deep).replace(b'"NEST"', nest))["allowed"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "size", "spec", "running", "line"),
-    [
-        ("Thing", SMALL, {"check": "spin"}, "check sticky", "in spin"),
-        ("Thing", LARGE, {"check": "shrug"}, "check sticky", "in spin"),
-        ("Thing", SMALL, {"act": "spin"}, RULE, "in spin"),
-        ("Other", SMALL, {"check": "spin"}, "check dreamy", "in spin"),
-        ("Other", SMALL, {"check": "await"}, "check dreamy", "await asyncio.Event().wait()"),
-    ],
-    ids=["check", "large", "rule", "async-looping", "async-waiting"],
-)
-def test_stuck_admission_is_denied_named_and_interrupted(server, name, kind, size, spec, running, line):
-    assert denial(validate(server, obj(name, kind, size, **spec), timeout=2)).startswith(f"{running} did not finish")
-    [entry] = entries(server, name)
-    assert (entry["running"], entry["uid"]) == (running, "u-1")
-    assert line in entry["stack"]
-    await_idle(server)
-    assert validate(server, obj(kind=kind))["allowed"]
-
-
 @pytest.mark.parametrize("act", ["exit", "interrupt", "cancel", "recurse"])
-@pytest.mark.parametrize("size", [SMALL, MEDIUM, LARGE])
-def test_a_rule_that_exits_has_merely_raised(trusting, act, size):
-    server = trusting
-    [converted] = convert(server, obj(kind="Other", size=size, act=act))["convertedObjects"]
+def test_a_rule_that_exits_has_merely_raised(server, act):
+    [converted] = convert(server, obj(kind="Other", act=act))["convertedObjects"]
     assert "act" not in converted["spec"]
     assert act in converted["metadata"]["annotations"]["others.example.com/stash"]
     assert max(len(entry.get("traceback", "")) for entry in server.logs()) < 50_000
-
-
-def test_a_check_that_loses_all_its_threads_harms_no_other_and_fails_the_health_probe(doomed):
-    def lose(threads):
-        before = workers(doomed, "stuck")
-
-        def lost():
-            with ThreadPoolExecutor(32) as pool:
-                missing = int(before + threads - workers(doomed, "stuck"))
-                for reply in pool.map(lambda _: validate(doomed, obj(check="lock"), timeout=2), range(missing)):
-                    assert not reply["allowed"]
-            return wait_for(lambda: workers(doomed, "busy") == 0, "the count") and missing <= 0
-
-        wait_for(lost, f"{threads} more threads to be lost")
-
-    lose(MOST_STUCK // 2)
-    assert validate(doomed, obj())["allowed"]
-    assert doomed.probe("/healthz")[0] == 200
-
-    lose(MOST_STUCK // 2)
-    reason = "64 calls to validate CREATE of things.example.com are stuck"
-    assert doomed.probe("/healthz") == (503, f"{reason}\n")
-    assert denial(validate(doomed, obj())).startswith(reason)
-    assert validate(doomed, obj(), operation="DELETE", oldObject=obj())["allowed"]
-    assert validate(doomed, obj(kind="Other"))["allowed"]
-    assert_converts(doomed)
-
-    doomed.process.send_signal(signal.SIGTERM)
-    assert doomed.process.wait(60) == 0
-
-
-def test_a_blocked_async_check_fails_the_health_probe_until_it_returns(server, name, tmp_path):
-    path = pipe(tmp_path)
-    assert denial(validate(server, obj(name, "Other", check=path), timeout=2)).startswith("check dreamy did not finish")
-    assert "Path(act).read_text()" in entries(server, name)[0]["stack"]
-    wait_for(lambda: server.probe("/healthz")[0] == 503, "the probe to fail")
-    assert workers(server, "stuck") == 1
-    assert validate(server, obj())["allowed"]
-    release(server, path)
-    wait_for(lambda: server.probe("/healthz")[0] == 200, "the probe to pass")
-    assert validate(server, obj(kind="Other"))["allowed"]
-
-
-@pytest.mark.parametrize(("size", "act"), [(MEDIUM, "regex"), (SMALL, "persist")], ids=["keeps-the-gil", "catches-all"])
-def test_what_cannot_be_interrupted_ends_the_process_with_its_stack(doomed, tmp_path, size, act):
-    with pytest.raises(OSError):
-        post(doomed, "/convert", conversion(obj(size=size, act=act), to="example.com/v1"))
-    assert doomed.process.wait(60) > 0
-    log = (tmp_path / "serve.log").read_text()
-    assert "in perform" in log.partition("(most recent call first)")[2]
-    assert "hunter2" not in log

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 _HEAD = struct.Struct("Q248s")
 _SUBJECT = struct.Struct("768s")
 PAGE_BYTES = _HEAD.size + _SUBJECT.size
+_BLANK = bytes(PAGE_BYTES)
 
 Describe = Callable[[Any, Any], str]
 """Takes the object and the argument that a function is about to get."""
@@ -43,11 +44,11 @@ def enter(label: str, obj: Any = None, argument: Any = None) -> tuple[int, bytes
     global _current
     if _forbidden:
         raise Interrupted
+    if _describe:
+        set_subject(_describe(obj, argument))
     outer = _current
     _current = outer[0] or next(_runs), label.encode()  # a rule that a check calls is part of the check's run
     _HEAD.pack_into(_page, 0, *_current)
-    if _describe:
-        _SUBJECT.pack_into(_page, _HEAD.size, _describe(obj, argument).encode(errors="replace"))
     return outer
 
 
@@ -59,7 +60,11 @@ def leave(outer: tuple[int, bytes]) -> None:
 
 def clear() -> None:
     """Forget the last run, as new work begins."""
-    _HEAD.pack_into(_page, 0, 0, b"")
+    _page[:] = _BLANK
+
+
+def set_subject(subject: str) -> None:
+    _SUBJECT.pack_into(_page, _HEAD.size, subject.encode(errors="replace"))
 
 
 def write_to(page: memoryview | mmap.mmap, describe: Describe | None = None) -> None:

@@ -1,7 +1,10 @@
 """An app whose rules and checks get stuck, or exit, on request. Any other `act` just passes."""
 
 import asyncio
+import ctypes
+import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -37,15 +40,8 @@ def spin():
         pass
 
 
-def shrug():
-    """Catches the interruption, and returns as if all were well."""
-    try:
-        spin()
-    except BaseException:
-        return
-
-
 def persist():
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     while True:
         try:
             time.sleep(3600)
@@ -66,7 +62,11 @@ ACTS = {
     "sleep": lambda: time.sleep(3600),
     "lock": lambda: threading.Event().wait(),
     "regex": lambda: re.fullmatch("(a+)+b", "a" * 80),
-    "shrug": shrug,
+    "native": lambda: sum(range(1 << 62)),
+    "hoard": lambda: [bytearray(b"x") * (1 << 20) for _ in range(2048)],
+    "overreach": lambda: bytearray(1 << 60),
+    "quit": lambda: os._exit(0),
+    "crash": lambda: ctypes.string_at(0),
     "persist": persist,
     "recurse": recurse,
     "exit": lambda: sys.exit(3),
@@ -96,7 +96,7 @@ def declare(kind, *rules):
 
 thing = declare("Thing", function(script, script, covers=[]))
 other = declare("Other", function(script, script, covers=[]))
-plain = declare("Plain")  # without checks, so its admission runs on the event loop
+plain = declare("Plain")
 
 
 @thing.check("v2")

@@ -18,7 +18,7 @@ from crdhook.admission.lookup.query import LookupFailed
 from crdhook.admission.lookup.view import failure_of, open_view
 from crdhook.admission.modes import Modes
 from crdhook.admission.request import CURRENT_CALL, HookCall, Write
-from crdhook.conversion.step.calling import is_ctrl_c
+from crdhook.conversion.step.calling import is_failure
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.schema.definition import VersionInfo
@@ -96,7 +96,7 @@ class Hook:
             else:
                 self._emit_all(result, emit)
         except BaseException as raised:
-            if is_ctrl_c(raised):
+            if not is_failure(raised):
                 raise
             error = raised
         finally:

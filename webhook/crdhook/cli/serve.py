@@ -54,6 +54,17 @@ def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Co
     "--max-body", default="64Mi", show_default=True, metavar="SIZE", callback=parsed(size), help="The largest review."
 )
 @click.option(
+    "--max-memory",
+    metavar="SIZE",
+    callback=parsed(size),
+    help="For the server and its workers together. Default: 512Mi, or the container's limit if that is lower.",
+)
+@click.option(
+    "--cores",
+    type=click.IntRange(1, 32),
+    help="How many quick calls compute at once. Default: the container's CPU limit, or the machine's cores; at most 8.",
+)
+@click.option(
     "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
 )
 @check_mode_option

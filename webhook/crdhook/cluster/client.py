@@ -1,7 +1,7 @@
 """The API server as plain dicts and paths. What is slow to import, urllib3 and `kubernetes`, waits for first use."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
@@ -69,11 +69,22 @@ class ApiClient:
         """Load the credentials now, so that a missing kubeconfig fails early. Sends the cluster nothing."""
         self._open().session.connection()
 
-    def get(self, path: str, query: Query | None = None, *, timeout: float | None = None) -> Object:
-        """An object or a list. One that does not exist is an error; `find` gives None for it."""
-        if timeout is None:
+    def get(
+        self,
+        path: str,
+        query: Query | None = None,
+        *,
+        timeout: float | None = None,
+        on_read: Callable[[int], None] | None = None,
+    ) -> Object:
+        """An object or a list. One that does not exist is an error; `find` gives None for it.
+
+        `on_read` gets the size of each piece of the answer as it arrives, and may wait or raise.
+        """
+        if timeout is None and on_read is None:
             return self.request("GET", path, query=query)
-        return self._open().exchange(ApiRequest("GET", path, None, query or {}, {}), timeout)[1]
+        request = ApiRequest("GET", path, None, query or {}, {})
+        return self._open().exchange(request, timeout or self._timeout, on_read)[1]
 
     def find(self, path: str) -> Object | None:
         """Like `get`, but None where there is no such object."""
@@ -141,5 +152,5 @@ class ApiClient:
 
         with self._lock:
             if self._transport is None:
-                self._transport = Transport(find_target(self._kubeconfig, self._context))
+                self._transport = Transport(find_target(self._kubeconfig, self._context), self._timeout)
             return self._transport

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
@@ -23,6 +23,7 @@ from crdhook.text import printable
 
 _CONNECT_SECONDS = 5
 _API_SERVER_SECONDS = 60  # after which it gives up on a request by itself
+_PIECE = 1 << 16
 _THROTTLED_ATTEMPTS = 12
 _LONGEST_PAUSE_SECONDS = 30
 
@@ -30,18 +31,22 @@ _LONGEST_PAUSE_SECONDS = 30
 class Transport:
     """Sends requests to one cluster, and turns every failure into a CrdhookError that names the cause."""
 
-    def __init__(self, target: Destination) -> None:
+    def __init__(self, target: Destination, timeout: float) -> None:
+        """`timeout` is what most of its requests will have."""
         self.target = target
-        self.session = Session(target)
+        self.session = Session(target, hurried=timeout < _API_SERVER_SECONDS)
 
-    def exchange(self, request: ApiRequest, timeout: float) -> tuple[int, Object]:
+    def exchange(
+        self, request: ApiRequest, timeout: float, on_read: Callable[[int], None] | None = None
+    ) -> tuple[int, Object]:
         """The status and the decoded body of a success."""
         with self._errors_named(request):
-            response = self._send(request, timeout, stream=False)
+            response = self._send(request, timeout, stream=on_read is not None)
+            text = _read(response, on_read) if on_read else response.data
             try:
-                return response.status, decode(response.data or b"{}")
+                return response.status, decode(text or b"{}")
             except RecursionError:  # too deep to decode, so read just enough to name the object at fault
-                top = decode(nesting.outline(response.data) or b"{}")
+                top = decode(nesting.outline(bytes(text)) or b"{}")
                 raise CrdhookError(nesting.explain(nesting.deepest(top.get("items") or [top]))) from None
 
     def stream(self, request: ApiRequest, timeout: float) -> Iterator[Object]:
@@ -68,8 +73,6 @@ class Transport:
         while True:
             seconds = max(min(timeout, deadline - time.monotonic()), 0.1)
             may_resend = connection.has_idle and request.repeatable and not resent
-            if hurried and may_resend and request.method == "GET":
-                seconds /= 4  # a connection can die in silence, so leave time to try a new one
             try:
                 response = _attempt(connection, request, seconds, stream)
             except (ProtocolError, ProxyError, ReadTimeoutError, SSLError):
@@ -125,6 +128,18 @@ def _attempt(connection: Connection, request: ApiRequest, seconds: float, stream
         timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, total=seconds),
         preload_content=not stream,
     )
+
+
+def _read(response: urllib3.BaseHTTPResponse, on_read: Callable[[int], None]) -> bytearray:
+    text = bytearray()
+    try:
+        for piece in response.stream(_PIECE):
+            on_read(len(piece))
+            text += piece
+    finally:
+        response.close()  # a connection that was read to the end is back in the pool already
+        response.release_conn()
+    return text
 
 
 def _refusal(response: urllib3.BaseHTTPResponse) -> ApiError:

@@ -25,7 +25,6 @@ from crdhook.server.admission_records import instruments, record_verdict
 from crdhook.server.admission_reply import NOT_FOUND, encode_reply
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
-from crdhook.server.stuck.naming import Lane, Stuck
 from crdhook.unconverted import UnconvertedKind
 
 ReadObject = Callable[[Definition, str, str, str], Object]
@@ -34,7 +33,7 @@ Webhook = Literal["validate", "mutate"]
 
 
 class AdmissionCall:
-    """One review. `answer` may block on users' code, so the server runs it on a thread and may give up on it."""
+    """One review."""
 
     def __init__(
         self,
@@ -46,7 +45,6 @@ class AdmissionCall:
         timeout: float | None,
         *,
         has_peers: bool = False,
-        admits_unknown: bool = False,
         callers: Callers | None = None,
         token: str = "",
     ) -> None:
@@ -54,12 +52,11 @@ class AdmissionCall:
 
         `has_peers` says that other replicas share the Service, which may be of another release of the app.
         """
-        self._has_peers = has_peers or admits_unknown
+        self._has_peers = has_peers
         self._callers, self._token = callers, token
         self._began = monotonic()
         self._app, self._read_object, self._webhook = app, read_object, webhook
         self._admissions = admissions
-        envelopes.require_few_values((body,))
         self._body, self._outlined = body, False
         try:
             self._request = request = self._decode(body)
@@ -73,9 +70,7 @@ class AdmissionCall:
         if resource == "bindings":  # an older way to the same thing
             resource, subresource = "pods", "binding"
         self._kind = app.by_name.get(resource) or app.find(request.kind.group, request.kind.kind)
-        options = request.options if isinstance(request.options, dict) else {}
-        if isinstance(request.options, envelopes.Options):
-            options = {"fieldManager": request.options.field_manager}
+        options = request.options or {}
         self._write = Write(
             obj,
             None if request.operation == "CREATE" else request.old_object,
@@ -101,20 +96,6 @@ class AdmissionCall:
     @property
     def uid(self) -> str:
         return self._request.uid
-
-    @property
-    def object(self) -> Object:
-        return self._write.object
-
-    @property
-    def running(self) -> str:
-        return self._write.running
-
-    @property
-    def lane(self) -> Lane:
-        write = self._write
-        event = f"/{write.subresource}" if write.subresource in ("status", "scale") else write.operation
-        return Lane(self._resource, f"{self._webhook} {event}")
 
     @property
     def _resource(self) -> str:
@@ -198,7 +179,6 @@ class AdmissionCall:
             return Verdict()
         version = kind.definition.version(self._version_sent)
         name = self._request.name or str(member(write.object, "metadata", "name"))
-        write.running = f"reading the object for /{write.subresource}"
         try:
             if self._read_object is None:
                 raise CrdhookError("it has no access to a cluster")
@@ -224,27 +204,6 @@ class AdmissionCall:
         obj = nesting.deepest(filter(None, (request.object, request.old_object)))
         report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
         return Verdict([Cause("", nesting.explain(obj), "nesting")])
-
-    def is_inline(self) -> bool:
-        """Whether all that may run for this review is declared fit for the event loop."""
-        if self._kind is None:
-            return True
-        if self._write.subresource in PARTIAL_SUBRESOURCES:
-            return False  # it may have to read the object from the cluster
-        admission = self._admissions[self._kind]
-        if admission.may_be_slow(self._write):
-            return False
-        checks, mutators = admission.checks, admission.mutators
-        if self._webhook == "validate":
-            return all(check.inline for check in checks)
-        # Checks judge what mutators do to an update that must be allowed.
-        return not mutators or all(hook.inline for hook in (*mutators, *checks))
-
-    @staticmethod
-    def give_up(stuck: Stuck) -> Verdict:
-        role, _, name = stuck.culprit.partition(" ")
-        source = name if role in ("check", "mutator") else "timeout"
-        return _refusal(source, f"{stuck}; try again, or make it faster")
 
     def reply(self, verdict: Verdict) -> bytes:
         try:

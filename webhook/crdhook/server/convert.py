@@ -1,29 +1,35 @@
 """Answering a ConversionReview: decode it, convert each object, count and log what happened, and encode the reply."""
 
 import logging
-from collections.abc import Callable
-from time import perf_counter
 from typing import Any, get_args
 
-from crdhook import metrics
+import msgspec
+from msgspec import Raw
+
+from crdhook import metrics, running
 from crdhook.app import App
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event, EventKind
 from crdhook.errors import ConversionError
 from crdhook.jsontree import nesting
-from crdhook.jsontree.paths import show
+from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import Object, clone, decode, describe, encode
-from crdhook.server import envelopes, tuning
-from crdhook.server.envelopes import Body
+from crdhook.server import envelopes
+from crdhook.server.envelopes import Body, ConversionRequest, Rejected
 from crdhook.server.faults import report
-from crdhook.server.partial_decode import FieldTree, decode_fields, field_tree
-from crdhook.server.stuck.naming import CONVERT, Lane, Stuck, name_of
 
+FieldTree = dict[str, "FieldTree | None"]
+"""The fields to decode, such as {"spec": {"size": None}}. None stands for the whole of a value."""
+
+DECODE_WHOLE_BYTES = 2048
+"""Of a larger review, only what the rules name is decoded. The rest stays `Raw`, and is copied as bytes."""
 _MOST_FIELDS = 20
 """That one log line names."""
 _HEAD = b'{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"uid":'
 _SUCCESS = b',"result":{"status":"Success"},"convertedObjects":['
 _TYPE_FIELDS: FieldTree = {"apiVersion": None, "kind": None}
+_NAME_FIELDS: FieldTree = {"kind": None, "metadata": {"name": None, "generateName": None, "namespace": None}}
+_decode_one_level = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class _ServedRoute:
@@ -37,45 +43,16 @@ class _ServedRoute:
             paths |= direction.footprint | direction.back.footprint
         self.fields_to_decode = field_tree(paths)
         name = converter.definition.name
-        self.lane = Lane(name, CONVERT)
         self.count_success = metrics.CONVERSIONS.labels(name, source, target, "success").inc
         self.count_failure = metrics.CONVERSIONS.labels(name, source, target, "failure").inc
         self.count_event = {kind: metrics.STASH_EVENTS.labels(name, kind).inc for kind in get_args(EventKind)}
 
 
-class Progress:
-    """How far a review has come: for naming the object if it gets stuck, and for going on with it on a thread."""
-
-    running = ""
-    uid = ""
-    desired = ""
-    route: _ServedRoute | None = None
-
-    def __init__(self, before_each: "Callable[[Progress], None]" = lambda _: None) -> None:
-        """`before_each` may refuse the object at hand by raising Stuck."""
-        self.before_each = before_each
-        self.object: Object = {}
-        self.converted: list[bytes] = []
-
-    @property
-    def lane(self) -> Lane:
-        if self.route:
-            return self.route.lane
-        return Lane(metrics.UNKNOWN, CONVERT)
-
-    def give_up(self, stuck: Stuck) -> list[bytes]:
-        """A failure, never a result without the rule: that would depend on the clock, and could be stored."""
-        if self.route:
-            self.route.count_failure()
-        fix = "Nothing is lost. Fix the rule; the webhook's log has its stack"
-        return _failure(self.uid, f"cannot convert {name_of(self.object)} to {self.desired}: {stuck}. {fix}")
-
-
 class Conversions:
     """The conversion webhook of all of an app's kinds."""
 
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self, app: App, has_peers: bool) -> None:
+        self._app, self._has_peers = app, has_peers
         self._routes: dict[tuple[str, str, str], _ServedRoute] = {}
         """By kind, and by the apiVersion before and after."""
         for kind in app.converted:
@@ -85,75 +62,83 @@ class Conversions:
                     route = _ServedRoute(kind.converter, source.name, target.name)
                     self._routes[kind.definition.kind, source.api_version, target.api_version] = route
 
-    def answer(self, body: Body, progress: Progress) -> list[bytes]:
+    def answer(self, body: Body) -> list[bytes]:
         """The reply, in parts, so that a large one need not be held twice."""
-        began = perf_counter()
         try:
             try:
-                parts = self._convert_all(body, progress)
+                return self._convert_all(body)
             except RecursionError:
-                parts = self._refuse_undecodable(body)
-        except ConversionError as error:
-            parts = _failure(progress.uid, str(error))
+                return self._refuse_undecodable(body)
         except envelopes.UNREADABLE as error:
             raise envelopes.rejection(error, "ConversionReview") from None
-        metrics.CONVERSION_LATENCY.observe(perf_counter() - began)
-        return parts
 
-    def _convert_all(self, body: Body, progress: Progress) -> list[bytes]:
-        is_raw = len(body) > tuning.DECODE_WHOLE_BYTES
+    def count_failure(self, kind: str, source: str, target: str) -> None:
+        if route := self._routes.get((kind, source, target)):
+            route.count_failure()
+
+    def _convert_all(self, body: Body) -> list[bytes]:
+        is_raw = len(body) > DECODE_WHOLE_BYTES
         request = envelopes.conversion_request(body, raw=is_raw)
-        progress.uid, progress.desired = request.uid, request.desired
-        for obj in (request.objects or [])[len(progress.converted) :]:
-            converted = encode(self._convert(obj, progress, is_raw))
+        parts = [_HEAD + encode(request.uid) + _SUCCESS]
+        for index, obj in enumerate(request.objects or ()):
+            if index:
+                running.set_subject(_name_of(obj))  # should this be stopped, the server can only name the first
+                parts.append(b",")
+            try:
+                converted = encode(self._convert(obj, request, is_raw))
+            except ConversionError as error:
+                return [failure(request.uid, str(error))]
             if nesting.is_too_deep(converted):  # the API server would fail on the reply, and name no object
-                return _refuse_deep(request.uid, decode(nesting.outline(converted)), progress.route)
-            progress.converted.append(converted)
-        # The reply takes the objects over, and frees each one as it is sent.
-        objects, progress.converted = progress.converted, []
-        return _success(request.uid, objects)
+                return self._refuse_deep(
+                    request, decode(nesting.outline(converted)) | {"apiVersion": obj["apiVersion"]}
+                )
+            parts.append(converted)
+        parts.append(b"]}}")
+        return parts
 
     def _refuse_undecodable(self, body: Body) -> list[bytes]:
         """Name the object that is too deep for this Python."""
         request = envelopes.conversion_request(envelopes.outline(body), raw=False)
-        obj = nesting.deepest(request.objects or ())
-        route = self._routes.get((str(obj.get("kind")), str(obj.get("apiVersion")), request.desired))
-        return _refuse_deep(request.uid, obj, route)
+        return self._refuse_deep(request, nesting.deepest(request.objects or ()))
 
-    def _convert(self, obj: Object, progress: Progress, is_raw: bool) -> Object:
+    def _refuse_deep(self, request: ConversionRequest[Any], outlined: Object) -> list[bytes]:
+        self.count_failure(str(outlined.get("kind")), str(outlined.get("apiVersion")), request.desired)
+        report(logging.ERROR, "an object is nested too deeply", request.uid, describe(outlined))
+        return [failure(request.uid, nesting.explain(outlined))]
+
+    def _convert(self, obj: Object, request: ConversionRequest[Any], is_raw: bool) -> Object:
         """`is_raw` tells whether the object's fields are still undecoded."""
         if is_raw:
-            envelopes.require_few_values(obj.values())
             decode_fields(obj, _TYPE_FIELDS)
         try:
-            route = self._routes[obj["kind"], obj["apiVersion"], progress.desired]
+            route = self._routes[obj["kind"], obj["apiVersion"], request.desired]
         except (KeyError, TypeError):
-            raise self._unknown(decode_fields(obj, {"metadata": None}), progress) from None
+            raise self._unknown(decode_fields(obj, {"metadata": None}), request) from None
         if is_raw:
             decode_fields(obj, route.fields_to_decode)
-        progress.object, progress.route = obj, route
-        progress.before_each(progress)
         events: list[Event] = []
         try:
             converted = route.converter.follow(obj, route.directions, events)
         except ConversionError:
             route.count_failure()
             decoded = clone(obj)
-            report(logging.ERROR, "an object has no room for its stash", progress.uid, describe(decoded))
+            report(logging.ERROR, "an object has no room for its stash", request.uid, describe(decoded))
             # This fails in the same way, with a message that names the object.
             return route.converter.follow(decoded, route.directions, events)
         route.count_success()
         if events:
-            _record(events, route, obj, progress.uid)
+            _record(events, route, obj, request.uid)
         return converted
 
-    def _unknown(self, obj: Object, progress: Progress) -> ConversionError:
+    def _unknown(self, obj: Object, request: ConversionRequest[Any]) -> ConversionError | Rejected:
         metrics.CONVERSIONS.labels(metrics.UNKNOWN, metrics.UNKNOWN, metrics.UNKNOWN, "failure").inc()
-        report(logging.ERROR, "asked to convert an unknown kind or version", progress.uid, describe(obj))
-        return ConversionError(
-            f"cannot convert {describe(obj)} from {obj.get('apiVersion')} to {progress.desired}: "
+        report(logging.ERROR, "asked to convert an unknown kind or version", request.uid, describe(obj))
+        message = (
+            f"cannot convert {describe(obj)} from {obj.get('apiVersion')} to {request.desired}: "
             f"unknown kind or version; this webhook knows {self._app.summary()}"
         )
+        # During a rollout, another replica may be of a release that knows it.
+        return Rejected(503, message) if self._has_peers else ConversionError(message)
 
 
 def _record(events: list[Event], route: _ServedRoute, obj: Object, uid: str) -> None:
@@ -163,30 +148,45 @@ def _record(events: list[Event], route: _ServedRoute, obj: Object, uid: str) -> 
         route.count_event[event.kind]()
         if event.kind == "raised":
             field = show(event.path)
-            report(logging.WARNING, "a rule raised", uid, name_of(obj), event.error, rule=event.rule, field=field)
+            report(logging.WARNING, "a rule raised", uid, _name_of(obj), event.error, rule=event.rule, field=field)
         elif event.kind == "dropped":
             dropped.append(f"{show(event.path)} (in {event.version})")
     if dropped:
         fields = ", ".join(dropped[:_MOST_FIELDS])
-        report(logging.WARNING, "a conversion dropped hidden data", uid, name_of(obj), field=fields)
+        report(logging.WARNING, "a conversion dropped hidden data", uid, _name_of(obj), field=fields)
 
 
-def _success(uid: str, objects: list[bytes]) -> list[bytes]:
-    parts = [_HEAD + encode(uid) + _SUCCESS]
-    for obj in objects:
-        parts += (obj, b",")
-    if objects:
-        parts.pop()
-    parts.append(b"]}}")
-    return parts
+def failure(uid: str, message: str) -> bytes:
+    return b'%b%b,"result":%b}}' % (_HEAD, encode(uid), encode({"status": "Failure", "message": message}))
 
 
-def _failure(uid: str, message: str) -> list[bytes]:
-    return [_HEAD, encode(uid), b',"result":', encode({"status": "Failure", "message": message}), b"}}"]
+def _name_of(obj: Object) -> str:
+    """`describe` for an object that is partly undecoded."""
+    envelope = {key: Raw(encode(obj.get(key))) for key in _NAME_FIELDS}
+    return describe(decode_fields(envelope, _NAME_FIELDS))
 
 
-def _refuse_deep(uid: str, outlined: Object, route: _ServedRoute | None) -> list[bytes]:
-    if route:
-        route.count_failure()
-    report(logging.ERROR, "an object is nested too deeply", uid, describe(outlined))
-    return _failure(uid, nesting.explain(outlined))
+def field_tree(paths: set[Path]) -> FieldTree | None:
+    """All is decoded from a path's first wildcard down."""
+    if not all(path and isinstance(path[0], str) for path in paths):
+        return None
+    names = sorted({str(path[0]) for path in paths})
+    return {name: field_tree({path[1:] for path in paths if path[0] == name}) for name in names}
+
+
+def decode_fields(fields: Object, tree: FieldTree | None) -> Object:
+    """Replace the raw values that the tree names, in place."""
+    if tree is None:
+        tree = dict.fromkeys(fields)
+    for name, below in tree.items():
+        raw = fields.get(name)
+        if type(raw) is not Raw:
+            continue
+        if below is None:
+            fields[name] = decode(raw)
+            continue
+        try:
+            fields[name] = decode_fields(_decode_one_level(raw), below)
+        except msgspec.ValidationError:  # it is not an object
+            fields[name] = decode(raw)
+    return fields

@@ -2,14 +2,21 @@
 
 import asyncio
 import logging
+import math
 import os
 import signal
-from collections.abc import Awaitable, Callable
+import threading
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from crdhook.admission.modes import UNKNOWN_KIND, Modes
+import psutil
+import uvloop
+from prometheus_client import generate_latest
+
+from crdhook import metrics
+from crdhook.admission.modes import Modes
 from crdhook.app import App
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
@@ -19,6 +26,8 @@ from crdhook.cluster.lookups.live import LiveReader
 from crdhook.cluster.reconcile.reconciler import Reconciler
 from crdhook.cluster.reconcile.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.rollout import Member
+from crdhook.cluster.tokens import Callers, TokenRotation, calls_this_server
+from crdhook.cluster.wiring import Link
 from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
@@ -26,16 +35,20 @@ from crdhook.jsontree.values import Object
 from crdhook.schema.cel.errors import NotEvaluated
 from crdhook.schema.cel.rules import load_compiler, rule_tree
 from crdhook.schema.definition import Definition
-from crdhook.server import tuning
-from crdhook.server.listener import Listener
-from crdhook.server.probes import Probes
+from crdhook.server.dispatch import Dispatcher
+from crdhook.server.envelopes import Body
+from crdhook.server.http import Connection, HttpServer
 from crdhook.server.reviews import Reviews
+from crdhook.workers.child import MEMORY, container_cores, container_memory
+from crdhook.workers.worker import Board
 
 _log = logging.getLogger(__name__)
 _API_SECONDS = 8  # below the 10 s that the API server gives an admission call by default
 _RELOAD_SECONDS = 1
 _QUIET_SECONDS = 1
-_INTERRUPT_SECONDS = 0.2  # neither Ctrl-C nor the restart of an unhealthy replica should wait for a stuck call
+_INTERRUPT_SECONDS = 0.2  # Ctrl-C should not wait for a stuck call
+_MOST_CORES = 8  # by default; one process reads all calls, and cannot keep more than this busy
+_LEAST_ROOM = 24 << 20
 _LINGER_SECONDS = 15  # after the delay of 5 s, this leaves 40 s of the pod's 60 s for calls in flight
 
 Announce = Callable[[str, str, Path], None]
@@ -55,6 +68,8 @@ class Settings:
     lifetimes: Lifetimes
     shutdown_delay: float
     max_body: int
+    max_memory: int | None
+    cores: int | None
     kubeconfig: str | None
     context: str | None
     policy: Policy
@@ -63,12 +78,12 @@ class Settings:
 
 def run(app: App, settings: Settings, announce: Announce) -> None:
     """Serve until a signal. `announce` gets the two base URLs and the CA's file, outside a cluster only."""
-    with asyncio.Runner(loop_factory=tuning.new_event_loop) as runner:
-        runner.run(_Process(app, settings).serve(announce))
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        runner.run(_Process(app, settings, runner.get_loop()).serve(announce))
 
 
 class _Process:
-    def __init__(self, app: App, settings: Settings) -> None:
+    def __init__(self, app: App, settings: Settings, loop: asyncio.AbstractEventLoop) -> None:
         _require_cel_engine(app)
         self._app = app
         self._settings = settings
@@ -85,6 +100,10 @@ class _Process:
         """Set by Ctrl-C or a second signal, which cut the drain short."""
         self._interrupted = False
         """Whether calls in flight are not to be waited for."""
+        self._tokens = TokenRotation(self._client, app.kinds, self._takes_token)
+        self._cores = settings.cores or math.ceil(min(container_cores(), _machine_cores(), _MOST_CORES))
+        self._memory = _memory_limit(settings)
+        self._dispatcher = self._make_dispatcher(loop)
 
     async def serve(self, announce: Announce) -> None:
         settings = self._settings
@@ -97,23 +116,18 @@ class _Process:
             self._folder.load()
             if reason := self._tls.unready():
                 raise CrdhookError(f"{reason}; replace tls.crt and tls.key in {self._cert_dir}, or delete both")
-        self._prepare_lookups()
-        modes = settings.check_modes
-        if settings.service:  # replicas share their Service with those of the next release, and of the last
-            modes = {UNKNOWN_KIND: "warn", **modes}
-        reviews = Reviews(self._app, self._read_object, LiveReader(self._client), modes)
-        webhook = Listener(reviews, max_body=settings.max_body)
-        probes = Probes(self._unready, webhook.dispatcher.unhealthy)
-        tuning.tune_interpreter()
+        self._tokens.start()
+        webhook = HttpServer(self._dispatcher.handle, settings.max_body)
+        probes = HttpServer(self._probe, max_body=0)
         async with AsyncExitStack() as stack:
+            stack.callback(self._dispatcher.close)
             stack.callback(asyncio.create_task(self._reload()).cancel)
-            stack.callback(asyncio.create_task(webhook.dispatcher.watch()).cancel)
-            port = await self._listen("port", webhook.start(settings.host, settings.port, self._tls.context))
-            stack.push_async_callback(probes.stop)
+            port = await webhook.start(settings.host, settings.port, "--port", self._tls.context)
             stack.push_async_callback(self._finish, webhook)
-            probe_port = await self._listen("probe-port", probes.start(settings.host, settings.probe_port))
+            probe_port = await probes.start(settings.host, settings.probe_port, "--probe-port")
             names = [kind.definition.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
+            fields |= {"cores": self._cores, "maxMemory": self._memory}
             if others := [kind for kind in self._app.kinds if kind.not_converted]:
                 fields["admissionOnly"] = {kind.definition.name: kind.configuration_name for kind in others}
             if settings.check_modes:
@@ -128,14 +142,29 @@ class _Process:
             await self._drain(webhook)
         _log.info("stopped")
 
-    def _prepare_lookups(self) -> None:
-        """Load the credentials now. It is slow, and the first write should not be what finds them missing."""
-        if not any(kind.admission.looks_up() for kind in self._app.kinds):
-            return
-        try:
-            self._client.connect()
-        except CrdhookError as error:
-            _log.warning("look-ups will fail", extra={"fields": {"reason": str(error)}})
+    def _make_dispatcher(self, loop: asyncio.AbstractEventLoop) -> Dispatcher:
+        """Whatever is loaded by now, workers share."""
+        app, settings = self._app, self._settings
+        # This process never uses that client, so no two processes share a connection.
+        client = ApiClient(settings.kubeconfig, settings.context, timeout=_API_SECONDS)
+        _log_in(client, app, settings)
+
+        def read_object(definition: Definition, version: str, namespace: str | None, name: str) -> Object:
+            return client.get(object_path(definition, version, namespace, name))
+
+        if threads := [thread.name for thread in threading.enumerate() if thread is not threading.main_thread()]:
+            message = "the app has started threads, which do not run in workers; start them on first use"
+            _log.warning(message, extra={"fields": {"threads": threads}})
+        board = Board(lookup_budget=self._memory // 16)  # of JSON, which takes several times that once it is decoded
+        reader = LiveReader(client, board.take_for_lookup)
+        has_peers = settings.service is not None
+        reviews = Reviews(app, read_object, reader, settings.check_modes, Callers(client), has_peers=has_peers)
+        return Dispatcher(loop, reviews, self._tokens, board, self._cores, self._memory)
+
+    def _takes_token(self, link: Link) -> bool:
+        if self._reconciler:
+            return self._reconciler.takes_token(link)
+        return calls_this_server(link, self._tls.certificate)
 
     def _make_reconciler(self, service: Service) -> Reconciler:
         loop = asyncio.get_running_loop()
@@ -153,17 +182,22 @@ class _Process:
         member = Member(self._client, service, kinds, manages_crds=settings.manage_crds)
         return Reconciler(self._client, kinds, member, settings.policy, certificates, self._tls.unready)
 
-    async def _listen(self, flag: str, starting: Awaitable[int]) -> int:
-        try:
-            return await starting
-        except OSError as error:
-            port = self._settings.port if flag == "port" else self._settings.probe_port
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-            where = f"{self._settings.host}:{port}"
-            raise CrdhookError(f"cannot listen on {where}: {reason}; pass another --{flag} or --host") from None
-
-    def _read_object(self, definition: Definition, version: str, namespace: str | None, name: str) -> Object:
-        return self._client.get(object_path(definition, version, namespace, name))
+    def _probe(self, connection: Connection, method: bytes, url: bytes, body: Body) -> None:
+        """Plain HTTP for the kubelet and Prometheus."""
+        path = url.partition(b"?")[0]
+        if method != b"GET":
+            connection.answer_text(405, "", headers="Allow: GET\r\n")
+        elif path == b"/healthz":
+            connection.answer_text(200, "ok\n")
+        elif path == b"/readyz":
+            reason = self._unready()
+            connection.answer_text(503 if reason else 200, f"{reason or 'ok'}\n")
+        elif path == b"/metrics":
+            metrics.READY.set(self._unready() is None)
+            self._dispatcher.update_gauges()
+            connection.answer_text(200, generate_latest(metrics.REGISTRY).decode(), "text/plain; version=0.0.4")
+        else:
+            connection.answer_text(404, "no such route; the routes are /healthz, /readyz, /metrics\n")
 
     def _unready(self) -> str | None:
         if self._stopping.is_set():
@@ -187,10 +221,9 @@ class _Process:
             self._stopping.set()
 
         for number in (signal.SIGTERM, signal.SIGINT):
-            with suppress(NotImplementedError):  # Windows
-                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
 
-    async def _drain(self, webhook: Listener) -> None:
+    async def _drain(self, webhook: HttpServer) -> None:
         """Endpoints take a moment to drop this pod, and the API server holds idle connections to it even then.
 
         Every reply now closes its connection, so traffic moves; it has moved once calls stop arriving.
@@ -198,11 +231,7 @@ class _Process:
         _log.info("draining")
         if self._reconciler:
             self._reconciler.stop()
-        webhook.drain()
-        if reason := webhook.dispatcher.unhealthy():
-            _log.error("stopping at once", extra={"fields": {"reason": reason}})
-            self._interrupted = True
-            return
+        webhook.draining = True
         await self._pause(self._settings.shutdown_delay)
         for _ in range(_LINGER_SECONDS // _QUIET_SECONDS):
             before = webhook.answered
@@ -210,13 +239,41 @@ class _Process:
             if webhook.answered == before:
                 return
 
-    async def _finish(self, webhook: Listener) -> None:
+    async def _finish(self, webhook: HttpServer) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(webhook.stop(), _INTERRUPT_SECONDS if self._interrupted else None)
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._hurry.wait(), seconds)
+
+
+def _log_in(client: ApiClient, app: App, settings: Settings) -> None:
+    """Load the credentials now. It is slow, and the first write should not be what finds them missing."""
+    looks_up = any(kind.admission.looks_up() for kind in app.kinds)
+    if not (looks_up or settings.service or settings.kubeconfig):
+        return
+    try:
+        client.connect()
+    except CrdhookError as error:
+        if looks_up:
+            _log.warning("look-ups will fail", extra={"fields": {"reason": str(error)}})
+
+
+def _machine_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _memory_limit(settings: Settings) -> int:
+    """For the server and its workers together. A large review is in memory four times at the most."""
+    limit = int(min(settings.max_memory or max(MEMORY, 8 * settings.max_body), container_memory()))
+    loaded = psutil.Process().memory_info().rss
+    if loaded + _LEAST_ROOM > limit:
+        raise CrdhookError(
+            f"the app takes {loaded >> 20} MiB once it is loaded, which leaves its workers too little of "
+            f"{limit >> 20} MiB; raise --max-memory, and the container's limit"
+        )
+    return limit
 
 
 def _url_host(host: str) -> str:

@@ -1,12 +1,12 @@
-"""Reviews as bytes in and bytes out: all of the server but its sockets and threads."""
+"""Reviews as bytes in and bytes out: all of the server but its sockets and processes."""
 
-from crdhook import metrics
 from crdhook.admission.lookup.query import LookupReader
-from crdhook.admission.modes import UNKNOWN_KIND, Modes
+from crdhook.admission.modes import Modes
 from crdhook.app import App
+from crdhook.cluster.tokens import Callers
 from crdhook.server.admission_records import start_counters
 from crdhook.server.admit import AdmissionCall, ReadObject, Webhook
-from crdhook.server.convert import Conversions, Progress
+from crdhook.server.convert import Conversions
 from crdhook.server.envelopes import Body
 
 
@@ -19,30 +19,39 @@ class Reviews:
         read_object: ReadObject | None = None,
         reader: LookupReader | None = None,
         modes: Modes | None = None,
+        callers: Callers | None = None,
+        *,
+        has_peers: bool = False,
     ) -> None:
-        """`read_object` serves /scale, and `reader` the look-ups."""
-        self._app, self._read_object = app, read_object
+        """`read_object` serves /scale, and `reader` the look-ups. `callers` says who may have either of them used.
+
+        `has_peers` says that other replicas share the Service, which may be of another release of the app.
+        """
+        self.app, self._read_object, self._callers, self._has_peers = app, read_object, callers, has_peers
         self._admissions = {kind: kind.admission.configured(reader, modes or {}) for kind in app.kinds}
         for kind, admission in self._admissions.items():
             start_counters(kind, admission)
-        self._admits_unknown = (modes or {}).get(UNKNOWN_KIND) == "warn"
-        if self._admits_unknown:
-            metrics.WARNINGS.labels(metrics.UNKNOWN, UNKNOWN_KIND)
-        self.resources = list(app.by_name)
-        self.convert_in_parts = Conversions(app).answer
+        self.conversions = Conversions(app, has_peers)
 
     def convert(self, body: Body) -> bytes:
-        return b"".join(self.convert_in_parts(body, Progress()))
+        return b"".join(self.conversions.answer(body))
 
-    def admit(self, webhook: Webhook, body: Body, timeout: float | None = None) -> AdmissionCall:
-        return AdmissionCall(
-            self._app, self._admissions, self._read_object, webhook, body, timeout, admits_unknown=self._admits_unknown
+    def admit(self, webhook: Webhook, body: Body, timeout: float | None = None, token: str = "") -> bytes:
+        call = AdmissionCall(
+            self.app,
+            self._admissions,
+            self._read_object,
+            webhook,
+            body,
+            timeout,
+            has_peers=self._has_peers,
+            callers=self._callers,
+            token=token,
         )
+        return call.reply(call.answer())
 
     def validate(self, body: Body) -> bytes:
-        call = self.admit("validate", body)
-        return call.reply(call.answer())
+        return self.admit("validate", body)
 
     def mutate(self, body: Body) -> bytes:
-        call = self.admit("mutate", body)
-        return call.reply(call.answer())
+        return self.admit("mutate", body)

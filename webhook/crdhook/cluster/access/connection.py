@@ -1,6 +1,7 @@
 """Have the package load one cluster and one user into a pool, and add what it lacks: impersonation, kubectl's TLS."""
 
 import re
+import socket
 import ssl
 import tempfile
 import threading
@@ -21,13 +22,18 @@ from crdhook.cluster.access.proxy import proxy_for
 _LOADING = threading.Lock()  # the package shares its temporary files between loaders
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _MOST_IDLE = 32
+_UNACKNOWLEDGED_MS = 2000
 
 
 class Connection:
     """The sockets to one server, and the headers that say who is calling."""
 
-    def __init__(self, cluster: ClusterEntry, user: User) -> None:
-        """The user's token or certificate must be at hand: no plugin is run here."""
+    def __init__(self, cluster: ClusterEntry, user: User, *, hurried: bool = False) -> None:
+        """The user's token or certificate must be at hand: no plugin is run here.
+
+        A socket can die in silence. With `hurried`, the kernel gives one up soon if a request is not acknowledged,
+        which leaves time to try another. A server that is merely slow does acknowledge, and is not asked twice.
+        """
         self._server = cluster.server
         try:
             proxy = proxy_for(cluster)
@@ -43,6 +49,12 @@ class Connection:
         # `tls` holds these already, and their temporary files are gone, so urllib3 must not load them again.
         files_loaded = dict.fromkeys(("ca_certs", "ca_cert_data", "cert_file", "key_file"))
         self.pool.connection_pool_kw.update(files_loaded, ssl_context=tls)
+        if hurried and hasattr(socket, "TCP_USER_TIMEOUT"):
+            impatience = socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS
+            self.pool.connection_pool_kw["socket_options"] = [
+                *self.pool.connection_pool_kw["socket_options"],
+                impatience,
+            ]
         self._identity = list(_identity_headers(config.api_key.get("BearerToken"), user))
         self.has_idle = False
         """Whether a request may get a socket that an earlier one left, which can have died since."""

@@ -17,8 +17,8 @@ _TOKEN_FILE_SECONDS = 60
 class Session:
     """Renews credentials, but keeps its cluster and user, whatever becomes of the kubeconfig. Safe between threads."""
 
-    def __init__(self, target: Destination) -> None:
-        self._target = target
+    def __init__(self, target: Destination, *, hurried: bool = False) -> None:
+        self._target, self._hurried = target, hurried
         self._lock = threading.Lock()  # a plugin may prompt, so only one thread runs it
         self._login = Login(User(), expires=0)
         self._connection: Connection | None = None
@@ -29,7 +29,7 @@ class Session:
             if self._connection is None or time.time() >= self._login.expires:
                 login = _log_in(self._target)
                 if self._connection is None or login.user != self._login.user:
-                    self._connection = Connection(self._target.cluster, login.user)
+                    self._connection = Connection(self._target.cluster, login.user, hurried=self._hurried)
                 self._login = login
             return self._connection
 

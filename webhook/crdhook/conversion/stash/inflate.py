@@ -4,7 +4,7 @@ import base64
 import zlib
 from contextvars import ContextVar
 
-from crdhook.conversion.step.calling import Interrupted
+from crdhook.running import Interrupted
 
 EXPANDED_LIMIT = 4 << 20
 """Bounds what a forged stash can expand to. etcd takes objects of up to 1.5 MiB."""

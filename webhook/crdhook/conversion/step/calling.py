@@ -8,26 +8,27 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
+from crdhook import running
 from crdhook.jsontree.values import clone
 
 _NOT_JSON = (set, frozenset, bytes, bytearray, memoryview)
 
 
-class Interrupted(BaseException):
-    """Raised inside users' code by a server that has given up on it.
-
-    It ends the whole conversion. Were it the rule's failure, the clock would decide what gets stored.
-    """
-
-
-def call_rule(rule: str, function: Callable[[Any], Any], argument: Any) -> Any:
-    """The server finds a stuck rule by this frame on a thread's stack, and reads `rule` there to name it."""
-    return function(argument)
+def call_rule(rule: str, function: Callable[[Any], Any], argument: Any, obj: Any = None) -> Any:
+    """Run the user's function under the rule's name. `obj` is the object that is being converted."""
+    outer = running.enter(f"rule {rule}", obj, argument)
+    try:
+        return function(argument)
+    finally:
+        running.leave(outer)
 
 
 def is_failure(error: BaseException) -> bool:
-    """Whether the rule itself failed, as it does with `sys.exit()`, rather than being stopped from outside."""
-    return not isinstance(error, Interrupted) and not is_ctrl_c(error)
+    """Whether the user's code itself failed, as it does with `sys.exit()`, rather than being stopped from outside.
+
+    A rule that fails has its value stashed. What gets stored must not depend on how much memory there was.
+    """
+    return not isinstance(error, running.Interrupted | MemoryError) and not is_ctrl_c(error)
 
 
 def is_ctrl_c(error: BaseException) -> bool:

@@ -1,1 +1,0 @@
-"""Users' code that does not return: finding it, naming it, and serving on without it."""
