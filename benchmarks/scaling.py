@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from benchmarks.harness import table
 from crdhook import Resource, added, function
 from crdhook.fields import ListMap
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 
 
 class Old(BaseModel):

@@ -16,7 +16,7 @@ _APP = """
 import asyncio, gc, sys
 from crdhook.conversion.step.direction import Direction
 from crdhook.models import instances
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from crdhook.server import tuning
 from crdhook.server import envelopes
 from conversions.trainjob import trainjob

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from crdhook import Resource
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/samples"))

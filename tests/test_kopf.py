@@ -14,7 +14,7 @@ from kopf._core.engines.activities import ActivityError, run_activity
 from kopf._core.intents.causes import Activity
 
 from crdhook import DefinitionError
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.kopf import setup
 from crdhook.testing.apiserver.control_plane import wait_for
 from support import ROOT

@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 
 from crdhook import DefinitionError
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 
 PUBLIC = {
     "crdhook": """Builtin ClusterView ConversionError CrdhookError DefinitionError Model Problem Request Resource
@@ -48,12 +48,12 @@ def test_a_folder_is_an_app_whatever_its_name(tmp_path, name):
     (folder := tmp_path / name).mkdir()
     (folder / "one.py").write_text(KIND.format("One", ""))
     (folder / "two.py").write_text(KIND.format("Two", "") + "from .one import resource as again\n")
-    assert [kind.definition.kind for kind in load_app(folder).kinds] == ["One", "Two"]
-    assert [kind.definition.kind for kind in load_app(folder / "one.py").kinds] == ["One"]
+    assert [kind.crd.kind for kind in load_app(folder).kinds] == ["One", "Two"]
+    assert [kind.crd.kind for kind in load_app(folder / "one.py").kinds] == ["One"]
 
 
 def test_a_module_is_an_app():
-    assert load_app("conversions.trainjob").named("TRAINJOBS").definition.kind == "TrainJob"
+    assert load_app("conversions.trainjob").named("TRAINJOBS").crd.kind == "TrainJob"
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from crdhook import Problem, added
-from crdhook.admission.request import Write
-from crdhook.resource import kind_of
+from crdhook.admission.request import AdmissionRequest
+from crdhook.app.resource import kind_of
 from crdhook.testing import Client
 from support.apps.fleets import fleet
 from support.sketch import STASH, stepped, thing, things
@@ -39,10 +39,10 @@ def test_the_guards_and_the_api_servers_own_edits_are_no_change():
     old = thing("v1", {}, annotations={STASH: "unreadable"}, finalizers=["a"], generation=1)
     new = thing("v1", {"n": 3}, finalizers=["a"], generation=2, managedFields=[{"manager": "m"}])
     validate = kind_of(resource).admission.validate
-    assert validate(Write(new, old, "UPDATE")).allowed
-    assert validate(Write(with_metadata(new, finalizers=[]), old, "UPDATE")).allowed
-    assert not validate(Write(with_metadata(new, finalizers=["a", "b"]), old, "UPDATE")).allowed
-    assert not validate(Write(new | {"spec": {"n": 4}}, old, "UPDATE")).allowed
+    assert validate(AdmissionRequest(new, old, "UPDATE")).allowed
+    assert validate(AdmissionRequest(with_metadata(new, finalizers=[]), old, "UPDATE")).allowed
+    assert not validate(AdmissionRequest(with_metadata(new, finalizers=["a", "b"]), old, "UPDATE")).allowed
+    assert not validate(AdmissionRequest(new | {"spec": {"n": 4}}, old, "UPDATE")).allowed
 
 
 OWNERS = [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": name} for name in "ab"]

@@ -6,9 +6,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 from crdhook import DefinitionError, Problem, Resource, added, function, immutable, rename, transform
-from crdhook.admission.request import Write
+from crdhook.admission.request import AdmissionRequest
 from crdhook.fields import ObjectMeta
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from support.sketch import stepped, thing
 
 
@@ -44,7 +44,7 @@ def checked(check, **options):
 
 def verdict(resource, new, old=None, **more):
     operation = more.pop("operation", "UPDATE" if old else "CREATE")
-    return kind_of(resource).admission.validate(Write(new, old, operation, **more))
+    return kind_of(resource).admission.validate(AdmissionRequest(new, old, operation, **more))
 
 
 def denials(*arguments, **more):

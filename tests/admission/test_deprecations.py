@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from crdhook import DefinitionError, Problem, Resource, rename
 from crdhook.fields import ListMap, Scale
 from crdhook.models.version import Version
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from crdhook.testing import Client
 from support.sketch import stepped, thing, things
 

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from crdhook.admission.request import Write
-from crdhook.resource import kind_of
+from crdhook.admission.request import AdmissionRequest
+from crdhook.app.resource import kind_of
 from support.apps.kinds import as_model
 from support.sketch import thing
 
@@ -47,7 +47,7 @@ def hooks(fail):
 def denials(role, hook):
     resource = as_model()
     getattr(resource, role)("v1")(hook)
-    admission, write = kind_of(resource).admission, Write(thing("v1", {}), deadline=time.monotonic() + 30)
+    admission, write = kind_of(resource).admission, AdmissionRequest(thing("v1", {}), deadline=time.monotonic() + 30)
     return [str(finding) for finding in (admission.validate if role == "check" else admission.mutate)(write).denials]
 
 

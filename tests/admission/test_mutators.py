@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from crdhook import Resource, added, rename
-from crdhook.admission.request import Write
+from crdhook.admission.request import AdmissionRequest
+from crdhook.app.resource import kind_of
 from crdhook.fields import ObjectMeta
-from crdhook.jsontree.patch import json_patch, patched
-from crdhook.resource import kind_of
+from crdhook.jsontree.diff import json_patch, patched
 from support.sketch import stepped, thing
 
 
@@ -38,7 +38,7 @@ SPEC = {"owner": "a", "at": "2026-01-01T00:00:00.000+00:00", "items": [{"itemNam
 def run(mutator, obj, old=None):
     resource = Resource("example.com", "Thing", {"v1": Thing}, "v1")
     resource.mutate("v1")(mutator)
-    return kind_of(resource).admission.mutate(Write(obj, old, "UPDATE" if old else "CREATE"))
+    return kind_of(resource).admission.mutate(AdmissionRequest(obj, old, "UPDATE" if old else "CREATE"))
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_the_patch_holds_the_edit_and_nothing_else(mutator, patch):
 def test_the_edit_arrives_in_the_callers_version():
     resource = stepped({"a": int}, {"b": int, "h": int}, rename("spec.a", "spec.b"), added("spec.h"))
     resource.mutate("v2")(lambda obj: obj["spec"].update(b=2, h=3))
-    result = kind_of(resource).admission.mutate(Write(thing("v1", {"a": 1}))).object
+    result = kind_of(resource).admission.mutate(AdmissionRequest(thing("v1", {"a": 1}))).object
     assert (result["spec"], resource.convert(result, "v2")["spec"]) == ({"a": 2}, {"b": 2, "h": 3})
 
 

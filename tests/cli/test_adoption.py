@@ -9,7 +9,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.main import main
 from support.shapes import crd, enum, keyed, preserving
 from support.sketch import thing
@@ -53,7 +53,7 @@ def init(tmp_path):
 
 
 def adopted(tmp_path):
-    return {kind.definition.name: kind.definition.crd for kind in load_app(tmp_path / "p/conversions").kinds}
+    return {kind.crd.name: kind.crd.manifest for kind in load_app(tmp_path / "p/conversions").kinds}
 
 
 def test_a_chart_gives_a_module_for_each_kind(init, run, tmp_path):

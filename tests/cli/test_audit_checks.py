@@ -38,10 +38,10 @@ MAPS = "/api/v1/namespaces/default/configmaps"
 @pytest.fixture(scope="module")
 def audit(api_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("audited")
-    definition = crd_of(struct(spec=struct(config=STRING, size=INTEGER)))
-    (folder / "crd.json").write_text(json.dumps(definition))
+    crd = crd_of(struct(spec=struct(config=STRING, size=INTEGER)))
+    (folder / "crd.json").write_text(json.dumps(crd))
     (folder / "audited.py").write_text(APP)
-    api_server.request("POST", CRDS, definition)
+    api_server.request("POST", CRDS, crd)
     api_server.settle("probes.example.com")
     for name, labels in {"site": {}, "hollow": {"audited": "true"}}.items():
         api_server.request("POST", MAPS, {"metadata": {"name": name, "labels": labels}})

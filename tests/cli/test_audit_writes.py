@@ -141,11 +141,11 @@ def convert_as_go_would(request):
 
 def test_equal_values_have_one_switch_which_hides_no_swap(api_server, tmp_path):
     shared = {"memory": INT_OR_STRING, "cpu": INT_OR_STRING, "timeout": STRING}
-    definition = crd_of(struct(spec=struct(**shared, good=INTEGER, bad=INTEGER)))
-    [v1] = definition["spec"]["versions"]
+    crd = crd_of(struct(spec=struct(**shared, good=INTEGER, bad=INTEGER)))
+    [v1] = crd["spec"]["versions"]
     v2 = {"name": "v2", "schema": {"openAPIV3Schema": struct(spec=struct(**shared, ready=INTEGER, failed=INTEGER))}}
-    definition["spec"]["versions"] = [v1 | {"storage": False}, v1 | v2]
-    (tmp_path / "crd.json").write_text(json.dumps(definition))
+    crd["spec"]["versions"] = [v1 | {"storage": False}, v1 | v2]
+    (tmp_path / "crd.json").write_text(json.dumps(crd))
     right = 'rename("spec.good", "spec.ready"), rename("spec.bad", "spec.failed")'
     swapped = 'rename("spec.good", "spec.failed"), rename("spec.bad", "spec.ready")'
 
@@ -155,8 +155,8 @@ def test_equal_values_have_one_switch_which_hides_no_swap(api_server, tmp_path):
 
     with foreign_webhook(convert_as_go_would) as client:
         webhook = {"conversionReviewVersions": ["v1beta1"], "clientConfig": client}
-        definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
-        api_server.request("POST", CRDS, definition)
+        crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
+        api_server.request("POST", CRDS, crd)
         api_server.settle("probes.example.com")
         spec = {"memory": "1024Mi", "cpu": 4, "timeout": "10m"}
         Api(api_server, "example.com/v2", "Probe").create(spec, "a")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from crdhook.laws.generate import Generator
-from crdhook.resource import kind_of
+from crdhook.check.generate import Generator
+from crdhook.app.resource import kind_of
 from crdhook.testing import Client, assert_allowed, assert_denied
 from support.cel import BOOLEAN, INTEGER, STRING, array, crd_of, probe, resource_of, ruled, struct, without_rules
 
@@ -146,7 +146,7 @@ def test_generated_objects_obey_the_rules(tmp_path):
     client = Client(resource_of(crd, tmp_path))
 
     def allowed(source):
-        generator, definition = Generator(random.Random(0).randrange), kind_of(resource_of(source, tmp_path)).definition
+        generator, definition = Generator(random.Random(0).randrange), kind_of(resource_of(source, tmp_path)).crd
         return sum(client.create(generator.object(definition, "v1")).allowed for _ in range(40))
 
     assert allowed(without_rules(crd)) == 0

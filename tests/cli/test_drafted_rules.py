@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from support.shapes import crd
 
 

@@ -5,13 +5,13 @@ from random import Random
 import pytest
 from click.testing import CliRunner
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.main import main
 from crdhook.conversion.explain.account import account_of
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import overlap
-from crdhook.laws.generate import Generator
-from crdhook.resource import kind_of
+from crdhook.check.generate import Generator
+from crdhook.app.resource import kind_of
 from support.apps.synthetic import APIS
 from support.shapes import thing
 
@@ -158,7 +158,7 @@ def test_no_difference_goes_unexplained(name):
     for direction in converter.directions:
         for _ in range(8):
             generator.focus(direction.back.source.schema, [field.path for field in direction.back.fields])
-            made = generator.object(converter.definition, direction.target.name)
+            made = generator.object(converter.crd, direction.target.name)
             obj = converter.convert(made, direction.source.name)
             [step] = account_of(converter, obj, direction.target.name).steps
             named = [path for effect in step.effects for path in (effect.path, effect.new_path) if path]

@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 from crdhook import DefinitionError
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.testing import assert_laws
 
 PRELUDE = """

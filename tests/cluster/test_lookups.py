@@ -8,8 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from crdhook import CrdhookError
-from crdhook.admission.lookup.kinds import LookupKind
-from crdhook.admission.lookup.query import Query
+from crdhook.admission.lookups import LookupKind, Query
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.lookups.live import LiveReader
 

@@ -17,7 +17,7 @@ CONFIGURATION = f"{VALIDATING}/{LAMPS}"
 @pytest.fixture
 def lamps(rig):
     rig.install()
-    rig.apply(kinds(NEXT)[0].definition.crd)
+    rig.apply(kinds(NEXT)[0].crd.manifest)
     rig.cluster.settle(LAMPS)
     rig.cluster.kubectl("apply", "-f-", stdin={"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lamps"}})
     return Api(rig.cluster, "example.com/v1", "Lamp")

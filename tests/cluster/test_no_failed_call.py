@@ -43,7 +43,7 @@ def test_a_deleted_secret_is_restored_and_its_ca_replaced(rig):
 
 
 def test_adopting_a_crd_with_live_objects(rig):
-    rig.apply(kinds()[0].definition.crd)  # as a chart has it: strategy None
+    rig.apply(kinds()[0].crd.manifest)  # as a chart has it: strategy None
     rig.cluster.settle(NAME)
     with Traffic(rig, ["v1beta1"]) as traffic:
         rig.apply(*rig.server(without="Service"))

@@ -129,7 +129,7 @@ def test_a_fight_is_reported_and_a_detached_crd_is_left_alone(rig):
 
 def test_nothing_is_pointed_at_the_service_until_it_has_endpoints(rig):
     service = rig.service.object("v1", "Service", "crdhook", spec={"clusterIP": "None"})
-    rig.apply(*rig.server(without="Service"), service, kinds()[0].definition.crd)
+    rig.apply(*rig.server(without="Service"), service, kinds()[0].crd.manifest)
     rig.list_pods(unready=["crdhook-a-1"], terminating=["crdhook-a-2"])
     replica = rig.start()
     rig.until(lambda: logged(replica, "which is unready"), "the replica to wait")

@@ -66,7 +66,7 @@ def test_of_an_existing_crd_only_the_conversion_changes(rig, register):
 
 
 def test_it_refuses_a_crd_with_a_version_that_the_app_lacks(rig, register):
-    rig.apply(kinds("tests.support.apps.third_version")[0].definition.crd)
+    rig.apply(kinds("tests.support.apps.third_version")[0].crd.manifest)
     result = register()
     assert result.exit_code == 1
     assert f"{NAME} has v1, but this app only has v1alpha1, v1beta1" in result.stderr
@@ -75,7 +75,7 @@ def test_it_refuses_a_crd_with_a_version_that_the_app_lacks(rig, register):
 
 def test_a_name_that_is_taken_is_reported(rig, register):
     names = {"kind": "TrainJob", "plural": "others"}
-    crd = kinds()[0].definition.crd
+    crd = kinds()[0].crd.manifest
     rig.apply(crd | {"metadata": {"name": "others.ml.example.com"}, "spec": crd["spec"] | {"names": names}})
     rig.cluster.settle("others.ml.example.com")
     result = register()

@@ -5,10 +5,10 @@ from random import Random
 import pytest
 
 from corpus.upstream import APPS, KINDS, read, resource
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.install.names import CRDS
-from crdhook.laws.generate import Generator
-from crdhook.resource import kind_of
+from crdhook.check.generate import Generator
+from crdhook.app.resource import kind_of
 from crdhook.schema.validation import validate
 
 
@@ -28,9 +28,9 @@ def served(api_server):
 
 
 def url(obj, version=None):
-    definition = kind_of(resource(obj["kind"])).definition
-    api_version = f"{definition.group}/{version}" if version else obj["apiVersion"]
-    return f"/apis/{api_version}/namespaces/default/{definition.plural}/{obj['metadata']['name']}"
+    crd = kind_of(resource(obj["kind"])).crd
+    api_version = f"{crd.group}/{version}" if version else obj["apiVersion"]
+    return f"/apis/{api_version}/namespaces/default/{crd.plural}/{obj['metadata']['name']}"
 
 
 def apply(cluster, obj, manager, **query):
@@ -41,26 +41,26 @@ def apply(cluster, obj, manager, **query):
 def test_generated_objects_survive_a_write_in_every_served_version(served, kind):
     api = resource(kind)
     converter = kind_of(api).converter
-    definition, generator, writes = converter.definition, Generator(Random(0).randrange), 0
-    for number, version in enumerate(definition.served * (8 // len(definition.served))):
+    crd, generator, writes = converter.crd, Generator(Random(0).randrange), 0
+    for number, version in enumerate(crd.served * (8 // len(crd.served))):
         named = [
             path
             for direction in converter.directions
             if direction.source.name == version
             for _, _, path in direction.fields
         ]
-        generator.focus(definition.versions[version].schema, [generator.pick(named) for _ in named[:4]])
-        obj = generator.object(definition, version) | {"metadata": {"name": f"generated-{number}"}}
+        generator.focus(crd.versions[version].schema, [generator.pick(named) for _ in named[:4]])
+        obj = generator.object(crd, version) | {"metadata": {"name": f"generated-{number}"}}
         created = served.request("POST", url(obj).rpartition("/")[0], obj, check=False)
         if created.status == 422:  # a CEL rule, or a new value that cannot go up
             assert "denied the request" in created.body["message"] or "unique" in created.body["message"]
             continue
         assert created.status == 201, created.body
         assert contains(created.body.get("spec"), obj.get("spec"))
-        for other in definition.served:
+        for other in crd.served:
             seen = served.request("GET", url(obj, other)).body
             assert contains(seen.get("spec"), api.convert(obj, other).get("spec"))
-            if validate(definition.versions[other].schema, seen):
+            if validate(crd.versions[other].schema, seen):
                 continue  # such as a field that only that version requires
             seen["metadata"]["labels"] = {"written-as": other}
             served.request("PUT", url(obj, other), seen)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from crdhook.app import load_app
-from crdhook.resource import kind_of
+from crdhook.app.loading import load_app
+from crdhook.app.resource import kind_of
 
 APPS = Path(__file__).parent / "apps"
 KINDS = {
@@ -23,7 +23,7 @@ KINDS = {
 
 def resource(kind):
     app = load_app(APPS / f"{KINDS[kind]}.py")
-    return next(found for found in app.resources if kind_of(found).definition.kind == kind)
+    return next(found for found in app.resources if kind_of(found).crd.kind == kind)
 
 
 def read(path, kind=None):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.main import main
 from support import ROOT
 from support.apps.zoo import install

@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.testing import Client, assert_allowed, assert_denied
 from support.kube import Api, warnings_of
 from support.world import crdhook

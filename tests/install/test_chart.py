@@ -240,5 +240,5 @@ def test_the_guard_of_an_uninstall_passes_once_nothing_calls_the_service(rig):
     assert refused.exit_code == 1
     assert "first run `crdhook unregister`" in refused.output
     assert check(Service("elsewhere", "crdhook")).exit_code == 0
-    rig.cluster.remove(kinds()[0].definition.name)
+    rig.cluster.remove(kinds()[0].crd.name)
     assert check(rig.service).exit_code == 0

@@ -95,7 +95,7 @@ def test_they_apply_without_a_warning_and_reapply_without_a_change(empty_cluster
 
 
 def test_the_patch_wires_a_crd_that_a_chart_owns(rig):
-    rig.apply(kinds()[0].definition.crd)
+    rig.apply(kinds()[0].crd.manifest)
     rig.cluster.kubectl("patch", "crd", NAME, "--type=merge", "-p", printed("--only=patch"))
     assert rig.get(CRD)["spec"]["conversion"] == by_kind(printed())["CustomResourceDefinition"]["spec"]["conversion"]
 

@@ -9,8 +9,8 @@ from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash import list_identity, locate, restore, save
 from crdhook.conversion.stash.list_identity import Alignment, ListShape
 from crdhook.conversion.step.direction import Direction
-from crdhook.laws.search import search
-from crdhook.resource import kind_of
+from crdhook.check.search import search
+from crdhook.app.resource import kind_of
 from support.apps.synthetic import APIS
 
 
@@ -102,6 +102,6 @@ def test_a_broken_engine_is_caught(name, monkeypatch):
     engine = kind_of(APIS[api]()).converter
     for patch in patches:
         monkeypatch.setattr(*patch)
-    monkeypatch.setattr("crdhook.laws.search._SHRINK_TRIALS", 0)
+    monkeypatch.setattr("crdhook.check.search._SHRINK_TRIALS", 0)
     found = (fault.finding.kind for seed in range(20) for fault in search(engine, 40, seed).faults)
     assert law in found

@@ -2,12 +2,12 @@
 
 import pytest
 
-from crdhook.laws import speed
+from crdhook.check import speed
 
 APP = """
 from itertools import cycle
 from crdhook import function, transform
-from crdhook.laws import speed
+from crdhook.check import speed
 from support.shapes import step
 
 delays = cycle([1, 1, 0])

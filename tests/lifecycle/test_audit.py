@@ -129,12 +129,12 @@ def test_it_compares_with_a_webhook_that_is_not_crdhook(world):
 
 def test_objects_that_change_between_the_lists_are_compared_at_one_revision(world):
     class Busy(Api):
-        def objects(self, definition, version, namespace=None):
+        def objects(self, crd, version, namespace=None):
             if version == "v1beta1":
                 world.apply("v1alpha1", "changed", {"workerCount": 2})
                 world.apply("v1alpha1", "created", {"workerCount": 3})
                 world.request("DELETE", world.path("v1alpha1", "deleted"))
-            return super().objects(definition, version, namespace)
+            return super().objects(crd, version, namespace)
 
     for name in ("changed", "deleted"):
         world.apply("v1alpha1", name, {"workerCount": 1})

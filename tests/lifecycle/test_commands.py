@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from crdhook import Resource, list_to_map, removed, rename, transform
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.main import main
 from crdhook.cli.progress import ProgressLine
 from crdhook.cli.reports import finish, table
@@ -23,7 +23,7 @@ from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.retire import Retirement
 from crdhook.lifecycle.stashed import real_data, stashed_versions
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from crdhook.transforms import duration_to_seconds, integer_to_quantity, quantity_to_integer, seconds_to_duration
 from support import ROOT
 from support.world import crdhook
@@ -178,7 +178,7 @@ def test_ownership_follows_a_chain_of_steps():
 
 def test_a_version_in_the_middle_cannot_be_retired_first():
     kind = load_app(ROOT / "examples/promotion").named("Promotion")
-    migration = Migration(Api(ApiClient()), kind.definition, ProgressLine(), dry_run=True, settle=0)
+    migration = Migration(Api(ApiClient()), kind.crd, ProgressLine(), dry_run=True, settle=0)
     with pytest.raises(CrdhookError, match="retire and delete v1alpha1 first"):
         Retirement(migration, kind, "v1beta1", drop_data=False)
 

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.request import ApiError
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
 from crdhook.lifecycle.api import Api

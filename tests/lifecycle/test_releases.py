@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.rollout import apps_collection
 from crdhook.install.names import CRDS, VALIDATING
@@ -212,7 +212,7 @@ def test_a_refused_object_and_a_killed_leader_only_delay_the_removal_of_a_versio
 
 @pytest.mark.long
 def test_the_first_install_over_objects_and_a_rollback_to_pods_that_write_no_card(deployment, rig):
-    deployment.client.create(CRDS, kinds_of("v1*")[0].definition.crd)
+    deployment.client.create(CRDS, kinds_of("v1*")[0].crd.manifest)
     rig.cluster.settle(f"torches.{GROUP}")
     deployment.ask_for("v1*")
     deployment.verify("v1*")

@@ -1,6 +1,6 @@
 """`crdhook retire` on a real API server."""
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import MUTATING
 from crdhook.lifecycle.api import Api

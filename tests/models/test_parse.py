@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field, create_model
 
 from crdhook import ConversionError, DefinitionError, Model, Resource, added, fields, k8s, rename
 from crdhook.fields import Condition, Conditions, ObjectMeta
-from crdhook.laws.generate import Generator
-from crdhook.resource import kind_of
+from crdhook.check.generate import Generator
+from crdhook.app.resource import kind_of
 from crdhook.testing import Client
 from support import ROOT
 
@@ -89,7 +89,7 @@ def test_parse_converts_first_and_loses_nothing_on_the_way_back():
 def test_generated_objects_come_back_as_they_were():
     generator = Generator(random.Random(0).randrange)
     for version in ["v1", "v2"] * 50:
-        body = generator.object(kind_of(db).definition, version)
+        body = generator.object(kind_of(db).crd, version)
         assert db.dump(db.parse(body)) == body
         assert db.dump(db.parse(body, V1)) == db.convert(body, "v1")
 

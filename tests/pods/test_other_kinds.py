@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from crdhook.app import load_app
-from crdhook.cluster.client import ApiError
+from crdhook.app.loading import load_app
+from crdhook.cluster.request import ApiError
 from crdhook.install.names import CRDS, VALIDATING, Service
 from crdhook.schema.selector import parse_selector
 from crdhook.testing.apiserver.control_plane import wait_for
@@ -112,7 +112,7 @@ def releases(tmp_path_factory):
     first, second = release(folder, "first", FIRST), release(folder, "second", SECOND)
     try:
         client.create("/api/v1/namespaces", {"metadata": {"name": TENANT}})
-        client.create(CRDS, load_app(f"{second}/app.py").converted[0].definition.crd)
+        client.create(CRDS, load_app(f"{second}/app.py").converted[0].crd.manifest)
         kubectl("apply", "-k", first)
         await_rollout()
         wait_for(lambda: create_tenant_pod() == {"seen": "true"}, "the mutator to answer", PATIENCE)

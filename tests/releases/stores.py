@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from crdhook.laws.client_edits import stored
-from crdhook.resource import kind_of
+from crdhook.check.client_edits import stored
+from crdhook.app.resource import kind_of
 from crdhook.schema.validation import prune
 from crdhook.testing import Client
 from releases.pairs import GROUP
@@ -87,7 +87,7 @@ class Simulated(Store):
     def deploy(self, release):
         resource = self.pair.resource(release)
         self.client, self.converter = Client(resource), kind_of(resource).converter
-        self.definition, self.versions = self.converter.definition, self.converter.definition.versions
+        self.crd, self.versions = self.converter.crd, self.converter.crd.versions
 
     def convert(self, obj, version):
         converted = obj if obj["apiVersion"] == f"{GROUP}/{version}" else self.client.convert(obj, version)

@@ -9,9 +9,9 @@ from random import Random
 
 import pytest
 
-from crdhook.laws.client_edits import stored
-from crdhook.laws.generate import Generator
-from crdhook.resource import kind_of
+from crdhook.check.client_edits import stored
+from crdhook.check.generate import Generator
+from crdhook.app.resource import kind_of
 from releases.pairs import ORDINARY
 from releases.stores import Live, app_of
 from support.apps.synthetic import APIS
@@ -40,10 +40,10 @@ def trips():
     """Each small API with generated objects: its name, an object, the object's version and another."""
     found, generator = [], Generator(Random(0).randrange)
     for name, make in APIS.items():
-        versions = kind_of(resource := make()).definition.versions
+        versions = kind_of(resource := make()).crd.versions
         for source, target in ((a, b) for a in versions for b in versions if a != b):
             for _ in range(120 // len(versions) ** 2):
-                obj = stored(versions[source].schema, generator.object(kind_of(resource).definition, source))
+                obj = stored(versions[source].schema, generator.object(kind_of(resource).crd, source))
                 found.append((resource, name, obj, source, target))
     return found
 

@@ -19,7 +19,7 @@ def live_through(pair, rng):
     store.fill()
     for when, release in [("first", 1), ("released", 2), ("rolled back", 1), ("released again", 2)]:
         read_before = {version: store.read(version) for version in store.versions}
-        live = store.definition
+        live = store.crd
         store.deploy(release)
         if when == "rolled back" and not store.is_as_written() and any(name in ONE_WAY for _, name in pair.changes):
             views = {version: obj for version, obj in read_before.items() if version in store.versions}

@@ -11,9 +11,9 @@ from conversions.trainjob import trainjob
 from crdhook import Resource
 from crdhook.jsontree.values import MISSING, encode
 from crdhook.k8s import JobTemplateSpec
-from crdhook.laws.client_edits import ClientEdit, edit
-from crdhook.laws.generate import Generator, places
-from crdhook.resource import kind_of
+from crdhook.check.client_edits import ClientEdit, edit
+from crdhook.check.generate import Generator, places
+from crdhook.app.resource import kind_of
 from support.agreement import STRICT, assert_agreement, disagreement, offline
 from support.apps.zoo import install, zoo
 
@@ -26,7 +26,7 @@ def generated(resource, version, count=COUNT):
     """Every other object has one value damaged."""
     generator = Generator(random.Random(version).randrange)
     for number in range(count):
-        obj = generator.object(kind_of(resource).definition, version)
+        obj = generator.object(kind_of(resource).crd, version)
         if number % 2 and (found := list(places(obj))):
             (path, old), value = generator.pick(found), generator.pick(WRONG)
             value = old + old[:1] if type(old) is list and generator.below(2) else value
@@ -35,8 +35,8 @@ def generated(resource, version, count=COUNT):
 
 
 def collection(resource, version):
-    definition = kind_of(resource).definition
-    return f"/apis/{definition.group}/{version}/namespaces/default/{definition.plural}"
+    crd = kind_of(resource).crd
+    return f"/apis/{crd.group}/{version}/namespaces/default/{crd.plural}"
 
 
 def without_cel(value):
@@ -80,7 +80,7 @@ def test_updates_behind_the_webhooks(cluster, version):
     cluster.request("POST", stored, job)
     old = cluster.request("PATCH", f"{stored}/a/status", {"status": {"phase": "Running"}}).body
     seen = cluster.request("GET", path := f"{collection(trainjob, version)}/a").body
-    generator, schema = Generator(random.Random(0).randrange), kind_of(trainjob).definition.version(version).schema
+    generator, schema = Generator(random.Random(0).randrange), kind_of(trainjob).crd.version(version).schema
     verdicts = set()
     for _ in range(COUNT):
         new = edit(generator, schema, seen, [("spec",)]).apply(seen)

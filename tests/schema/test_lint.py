@@ -9,7 +9,7 @@ import pytest
 from crdhook.install.names import CRDS
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import clone
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.lint.crd import lint
 from crdhook.schema.openapi import crd_faults
 from support.agreement import STRICT
@@ -204,26 +204,26 @@ ACCEPTED = [
 ]
 
 
-def faults(definition):
-    definition = clone(definition)
-    malformed = [f"{show(fault.path)} {fault.message}" for fault in crd_faults(definition)]
-    return malformed or lint(Definition(definition))
+def faults(crd):
+    crd = clone(crd)
+    malformed = [f"{show(fault.path)} {fault.message}" for fault in crd_faults(crd)]
+    return malformed or lint(Crd(crd))
 
 
-def refusal(api_server, definition):
-    response = api_server.request("POST", CRDS, definition, query=STRICT, check=False)
+def refusal(api_server, crd):
+    response = api_server.request("POST", CRDS, crd, query=STRICT, check=False)
     return None if response.status in (201, 409) else response.body["message"]  # 409: valid, and the name is taken
 
 
 @pytest.mark.parametrize(("message", "definition"), REFUSED, ids=[message for message, _ in REFUSED])
-def test_refused(api_server, message, definition):
-    assert refusal(api_server, definition)
-    assert message in "\n".join(faults(definition))
+def test_refused(api_server, message, crd):
+    assert refusal(api_server, crd)
+    assert message in "\n".join(faults(crd))
 
 
 @pytest.mark.parametrize("definition", ACCEPTED)
-def test_accepted(api_server, definition):
-    assert (refusal(api_server, definition), faults(definition)) == (None, [])
+def test_accepted(api_server, crd):
+    assert (refusal(api_server, crd), faults(crd)) == (None, [])
 
 
 @pytest.mark.parametrize(
@@ -237,9 +237,9 @@ def test_accepted(api_server, definition):
         ("not a float32", field(float, format="float", minimum=-1e39)),
     ],
 )
-def test_a_bound_that_refuses_every_value_is_a_fault_though_the_crd_is_accepted(api_server, message, definition):
-    assert refusal(api_server, definition) is None
-    assert message in "\n".join(faults(definition))
+def test_a_bound_that_refuses_every_value_is_a_fault_though_the_crd_is_accepted(api_server, message, crd):
+    assert refusal(api_server, crd) is None
+    assert message in "\n".join(faults(crd))
 
 
 def random_node(choose, depth):
@@ -276,12 +276,12 @@ def random_node(choose, depth):
 def test_random_schemas(api_server):
     choose, verdicts = random.Random(0).choice, set()
     for _ in range(RANDOM_SCHEMAS):
-        definition = root(random_node(choose, choose([1, 2, 3])), status=choose([True, False]))
-        definition = choose([definition, field(random_node(choose, choose([0, 1, 2])))])
-        live, offline = refusal(api_server, definition), faults(definition)
+        crd = root(random_node(choose, choose([1, 2, 3])), status=choose([True, False]))
+        crd = choose([crd, field(random_node(choose, choose([0, 1, 2])))])
+        live, offline = refusal(api_server, crd), faults(crd)
         if not live:
             # The API server overlooks bad defaults in a map's values and for an int-or-string, until they are used.
             offline = [fault for fault in offline if not re.search(r"\.\*\S* .*default|integer or string, not", fault)]
-        assert bool(live) == bool(offline), (definition["spec"]["versions"], live, offline)
+        assert bool(live) == bool(offline), (crd["spec"]["versions"], live, offline)
         verdicts.add(bool(live))
     assert verdicts == {True, False}

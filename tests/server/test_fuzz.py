@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from conversions.trainjob import trainjob
 from crdhook import DefinitionError, Unconvertible, quantity
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.jsontree.paths import parse, show
 from crdhook.server.envelopes import Rejected
 from crdhook.server.reviews import Reviews

@@ -7,7 +7,7 @@ import pytest
 
 from conversions.trainjob import V1alpha1, V1beta1, trainjob
 from crdhook import Resource, added, rename
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.server.reviews import Reviews
 from support.wire import admission, conversion
 

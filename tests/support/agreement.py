@@ -3,7 +3,7 @@
 from crdhook.admission.simulate import submit
 from crdhook.jsontree.paths import get, show
 from crdhook.jsontree.values import clone
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 
 STRICT = {"dryRun": "All", "fieldValidation": "Strict"}
 

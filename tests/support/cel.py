@@ -6,8 +6,8 @@ from collections import Counter
 from crdhook import Resource
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import encode
-from crdhook.resource import kind_of
-from crdhook.schema.cel.validator import evaluate_rules
+from crdhook.app.resource import kind_of
+from crdhook.cel.validator import evaluate_rules
 from support.agreement import STRICT, offline
 
 STRING = {"type": "string", "maxLength": 300}
@@ -85,9 +85,9 @@ class Comparison:
 
     def __init__(self, cluster, resource, version="v1"):
         self._cluster, self._resource = cluster, resource
-        definition = kind_of(resource).definition
-        namespace = "/namespaces/default" if definition.namespaced else ""
-        self.path = f"/apis/{definition.group}/{version}{namespace}/{definition.plural}"
+        crd = kind_of(resource).crd
+        namespace = "/namespaces/default" if crd.namespaced else ""
+        self.path = f"/apis/{crd.group}/{version}{namespace}/{crd.plural}"
         self.differences = []
         self.verdicts = Counter()
 

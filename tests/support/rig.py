@@ -12,7 +12,7 @@ from contextlib import nullcontext, suppress
 from functools import cache
 from unittest import mock
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.certs.issue import read_certificates
 from crdhook.install import manifests
 from crdhook.install.names import CRDS, MUTATING, VALIDATING, Service

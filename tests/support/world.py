@@ -7,7 +7,7 @@ from contextlib import closing
 
 from click.testing import CliRunner
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.main import main
 from crdhook.install.names import CRDS, VALIDATING
 from crdhook.testing.apiserver.control_plane import wait_for

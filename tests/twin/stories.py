@@ -3,10 +3,10 @@
 import random
 from typing import NamedTuple
 
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from support.apps.rigs import RIGS
 
-VERSIONS = kind_of(RIGS[0]).definition.versions
+VERSIONS = kind_of(RIGS[0]).crd.versions
 SHARED_LISTS = ("spec.pools", "status.workers")
 """Keyed lists in which each client has items of its own."""
 REPLICAS = {"v1": "spec.size", "v2": "spec.replicas", "v3": "spec.replicas"}

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from crdhook.admission.immutable_helper import immutable
-from crdhook.admission.lookup.view import ClusterView
+from crdhook.admission.lookups import ClusterView
 from crdhook.admission.request import Problem, Request
-from crdhook.builtin.declaration import Builtin
+from crdhook.app.builtin import Builtin
+from crdhook.app.resource import Resource
 from crdhook.conversion.rules import (
     absent_means,
     added,
@@ -26,7 +27,6 @@ from crdhook.conversion.rules import (
 )
 from crdhook.errors import ConversionError, CrdhookError, DefinitionError, Unconvertible
 from crdhook.models.version import Version
-from crdhook.resource import Resource
 from crdhook.transforms import quantity
 
 __all__ = [

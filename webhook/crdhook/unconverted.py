@@ -9,8 +9,8 @@ from crdhook.conversion.rules import Rule
 from crdhook.errors import ConversionError, DefinitionError
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, describe
-from crdhook.kind import Kind
-from crdhook.schema.definition import Definition
+from crdhook.app.kind import Kind
+from crdhook.schema.crd import Crd
 
 
 class UnconvertedKind(Kind):
@@ -19,30 +19,30 @@ class UnconvertedKind(Kind):
     not_converted = 'has conversion="external"'
     admission: PerVersionAdmission
 
-    def __init__(self, definition: Definition) -> None:
-        self.definition = definition
-        self.converter = NoConverter(definition, self.not_converted)
-        self.admission = PerVersionAdmission(definition.versions)
+    def __init__(self, crd: Crd) -> None:
+        self.crd = crd
+        self.converter = NoConverter(crd, self.not_converted)
+        self.admission = PerVersionAdmission(crd.versions)
         # The CRD's own name may be taken: another crdhook app could be what converts it.
-        self.configuration_name = f"{definition.name}.crdhook"
+        self.configuration_name = f"{crd.name}.crdhook"
 
     def require_complete(self) -> None:
-        for version in self.definition.versions.values():
+        for version in self.crd.versions.values():
             admission = self.admission.in_version(version.name)
             if not version.served and (admission.checks or admission.mutators):
                 raise DefinitionError(
-                    f"{self.definition.name} {self.not_converted}, and {version.name} is not served, so its checks and "
-                    f"mutators would never run; declare them on one of {', '.join(self.definition.served)}"
+                    f"{self.crd.name} {self.not_converted}, and {version.name} is not served, so its checks and "
+                    f"mutators would never run; declare them on one of {', '.join(self.crd.served)}"
                 )
 
     def admitted_versions(self) -> list[str]:
         """The versions that have checks or mutators."""
-        versions = self.definition.versions
+        versions = self.crd.versions
         return [name for name in versions if self.is_sent("mutate", name) or self.is_sent("validate", name)]
 
     def is_sent(self, webhook: str, version: str) -> bool:
         """Whether the app's own configurations send "mutate" or "validate" any objects in this version."""
-        if version not in self.definition.versions:
+        if version not in self.crd.versions:
             return False
         admission = self.admission.in_version(version)
         return bool(admission.mutates() if webhook == "mutate" else admission.validates())
@@ -51,9 +51,9 @@ class UnconvertedKind(Kind):
 class NoConverter(Converter):
     """Knows the versions, and refuses to go from one to another."""
 
-    def __init__(self, definition: Definition, reason: str) -> None:
-        super().__init__(definition)
-        self._reason = f"{definition.name} {reason}"
+    def __init__(self, crd: Crd, reason: str) -> None:
+        super().__init__(crd)
+        self._reason = f"{crd.name} {reason}"
         self.add_step = self._refuse_step
         self.translate = self._translate
 

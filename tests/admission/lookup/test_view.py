@@ -8,10 +8,10 @@ from contextlib import suppress
 import pytest
 
 from crdhook import CrdhookError, DefinitionError, Problem, rename
-from crdhook.admission.request import Write
-from crdhook.app import App
+from crdhook.admission.request import AdmissionRequest
+from crdhook.app.loading import App
 from crdhook.cluster.lookups.offline import OfflineReader
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from crdhook.testing import Client, assert_allowed, assert_denied
 from support.sketch import stepped, thing, things
 
@@ -69,7 +69,7 @@ def admission(resource, *states, **modes):
 
 
 def update(old, new, **metadata):
-    return Write(thing("v1", new, **metadata), thing("v1", old), "UPDATE")
+    return AdmissionRequest(thing("v1", new, **metadata), thing("v1", old), "UPDATE")
 
 
 DOWN = CrdhookError("the cluster is down")
@@ -194,13 +194,13 @@ def test_answers_agree_although_the_cluster_changes_and_the_checks_edit_them():
         resource.check("v1", looks_up=MAPS)(look)
     a, b, c, d = map(config_map, "abcd")
     states = [config_map("a", n="1")], [], [a, b, c], [d], []
-    assert admission(resource, *states).validate(Write(thing("v1", {}))).allowed
+    assert admission(resource, *states).validate(AdmissionRequest(thing("v1", {}))).allowed
     assert seen == [({"n": "1"}, None, ["default/a", "default/c"], {"n": "1"}, None, True)] * 2
 
 
 def test_the_next_write_reads_afresh():
     judge = admission(referring(), [], [config_map("a")])
-    assert [judge.validate(Write(thing("v1", {"ref": "a"}))).allowed for _ in range(2)] == [False, True]
+    assert [judge.validate(AdmissionRequest(thing("v1", {"ref": "a"}))).allowed for _ in range(2)] == [False, True]
 
 
 def test_a_reference_that_has_gone_refuses_updates_unless_the_check_is_ratcheted():
@@ -215,7 +215,7 @@ def test_a_reference_that_has_gone_refuses_updates_unless_the_check_is_ratcheted
 
 def test_a_failure_denies_even_if_it_is_caught():
     resource, spec = referring(), {"ref": "a"}
-    for write in Write(thing("v1", spec)), update(spec, spec, labels={"a": "b"}):
+    for write in AdmissionRequest(thing("v1", spec)), update(spec, spec, labels={"a": "b"}):
         [denial] = admission(resource, DOWN).validate(write).denials
         assert denial.message == "check exists could not look up ConfigMap default/a: the cluster is down"
     assert admission(resource, DOWN).validate(update(spec, spec)).allowed
@@ -223,7 +223,7 @@ def test_a_failure_denies_even_if_it_is_caught():
 
 def test_a_failure_is_a_warning_from_a_check_that_only_warns():
     for judge in admission(referring(warn=True), DOWN), admission(referring(), DOWN, exists="warn"):
-        verdict = judge.validate(Write(thing("v1", {"ref": "a"})))
+        verdict = judge.validate(AdmissionRequest(thing("v1", {"ref": "a"})))
         assert verdict.allowed
         assert "the cluster is down" in verdict.warnings[0].message
 
@@ -264,7 +264,7 @@ def test_an_async_check_that_waits_for_a_look_up_holds_up_no_other():
         other_ran.set()
 
     with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(kind_of(looking).admission.configured(Slow(looking), {}).validate, Write(thing("v1", {})))
+        slow = pool.submit(kind_of(looking).admission.configured(Slow(looking), {}).validate, AdmissionRequest(thing("v1", {})))
         assert waiting.wait(30)
         assert_allowed(Client(other).create(thing("v1", {})))
         assert [denial.message for denial in slow.result().denials] == ["default/a"]

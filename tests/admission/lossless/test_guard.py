@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from crdhook.admission.request import Write
+from crdhook.admission.request import AdmissionRequest
 from crdhook.conversion.stash import status_note
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from support.apps.rigs import GROUP, stored_as_v1
 
 KIND = kind_of(stored_as_v1)
@@ -47,7 +47,7 @@ def owner(manager, version, *paths, operation="Apply", subresource=None):
 
 def admit(new, old=None, subresource="", manager="me"):
     """Both webhooks, with what the API server does between them. Gives the object, the denials and the warnings."""
-    write = Write(new, old, "UPDATE" if old else "CREATE", subresource, manager=manager)
+    write = AdmissionRequest(new, old, "UPDATE" if old else "CREATE", subresource, manager=manager)
     mutated = KIND.admission.mutate(write)
     obj = mutated.object or new
     kept, source = ({key: obj.get(key) for key in ("spec", "metadata")}, old or {})
@@ -55,7 +55,7 @@ def admit(new, old=None, subresource="", manager="me"):
         managers = {"managedFields": obj["metadata"].get("managedFields", [])}
         kept, source = {"spec": old.get("spec"), "metadata": old["metadata"] | managers}, obj
     obj = {key: value for key, value in (obj | kept | {"status": source.get("status")}).items() if value is not None}
-    verdict = KIND.admission.validate(Write(obj, old, write.operation, subresource, manager=manager))
+    verdict = KIND.admission.validate(AdmissionRequest(obj, old, write.operation, subresource, manager=manager))
     told = (mutated.denials + verdict.denials, mutated.warnings + verdict.warnings)
     return obj, *([(finding.source, finding.field) for finding in findings] for findings in told)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crdhook import Problem
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from crdhook.testing import Client, assert_allowed
 from support.apps.legacy_rigs import LEGACY, switching
 from support.apps.rigs import GROUP

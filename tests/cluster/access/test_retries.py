@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from crdhook.cluster.client import ApiClient, ApiError, Unreachable
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.request import ApiError, Unreachable
 from crdhook.install.names import CRDS
 from crdhook.lifecycle.api import Api, storage_key
 from crdhook.testing.apiserver.control_plane import wait_for, write_kubeconfig
@@ -164,13 +165,13 @@ def test_a_list_that_starts_again_gives_no_object_twice(front, cluster, page_siz
         cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}}, check=False)
         cluster.request("POST", jobs("v1beta1").replace("/default/", f"/{namespace}/"), job(name, "v1beta1"))
     api = Api(ApiClient(front.kubeconfig), page_size=page_size)
-    definition = api.crd("trainjobs.ml.example.com")
+    crd = api.crd("trainjobs.ml.example.com")
     expired = (410, {"reason": "Expired"})
     front.faults = [None, expired, None, None, expired, None, expired]
-    pages = list(api.pages(definition, "v1beta1"))
+    pages = list(api.pages(crd, "v1beta1"))
     assert [storage_key(obj) for page in pages for obj in page.items] == keys
     assert pages[0].remaining == len(keys) - page_size
 
     front.faults = [None, *[(410, {"metadata": {"continue": "again"}})] * 10]
     with pytest.raises(ApiError, match="410"):
-        list(api.pages(definition, "v1beta1"))
+        list(api.pages(crd, "v1beta1"))

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from crdhook.conversion.legacy.finder import LegacyFinder
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from support.sketch import thing, things
 
-DEFINITION = kind_of(things({"a": int}, {"a": int, "b": int, "c": int}, {"a": int, "b": int})).definition
+DEFINITION = kind_of(things({"a": int}, {"a": int, "b": int, "c": int}, {"a": int, "b": int})).crd
 
 
 def sightings(*annotations):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crdhook import DefinitionError, added, removed, rename, transform
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from crdhook.testing import Client, assert_converts, assert_laws
 from support import APPS
 from support.apps.legacy_rigs import LEGACY, switching

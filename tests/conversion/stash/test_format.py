@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from crdhook import ConversionError, added, transform
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from support.sketch import STASH, every_op, stash_of, stepped, there, thing, things
 
 SIMPLE = stepped({"a": int}, {"a": int, "h": int, "big": [str]}, added("spec.h", "spec.big"))

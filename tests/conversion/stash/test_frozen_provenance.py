@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from crdhook import added, removed, transform
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from support.apps.rigs import stored_as_v1
 from support.sketch import stepped
 

@@ -1,7 +1,7 @@
 import pytest
 
 from crdhook import DefinitionError, added, function, keyed_by, list_to_map, rename
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from crdhook.testing import assert_laws
 from support.sketch import STASH, edited, stash_of, stepped, there, thing, things
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 
 from crdhook import function, transform
-from crdhook.conversion.step.calling import Interrupted
+from crdhook.running import Interrupted
 from support.sketch import stepped, there, thing
 
 FREE = ({"type": "object", "x-kubernetes-preserve-unknown-fields": True},)

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from crdhook import DefinitionError, function, rename
-from crdhook.app import App
-from crdhook.resource import kind_of
+from crdhook.app.loading import App
+from crdhook.app.resource import kind_of
 from crdhook.server.reviews import Reviews
 from support.sketch import stepped, there, thing
 from support.wire import conversion

@@ -3,7 +3,7 @@
 import re
 
 from crdhook.install.names import CRDS
-from crdhook.schema.cel.lint import lint_rules
+from crdhook.cel.lint import lint_rules
 from crdhook.schema.structural import Schema
 from support.cel import (
     ANYTHING,

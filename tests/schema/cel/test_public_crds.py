@@ -13,11 +13,11 @@ import pytest
 import yaml
 
 from crdhook.jsontree.values import clone, member
-from crdhook.laws.client_edits import edit
-from crdhook.laws.generate import Generator, Unsatisfiable
-from crdhook.resource import kind_of
-from crdhook.schema.cel.lint import lint_rules
-from crdhook.schema.cel.rules import has_rules, rule_tree
+from crdhook.check.client_edits import edit
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.app.resource import kind_of
+from crdhook.cel.lint import lint_rules
+from crdhook.cel.rules import has_rules, rule_tree
 from support.apps.zoo import install
 from support.cel import Comparison, resource_of, without_rules
 
@@ -59,14 +59,14 @@ def totals():
     print(f"\n{dict(counts)}")
 
 
-def generated(generator, definition, version):
+def generated(generator, crd, version):
     """Objects that lean towards the fields with rules. Every other one is made to obey them."""
     places = [path for path, node in rule_tree(version.schema).walk() if node.rules]
     for number in range(COUNT):
         focus = [generator.pick(places) for _ in range(2)]
         generator.focus(version.schema, focus)
         try:
-            obj = generator.object(definition, version.name)
+            obj = generator.object(crd, version.name)
             if number % 2:
                 obj |= {key: v for key, v in generator.value(version.schema, 16).items() if key in ("spec", "status")}
         except Unsatisfiable:
@@ -77,7 +77,7 @@ def generated(generator, definition, version):
 @pytest.mark.parametrize("crd", CRDS, ids=lambda crd: crd["metadata"]["name"])
 def test_verdicts_paths_and_messages(api_server, tmp_path, totals, crd):
     name, resource = crd["metadata"]["name"], resource_of(crd, tmp_path)
-    definition = kind_of(resource).definition
+    definition = kind_of(resource).crd
     [version] = definition.versions.values()
     report = lint_rules(version.schema)
     assert (report.errors, report.skipped) == ([], [])

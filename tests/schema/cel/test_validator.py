@@ -5,9 +5,9 @@ import random
 import pytest
 
 from crdhook.jsontree.values import clone
-from crdhook.laws.client_edits import edit
-from crdhook.laws.generate import Generator
-from crdhook.resource import kind_of
+from crdhook.check.client_edits import edit
+from crdhook.check.generate import Generator
+from crdhook.app.resource import kind_of
 from support.agreement import offline
 from support.apps.zoo import install
 from support.cel import (
@@ -82,8 +82,8 @@ def compare(api_server, tmp_path):
 
 
 def test_generated_creates_and_updates(compare, tmp_path):
-    definition = kind_of(resource_of(crd_of(without_rules(HISTORY)), tmp_path)).definition
-    schema, generator = definition.version("v1").schema, Generator(random.Random(0).randrange, size=8)
+    crd = kind_of(resource_of(crd_of(without_rules(HISTORY)), tmp_path)).crd
+    schema, generator = crd.version("v1").schema, Generator(random.Random(0).randrange, size=8)
     objects = []
     for number, name in enumerate([*SPEC["properties"]] * 5):
         value = generator.value(schema.at(("spec", name)), 8, name)

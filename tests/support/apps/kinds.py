@@ -9,9 +9,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel
 
 from crdhook import Resource
-from crdhook.admission.request import Write
+from crdhook.admission.request import AdmissionRequest
 from crdhook.fields import ListMap, ObjectMeta
-from crdhook.resource import kind_of
+from crdhook.app.resource import kind_of
 from support.sketch import thing
 
 
@@ -74,7 +74,7 @@ def verdict(resource, old, new, *, labels=None, old_labels=None, **more):
     """Of an update from one spec to another, which changes the bookkeeping as any write does."""
     before = thing("v1", old, generation=1, **({"labels": old_labels} if old_labels else {}))
     after = thing("v1", new, generation=2, managedFields=[{"manager": "m"}], **({"labels": labels} if labels else {}))
-    return kind_of(resource).admission.validate(Write(after, before, "UPDATE", **more))
+    return kind_of(resource).admission.validate(AdmissionRequest(after, before, "UPDATE", **more))
 
 
 def allowed(*arguments, **more):

@@ -1,6 +1,6 @@
 """Admission: decide whether a write is allowed, and edit it on its way in. Start at `pipeline.Admission`.
 
-    request           `Write` goes in, and `Verdict` comes out
+    request           `AdmissionRequest` goes in, and `AdmissionResponse` comes out
     pipeline          what /mutate and /validate run, and in which order
     target            what the pipeline needs to know about a kind
     per_version       the pipeline for a kind that only the API server can convert
@@ -20,5 +20,5 @@
     lookup/           the parameter `cluster`, through which a check reads other objects
     lossless/         the built-in mutator and checks, which protect the stash
 
-Nothing here knows of HTTP: `server.admit` turns an AdmissionReview into a `Write`.
+Nothing here knows of HTTP: `server.admit` turns an AdmissionReview into a `AdmissionRequest`.
 """

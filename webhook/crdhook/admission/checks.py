@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from crdhook.admission.hooks import Check
-from crdhook.admission.lookup.query import LookupFailed
-from crdhook.admission.request import Cause, Problem, Verdict, Write
+from crdhook.admission.lookups import LookupFailed
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause, Problem
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import MISSING
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 
 class CheckResult(NamedTuple):
@@ -35,7 +35,7 @@ def is_ratcheted(check: Check, events: set[str], update: Update) -> bool:
     return update.changes_only_metadata_or_status
 
 
-def run_check(check: Check, write: Write, new: Views, old: Views | None) -> list[CheckResult]:
+def run_check(check: Check, request: AdmissionRequest, new: Views, old: Views | None) -> list[CheckResult]:
     """Call the check once."""
     results: list[CheckResult] = []
 
@@ -45,7 +45,7 @@ def run_check(check: Check, write: Write, new: Views, old: Views | None) -> list
         results.append(CheckResult(_path_of(problem), str(problem.message), problem.warning or check.warn))
 
     stored = old.subject(check.version) if old and check.wants_old else None
-    error = check.call(new.subject(check.version), stored, write, note)
+    error = check.call(new.subject(check.version), stored, request, note)
     if error is None:
         return results
     failure = CheckResult((), check.describe_failure(error), check.warn, error)
@@ -70,18 +70,18 @@ def _absent_field(version: VersionInfo, new: Views) -> Path | None:
     return next((each.path for each in violations if each.reason == "FieldValueRequired"), None)
 
 
-def record(verdict: Verdict, check: Check, result: CheckResult, field: str, update: Update | None) -> None:
+def record(response: AdmissionResponse, check: Check, result: CheckResult, field: str, update: Update | None) -> None:
     """Add the result to the verdict, as a denial or a warning. `field` is its path in the caller's names."""
     cause = Cause(field, result.message, check.name, result.error, unjudged=result.error is not None)
     # A problem outside metadata, in an update of metadata alone, is one that the stored object has too.
     is_old = update is not None and update.changes_only_metadata and result.path[:1] != ("metadata",)
     if result.warning or (is_old and update and update.is_deleting):
-        verdict.warnings.append(cause)
+        response.warnings.append(cause)
     elif is_old and not isinstance(result.error, LookupFailed):
         advice = f"to let such an update by, give {check.label} ratchet=[the paths it reads] or ratchet=True"
-        verdict.denials.append(replace(cause, message=f"{cause.message} (only metadata changes here; {advice})"))
+        response.denials.append(replace(cause, message=f"{cause.message} (only metadata changes here; {advice})"))
     else:
-        verdict.denials.append(cause)
+        response.denials.append(cause)
 
 
 def distinct(causes: list[Cause]) -> list[Cause]:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from crdhook.admission.immutable_fields import require_path
-from crdhook.admission.request import Cause, Write
+from crdhook.admission.request import AdmissionRequest, Cause
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.edit import put
-from crdhook.jsontree.fingerprints import key_of
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, find, get, parse, show
-from crdhook.jsontree.values import Object, encode_sorted
-from crdhook.schema.definition import VersionInfo
+from crdhook.jsontree.values import Object, encode_sorted, key_of
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import Schema
 
 SOURCE = "deprecated"
@@ -76,30 +75,30 @@ def _with_note(openapi: Object, deprecation: Deprecation) -> Object:
     return noted
 
 
-def deprecated_uses(deprecations: list[Deprecation], write: Write) -> Iterator[Cause]:
+def deprecated_uses(deprecations: list[Deprecation], request: AdmissionRequest) -> Iterator[Cause]:
     """A cause for each field that the write sets or changes, and that the caller's version deprecates.
 
     The API server fills in defaults before any webhook sees the object, so a field at its default counts as not set.
     """
-    if write.operation == "DELETE" or write.subresource == "scale":
+    if request.operation == "DELETE" or request.subresource == "scale":
         return
-    relevant = [deprecation for deprecation in deprecations if _can_set(write, deprecation)]
+    relevant = [deprecation for deprecation in deprecations if _can_set(request, deprecation)]
     if not relevant:
         return
     schema = relevant[0].version.schema
-    new, old = schema.undefaulted(write.object), schema.undefaulted(write.old or {})
+    new, old = schema.undefaulted(request.object), schema.undefaulted(request.old or {})
     for deprecation in relevant:
         message = f"is deprecated: {deprecation.message}" if deprecation.message else "is deprecated"
         for path in _changed(schema, deprecation.pattern, new, old):
             yield Cause(show(path), message, SOURCE)
 
 
-def _can_set(write: Write, deprecation: Deprecation) -> bool:
+def _can_set(request: AdmissionRequest, deprecation: Deprecation) -> bool:
     """Whether the write is in the field's version, as sent and as received, and to the subresource that has it."""
     version = deprecation.version
-    if write.version != version.name or write.object.get("apiVersion") != version.api_version:
+    if request.version != version.name or request.object.get("apiVersion") != version.api_version:
         return False
-    return deprecation.is_in_status == (write.subresource == "status")
+    return deprecation.is_in_status == (request.subresource == "status")
 
 
 def _changed(schema: Schema, pattern: Path, new: Object, old: Object) -> Iterator[Path]:

@@ -13,15 +13,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from crdhook import running
 from crdhook.admission.immutable_fields import require_path
-from crdhook.admission.lookup.kinds import parse_kinds
-from crdhook.admission.lookup.query import LookupFailed
-from crdhook.admission.lookup.view import failure_of, open_view
+from crdhook.admission.lookups import LookupFailed, failure_of, open_view, parse_kinds
 from crdhook.admission.modes import Modes
-from crdhook.admission.request import CURRENT_CALL, HookCall, Write
+from crdhook.admission.request import CURRENT_CALL, AdmissionRequest, HookCall
 from crdhook.conversion.step.calling import is_failure
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 if TYPE_CHECKING:
     import asyncio
@@ -73,17 +71,19 @@ class Hook:
         if self.looks_up and self.inline:
             raise DefinitionError(f"{self.label} waits for its look-ups, so it cannot be inline; remove inline=True")
 
-    def call(self, subject: Any, old: Any, write: Write, emit: Callable[[Any], None]) -> BaseException | None:
+    def call(
+        self, subject: Any, old: Any, request: AdmissionRequest, emit: Callable[[Any], None]
+    ) -> BaseException | None:
         """Hand all that the function yields or returns to `emit`. Returns its failed look-up, or what it raised."""
-        write.running = self.label
-        cluster = open_view(self.looks_up, write.snapshot, None) if self.looks_up else None
+        request.running = self.label
+        cluster = open_view(self.looks_up, request.snapshot, None) if self.looks_up else None
         error: BaseException | None = None
-        outer_run = running.enter(self.label, write.object)
+        outer_run = running.enter(self.label, request.object)
         outer = CURRENT_CALL.set(HookCall(self.version, subject, old))
         try:
             extras: dict[str, Any] = {"old": old} if self.wants_old else {}
             if self.wants_request:
-                extras["request"] = write.request
+                extras["request"] = request.request
             if cluster:
                 extras["cluster"] = cluster
             result = self.function(subject, **extras)
@@ -92,7 +92,7 @@ class Hook:
                     emit(item)
             elif inspect.isawaitable(result) or isinstance(result, AsyncIterable):
                 wait = _wait_on_own_loop if cluster else _wait_on_shared_loop
-                error = wait(_finish(result, emit), write.deadline)
+                error = wait(_finish(result, emit), request.deadline)
             else:
                 self._emit_all(result, emit)
         except BaseException as raised:

@@ -7,10 +7,9 @@ from typing import Any
 from crdhook.admission.equivalence import equivalent
 from crdhook.admission.request import Problem
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.fingerprints import key_of
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, parse, show
-from crdhook.jsontree.values import Object, member
-from crdhook.schema.definition import VersionInfo
+from crdhook.jsontree.values import Object, key_of, member
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import Schema
 
 

@@ -10,8 +10,8 @@ from crdhook.admission.equivalence import equivalent
 from crdhook.admission.immutable_fields import require_path
 from crdhook.admission.request import CURRENT_CALL, Problem
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.children import children
 from crdhook.jsontree.paths import Path, parse
+from crdhook.jsontree.values import children
 from crdhook.schema.structural import ANY, Schema
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from crdhook.admission.request import Verdict
+from crdhook.admission.request import AdmissionResponse
 
 Mode = Literal["deny", "warn", "off"]
 Modes = Mapping[str, Mode]
@@ -41,9 +41,9 @@ FIXED = {
 """The built-in checks that keep their mode, with what another would do."""
 
 
-def apply_modes(verdict: Verdict, modes: Modes) -> None:
+def apply_modes(response: AdmissionResponse, modes: Modes) -> None:
     """Sort the causes anew into denials and warnings, or drop them. For a verdict of built-in checks alone."""
-    causes = [(cause, modes.get(cause.source, "deny")) for cause in verdict.denials]
-    causes += [(cause, modes.get(cause.source, "warn")) for cause in verdict.warnings]
-    verdict.denials = [cause for cause, mode in causes if mode == "deny"]
-    verdict.warnings = [cause for cause, mode in causes if mode == "warn"]
+    causes = [(cause, modes.get(cause.source, "deny")) for cause in response.denials]
+    causes += [(cause, modes.get(cause.source, "warn")) for cause in response.warnings]
+    response.denials = [cause for cause, mode in causes if mode == "deny"]
+    response.warnings = [cause for cause, mode in causes if mode == "warn"]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crdhook.admission.hooks import Mutator
-from crdhook.admission.lookup.query import LookupFailed
-from crdhook.admission.request import Cause, Write
+from crdhook.admission.lookups import LookupFailed
+from crdhook.admission.request import AdmissionRequest, Cause
 from crdhook.admission.target import Target
 from crdhook.admission.views import Views, instantiate
 from crdhook.conversion.events import Event
@@ -29,27 +29,27 @@ class Mutation:
         return self.objects[-1]
 
 
-def run_mutators(target: Target, mutators: list[Mutator], obj: Object, write: Write) -> Mutation:
+def run_mutators(target: Target, mutators: list[Mutator], obj: Object, request: AdmissionRequest) -> Mutation:
     """Call each mutator in turn. One that raises edits nothing."""
     mutation = Mutation([obj])
     schema = target.version_of(obj).schema
-    if not schema.well_typed(obj) and _api_server_will_refuse(schema, obj, write.old):
+    if not schema.well_typed(obj) and _api_server_will_refuse(schema, obj, request.old):
         return mutation
-    old = Views(target, write.old) if write.old else None
+    old = Views(target, request.old) if request.old else None
     for mutator in mutators:
-        result = _run(target, mutator, mutation.result, old, write, mutation.events)
+        result = _run(target, mutator, mutation.result, old, request, mutation.events)
         if isinstance(result, BaseException):
             mutation.failures.append(Cause("", mutator.describe_failure(result), mutator.name, result, unjudged=True))
         elif result is not mutation.result:
             mutation.objects.append(_without_new_finalizers(result, obj))
             mutation.editors.append(mutator)
-    if mutation.failures and _api_server_will_refuse(schema, mutation.result, write.old):
+    if mutation.failures and _api_server_will_refuse(schema, mutation.result, request.old):
         mutation.failures = [cause for cause in mutation.failures if isinstance(cause.error, LookupFailed)]
     return mutation
 
 
 def _run(
-    target: Target, mutator: Mutator, obj: Object, old: Views | None, write: Write, events: list[Event]
+    target: Target, mutator: Mutator, obj: Object, old: Views | None, request: AdmissionRequest, events: list[Event]
 ) -> Object | BaseException:
     """Convert to the mutator's version, call it, and convert back. Returns the edited object, or what was raised."""
     version = mutator.version
@@ -62,7 +62,7 @@ def _run(
         if returned is not subject:
             raise TypeError("a mutator edits the object in place, and returns nothing")
 
-    error = mutator.call(subject, stored, write, refuse_result)
+    error = mutator.call(subject, stored, request, refuse_result)
     if error is not None:
         return error
     try:

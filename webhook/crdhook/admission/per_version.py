@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Self
 
 from crdhook.admission.pipeline import Admission
-from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.request import Cause, AdmissionResponse, AdmissionRequest
 from crdhook.admission.target import Target
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import Object, describe
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 
 class PlainTarget(Target):
@@ -57,19 +57,19 @@ class PerVersionAdmission(Admission):
         narrowed.deprecations = [each for each in self.deprecations if each.version.name == name]
         return narrowed
 
-    def validate(self, write: Write) -> Verdict:
-        version = self._target.version_of(write.object).name
-        verdict = Admission.validate(self.in_version(version), write)
-        if write.caller not in ("", version):
-            verdict.denials = [self._for_caller(cause, version, write.caller) for cause in verdict.denials]
-            verdict.warnings = [self._for_caller(cause, version, write.caller) for cause in verdict.warnings]
-        return verdict
+    def validate(self, request: AdmissionRequest) -> AdmissionResponse:
+        version = self._target.version_of(request.object).name
+        response = Admission.validate(self.in_version(version), request)
+        if request.caller not in ("", version):
+            response.denials = [self._for_caller(cause, version, request.caller) for cause in response.denials]
+            response.warnings = [self._for_caller(cause, version, request.caller) for cause in response.warnings]
+        return response
 
-    def inspect(self, write: Write) -> Verdict:
-        return Admission.inspect(self.in_version(self._target.version_of(write.object).name), write)
+    def inspect(self, request: AdmissionRequest) -> AdmissionResponse:
+        return Admission.inspect(self.in_version(self._target.version_of(request.object).name), request)
 
-    def mutate(self, write: Write) -> Verdict:
-        return Admission.mutate(self.in_version(self._target.version_of(write.object).name), write)
+    def mutate(self, request: AdmissionRequest) -> AdmissionResponse:
+        return Admission.mutate(self.in_version(self._target.version_of(request.object).name), request)
 
     def _for_caller(self, cause: Cause, version: str, caller: str) -> Cause:
         """Say which version a field is in, if the caller's has none of that name: `spec.size (in v1)`."""

@@ -12,13 +12,11 @@ from typing import Self
 from crdhook.admission.checks import distinct, is_ratcheted, record, run_check
 from crdhook.admission.deprecations import Deprecation, deprecated_uses
 from crdhook.admission.hooks import Check, Mutator
-from crdhook.admission.lookup.kinds import LookupKind
-from crdhook.admission.lookup.query import LookupReader
-from crdhook.admission.lookup.snapshot import Snapshot
+from crdhook.admission.lookups import LookupKind, LookupReader, Snapshot
 from crdhook.admission.modes import ADJUSTABLE, Modes, apply_modes
 from crdhook.admission.mutators import Mutation, run_mutators
 from crdhook.admission.refused_edits import Objection, has_unasked_edits, leave_out, schema_objections
-from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause
 from crdhook.admission.target import Target
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
@@ -86,17 +84,17 @@ class Admission:
     def checks_updates(self) -> bool:
         return any("UPDATE" in check.on for check in self.checks)
 
-    def may_be_slow(self, write: Write) -> bool:
+    def may_be_slow(self, request: AdmissionRequest) -> bool:
         """Whether the built-in checks need a thread for this write."""
-        return self._guard is not None and self._guard.may_be_slow(write)
+        return self._guard is not None and self._guard.may_be_slow(request)
 
     def labels_outside(self, version: str) -> list[str]:
         """The checks and mutators that an object in this version does not meet unless the API server converts it."""
         return []
 
-    def sees(self, write: Write) -> bool:
+    def sees(self, request: AdmissionRequest) -> bool:
         """Whether this write goes to /validate."""
-        return write.operation in self.validates().get(write.subresource, ())
+        return request.operation in self.validates().get(request.subresource, ())
 
     def _webhook_rules(self, events: set[str], *, scale: bool = False) -> dict[str, list[str]]:
         """`events` are named as in a check's `on`. A subresource that no served version has is left out."""
@@ -111,52 +109,52 @@ class Admission:
             rules["scale"] = ["UPDATE"]
         return rules
 
-    def validate(self, write: Write) -> Verdict:
+    def validate(self, request: AdmissionRequest) -> AdmissionResponse:
         """The answer of /validate: denials and warnings, with fields named as in the client's version."""
         if self._reader:
-            write.snapshot = Snapshot(self._reader, write.deadline)
+            request.snapshot = Snapshot(self._reader, request.deadline)
         if self._guard:
-            self._guard.settle_old(write, write.object)
-        verdict = self._validate(write)
-        if self.deprecations and not self._runs_mutators(write):
-            self._report_deprecated(write, verdict)
-        return verdict
+            self._guard.settle_old(request, request.object)
+        response = self._validate(request)
+        if self.deprecations and not self._runs_mutators(request):
+            self._report_deprecated(request, response)
+        return response
 
-    def inspect(self, write: Write) -> Verdict:
+    def inspect(self, request: AdmissionRequest) -> AdmissionResponse:
         """What the checks say of a stored object, given as an update to itself. No update would get as far as this."""
         if self._reader:
-            write.snapshot = Snapshot(self._reader, write.deadline)
-        views, verdict = Views(self._target, write.object), Verdict()
-        checks = [check for check in self.checks if check.on & self._events(write, None)]
-        self._run_checks(checks, write, views, views, None, verdict)
-        return verdict
+            request.snapshot = Snapshot(self._reader, request.deadline)
+        views, response = Views(self._target, request.object), AdmissionResponse()
+        checks = [check for check in self.checks if check.on & self._events(request, None)]
+        self._run_checks(checks, request, views, views, None, response)
+        return response
 
-    def _validate(self, write: Write) -> Verdict:
-        verdict, target = Verdict(), self._target
-        new = Views(target, write.object)
-        old = new.earlier(write.old) if write.old else None
+    def _validate(self, request: AdmissionRequest) -> AdmissionResponse:
+        response, target = AdmissionResponse(), self._target
+        new = Views(target, request.object)
+        old = new.earlier(request.old) if request.old else None
         update = None
-        if write.operation == "UPDATE" and write.old and old:
-            update = Update(target, write, write.old, (new, old))
+        if request.operation == "UPDATE" and request.old and old:
+            update = Update(target, request, request.old, (new, old))
             if update.only_releases:
-                return verdict
-        if self._guard and write.operation != "DELETE":
-            self._guard.validate(write, new, update and update.old, self._caller(write, new), verdict)
+                return response
+        if self._guard and request.operation != "DELETE":
+            self._guard.validate(request, new, update and update.old, self._caller(request, new), response)
             if self._built_in_modes:
-                apply_modes(verdict, self._built_in_modes)
-        self._run_checks(self._due_checks(write, update, verdict.ratcheted), write, new, old, update, verdict)
-        return verdict
+                apply_modes(response, self._built_in_modes)
+        self._run_checks(self._due_checks(request, update, response.ratcheted), request, new, old, update, response)
+        return response
 
-    def _caller(self, write: Write, new: Views) -> str:
-        return write.caller if write.caller in self._target.versions else new.version
+    def _caller(self, request: AdmissionRequest, new: Views) -> str:
+        return request.caller if request.caller in self._target.versions else new.version
 
-    def _events(self, write: Write, update: Update | None) -> set[str]:
+    def _events(self, request: AdmissionRequest, update: Update | None) -> set[str]:
         """What the write is, in the words of a check's `on`."""
-        return {"STATUS" if write.subresource == "status" else write.operation}
+        return {"STATUS" if request.subresource == "status" else request.operation}
 
-    def _due_checks(self, write: Write, update: Update | None, ratcheted: list[str]) -> list[Check]:
+    def _due_checks(self, request: AdmissionRequest, update: Update | None, ratcheted: list[str]) -> list[Check]:
         """The checks that must judge this write. Adds the names of those that `ratchet=` skips to `ratcheted`."""
-        events = self._events(write, update)
+        events = self._events(request, update)
         checks = [check for check in self.checks if check.on & events]
         if not checks or not update:
             return checks
@@ -171,106 +169,116 @@ class Admission:
         return due
 
     def _run_checks(
-        self, checks: list[Check], write: Write, new: Views, old: Views | None, update: Update | None, verdict: Verdict
+        self,
+        checks: list[Check],
+        request: AdmissionRequest,
+        new: Views,
+        old: Views | None,
+        update: Update | None,
+        response: AdmissionResponse,
     ) -> None:
         for check in checks:
-            for result in run_check(check, write, new, old):
-                field = new.field_name(result.path, check.version.name, self._caller(write, new))
-                record(verdict, check, result, field, update)
-        if verdict.denials:
-            verdict.denials = distinct(verdict.denials)
+            for result in run_check(check, request, new, old):
+                field = new.field_name(result.path, check.version.name, self._caller(request, new))
+                record(response, check, result, field, update)
+        if response.denials:
+            response.denials = distinct(response.denials)
 
-    def mutate(self, write: Write) -> Verdict:
+    def mutate(self, request: AdmissionRequest) -> AdmissionResponse:
         """The answer of /mutate. The verdict has an object only if something changed."""
-        verdict, obj = Verdict(), write.object
+        response, obj = AdmissionResponse(), request.object
         self._target.version_of(obj)  # raises for an unknown version, even on DELETE
-        if write.operation == "DELETE":
-            return verdict
+        if request.operation == "DELETE":
+            return response
         if self._guard:
-            obj = self._guard.prepare(write, verdict)
-            if verdict.denials:
-                return verdict
-            self._guard.settle_old(write, obj)
-        if self._runs_mutators(write):
+            obj = self._guard.prepare(request, response)
+            if response.denials:
+                return response
+            self._guard.settle_old(request, obj)
+        if self._runs_mutators(request):
             if self._reader:
-                write.snapshot = Snapshot(self._reader, write.deadline)
+                request.snapshot = Snapshot(self._reader, request.deadline)
             if self.deprecations:
-                self._report_deprecated(write, verdict)
-            obj = self._run_mutators(write, obj, verdict)
+                self._report_deprecated(request, response)
+            obj = self._run_mutators(request, obj, response)
         if self._guard:
-            obj = self._guard.complete(write, obj)
-        if not same(obj, write.object):
-            verdict.object = obj
-        return verdict
+            obj = self._guard.complete(request, obj)
+        if not same(obj, request.object):
+            response.object = obj
+        return response
 
-    def _runs_mutators(self, write: Write) -> bool:
-        return bool(self.mutators) and not write.subresource
+    def _runs_mutators(self, request: AdmissionRequest) -> bool:
+        return bool(self.mutators) and not request.subresource
 
-    def _report_deprecated(self, write: Write, verdict: Verdict) -> None:
+    def _report_deprecated(self, request: AdmissionRequest, response: AdmissionResponse) -> None:
         """To be called before any mutator has run, since the caller must not be blamed for what that sets."""
-        found = Verdict(warnings=list(deprecated_uses(self.deprecations, write)))
+        found = AdmissionResponse(warnings=list(deprecated_uses(self.deprecations, request)))
         apply_modes(found, self._built_in_modes)
-        verdict.denials += found.denials
-        verdict.warnings += found.warnings
+        response.denials += found.denials
+        response.warnings += found.warnings
 
-    def _run_mutators(self, write: Write, guarded: Object, verdict: Verdict) -> Object:
+    def _run_mutators(self, request: AdmissionRequest, guarded: Object, response: AdmissionResponse) -> Object:
         """The object after the mutators, less the edits that would make a stored object unwritable."""
-        update = self._update_to(write, guarded)
+        update = self._update_to(request, guarded)
         if update and update.is_always_allowed and (update.is_deleting or not update.changes_metadata):
             return guarded  # neither a deletion nor a migration should depend on the mutators
-        mutation = run_mutators(self._target, self.mutators, guarded, write)
+        mutation = run_mutators(self._target, self.mutators, guarded, request)
         is_protected = update is not None and (update.is_always_allowed or update.winds_down)
-        (verdict.warnings if is_protected else verdict.denials).extend(mutation.failures)
-        if verdict.denials or not mutation.editors:
+        (response.warnings if is_protected else response.denials).extend(mutation.failures)
+        if response.denials or not mutation.editors:
             return guarded
-        if update and is_protected and self._loses_protection(write, update, mutation.result):
+        if update and is_protected and self._loses_protection(request, update, mutation.result):
             reason = "this update is always allowed, and with their edits the checks could refuse it"
-            verdict.warnings.append(Cause("", f"the mutators' edits were left out: {reason}", mutation.editors[0].name))
+            response.warnings.append(
+                Cause("", f"the mutators' edits were left out: {reason}", mutation.editors[0].name)
+            )
             return guarded
         if self._guard:
-            verdict.warnings += self._guard.loss_warnings(self._target.version_of(guarded).name, mutation.events)
+            response.warnings += self._guard.loss_warnings(self._target.version_of(guarded).name, mutation.events)
         if update and has_unasked_edits(mutation, update.old):
-            return self._without_refused_edits(write, update, mutation, verdict)
+            return self._without_refused_edits(request, update, mutation, response)
         return mutation.result
 
-    def _loses_protection(self, write: Write, sent: Update, edited: Object) -> bool:
+    def _loses_protection(self, request: AdmissionRequest, sent: Update, edited: Object) -> bool:
         """Whether the mutators have made an update that no check could refuse into one that a check can."""
-        update = self._update_to(write, edited)
+        update = self._update_to(request, edited)
         if update is None or (update.winds_down and not sent.is_always_allowed):
             return False
-        return any(not check.warn for check in self._due_checks(write, update, []))
+        return any(not check.warn for check in self._due_checks(request, update, []))
 
-    def _without_refused_edits(self, write: Write, sent: Update, mutation: Mutation, verdict: Verdict) -> Object:
+    def _without_refused_edits(
+        self, request: AdmissionRequest, sent: Update, mutation: Mutation, response: AdmissionResponse
+    ) -> Object:
         obj = mutation.result
-        for refused, objection in self._objections(write, sent, obj):
+        for refused, objection in self._objections(request, sent, obj):
             obj, warnings = leave_out(mutation, obj, sent.old, refused, objection)
-            verdict.warnings += warnings
+            response.warnings += warnings
         return obj
 
-    def _objections(self, write: Write, sent: Update, edited: Object) -> Iterator[tuple[Views, Objection]]:
+    def _objections(self, request: AdmissionRequest, sent: Update, edited: Object) -> Iterator[tuple[Views, Objection]]:
         """What would be refused of the mutators' edits to the stored object itself, each with that edited object.
 
         An edit that the caller's own change brought about is not among them, and so is judged with that change.
         """
         stored = sent.old.json(sent.old.version)
-        update = self._update_to(write, run_mutators(self._target, self.mutators, stored, write).result)
+        update = self._update_to(request, run_mutators(self._target, self.mutators, stored, request).result)
         if update is None or update.is_always_allowed:
             return
         # Whoever changes fields has to make the object valid, but can do nothing about a field that may not change.
         only_transitions = not sent.changes_only_metadata
         for objection in schema_objections(update, only_transitions=only_transitions):
             yield update.new, objection
-        for check in self._due_checks(write, update, []):
+        for check in self._due_checks(request, update, []):
             if only_transitions and not check.wants_old:
                 continue
             if update.changes_only_metadata and check.name != "immutable":
                 continue  # a mutator may stamp every write, and users' checks must not run twice for each
-            for result in run_check(check, write, update.new, update.old):
+            for result in run_check(check, request, update.new, update.old):
                 if not result.warning and not result.error:
                     yield update.new, Objection(check.version, result.path, result.message)
 
-    def _update_to(self, write: Write, obj: Object) -> Update | None:
+    def _update_to(self, request: AdmissionRequest, obj: Object) -> Update | None:
         """The write as an update of the stored object to `obj`. None for a create."""
-        if write.operation != "UPDATE" or not write.old:
+        if request.operation != "UPDATE" or not request.old:
             return None
-        return Update(self._target, replace(write, object=obj), write.old)
+        return Update(self._target, replace(request, object=obj), request.old)

@@ -13,7 +13,7 @@ from crdhook.admission.updates import Update, parts_by_identity
 from crdhook.admission.views import Views
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, same
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY, Schema
 
 
@@ -27,7 +27,7 @@ class Objection(NamedTuple):
 
 def schema_objections(update: Update, *, only_transitions: bool) -> Iterator[Objection]:
     """What the written version's schema and CEL rules refuse, and the transition rules of all versions."""
-    from crdhook.schema.cel.validator import evaluate_rules  # most apps load these late or never
+    from crdhook.cel.validator import evaluate_rules  # most apps load these late or never
     from crdhook.schema.validation import validate
 
     for version in update.new.target.versions.values():

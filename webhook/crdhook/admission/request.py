@@ -5,10 +5,10 @@ from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
-from crdhook.admission.lookup.snapshot import Snapshot
+from crdhook.admission.lookups import Snapshot
 from crdhook.conversion.events import Event
 from crdhook.jsontree.values import Object
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Request:
 
 
 @dataclass(slots=True)
-class Write:
+class AdmissionRequest:
     """One write to an object. For /scale it holds the object before and after, not the Scale."""
 
     object: Object
@@ -109,7 +109,7 @@ class Cause:
 
 
 @dataclass(slots=True)
-class Verdict:
+class AdmissionResponse:
     """The answer to one admission review."""
 
     denials: list[Cause] = field(default_factory=list)

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from crdhook.admission.pipeline import Admission
-from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.request import Cause, AdmissionResponse, AdmissionRequest
 from crdhook.admission.unknown_fields import unknown_field
 from crdhook.conversion.converter import Converter
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, get, parse
 from crdhook.jsontree.values import MISSING, Object, encode, member
-from crdhook.schema.cel.rules import rule_tree
-from crdhook.schema.cel.validator import SkippedRule, blocks_rules, evaluate_rules
-from crdhook.schema.definition import VersionInfo
+from crdhook.cel.rules import rule_tree
+from crdhook.cel.validator import SkippedRule, blocks_rules, evaluate_rules
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.objectmeta import METADATA, unknown_metadata, validate_metadata
 from crdhook.schema.validation import Violation, prune, validate
 
@@ -41,7 +41,7 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
 
     Unlike the API server, this goes on after an unknown field, so that one run shows the schema's faults as well.
     """
-    version, namespaced = converter.version_of(obj), converter.definition.namespaced
+    version, namespaced = converter.version_of(obj), converter.crd.namespaced
     schema = version.schema
     pruned, unknown = prune(schema, obj)
     unknown += unknown_metadata(schema, pruned)
@@ -55,9 +55,9 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
         old = converter.convert(_as_stored(converter, admission, old), version.name, storable=False)
         outcome.object = _with_server_set_metadata(outcome.object, old)
 
-    write = Write(outcome.object, old, "CREATE" if old is None else "UPDATE", dry_run=True)
+    request = AdmissionRequest(outcome.object, old, "CREATE" if old is None else "UPDATE", dry_run=True)
     if _metadata_decodes(outcome.object):
-        mutated = admission.mutate(write)
+        mutated = admission.mutate(request)
         _record(outcome, mutated)
         if mutated.object is not None:
             outcome.object = schema.defaulted(prune(schema, mutated.object)[0])
@@ -65,14 +65,14 @@ def submit(converter: Converter, admission: Admission, obj: Object, old: Object 
         outcome.object = _with_stored_status(outcome.object, old)
 
     faults = _schema_faults(version, outcome.object, old, namespaced)
-    if not converter.definition.is_custom:  # each built-in kind has a rule of its own, and some allow `system:a`
+    if not converter.crd.is_custom:  # each built-in kind has a rule of its own, and some allow `system:a`
         faults = [fault for fault in faults if fault.path not in _NAMES or fault.reason == "FieldValueRequired"]
     for path in _outside_mistyped_fields(unknown, faults):
         outcome.errors.append(unknown_field(converter, version, path))
-    outcome.errors += [_with_origin(fault, write.object, outcome.object) for fault in faults]
+    outcome.errors += [_with_origin(fault, request.object, outcome.object) for fault in faults]
     apply_cel_rules(version, outcome, old, faults)
     if not outcome.errors:
-        _record(outcome, admission.validate(replace(write, object=outcome.object)))
+        _record(outcome, admission.validate(replace(request, object=outcome.object)))
     return outcome
 
 
@@ -91,7 +91,7 @@ def apply_cel_rules(version: VersionInfo, outcome: SimulatedWrite, old: Object |
 def _request_faults(converter: Converter, version: VersionInfo, obj: Object) -> Iterator[Violation]:
     """What the API server refuses before it looks into the object."""
     if not version.served:
-        served = ", ".join(converter.definition.served)
+        served = ", ".join(converter.crd.served)
         yield Violation(("apiVersion",), f"{version.name} is not served; convert to one of {served}")
     size = len(encode(obj))
     if size > MAX_BODY:
@@ -101,10 +101,10 @@ def _request_faults(converter: Converter, version: VersionInfo, obj: Object) -> 
 def _as_stored(converter: Converter, admission: Admission, old: Object) -> Object:
     """The old object as a cluster would hold it. A manifest, which has no uid, goes through the mutators first."""
     version = converter.version_of(old)
-    stored = _decoded(version, prune(version.schema, old)[0], converter.definition.namespaced)
+    stored = _decoded(version, prune(version.schema, old)[0], converter.crd.namespaced)
     if member(stored, "metadata", "uid") or not _metadata_decodes(stored):
         return stored
-    return admission.mutate(Write(stored)).object or stored
+    return admission.mutate(AdmissionRequest(stored)).object or stored
 
 
 def _metadata_decodes(obj: Object) -> bool:
@@ -160,9 +160,9 @@ def _decoded(version: VersionInfo, obj: Object, namespaced: bool) -> Object:
 
 
 def _deprecation(converter: Converter, version: VersionInfo) -> Iterator[Violation]:
-    for entry in converter.definition.crd["spec"]["versions"]:
+    for entry in converter.crd.manifest["spec"]["versions"]:
         if entry["name"] == version.name and entry.get("deprecated"):
-            standard = f"{version.api_version} {converter.definition.kind} is deprecated"
+            standard = f"{version.api_version} {converter.crd.kind} is deprecated"
             yield Violation(("apiVersion",), entry.get("deprecationWarning") or standard)
 
 
@@ -182,9 +182,9 @@ def _with_origin(fault: Violation, written: Object, final: Object) -> Violation:
     return replace(fault, message=f"{fault.message}, after the mutators ran") if changed else fault
 
 
-def _record(outcome: SimulatedWrite, verdict: Verdict) -> None:
-    outcome.errors += map(_violation, verdict.denials)
-    outcome.warnings += map(_violation, verdict.warnings)
+def _record(outcome: SimulatedWrite, response: AdmissionResponse) -> None:
+    outcome.errors += map(_violation, response.denials)
+    outcome.warnings += map(_violation, response.warnings)
 
 
 def _violation(cause: Cause) -> Violation:

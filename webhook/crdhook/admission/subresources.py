@@ -1,10 +1,10 @@
 """Reviews that hold a Scale, a Binding or an Eviction, as the write to the object that each amounts to."""
 
-from crdhook.admission.request import Write
+from crdhook.admission.request import AdmissionRequest
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 
 def replicas(scale: Object | None) -> int:
@@ -12,17 +12,17 @@ def replicas(scale: Object | None) -> int:
     return member(scale, "spec", "replicas") or 0
 
 
-def make_whole(write: Write, stored: Object, version: VersionInfo) -> None:
+def make_whole(request: AdmissionRequest, stored: Object, version: VersionInfo) -> None:
     """Swap the part that the write holds for the object that it would give."""
-    part, write.old = write.object, stored
-    if write.subresource == "eviction":
-        write.operation, write.object = "DELETE", stored
-        write.options = member(part, "deleteOptions") or {}
-        write.dry_run |= bool(write.options.get("dryRun"))
-    elif write.subresource == "binding":
-        write.operation, write.object = "UPDATE", _with_metadata_of(part, stored)
+    part, request.old = request.object, stored
+    if request.subresource == "eviction":
+        request.operation, request.object = "DELETE", stored
+        request.options = member(part, "deleteOptions") or {}
+        request.dry_run |= bool(request.options.get("dryRun"))
+    elif request.subresource == "binding":
+        request.operation, request.object = "UPDATE", _with_metadata_of(part, stored)
     elif version.replicas:
-        write.object = put(stored, version.replicas, replicas(part))
+        request.object = put(stored, version.replicas, replicas(part))
     else:
         raise CrdhookError(f"the app's {version.name} has no scale subresource")
 

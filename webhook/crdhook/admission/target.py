@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
-from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.request import Cause, AdmissionResponse, AdmissionRequest
 from crdhook.conversion.events import Event
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 if TYPE_CHECKING:
     from crdhook.admission.views import Views
@@ -45,27 +45,27 @@ class Target(Protocol):
         """Whether `scale_warnings` could have anything to say."""
         return False
 
-    def refuse_guarded(self, write: Write, guarded: Object) -> list[Cause]:
+    def refuse_guarded(self, request: AdmissionRequest, guarded: Object) -> list[Cause]:
         """The denials for what the client had the guard do."""
         return []
 
-    def may_be_slow(self, write: Write) -> bool:
+    def may_be_slow(self, request: AdmissionRequest) -> bool:
         """Whether the built-in checks could take too long over this write for it to stay on the event loop."""
         return False
 
-    def complete(self, write: Write, mutated: Object) -> Object:
+    def complete(self, request: AdmissionRequest, mutated: Object) -> Object:
         """The built-in mutator that runs after the users'. Returns the object to store."""
         return mutated
 
-    def settle_old(self, write: Write, guarded: Object) -> None:
-        """Give `write.old` the guard's own edits too, so that checks do not take them for the client's."""
+    def settle_old(self, request: AdmissionRequest, guarded: Object) -> None:
+        """Give `request.old` the guard's own edits too, so that checks do not take them for the client's."""
         return
 
-    def refuse_unchecked_edit(self, write: Write, guarded: Object) -> Cause | None:
+    def refuse_unchecked_edit(self, request: AdmissionRequest, guarded: Object) -> Cause | None:
         """The denial for an update whose edit the UPDATE checks could not judge, because of what the guard did."""
         return None
 
-    def validate(self, write: Write, new: "Views", old: "Views | None", caller: str, verdict: Verdict) -> None:
+    def validate(self, request: AdmissionRequest, new: "Views", old: "Views | None", caller: str, response: AdmissionResponse) -> None:
         """The built-in checks, which run before the users'. Adds to the verdict, naming fields as `caller` does."""
         return
 

@@ -6,7 +6,7 @@ from itertools import chain
 
 from crdhook.conversion.converter import Converter
 from crdhook.jsontree.paths import Path, show
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.validation import Violation, shown
 
@@ -34,7 +34,7 @@ def _sibling_names(version: VersionInfo, path: Path) -> list[str]:
 
 def _in_other_versions(converter: Converter, version: VersionInfo, path: Path) -> Iterator[str]:
     name = str(path[-1])
-    for other in converter.definition.versions.values():
+    for other in converter.crd.versions.values():
         parent = other.schema.at(path[:-1])
         if other is version or not parent or name not in parent.properties:
             continue

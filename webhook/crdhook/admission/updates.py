@@ -5,15 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from crdhook.admission.equivalence import equivalent
-from crdhook.admission.request import Write
+from crdhook.admission.request import AdmissionRequest
 from crdhook.admission.target import Target
 from crdhook.admission.views import Views
 from crdhook.conversion.stash.annotation import annotated
-from crdhook.jsontree.children import children
-from crdhook.jsontree.fingerprints import key_of
 from crdhook.jsontree.paths import Path, Wildcard, get
-from crdhook.jsontree.values import Object, member, same
-from crdhook.schema.definition import VersionInfo
+from crdhook.jsontree.values import Object, children, key_of, member, same
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY, Schema
 
 _SIDE_EFFECTS = ("managedFields", "resourceVersion", "generation")
@@ -27,16 +25,18 @@ _RELEASED = ("finalizers", "ownerReferences")
 class Update:
     """An update's object, compared with the stored one in every version, so that hidden fields count too."""
 
-    def __init__(self, target: Target, write: Write, old: Object, views: tuple[Views, Views] | None = None) -> None:
+    def __init__(
+        self, target: Target, request: AdmissionRequest, old: Object, views: tuple[Views, Views] | None = None
+    ) -> None:
         """`views` are those of the two objects, if the caller has them already."""
         self._target = target
-        self._version = version = target.version_of(write.object)
+        self._version = version = target.version_of(request.object)
         self.is_deleting = bool(member(old, "metadata", "deletionTimestamp"))
-        new_views, old_views = views or (Views(target, write.object), Views(target, old))
+        new_views, old_views = views or (Views(target, request.object), Views(target, old))
         # The API server defaults the request, but not a stored object that it had to convert.
         self.old = _defaulted(old_views, version)
         self.new = _defaulted(new_views, version)
-        if version.has_status and not write.subresource:
+        if version.has_status and not request.subresource:
             self.new = _with_status_of(self.new, self.old)
 
     @cached_property

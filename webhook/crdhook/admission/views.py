@@ -8,7 +8,7 @@ from crdhook.admission.target import Target
 from crdhook.conversion.events import Event
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, clone, encode
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 if TYPE_CHECKING:
     from crdhook.models.instances import Built

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Mapping
 from crdhook.admission.per_version import PerVersionAdmission
 from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES
 from crdhook.admission.refused_edits import Objection
-from crdhook.admission.request import Verdict, Write
+from crdhook.admission.request import AdmissionResponse, AdmissionRequest
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
 from crdhook.builtin.fixed_fields import refused_changes
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.selector import selects
 
 _CHANGE_THE_SPEC = ("ephemeralcontainers", "resize")
@@ -70,30 +70,30 @@ class BuiltinAdmission(PerVersionAdmission):
                 separate[name] = ""
         return separate
 
-    def _events(self, write: Write, update: Update | None) -> set[str]:
-        if write.subresource == "status" and update and update.changes_metadata:
+    def _events(self, request: AdmissionRequest, update: Update | None) -> set[str]:
+        if request.subresource == "status" and update and update.changes_metadata:
             return {"STATUS", "UPDATE"}
-        return super()._events(write, update)
+        return super()._events(request, update)
 
-    def _objections(self, write: Write, sent: Update, edited: Object) -> Iterator[tuple[Views, Objection]]:
+    def _objections(self, request: AdmissionRequest, sent: Update, edited: Object) -> Iterator[tuple[Views, Objection]]:
         """A sidecar injector must not make the Pods that predate it refuse every update, such as a new label."""
         version, views = self._target.version_of(edited), Views(self._target, edited)
         for path, reason in refused_changes(edited, sent.old.json(version.name)):
             yield views, Objection(version, path, reason)
-        yield from super()._objections(write, sent, edited)
+        yield from super()._objections(request, sent, edited)
 
-    def validate(self, write: Write) -> Verdict:
-        return super().validate(write) if self._is_selected(write) else Verdict()
+    def validate(self, request: AdmissionRequest) -> AdmissionResponse:
+        return super().validate(request) if self._is_selected(request) else AdmissionResponse()
 
-    def mutate(self, write: Write) -> Verdict:
-        return super().mutate(write) if self._is_selected(write) else Verdict()
+    def mutate(self, request: AdmissionRequest) -> AdmissionResponse:
+        return super().mutate(request) if self._is_selected(request) else AdmissionResponse()
 
-    def _is_selected(self, write: Write) -> bool:
+    def _is_selected(self, request: AdmissionRequest) -> bool:
         """As for the API server, it is enough that the object matches before the write or after it."""
-        field = "name" if write.object.get("kind") == "Namespace" else "namespace"
-        if member(write.object, "metadata", field) in self._system_namespaces:
+        field = "name" if request.object.get("kind") == "Namespace" else "namespace"
+        if member(request.object, "metadata", field) in self._system_namespaces:
             return False
-        return any(selects(self._object_selector, _labels(obj)) for obj in (write.object, write.old) if obj)
+        return any(selects(self._object_selector, _labels(obj)) for obj in (request.object, request.old) if obj)
 
 
 def _labels(obj: Object) -> Object:

@@ -10,7 +10,10 @@ from typing import TypeVar
 import click
 
 from crdhook.admission.modes import Modes
-from crdhook.app import load_app
+from crdhook.app.kind import Kind
+from crdhook.app.loading import load_app
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.check.round_trip import RoundTrip
 from crdhook.cli.check_modes import require_checks
 from crdhook.cli.options import all_namespaces_option, app_option, chunk_option, cluster_options, kinds_argument
 from crdhook.cli.reports import finish, output_option
@@ -19,13 +22,10 @@ from crdhook.cluster.client import ApiClient
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import Object, describe
-from crdhook.laws.generate import Generator, Unsatisfiable
-from crdhook.laws.round_trip import RoundTrip
 from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.audit import AuditOptions, audit
 from crdhook.lifecycle.audit_writes import GENERATED, WRITES
 from crdhook.lifecycle.differences import Allowance
-from crdhook.resource import Kind
 
 _T = TypeVar("_T")
 _FEWEST_GENERATED = 40
@@ -117,11 +117,11 @@ class _ModestGenerator(Generator):
 
 def _generated(kind: Kind, source: str, target: str) -> Iterator[Object]:
     """Objects made around each field in turn, and more often around those that a rule names."""
-    schema = kind.definition.versions[source].schema
+    schema = kind.crd.versions[source].schema
     named = [field.path for field in RoundTrip(kind.converter, source, target).named]
     turns = named * _TURNS_FOR_A_RULE + [path for path, _ in schema.walk()]
     generator = _ModestGenerator(Random(0).randrange)
     for path in islice(cycle(turns), max(len(turns), _FEWEST_GENERATED)):
         generator.focus(schema, [path, generator.pick(turns)])  # a function may combine two fields
         with suppress(Unsatisfiable):  # `check` names such a field
-            yield generator.object(kind.definition, source)
+            yield generator.object(kind.crd, source)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.check_modes import allowed_modes
 from crdhook.cli.install_options import image_option, path_in_image, read_values, values_option
 from crdhook.cli.options import app_option

@@ -7,12 +7,12 @@ from textwrap import indent
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.accepting import accept_option, leave_out_accepted
 from crdhook.cli.options import app_option, kinds_argument
 from crdhook.cli.reports import finish, output_option
 from crdhook.cli.samples import read_samples
-from crdhook.laws.findings import Inspection
+from crdhook.check.findings import Inspection
 from crdhook.lifecycle.report import Findings, Report
 from crdhook.schema.changes import Finding
 from crdhook.text import counted, printable
@@ -49,7 +49,7 @@ def command(
     for kind in chosen:
         reports.append(_report(Inspection(kind, count, seed, samples[kind], {*accepted, *kind.accepted})))
         if output == "table":
-            _print_report(reports[-1], kind.definition.kind, verbose=verbose)
+            _print_report(reports[-1], kind.crd.kind, verbose=verbose)
     if output != "table":
         finish(reports, output)
     if not all(report.ok for report in reports):
@@ -59,11 +59,11 @@ def command(
 def _report(inspection: Inspection) -> Report:
     """Its summary is such as `ok (2 versions, 1,000 objects, 480 edited on the way, seed 0)`."""
     kind = inspection.kind
-    report = Report(kind.definition.name, findings=Findings(inspection.findings()))
+    report = Report(kind.crd.name, findings=Findings(inspection.findings()))
     leave_out_accepted(report, inspection.accepted)
     searched = inspection.searched
     report.counts.update(objects=searched.objects, edited=searched.edited)
-    details = [] if kind.not_converted else [counted(len(kind.definition.versions), "version")]
+    details = [] if kind.not_converted else [counted(len(kind.crd.versions), "version")]
     if searched.objects:
         details += [counted(searched.objects, "object"), f"{searched.edited} edited on the way"]
     hooks = {"check": len(kind.admission.checks), "mutator": len(kind.admission.mutators)}

@@ -6,7 +6,7 @@ from typing import cast, get_args
 import click
 
 from crdhook.admission.modes import ADJUSTABLE, FIXED, Mode, Modes
-from crdhook.app import App
+from crdhook.app.loading import App
 
 
 def _parse(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Modes:

@@ -2,7 +2,7 @@
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.converting.documents import ConvertedDocument, DocumentConverter
 from crdhook.cli.converting.output import as_json, as_yaml, converted_files
 from crdhook.cli.inputs import Inputs, paths_argument

@@ -2,7 +2,7 @@
 
 import click
 
-from crdhook.app import App, load_app
+from crdhook.app.loading import App, load_app
 from crdhook.cli import old_crds
 from crdhook.cli.accepting import accept_option, leave_out_accepted
 from crdhook.cli.old_crds import OldCrd
@@ -13,7 +13,7 @@ from crdhook.errors import CrdhookError
 from crdhook.files.crd import named_files, objects_in
 from crdhook.lifecycle.report import Findings, Report
 from crdhook.schema.crd_changes import crd_changes
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.text import counted, printable
 
 _NO_BREAKS = "No breaking changes."
@@ -63,7 +63,7 @@ def command(
 
 
 def _against_crds(app: App, paths: tuple[str, ...], kubeconfig: str | None, context: str | None) -> list[Report]:
-    ours = [kind.definition for kind in converted_kinds(app)]
+    ours = [kind.crd for kind in converted_kinds(app)]
     if not paths:
         found = list(old_crds.in_cluster(ApiClient(kubeconfig, context), ours))
         return [_report(old_crds.replaced_by(new, found, ours), new) for new in ours]
@@ -84,8 +84,8 @@ def _against_old_app(old_location: str, new_location: str, paths: tuple[str, ...
     from crdhook.cli.old_app import OldApp  # keeps the generators out of a plain diff
 
     old_app = OldApp(old_location, new_location)
-    ours = [kind.definition for kind in converted_kinds(old_app.new.app)]
-    declared = [old_crds.old_crd(kind.definition.crd) for kind in old_app.old.app.converted]
+    ours = [kind.crd for kind in converted_kinds(old_app.new.app)]
+    declared = [old_crds.old_crd(kind.crd.manifest) for kind in old_app.old.app.converted]
     given = list(objects_in(paths))
     in_files = old_crds.in_files(given)
     unrelated = old_crds.not_named_in(ours, in_files)
@@ -111,7 +111,7 @@ def _note_skipped(skipped: list[OldCrd]) -> None:
         click.echo(f"note: skipped {old.names.name!r}, which is not in this app", err=True)
 
 
-def _report(old: OldCrd | None, new: Definition) -> Report:
+def _report(old: OldCrd | None, new: Crd) -> Report:
     if old is None:
         return Report(new.name, "This CRD is new, so nothing breaks.")
     return Report(new.name, _NO_BREAKS, Findings(crd_changes(old.read(), new)))

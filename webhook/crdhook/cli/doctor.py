@@ -2,7 +2,7 @@
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.options import app_option, cluster_options, kinds_argument
 from crdhook.cli.parsers import parsed
 from crdhook.cli.reports import finish, output_option

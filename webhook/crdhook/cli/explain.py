@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from crdhook.app import App, load_app
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App, load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option
 from crdhook.conversion.explain.account import Account, account_of
@@ -14,7 +15,6 @@ from crdhook.conversion.explain.effect import Effect
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import MISSING, Object, describe, member
-from crdhook.resource import Kind
 from crdhook.text import counted, printable
 
 FORMAT = 1
@@ -60,10 +60,10 @@ def command(paths: tuple[str, ...], target: str, output: str, app_location: str)
 
 def _kinds_with(app: App, target: str) -> list[Kind]:
     group, _, version = target.rpartition("/")
-    in_group = [kind for kind in app.kinds if group in ("", kind.definition.group)]
-    kinds = [kind for kind in in_group if not kind.not_converted and version in kind.definition.versions]
+    in_group = [kind for kind in app.kinds if group in ("", kind.crd.group)]
+    kinds = [kind for kind in in_group if not kind.not_converted and version in kind.crd.versions]
     if in_group and all(kind.not_converted for kind in in_group):
-        raise CrdhookError(f"{in_group[0].definition.name} {in_group[0].not_converted}, so this app cannot convert it")
+        raise CrdhookError(f"{in_group[0].crd.name} {in_group[0].not_converted}, so this app cannot convert it")
     if not kinds:
         raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
     return kinds

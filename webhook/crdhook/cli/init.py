@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from crdhook.cli.scaffold import project
 from crdhook.errors import CrdhookError
 from crdhook.files.crd import choose_crds, named_files, objects_in
-from crdhook.schema.cel.rules import RULES
+from crdhook.cel.rules import RULES
 from crdhook.text import counted
 
 

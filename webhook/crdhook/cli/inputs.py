@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import click
 
-from crdhook.app import App
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import Document, read_documents
 from crdhook.files.sources import STDIN, FileError, find_files, read_source
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import describe, member
-from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.validation import shown
 from crdhook.text import printable
 
@@ -118,16 +118,15 @@ class Inputs:
         if kind is None:
             self._report_misspelling(manifest, group, version, name)
             return None
-        if version not in kind.definition.versions:
-            known = ", ".join(kind.definition.versions)
+        if version not in kind.crd.versions:
+            known = ", ".join(kind.crd.versions)
             self.error(manifest, ("apiVersion",), f"{name} has no version {shown(version)}; it has {known}")
             return None
         return kind
 
     def _looks_like_ours(self, api_version: Any, name: Any) -> bool:
         return any(
-            name == kind.definition.kind or str(api_version).startswith(f"{kind.definition.group}/")
-            for kind in self._app.kinds
+            name == kind.crd.kind or str(api_version).startswith(f"{kind.crd.group}/") for kind in self._app.kinds
         )
 
     def _report_missing(self, manifest: Manifest, field: str) -> None:
@@ -145,16 +144,16 @@ class Inputs:
         """
         likely = None
         for kind in self._app.kinds:
-            definition = kind.definition
-            same_kind = _folded(name) in (definition.kind.lower(), definition.plural)
-            same_group = definition.group == (group or version).strip().lower()
+            crd = kind.crd
+            same_kind = _folded(name) in (crd.kind.lower(), crd.plural)
+            same_group = crd.group == (group or version).strip().lower()
             group_left_out = not group and version != "v1"  # "v1" alone is the core API
-            fix = _correction(definition, group, version)
+            fix = _correction(crd, group, version)
             if same_kind and (same_group or group_left_out):
                 written = manifest.value[fix.field]
                 self.error(manifest, (fix.field,), f"must be {shown(fix.value)}, not {shown(written)}")
                 return
-            if (same_kind and _is_close(group, definition.group)) or (same_group and _is_close(name, definition.kind)):
+            if (same_kind and _is_close(group, crd.group)) or (same_group and _is_close(name, crd.kind)):
                 likely = fix
         if likely:
             message = f"is not in this app, so it is skipped; did you mean {shown(likely.value)}?"
@@ -166,13 +165,13 @@ class _Correction(NamedTuple):
     value: str
 
 
-def _correction(definition: Definition, group: str, version: str) -> _Correction:
+def _correction(crd: Crd, group: str, version: str) -> _Correction:
     """The change to `kind` or `apiVersion` that would make a manifest one of this CRD's."""
-    if group == definition.group:
-        return _Correction("kind", definition.kind)
-    if version not in definition.versions:
-        version = definition.storage
-    return _Correction("apiVersion", f"{definition.group}/{version}")
+    if group == crd.group:
+        return _Correction("kind", crd.kind)
+    if version not in crd.versions:
+        version = crd.storage
+    return _Correction("apiVersion", f"{crd.group}/{version}")
 
 
 def _is_text(value: Any) -> bool:

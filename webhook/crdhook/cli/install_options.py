@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.cli.check_modes import mode_fault
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import Document, read_documents

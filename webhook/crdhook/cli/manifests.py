@@ -7,7 +7,8 @@ import click
 from click.core import ParameterSource
 
 from crdhook.admission.modes import Modes
-from crdhook.app import load_app
+from crdhook.app.kind import Kind
+from crdhook.app.loading import load_app
 from crdhook.cli.check_modes import check_mode_option, require_checks
 from crdhook.cli.install_options import image_option, path_in_image, read_values, values_option
 from crdhook.cli.options import app_option
@@ -19,7 +20,6 @@ from crdhook.install.names import OWN_NAMESPACE, Service
 from crdhook.install.slots import fill
 from crdhook.install.webhooks import Address, Policy, conversion_patch, needs_conversion
 from crdhook.jsontree.values import Object, encode, member
-from crdhook.resource import Kind
 from crdhook.schema.selector import parse_selector
 
 _ANNOTATION_BYTES = 262_144  # client-side apply keeps a copy of the object in an annotation

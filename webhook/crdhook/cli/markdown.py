@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from crdhook.app.kind import Kind
+from crdhook.cel.rules import RULES
 from crdhook.conversion.step.direction import Direction
 from crdhook.conversion.step.reshapes import Values
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import MISSING, Object
-from crdhook.resource import Kind
-from crdhook.schema.cel.rules import RULES
-from crdhook.schema.definition import Definition, VersionInfo, newness
+from crdhook.schema.crd import Crd, VersionInfo, newness
 from crdhook.schema.json_schema import required_fields
 from crdhook.schema.structural import ENVELOPE, Schema
 from crdhook.text import printable
@@ -41,24 +41,24 @@ _LIMITS = {
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~#$!]|^[-+=]|(?<=^\d)[.)]")
 
 
-def file_stem(definition: Definition, version: str = "") -> str:
+def file_stem(crd: Crd, version: str = "") -> str:
     """`trainjob_v1`, which is the name that kubeconform makes of a kind and a version."""
-    return "_".join(filter(None, (definition.kind.lower(), version)))
+    return "_".join(filter(None, (crd.kind.lower(), version)))
 
 
 def kind_page(kind: Kind) -> str:
-    definition = kind.definition
-    names = definition.crd["spec"]["names"]
-    scope = "A namespaced" if definition.namespaced else "A cluster-scoped"
-    typed = _codes([definition.plural, *names.get("shortNames", ())])
+    crd = kind.crd
+    names = crd.manifest["spec"]["names"]
+    scope = "A namespaced" if crd.namespaced else "A cluster-scoped"
+    typed = _codes([crd.plural, *names.get("shortNames", ())])
     rows = []
-    for name in sorted(definition.versions, key=newness, reverse=True):
-        stem = file_stem(definition, name)
-        schema = f"[{_code(f'{stem}.json')}]({stem}.json)" if name in definition.served else ""
-        rows.append((f"[{_text(name)}]({stem}.md)", _standing(definition, name), schema))
+    for name in sorted(crd.versions, key=newness, reverse=True):
+        stem = file_stem(crd, name)
+        schema = f"[{_code(f'{stem}.json')}]({stem}.json)" if name in crd.served else ""
+        rows.append((f"[{_text(name)}]({stem}.md)", _standing(crd, name), schema))
     parts = [
-        f"# {_text(definition.kind)}",
-        f"{scope} kind of {_code(definition.group)}. For kubectl: {typed}.",
+        f"# {_text(crd.kind)}",
+        f"{scope} kind of {_code(crd.group)}. For kubectl: {typed}.",
         _table(("Version", "State", "JSON Schema"), rows),
     ]
     steps = [direction for direction in kind.converter.directions if direction.up]
@@ -70,12 +70,12 @@ def kind_page(kind: Kind) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def version_page(definition: Definition, version: VersionInfo) -> str:
+def version_page(crd: Crd, version: VersionInfo) -> str:
     root = version.schema
-    overview = f"[{_text(definition.kind)}]({file_stem(definition)}.md)"
+    overview = f"[{_text(crd.kind)}]({file_stem(crd)}.md)"
     parts = [
-        f"# {_text(definition.kind)} {_text(version.name)}",
-        f"{_code(f'apiVersion: {version.api_version}')}. {_standing(definition, version.name)}",
+        f"# {_text(crd.kind)} {_text(version.name)}",
+        f"{_code(f'apiVersion: {version.api_version}')}. {_standing(crd, version.name)}",
         _text(root.openapi.get("description", "")),
         "<br>".join(_rules(root.openapi)),
     ]
@@ -89,8 +89,8 @@ def version_page(definition: Definition, version: VersionInfo) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _standing(definition: Definition, version: str) -> str:
-    [entry] = [each for each in definition.crd["spec"]["versions"] if each["name"] == version]
+def _standing(crd: Crd, version: str) -> str:
+    [entry] = [each for each in crd.manifest["spec"]["versions"] if each["name"] == version]
     sentences = ["Served." if entry.get("served") else "Not served."]
     if entry.get("storage"):
         sentences.append("Objects are stored in it.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.migration_options import migration_options
 from crdhook.cli.options import app_option, converted_kinds
 from crdhook.cli.reports import finish, output_option
@@ -31,7 +31,7 @@ def command(kind: str, migration_of: Callable[[str], Migration], output: str, ap
         migration = migration_of(kind)
     else:
         [found] = converted_kinds(load_app(app_location), (kind,))
-        migration = migration_of(found.definition.name)
+        migration = migration_of(found.crd.name)
         migration.require_moved([legacy.key for legacy in found.converter.legacy if not legacy.write])
     report = Report(migration.live.name)
     migration.run(report)

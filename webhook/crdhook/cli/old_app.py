@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
+from crdhook.app.kind import Kind
+from crdhook.check.lost_hooks import lost_hooks
+from crdhook.check.releases import Comparison, Release
 from crdhook.cli.samples import read_samples, samples_folder
 from crdhook.cli.two_apps import load_both
 from crdhook.files.crd import FileObject
 from crdhook.jsontree.values import Object, member
-from crdhook.laws.lost_hooks import lost_hooks
-from crdhook.laws.releases import Comparison, Release
 from crdhook.lifecycle.report import Report
-from crdhook.resource import Kind
 from crdhook.schema.changes import Finding
 
 
@@ -24,9 +24,9 @@ class OldApp:
         self._shared: dict[str, tuple[Kind, Kind]] = {}
         """The old and the new kind, by the name of the new one's CRD."""
         for new in self.new.app.converted:
-            old = self.old.app.find(new.definition.group, new.definition.kind)
+            old = self.old.app.find(new.crd.group, new.crd.kind)
             if old and not old.not_converted:
-                self._shared[new.definition.name] = old, new
+                self._shared[new.crd.name] = old, new
         self._objects: dict[Kind, list[Object]] = defaultdict(list)
         self._objects |= read_samples(self.new.app, Path(new_location))
         if samples_folder(Path(old_location)).resolve() != samples_folder(Path(new_location)).resolve():
@@ -38,9 +38,9 @@ class OldApp:
         for found in given:
             group, _, version = str(member(found.value, "apiVersion")).rpartition("/")
             new = self.new.app.find(group, str(member(found.value, "kind")))
-            if new is None or new.definition.name not in self._shared:
+            if new is None or new.crd.name not in self._shared:
                 continue
-            if all(version in kind.definition.versions for kind in self._shared[new.definition.name]):
+            if all(version in kind.crd.versions for kind in self._shared[new.crd.name]):
                 self._objects[new].append(found.value)
                 taken += 1
             else:
@@ -52,9 +52,9 @@ class OldApp:
         """By the name of each kind that has lost any. A CRD that has left the app is a finding by itself."""
         found = {}
         for old in self.old.app.kinds:
-            new = self.new.app.find(old.definition.group, old.definition.kind)
+            new = self.new.app.find(old.crd.group, old.crd.kind)
             if (new or old.not_converted) and (findings := list(lost_hooks(old, new))):
-                found[(new or old).definition.name] = findings
+                found[(new or old).crd.name] = findings
         return found
 
     def compare_conversions(self, report: Report) -> None:

@@ -9,7 +9,7 @@ from crdhook.files.crd import CrdNames, FileObject, crds_among, well_formed
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import METADATA_LIST
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import with_schemas
 
 
@@ -17,11 +17,11 @@ class OldCrd(NamedTuple):
     """Only its names are read until it proves to be one of the app's, so another's may be of any age or shape."""
 
     names: CrdNames
-    read: Callable[[], Definition]
+    read: Callable[[], Crd]
 
 
 def old_crd(crd: Object) -> OldCrd:
-    return OldCrd(CrdNames.of(crd), partial(Definition, crd))
+    return OldCrd(CrdNames.of(crd), partial(Crd, crd))
 
 
 def in_files(objects: Iterable[FileObject]) -> list[OldCrd]:
@@ -29,11 +29,11 @@ def in_files(objects: Iterable[FileObject]) -> list[OldCrd]:
     return [OldCrd(CrdNames.of(crd.value), partial(_from_file, crd)) for crd in crds_among(objects)]
 
 
-def _from_file(crd: FileObject) -> Definition:
-    return Definition(well_formed(crd._replace(value=with_schemas(crd.value))))
+def _from_file(crd: FileObject) -> Crd:
+    return Crd(well_formed(crd._replace(value=with_schemas(crd.value))))
 
 
-def in_cluster(client: ApiClient, ours: list[Definition]) -> Iterator[OldCrd]:
+def in_cluster(client: ApiClient, ours: list[Crd]) -> Iterator[OldCrd]:
     """The live CRDs with our names. If one is missing, all of its group too, since its plural may have changed."""
     groups_to_search = set()
     for new in ours:
@@ -52,7 +52,7 @@ def in_cluster(client: ApiClient, ours: list[Definition]) -> Iterator[OldCrd]:
             yield old_crd(crd)
 
 
-def replaced_by(new: Definition, found: list[OldCrd], ours: list[Definition]) -> OldCrd | None:
+def replaced_by(new: Crd, found: list[OldCrd], ours: list[Crd]) -> OldCrd | None:
     """The CRD that `new` would replace: the one with its name, or else one that seems to have been renamed.
 
     A renamed CRD differs in just one of its group, kind and plural. One in the same group is the likelier.
@@ -68,7 +68,7 @@ def replaced_by(new: Definition, found: list[OldCrd], ours: list[Definition]) ->
     return None
 
 
-def not_named_in(ours: list[Definition], found: list[OldCrd]) -> list[OldCrd]:
+def not_named_in(ours: list[Crd], found: list[OldCrd]) -> list[OldCrd]:
     """Those of the CRDs found whose names the app does not have."""
     names = {new.name for new in ours}
     return [old for old in found if old.names.name not in names]

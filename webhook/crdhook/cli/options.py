@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import click
 
-from crdhook.app import App, load_app
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App, load_app
 from crdhook.errors import CrdhookError
-from crdhook.resource import Kind
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -49,7 +49,7 @@ def converted_kinds(app: App, names: tuple[str, ...] = ()) -> list[Kind]:
     for kind in kinds or app.kinds:
         if not kind.not_converted:
             continue
-        reason = f"{kind.definition.name} {kind.not_converted}"
+        reason = f"{kind.crd.name} {kind.not_converted}"
         if names:
             raise CrdhookError(f"{reason}, and this command is for the CRDs that the app converts")
         click.echo(f"note: {reason}, so it is skipped", err=True)

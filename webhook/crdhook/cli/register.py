@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 import click
 
-from crdhook.app import load_app
-from crdhook.builtin.declaration import BuiltinKind
+from crdhook.app.loading import load_app
+from crdhook.app.builtin import BuiltinKind
 from crdhook.certs.issue import pem, read_certificates
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.parsers import parsed

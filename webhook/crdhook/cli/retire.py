@@ -6,7 +6,7 @@ from itertools import islice
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.migration_options import migration_options
 from crdhook.cli.options import app_option, converted_kinds
 from crdhook.cli.reports import finish, output_option, table
@@ -40,8 +40,8 @@ def command(
     namespaces. Exits with 0 only when the version can be removed. Safe to interrupt and to run again.
     """
     [found] = converted_kinds(load_app(app_location), (kind,))
-    version = version.removeprefix(f"{found.definition.group}/")
-    migration = migration_of(found.definition.name)
+    version = version.removeprefix(f"{found.crd.group}/")
+    migration = migration_of(found.crd.name)
     retirement = Retirement(migration, found, version, drop_data=drop_data)
     report = retirement.survey()
     if not report.ok:

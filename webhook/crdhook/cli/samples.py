@@ -3,11 +3,11 @@
 from collections import defaultdict
 from pathlib import Path
 
-from crdhook.app import App
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App
 from crdhook.cli.inputs import Inputs
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object
-from crdhook.resource import Kind
 
 
 def samples_folder(location: Path) -> Path:

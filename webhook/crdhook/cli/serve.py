@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.check_modes import check_mode_option, require_checks
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.parsers import duration, parsed, size

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from crdhook.app import App, load_app
+from crdhook.app.loading import App, load_app
 from crdhook.errors import CrdhookError
 
 

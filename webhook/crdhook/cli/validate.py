@@ -12,7 +12,9 @@ from crdhook.admission.hooks import Hook
 from crdhook.admission.modes import Modes
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.simulate import SimulatedWrite, submit
-from crdhook.app import App, load_app
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App, load_app
+from crdhook.cel.rules import NOT_INSTALLED, rule_tree
 from crdhook.cli.check_modes import require_checks
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument, print_finding
 from crdhook.cli.options import app_option
@@ -24,8 +26,6 @@ from crdhook.files.sources import STDIN, FileError
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import Object, describe, member
 from crdhook.lifecycle.report import Report
-from crdhook.resource import Kind
-from crdhook.schema.cel.rules import NOT_INSTALLED, rule_tree
 from crdhook.schema.changes import Finding
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.structural import Schema
@@ -182,7 +182,7 @@ class _Validator:
     notes: dict[str, None] = field(default_factory=dict)
 
     def validate(self, kind: Kind, manifest: Manifest) -> None:
-        name, version = kind.definition.name, kind.converter.version_of(manifest.value)
+        name, version = kind.crd.name, kind.converter.version_of(manifest.value)
         old = self.old_objects.get(_key(kind, manifest.value))
         operation = "CREATE" if old is None else "UPDATE"
         reader = self.reader.without(manifest.value)
@@ -281,7 +281,7 @@ def _mutator_names(app: App) -> set[str]:
 
 def _rule_names(app: App) -> Iterator[str]:
     for kind in app.kinds:
-        for version in kind.definition.versions.values():
+        for version in kind.crd.versions.values():
             if tree := rule_tree(version.schema):
                 yield from (_rule_name(path) for path, node in tree.walk() if node.rules)
 
@@ -303,10 +303,10 @@ def _read_whole(app: App, paths: tuple[str, ...], flag: str) -> list[Manifest]:
 
 def _key(kind: Kind, obj: Object) -> _ObjectKey:
     namespace = ""
-    if kind.definition.namespaced:
+    if kind.crd.namespaced:
         namespace = member(obj, "metadata", "namespace") or "default"
     name = member(obj, "metadata", "name") or ""
-    return _ObjectKey(kind.definition.name, str(namespace), str(name))
+    return _ObjectKey(kind.crd.name, str(namespace), str(name))
 
 
 def _old_objects(manifests: list[Manifest]) -> dict[_ObjectKey, Object]:

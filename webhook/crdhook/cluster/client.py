@@ -12,7 +12,7 @@ from crdhook.cluster.request import ApiRequest, Query
 from crdhook.cluster.request import Unreachable as Unreachable
 from crdhook.install.names import FIELD_MANAGER
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 if TYPE_CHECKING:
     from crdhook.cluster.transport import Transport
@@ -35,15 +35,15 @@ def group_path(group: str, version: str) -> str:
     return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
-def object_path(definition: Definition, version: str, namespace: str | None = None, name: str | None = None) -> str:
+def object_path(crd: Crd, version: str, namespace: str | None = None, name: str | None = None) -> str:
     """The path of one object or, without a name, of the collection: `/apis/example.com/v1/namespaces/a/lamps/b`."""
     parts = []
-    if namespace and definition.namespaced:
+    if namespace and crd.namespaced:
         parts += ["namespaces", namespace]
-    parts.append(definition.plural)
+    parts.append(crd.plural)
     if name:
         parts.append(name)
-    return group_path(definition.group, version) + "".join(f"/{quote(part, safe='')}" for part in parts)
+    return group_path(crd.group, version) + "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
 class ApiClient:

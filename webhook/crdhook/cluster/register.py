@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.app.kind import Kind
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.wiring import Link, read_link
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, DETACHED, is_detached, resource_name
@@ -18,7 +20,6 @@ from crdhook.install.webhooks import (
     wired_crd,
 )
 from crdhook.jsontree.values import Object, member
-from crdhook.resource import Kind
 from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 
 _ESTABLISH_SECONDS = 60
@@ -28,27 +29,27 @@ _KINDS_AT_ONCE = 16
 def unknown_versions(kind: Kind, crd: Object | None) -> str | None:
     """Why this app cannot stand behind the live CRD, if it cannot."""
     live = [version["name"] for version in member(crd, "spec", "versions") or ()]
-    unknown = [name for name in live if name not in kind.definition.versions]
+    unknown = [name for name in live if name not in kind.crd.versions]
     if not unknown:
         return None
     return (
-        f"the CRD {kind.definition.name} has {', '.join(unknown)}, but this app only has "
-        f"{', '.join(kind.definition.versions)}; use an app with every version, or roll the CRD back first"
+        f"the CRD {kind.crd.name} has {', '.join(unknown)}, but this app only has "
+        f"{', '.join(kind.crd.versions)}; use an app with every version, or roll the CRD back first"
     )
 
 
 def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
     """Yield each object's `resource/name` and what became of it. Ends once the app's own CRDs are Established."""
-    live_crds = {kind: client.find(f"{CRDS}/{kind.definition.name}") for kind in kinds if not kind.not_converted}
+    live_crds = {kind: client.find(f"{CRDS}/{kind.crd.name}") for kind in kinds if not kind.not_converted}
     # Every kind is checked before any is written, so that a refusal leaves the cluster as it was.
     for kind, crd in live_crds.items():
         if reason := unknown_versions(kind, crd):
             raise CrdhookError(reason)
         if member(crd, "metadata", "deletionTimestamp"):
-            raise CrdhookError(f"the CRD {kind.definition.name} is being deleted; try again when it is gone")
+            raise CrdhookError(f"the CRD {kind.crd.name} is being deleted; try again when it is gone")
         if is_unpruned(crd) and needs_conversion(kind):
-            found = unpruned_finding("error", kind.definition.name)
-            raise CrdhookError(f"the CRD {kind.definition.name}: {found.subject} {found.message}.\n{found.fix}")
+            found = unpruned_finding("error", kind.crd.name)
+            raise CrdhookError(f"the CRD {kind.crd.name}: {found.subject} {found.message}.\n{found.fix}")
 
     def write(kind: Kind) -> list[tuple[str, str]]:
         return list(_register(client, kind, live_crds.get(kind), address, policy))
@@ -60,14 +61,14 @@ def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Pol
     finally:
         pool.shutdown(cancel_futures=True)
     for kind in live_crds:
-        _await_established(client, kind.definition.name)
+        _await_established(client, kind.crd.name)
 
 
 def _register(
     client: ApiClient, kind: Kind, crd: Object | None, address: Address, policy: Policy
 ) -> Iterator[tuple[str, str]]:
     if not kind.not_converted:
-        name = kind.definition.name
+        name = kind.crd.name
         outcome = _outcome(crd, _write_crd(client, kind, crd, address))
         if is_detached(crd):
             outcome += f" (detached: replicas leave it alone until `kubectl annotate crd {name} {DETACHED}-`)"
@@ -97,7 +98,7 @@ def _outcome(before: Object | None, after: Object | None) -> str:
 
 def _write_crd(client: ApiClient, kind: Kind, live: Object | None, address: Address) -> Object:
     """Create the CRD or, if it exists, change only its `spec.conversion`. Returns it as it is stored."""
-    path = f"{CRDS}/{kind.definition.name}"
+    path = f"{CRDS}/{kind.crd.name}"
     if live is None:
         try:
             return client.create(CRDS, wired_crd(kind, address))

@@ -16,11 +16,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import NAME_KEY, Service
-from crdhook.jsontree.fingerprints import fingerprint
-from crdhook.jsontree.values import Object, encode, member
-from crdhook.resource import Kind
+from crdhook.jsontree.values import Object, encode, fingerprint, member
 
 _REVISION = "deployment.kubernetes.io/revision"
 _DEAD_NODE_SECONDS = 30  # after its grace period, a pod that is still listed has lost its node
@@ -211,7 +210,7 @@ class Member:
     def __init__(self, client: ApiClient, service: Service, kinds: list[Kind], *, manages_crds: bool) -> None:
         self.service = service
         self.uid = os.environ.get("POD_UID", "")
-        self.release = Release({kind.definition.name: _versions(kind) for kind in kinds}, manages_crds)
+        self.release = Release({kind.crd.name: _versions(kind) for kind in kinds}, manages_crds)
         self._client = client
         self._card = Card(self.release, time.time())
         self._lock = threading.Lock()
@@ -262,5 +261,5 @@ class Member:
 def _versions(kind: Kind) -> Versions | None:
     if kind.not_converted:
         return None
-    definition = kind.definition
-    return Versions(list(definition.versions), definition.storage, fingerprint(definition.crd))
+    crd = kind.crd
+    return Versions(list(crd.versions), crd.storage, fingerprint(crd.manifest))

@@ -16,14 +16,15 @@ from contextlib import suppress
 
 from cryptography import x509
 
+from crdhook.app.kind import Kind
 from crdhook.certs.issue import read_certificates
 from crdhook.certs.rotation import issued_by
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.client import ApiClient
 from crdhook.cluster.reconcile.notices import WIRING_ERRORS, Notices
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.wiring import OVERLAP_SECONDS, TOKEN_SECONDS, Link, read_link
 from crdhook.errors import CrdhookError
 from crdhook.install.webhooks import ROUTES, reads_behind, reads_cluster
-from crdhook.resource import Kind
 
 _log = logging.getLogger(__name__)
 _COLLECTIONS = {route: collection for collection, route in ROUTES.items()}
@@ -50,7 +51,7 @@ class Callers:
         if not kind.admission.looks_up() and not (route == "validate" and reads_behind(kind, subresource)):
             return
         if not reads_cluster(kind, collection):  # so its path has no token
-            raise UnknownCaller(f"the API server sends no reviews of {kind.definition.plural}/{subresource}")
+            raise UnknownCaller(f"the API server sends no reviews of {kind.crd.plural}/{subresource}")
         known = self._good_until.get((kind, collection), {})
         if time.time() < known.get(token, 0):
             return

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient, PatchType
 from crdhook.install import webhooks
 from crdhook.install.names import CRDS, FIELD_MANAGER, Service, is_detached, resource_name
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, is_own_webhook, reads_cluster, split_token
 from crdhook.jsontree.values import Object, member
-from crdhook.resource import Kind
 
 TOKEN_SECONDS = 60
 """How long a token stands in the path."""
@@ -33,7 +33,7 @@ class Link:
 
     @property
     def name(self) -> str:
-        return self.kind.definition.name if self.collection == CRDS else self.kind.configuration_name
+        return self.kind.crd.name if self.collection == CRDS else self.kind.configuration_name
 
     @property
     def path(self) -> str:
@@ -202,7 +202,7 @@ def read_links(client: ApiClient, kind: Kind) -> tuple[Object | None, list[Link]
     """The kind's live CRD, if it has one, and its links that are not detached, whether they exist or not."""
     links = [read_link(client, kind, collection) for collection in ROUTES]
     # The CRD is read last: `unregister` marks it first, so a configuration seen missing comes with the mark.
-    crd = client.find(f"{CRDS}/{kind.definition.name}") if kind.definition.is_custom else None
+    crd = client.find(f"{CRDS}/{kind.crd.name}") if kind.crd.is_custom else None
     if kind.not_converted:
         return crd, [link for link in links if not link.is_detached]
     if is_detached(crd):

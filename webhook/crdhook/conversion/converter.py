@@ -1,7 +1,7 @@
 """Conversion of one kind's objects. Start reading here.
 
-`Converter.follow` reads the object's stash, sends it on a `Trip` across each direction of the route, and writes the
-stash back. `Trip.cross` is the heart: run the rules, restore what the stash holds, save what would be lost.
+`Converter.follow` reads the object's stash, sends it on a `Conversion` across each direction of the route, and writes the
+stash back. `Conversion.cross` is the heart: run the rules, restore what the stash holds, save what would be lost.
 """
 
 from functools import partial
@@ -17,11 +17,11 @@ from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Record, Stash
 from crdhook.conversion.stash.later_fields import with_unknown_saved
 from crdhook.conversion.stash.provenance import is_outdated, is_within_reach
 from crdhook.conversion.step.direction import Direction
-from crdhook.conversion.trip import Trip
+from crdhook.conversion.trip import Conversion
 from crdhook.errors import ConversionError, DefinitionError
 from crdhook.jsontree.paths import get
 from crdhook.jsontree.values import MISSING, Object, clone, describe, member
-from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.objectmeta import is_qualified
 from crdhook.schema.unknown import surely_known
 
@@ -34,30 +34,30 @@ class Converter:
     Results share structure with the object given, so neither may be changed in place.
     """
 
-    def __init__(self, definition: Definition) -> None:
-        self.definition = definition
-        self.stash = StashAnnotation(definition)
+    def __init__(self, crd: Crd) -> None:
+        self.crd = crd
+        self.stash = StashAnnotation(crd)
         self.legacy: tuple[LegacyAnnotation, ...] = ()
         self.writes_legacy = False
-        self._last_applied = last_applied.LastApplied(partial(self.convert, storable=False), definition.versions)
-        self._routes = Routes(definition)
+        self._last_applied = last_applied.LastApplied(partial(self.convert, storable=False), crd.versions)
+        self._routes = Routes(crd)
         self.add_step = self._routes.add_step
         self.route = self._routes.between
         self.translate = self._routes.translate
         self._versions = {
-            name: version for version in definition.versions.values() for name in (version.name, version.api_version)
+            name: version for version in crd.versions.values() for name in (version.name, version.api_version)
         }
 
     def add_legacy_annotation(self, key: str, version: str, *, write: bool) -> None:
-        definition = self.definition
-        call = f"{definition.kind}: legacy_annotation({key!r})"
+        crd = self.crd
+        call = f"{crd.kind}: legacy_annotation({key!r})"
         if type(key) is not str or not is_qualified(key.lower()):
             raise DefinitionError(f"{call} needs an annotation's key, such as 'cluster.x-k8s.io/conversion-data'")
         if key in (*self.stash.keys, self.stash.forget_key):
             raise DefinitionError(f"{call} names an annotation that is in use already; declare each key once")
-        self.legacy += (LegacyAnnotation(definition, key, definition.version(version), write),)
+        self.legacy += (LegacyAnnotation(crd, key, crd.version(version), write),)
         self.writes_legacy = any(legacy.write for legacy in self.legacy)
-        self.stash = StashWithLegacy(definition, self._routes, self.legacy)
+        self.stash = StashWithLegacy(crd, self._routes, self.legacy)
 
     def follow(self, obj: Object, route: Route, events: list[Event]) -> Object:
         """Convert as the server does, where the CRD may be ahead of this app. What no rule names may be raw JSON."""
@@ -109,7 +109,7 @@ class Converter:
 
     def stored(self, obj: Object, events: list[Event]) -> Object:
         """A decoded object of the cluster's as the server would convert it for etcd, whether or not it has room."""
-        route = self.route_of(obj, self.definition.storage)
+        route = self.route_of(obj, self.crd.storage)
         if not route:
             return obj
         found = self.stash.read(obj, events)
@@ -124,7 +124,7 @@ class Converter:
         earlier_events = len(events)
         found = self.stash.read(obj, events)
         own = self.version_of(obj).name
-        trip = Trip(self.stash.put(obj, ""), found.records, self.definition.storage)
+        trip = Conversion(self.stash.put(obj, ""), found.records, self.crd.storage)
         trip.take_own_records(self.direction_from(own), events)
         self._visit(trip, own, {record.version for record in trip.records}, events)
         if any(event.kind == "moved" for event in events[earlier_events:]):
@@ -133,9 +133,9 @@ class Converter:
 
     def _travel(
         self, obj: Object, found: Stash, route: Route, events: list[Event], *, in_cluster: bool = False
-    ) -> Trip:
+    ) -> Conversion:
         """Cross the route, after bringing up to date any records that an earlier release of the app saved."""
-        trip = Trip(self.stash.put(obj, ""), found.records, self.definition.storage)
+        trip = Conversion(self.stash.put(obj, ""), found.records, self.crd.storage)
         if trip.records:
             own = route[0].source.name
             trip.take_own_records(route[0], events)
@@ -145,7 +145,7 @@ class Converter:
             trip.cross(direction, events, in_cluster=in_cluster)
         return trip
 
-    def _with_new_stash(self, trip: Trip, found: Stash, source: str, *, storable: bool) -> Object:
+    def _with_new_stash(self, trip: Conversion, found: Stash, source: str, *, storable: bool) -> Object:
         """The trip's object with its records as the stash."""
         if not (trip.records or found.later or found.lost):
             return trip.obj
@@ -165,11 +165,11 @@ class Converter:
                 versions.add(record.version)
         return versions
 
-    def _visit(self, trip: Trip, own: str, versions: set[str], events: list[Event]) -> None:
+    def _visit(self, trip: Conversion, own: str, versions: set[str], events: list[Event]) -> None:
         """Go to each of these versions and back, which puts its records as this app would save them."""
         met: list[Event] = []
         start = trip.obj
-        for version in sorted(versions & self.definition.versions.keys() - {own}):
+        for version in sorted(versions & self.crd.versions.keys() - {own}):
             for direction in (*self.route(own, version), *self.route(version, own)):
                 trip.cross(direction, met)
         for event in met:
@@ -194,8 +194,8 @@ class Converter:
 
     def require_complete(self) -> None:
         """Raises DefinitionError if a version has no step."""
-        for name in self.definition.versions:
-            self.route(name, self.definition.storage)
+        for name in self.crd.versions:
+            self.route(name, self.crd.storage)
 
     def route_of(self, obj: Object, version: str) -> Route:
         """`version` is `v1` or `group/v1`. Raises ConversionError if the app lacks it, or the object's."""
@@ -207,11 +207,11 @@ class Converter:
     def version_of(self, obj: Object) -> VersionInfo:
         api_version = obj.get("apiVersion")
         version = self._versions.get(api_version) if type(api_version) is str else None
-        if version is None or version.api_version != api_version or obj.get("kind") != self.definition.kind:
+        if version is None or version.api_version != api_version or obj.get("kind") != self.crd.kind:
             raise self._unknown(obj, f"it has apiVersion {api_version!r} and kind {obj.get('kind')!r}")
         return version
 
     def _unknown(self, obj: Object, reason: str) -> ConversionError:
-        definition = self.definition
-        known = f"{definition.kind} of {definition.group} has the versions {', '.join(definition.versions)}"
+        crd = self.crd
+        known = f"{crd.kind} of {crd.group} has the versions {', '.join(crd.versions)}"
         return ConversionError(f"cannot convert {describe(obj)}: {reason}; {known}")

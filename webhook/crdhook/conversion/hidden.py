@@ -37,7 +37,7 @@ def unknown_data(converter: Converter, obj: Object) -> Iterator[tuple[str, bytes
     if found.later:
         yield "a stash of a later format", found.later.encode()
     for record in found.records:
-        version = converter.definition.versions.get(record.version)
+        version = converter.crd.versions.get(record.version)
         for entry in record.entries:
             schema = version.schema.at(entry.path) if version else None
             if schema is None:

@@ -8,23 +8,23 @@ from crdhook.conversion.step.compile import compile_step
 from crdhook.conversion.step.direction import Direction, Step
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 Route = tuple[Direction, ...]
 """The directions that lead from one version to another. It is empty from a version to itself."""
 
 
 class Routes:
-    def __init__(self, definition: Definition) -> None:
-        self._definition = definition
+    def __init__(self, crd: Crd) -> None:
+        self._crd = crd
         self._steps: list[Step] = []
         self.directions: list[Direction] = []
         self._routes: dict[tuple[str, str], Route] = {}
         self._use([])
 
     def add_step(self, older: str, newer: str, rules: Sequence[Rule]) -> None:
-        kind = self._definition.kind
-        ends = self._definition.version(older), self._definition.version(newer)
+        kind = self._crd.kind
+        ends = self._crd.version(older), self._crd.version(newer)
         if (older, newer) in self._routes:
             raise DefinitionError(
                 f"{kind}: step({older!r}, {newer!r}) joins versions that are joined already. "
@@ -43,7 +43,7 @@ class Routes:
         route = self._routes.get((source, target))
         if route is None:
             raise DefinitionError(
-                f"{self._definition.kind}: no steps lead from {source} to {target}. Every version needs a step, "
+                f"{self._crd.kind}: no steps lead from {source} to {target}. Every version needs a step, "
                 "served or not: add step(OLDER, NEWER), with no rules if the schemas are the same"
             )
         return route
@@ -61,7 +61,7 @@ class Routes:
         self._steps = steps
         self.directions = [direction for step in steps for direction in (step.up, step.down)]
         self._routes = {}
-        for name in self._definition.versions:
+        for name in self._crd.versions:
             self._explore(name, name, ())
 
     def _explore(self, start: str, here: str, route: Route) -> None:
@@ -80,7 +80,7 @@ class Routes:
         ]
         keys = {}
         for source, fields in declared:
-            for target in self._definition.versions:
+            for target in self._crd.versions:
                 if (source, target) not in self._routes:
                     continue
                 item, *paths = (self.translate(path, source, target) or () for path in fields)

@@ -15,12 +15,12 @@ from crdhook.conversion.stash.way import Way
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import get
 from crdhook.jsontree.values import MISSING, Object, same
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 _OWN_VERSION = "it is for the object's own version, where the object itself is the truth"
 
 
-class Trip:
+class Conversion:
     """`obj` carries no stash meanwhile; `records` is what the stash will be."""
 
     __slots__ = ("_doubts", "_storage", "_way", "obj", "records")

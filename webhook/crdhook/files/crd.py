@@ -107,7 +107,7 @@ def _names(crds: list[FileObject]) -> list[str]:
 
 
 def well_formed(crd: FileObject) -> Object:
-    """The CRD itself, if a `Definition` can be made of it. Raises `FileError` for its first fault."""
+    """The CRD itself, if a `Crd` can be made of it. Raises `FileError` for its first fault."""
     value: Object = crd.value
     if value.get("apiVersion") != _API_VERSION:
         export = f"kubectl get crd {CrdNames.of(value).name} -o yaml"

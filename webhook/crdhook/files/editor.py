@@ -7,10 +7,9 @@ from crdhook.files.emit import dump
 from crdhook.files.layout import Block, blocks, comments, indentation, sole_entry
 from crdhook.files.nodes import Node
 from crdhook.files.origins import origins
-from crdhook.jsontree.children import children
-from crdhook.jsontree.order import in_order, sole_item
+from crdhook.jsontree.edit import in_order, sole_item
 from crdhook.jsontree.paths import Path
-from crdhook.jsontree.values import same
+from crdhook.jsontree.values import children, same
 
 _ANCHOR = re.compile(r"&\S+\s+")
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from crdhook.files.layout import Block, sole_entry
-from crdhook.jsontree.order import sole_item
+from crdhook.jsontree.edit import sole_item
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, same
 

@@ -13,7 +13,7 @@ from crdhook.files.emit import dump
 from crdhook.files.layout import UNICODE_BREAKS, comments
 from crdhook.files.nodes import Node, parse
 from crdhook.files.syntax import Malformed
-from crdhook.jsontree.order import in_order
+from crdhook.jsontree.edit import in_order
 from crdhook.jsontree.values import same
 
 _PASSES = 4

@@ -4,7 +4,7 @@ import json
 import re
 from urllib.parse import urlsplit
 
-from crdhook.builtin.declaration import BuiltinKind
+from crdhook.app.builtin import BuiltinKind
 from crdhook.install.names import OWN_NAMESPACE, Service
 from crdhook.jsontree.values import Object
 
@@ -34,26 +34,26 @@ def namespace_expressions(kind: BuiltinKind, target: Service | str) -> list[Obje
     names = [own_namespace(target), *kind.system_namespaces]
     expressions: list[Object] = [{"key": NAME_LABEL, "operator": "NotIn", "values": names}]
     # A new Namespace must not escape its own checks by a label. The server's is created before its webhooks are.
-    if isinstance(target, Service) and kind.definition.namespaced:
+    if isinstance(target, Service) and kind.crd.namespaced:
         expressions.append({"key": own_namespace_label(target), "operator": "DoesNotExist"})
     return expressions
 
 
 def match_conditions(kind: BuiltinKind, target: Service | str) -> list[Object]:
     """For `matchConditions`. A cluster-scoped object is in no namespace, so it is left out by who writes it."""
-    definition = kind.definition
+    crd = kind.crd
     conditions = {}
-    if not definition.namespaced or definition.name in _HOW_PODS_FIND_THE_API_SERVER:
+    if not crd.namespaced or crd.name in _HOW_PODS_FIND_THE_API_SERVER:
         conditions["not-the-api-server"] = f'{_USER} != "system:apiserver"'
-    if not definition.namespaced:
+    if not crd.namespaced:
         conditions["not-the-webhook"] = _not_a_service_account_of(own_namespace(target))
-    if not definition.namespaced and not kind.kube_system:
+    if not crd.namespaced and not kind.kube_system:
         conditions |= {
             "not-kube-system": _not_a_service_account_of("kube-system"),
             "not-the-control-plane": f'!({_USER} in ["system:kube-controller-manager", "system:kube-scheduler"])',
             "not-a-node": '!request.userInfo.groups.exists(g, g in ["system:nodes", "system:bootstrappers"])',
         }
-    if definition.name in _CLUSTER_RBAC and isinstance(target, Service):
+    if crd.name in _CLUSTER_RBAC and isinstance(target, Service):
         conditions["not-its-permissions"] = f"!has(request.name) || request.name != {json.dumps(target.cluster_role)}"
     return [{"name": name, "expression": expression} for name, expression in conditions.items()]
 

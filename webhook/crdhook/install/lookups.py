@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from crdhook.admission.lookup.kinds import LookupKind
-from crdhook.resource import Kind
+from crdhook.admission.lookups import LookupKind
+from crdhook.app.kind import Kind
 from crdhook.schema.names import default_plural
 
 
@@ -17,9 +17,9 @@ class ApiResource(NamedTuple):
 def known_resource(looked_up: LookupKind, kinds: list[Kind]) -> ApiResource | None:
     """None for someone else's CRD."""
     for kind in kinds:
-        definition = kind.definition
-        if (definition.group, definition.kind) == (looked_up.group, looked_up.kind):
-            return ApiResource(definition.plural, definition.namespaced)
+        crd = kind.crd
+        if (crd.group, crd.kind) == (looked_up.group, looked_up.kind):
+            return ApiResource(crd.plural, crd.namespaced)
     if str(looked_up) == "v1/Endpoints":  # the one built-in kind whose plural breaks the rule
         return ApiResource("endpoints", namespaced=True)
     return None

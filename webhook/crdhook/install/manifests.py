@@ -7,7 +7,8 @@ pods that are not there yet, or that lack a kind or a version. The replicas writ
 import json
 from typing import Any
 
-from crdhook.builtin.declaration import BuiltinKind
+from crdhook.app.builtin import BuiltinKind
+from crdhook.app.kind import Kind
 from crdhook.install import cert_manager, derived, monitoring
 from crdhook.install.exemptions import own_namespace_label
 from crdhook.install.names import NAME_KEY, OWN_NAMESPACE, Service
@@ -17,7 +18,6 @@ from crdhook.install.slots import Each, Extended, Slot, When, differs, either, m
 from crdhook.install.webhooks import KEEP, NOT_FOR_PRUNING, Address, Policy, wired_crd
 from crdhook.install.workload import COMMON_LABELS, workload
 from crdhook.jsontree.values import Object
-from crdhook.resource import Kind
 
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _CREATE_NAMESPACE = value("namespace.create")

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from crdhook.app.kind import Kind
 from crdhook.install import cert_manager
 from crdhook.install.lookups import plural_of, verbs_for
 from crdhook.install.names import Service
 from crdhook.install.slots import When, fill, is_off, value
 from crdhook.install.webhooks import ROUTES, reads_objects
 from crdhook.jsontree.values import Object
-from crdhook.resource import Kind
 
 RBAC = "rbac.authorization.k8s.io"
 MANAGES_CRDS = value("crds.create")
@@ -63,10 +63,10 @@ def app_rules(kinds: list[Kind], service: Service, *, manages_crds: bool) -> dic
 
 
 def _app_rules(kinds: list[Kind], service: Service) -> dict[str, list[Any]]:
-    own = [kind.definition for kind in kinds if not kind.not_converted]
-    external = [kind.definition.name for kind in kinds if kind.not_converted and kind.definition.is_custom]
+    own = [kind.crd for kind in kinds if not kind.not_converted]
+    external = [kind.crd.name for kind in kinds if kind.not_converted and kind.crd.is_custom]
     rules: list[Any] = [_rule(*_CONFIGURATIONS, [kind.configuration_name for kind in kinds], *_KEEP_UP, "delete")]
-    if names := [definition.name for definition in own]:
+    if names := [crd.name for crd in own]:
         rules += [
             When(MANAGES_CRDS, _rule(*_CRDS, names, *_KEEP_UP), _rule(*_CRDS, names, "get", "watch", "patch")),
             When(MANAGES_CRDS, _rule(_CRDS[0], ["customresourcedefinitions/status"], names, "patch")),
@@ -78,11 +78,11 @@ def _app_rules(kinds: list[Kind], service: Service) -> dict[str, list[Any]]:
         rules.append(_rule(*_CRDS, [], "watch"))
     if len(kinds) > 1:
         rules.append(_rule(*_CONFIGURATIONS, [], "watch"))
-    for definition in own:  # to migrate its objects
-        rules.append(When(MANAGES_CRDS, _rule(definition.group, [definition.plural], [], "get", "list", "patch")))
-        rules.append(When(MANAGES_CRDS, _rule(definition.group, [f"{definition.plural}/status"], [], "patch")))
+    for crd in own:  # to migrate its objects
+        rules.append(When(MANAGES_CRDS, _rule(crd.group, [crd.plural], [], "get", "list", "patch")))
+        rules.append(When(MANAGES_CRDS, _rule(crd.group, [f"{crd.plural}/status"], [], "patch")))
     for kind in filter(reads_objects, kinds):
-        rules.append(_rule(kind.definition.group, [kind.definition.plural], [], "get"))
+        rules.append(_rule(kind.crd.group, [kind.crd.plural], [], "get"))
     by_namespace = {EVERYWHERE: rules}
     for namespace, rule in _lookup_rules(kinds):
         own_copy = _rule(RBAC, ["roles", "rolebindings"], [running_role(service.cluster_role)], *_KEEP_UP, "delete")
@@ -108,10 +108,10 @@ def user_roles(kinds: list[Kind], service: Service) -> list[Object]:
     Those are meant for namespaces, so a cluster-scoped kind can only be viewed. Status stays the controller's.
     """
     view, edit = [], []
-    for definition in (kind.definition for kind in kinds if not kind.not_converted):
-        group, plural = definition.group, definition.plural
+    for crd in (kind.crd for kind in kinds if not kind.not_converted):
+        group, plural = crd.group, crd.plural
         view.append(_rule(group, [plural, f"{plural}/status", f"{plural}/scale"], [], "get", "list", "watch"))
-        if definition.namespaced:
+        if crd.namespaced:
             verbs = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
             edit.append(_rule(group, [plural, f"{plural}/scale"], [], *verbs))
     roles = []

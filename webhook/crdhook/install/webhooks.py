@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass
 
 from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
+from crdhook.app.builtin import BuiltinKind
+from crdhook.app.kind import Kind
 from crdhook.builtin.admission import BuiltinAdmission
-from crdhook.builtin.declaration import BuiltinKind
 from crdhook.install.exemptions import match_conditions, namespace_expressions
 from crdhook.install.names import MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object, clone
-from crdhook.resource import Kind
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.selector import parse_selector
 from crdhook.unconverted import UnconvertedKind
 
@@ -99,7 +99,7 @@ def reads_behind(kind: Kind, subresource: str) -> bool:
 
 def needs_conversion(kind: Kind) -> bool:
     """Whether the CRD needs our conversion webhook. A version that is not served counts, since it may be stored."""
-    return not kind.not_converted and len(kind.definition.versions) > 1
+    return not kind.not_converted and len(kind.crd.versions) > 1
 
 
 def needs_configuration(kind: Kind, collection: str) -> bool:
@@ -118,7 +118,7 @@ def conversion_patch(address: Address) -> Object:
 
 def wired_crd(kind: Kind, address: Address) -> Object:
     """A copy of the kind's CRD, ready to create, that sends conversions to the address if it has any."""
-    crd: Object = clone(kind.definition.crd)
+    crd: Object = clone(kind.crd.manifest)
     crd.pop("status", None)
     crd["spec"].pop("conversion", None)
     if needs_conversion(kind):
@@ -173,22 +173,22 @@ def _entries(kind: Kind, collection: str) -> dict[str, list[Object]]:
     A kind that the app converts has one, `validate.lamps.example.com`, which takes objects in any version. Any other
     has one for each version, such as `v1.validate.pods.crdhook`, so that the API server converts to that version.
     """
-    name, definition = _webhook_name(kind, collection), kind.definition
+    name, crd = _webhook_name(kind, collection), kind.crd
     entries = {}
     if not isinstance(kind, UnconvertedKind):
-        rules = _rules(definition, definition.served, _operations(kind.admission, collection))
+        rules = _rules(crd, crd.served, _operations(kind.admission, collection))
         # During a release the CRD may serve other versions than the app does. No write may pass for that.
         entries[name] = [rule | {"apiVersions": ["*"]} for rule in rules]
     else:
-        for version in definition.versions:
+        for version in crd.versions:
             admission = kind.admission.in_version(version)
             operations = _operations(admission, collection)
             separate = {}
             if isinstance(admission, BuiltinAdmission) and collection == VALIDATING:
                 separate = {part: operations.pop(part) for part in admission.separate_subresources()}
-            entries[f"{version}.{name}"] = _rules(definition, [version], operations)
+            entries[f"{version}.{name}"] = _rules(crd, [version], operations)
             for part, verbs in separate.items():
-                entries[f"{part}.{version}.{name}"] = _rules(definition, [version], {part: verbs})
+                entries[f"{part}.{version}.{name}"] = _rules(crd, [version], {part: verbs})
     return {name: rules for name, rules in entries.items() if rules}
 
 
@@ -198,7 +198,7 @@ def _operations(admission: Admission, collection: str) -> dict[str, list[str]]:
 
 def _narrow(webhook: Object, kind: BuiltinKind, address: Address, rule: Object) -> None:
     """Add a built-in kind's selector and exemptions. `rule` is the entry's first."""
-    if kind.definition.namespaced or kind.definition.name == "namespaces":
+    if kind.crd.namespaced or kind.crd.name == "namespaces":
         selector = webhook.setdefault("namespaceSelector", {})
         selector.setdefault("matchExpressions", []).extend(namespace_expressions(kind, address.target))
     subresource = rule["resources"][0].partition("/")[2]
@@ -212,21 +212,21 @@ def _narrow(webhook: Object, kind: BuiltinKind, address: Address, rule: Object) 
         webhook["objectSelector"] = kind.object_selector
 
 
-def _rules(definition: Definition, names: list[str], operations: dict[str, list[str]]) -> list[Object]:
+def _rules(crd: Crd, names: list[str], operations: dict[str, list[str]]) -> list[Object]:
     """A webhook's `rules` for these versions, from the operations for each subresource. "" is the object itself."""
     rules = []
     for subresource, verbs in sorted(operations.items()):
-        versions = [definition.versions[name] for name in names]
+        versions = [crd.versions[name] for name in names]
         if subresource == "scale":
             versions = [version for version in versions if version.replicas]
         if not versions or not verbs:
             continue
-        resources = [f"{definition.plural}/{subresource}".rstrip("/")]
+        resources = [f"{crd.plural}/{subresource}".rstrip("/")]
         if subresource == "binding":
             resources.append("bindings")  # an older way to the same thing
         rules.append(
             {
-                "apiGroups": [definition.group],
+                "apiGroups": [crd.group],
                 "apiVersions": [version.name for version in versions],
                 "operations": list(verbs),
                 "resources": resources,

@@ -1,11 +1,14 @@
-"""Copy-on-write edits of JSON. What an edit leaves alone is shared, so comparing results is cheap."""
+"""Changed copies of JSON values. What an edit leaves alone is shared, so comparing results is cheap."""
 
 from collections.abc import Iterable
 from typing import Any
-
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object
-
+from collections.abc import Callable
+from typing import Any
+from crdhook.jsontree.values import MISSING, encode, encode_sorted
+from typing import Any
+from crdhook.jsontree.values import same
 
 def without(node: Any, keys: Path) -> Any:
     """Remove a value that is present, and the parents that this empties. MISSING if nothing is left.
@@ -93,3 +96,57 @@ def without_paths(obj: Object, paths: Iterable[Path]) -> Object:
         if get(draft.root, path) is not MISSING:
             del draft.open(path[:-1])[path[-1]]
     return draft.root
+
+
+def shared(copy: Any, original: Any, take: Callable[[Any], Any]) -> Any:
+    """A value equal to `copy`, made of the original's own parts where the two are equal, and of `take(part)` elsewhere.
+
+    Comparisons stop at a value that both sides share, so they then cost as much as the edit, not as the object.
+    """
+    kind = type(copy)
+    if kind is not type(original):
+        return take(copy)
+    if copy == original and (kind not in (dict, list) or _same_text(copy, original)):
+        return original
+    if kind is dict and all(type(key) is str for key in copy):
+        return {key: shared(child, original.get(key, MISSING), take) for key, child in copy.items()}
+    if kind is list and len(copy) == len(original):
+        return [shared(item, other, take) for item, other in zip(copy, original, strict=True)]
+    return take(copy)
+
+
+def _same_text(left: Any, right: Any) -> bool:
+    """To Python 1 equals true. Encoding tells them apart faster than a walk does, and sorting is rarely needed."""
+    return encode(left) == encode(right) or encode_sorted(left) == encode_sorted(right)
+
+
+def sole_item(value: Any) -> Any:
+    """The item of a list that has just one. Any other value is itself."""
+    return value[0] if type(value) is list and len(value) == 1 else value
+
+
+def in_order(old: Any, new: Any) -> Any:
+    """The new value with its keys in the old one's order, a new key standing where one of equal value stood.
+
+    With {size: 3, z: 1} as the old value, {z: 1, replicas: 3} becomes {replicas: 3, z: 1}. An object keeps its order
+    when it becomes the one item of a list, or stops being that.
+    """
+    if type(old) is list and type(new) is list and len(old) == len(new):
+        return list(map(in_order, old, new))
+    if type(old) is list and type(new) is dict:
+        old = sole_item(old)
+    if type(old) is dict and type(new) is list and len(new) == 1:
+        return [in_order(old, new[0])]
+    if type(old) is not dict or type(new) is not dict:
+        return new
+    added = [key for key in new if key not in old]
+    ordered = {}
+    for key, was in old.items():
+        if key in new:
+            ordered[key] = in_order(was, new[key])
+            continue
+        for name in added:
+            if name not in ordered and same(sole_item(new[name]), sole_item(was)):
+                ordered[name] = in_order(was, new[name])
+                break
+    return ordered | {key: new[key] for key in added if key not in ordered}

@@ -7,8 +7,7 @@ from enum import Enum
 from typing import Any, Final
 
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.children import children
-from crdhook.jsontree.values import MISSING
+from crdhook.jsontree.values import MISSING, children
 
 
 class Wildcard(Enum):

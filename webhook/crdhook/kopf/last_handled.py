@@ -6,8 +6,8 @@ from typing import Any, cast
 import kopf
 
 from crdhook.jsontree.values import Object, member
-from crdhook.resource import Resource, kind_of
-from crdhook.schema.definition import VersionInfo
+from crdhook.app.resource import Resource, kind_of
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.validation import prune, validate
 
 
@@ -21,8 +21,8 @@ class LastHandled(kopf.DiffBaseStorage):
         super().__init__()
         kind = kind_of(resource)
         self._resource = resource
-        self._definition = kind.definition
-        self._version = kind.definition.version(version)
+        self._crd = kind.crd
+        self._version = kind.crd.version(version)
         self._stash_keys = kind.converter.stash.keys
 
     def build(self, *, body: kopf.Body, extra_fields: Iterable[Any] | None = None) -> kopf.BodyEssence:
@@ -52,10 +52,10 @@ class LastHandled(kopf.DiffBaseStorage):
         return stored is not None and stored.get("apiVersion") != self._version.api_version
 
     def _is_ours(self, body: kopf.Body) -> bool:
-        return (body.get("apiVersion"), body.get("kind")) == (self._version.api_version, self._definition.kind)
+        return (body.get("apiVersion"), body.get("kind")) == (self._version.api_version, self._crd.kind)
 
     def _labelled(self, essence: Object, version: VersionInfo) -> Object:
-        return essence | {"apiVersion": version.api_version, "kind": self._definition.kind}
+        return essence | {"apiVersion": version.api_version, "kind": self._crd.kind}
 
     def _without_stash(self, obj: Object) -> kopf.BodyEssence:
         essence = cast(kopf.BodyEssence, obj)
@@ -65,7 +65,7 @@ class LastHandled(kopf.DiffBaseStorage):
 
     def _version_of(self, essence: Object) -> VersionInfo | None:
         """The version that it names, if the app has that. One from before `setup` names none, so it must fit."""
-        versions = self._definition.versions.values()
+        versions = self._crd.versions.values()
         if "apiVersion" in essence:
             return next((each for each in versions if each.api_version == essence["apiVersion"]), None)
 

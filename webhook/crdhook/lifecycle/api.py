@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from crdhook.cluster.access.entries import AccessError
-from crdhook.cluster.client import ApiClient, ApiError, Unreachable, object_path
+from crdhook.cluster.client import ApiClient, object_path
+from crdhook.cluster.request import ApiError, Unreachable
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 _T = TypeVar("_T")
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -38,12 +39,12 @@ class Api:
         self._lock = threading.Lock()
         self._next = 0.0
 
-    def crd(self, name: str) -> Definition:
+    def crd(self, name: str) -> Crd:
         """The CRD as the cluster has it now. Raises a CrdhookError if there is none."""
         crd = self.client.find(f"{CRDS}/{name}")
         if crd is None:
             raise CrdhookError(f"the cluster has no CRD {name}; check the name and --context")
-        return Definition(crd)
+        return Crd(crd)
 
     def call(self, request: Callable[[], _T]) -> _T:
         """Run a request that is safe to repeat, and retry it after a conflict, a server error or no answer.
@@ -72,10 +73,10 @@ class Api:
         return self.client.patch(path, body, query={"dryRun": "All" if dry_run else None})
 
     def pages(
-        self, definition: Definition, version: str, namespace: str | None = None, *, metadata_only: bool = False
+        self, crd: Crd, version: str, namespace: str | None = None, *, metadata_only: bool = False
     ) -> Iterator[Page]:
         """Every object that exists from start to end, and none twice, in the order of `storage_key`."""
-        path = object_path(definition, version, namespace)
+        path = object_path(crd, version, namespace)
         headers = {"Accept": METADATA_LIST} if metadata_only else None
         query: dict[str, Any] = {"limit": self._page_size}
         expiries = 0
@@ -103,13 +104,13 @@ class Api:
                 expiries = 0
                 yield Page(items, metadata.get("remainingItemCount"))
 
-    def objects(self, definition: Definition, version: str, namespace: str | None = None) -> Iterator[Object]:
-        for page in self.pages(definition, version, namespace):
+    def objects(self, crd: Crd, version: str, namespace: str | None = None) -> Iterator[Object]:
+        for page in self.pages(crd, version, namespace):
             yield from page.items
 
-    def metadata(self, definition: Definition) -> Iterator[Object]:
+    def metadata(self, crd: Crd) -> Iterator[Object]:
         """Every object, with nothing but its metadata."""
-        for page in self.pages(definition, readable_version(definition), metadata_only=True):
+        for page in self.pages(crd, readable_version(crd), metadata_only=True):
             yield from page.items
 
     def _attempts_allowed(self, status: int) -> int:
@@ -133,31 +134,31 @@ def storage_key(obj: Object) -> str:
     return f"{obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}"
 
 
-def path_of(definition: Definition, version: str, obj: Object) -> str:
+def path_of(crd: Crd, version: str, obj: Object) -> str:
     """The URL path of an object, in `version`."""
-    return object_path(definition, version, obj["metadata"].get("namespace"), obj["metadata"]["name"])
+    return object_path(crd, version, obj["metadata"].get("namespace"), obj["metadata"]["name"])
 
 
-def readable_version(definition: Definition) -> str:
+def readable_version(crd: Crd) -> str:
     """The storage version if it is served, since migrated objects are read in it without the webhook."""
-    if not definition.served:
-        raise CrdhookError(f"the CRD {definition.name} serves no version, so its objects cannot be read; serve one")
-    if definition.storage in definition.served:
-        return definition.storage
-    return str(definition.served[0])
+    if not crd.served:
+        raise CrdhookError(f"the CRD {crd.name} serves no version, so its objects cannot be read; serve one")
+    if crd.storage in crd.served:
+        return crd.storage
+    return str(crd.served[0])
 
 
-def stored_versions(definition: Definition) -> list[str]:
-    return member(definition.crd, "status", "storedVersions") or []
+def stored_versions(crd: Crd) -> list[str]:
+    return member(crd.manifest, "status", "storedVersions") or []
 
 
-def stale_versions(definition: Definition) -> list[str]:
+def stale_versions(crd: Crd) -> list[str]:
     """The versions besides the storage version that etcd may still hold objects in."""
-    return [name for name in stored_versions(definition) if name != definition.storage]
+    return [name for name in stored_versions(crd) if name != crd.storage]
 
 
-def has_webhook(definition: Definition) -> bool:
-    return bool(member(definition.crd, "spec", "conversion", "strategy") == "Webhook")
+def has_webhook(crd: Crd) -> bool:
+    return bool(member(crd.manifest, "spec", "conversion", "strategy") == "Webhook")
 
 
 def is_forbidden(error: CrdhookError) -> bool:

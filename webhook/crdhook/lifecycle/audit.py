@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crdhook.admission.modes import Modes
-from crdhook.builtin.declaration import BuiltinKind
-from crdhook.cluster.client import ApiError
+from crdhook.app.builtin import BuiltinKind
+from crdhook.app.kind import Kind
+from crdhook.cluster.request import ApiError
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
@@ -22,9 +23,8 @@ from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.side_by_side import SideBySide
 from crdhook.lifecycle.stashed import real_data, stashed_versions
 from crdhook.lifecycle.writers import Writers, superseded
-from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
-from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.validation import prune, validate
 from crdhook.text import counted
 from crdhook.unconverted import UnconvertedKind
@@ -66,12 +66,12 @@ class _Issue(NamedTuple):
 
 def audit(api: Api, kind: Kind, options: AuditOptions) -> Report:
     """What would go wrong if this app were released."""
-    report = Report(kind.definition.name)
+    report = Report(kind.crd.name)
     report.counts.update(objects=0, unconvertible=0, pruned=0, invalid=0, stashed=0)
     if isinstance(kind, UnconvertedKind):
         _audit_admission(api, kind, options, report)
     elif crd := api.client.find(f"{CRDS}/{report.resource}"):
-        _audit_all(api, kind, Definition(crd), options, report)
+        _audit_all(api, kind, Crd(crd), options, report)
     else:
         report.summary = "The cluster does not have this CRD, so there is nothing to audit."
     if report.counts["unjudged"]:
@@ -85,9 +85,9 @@ def _audit_admission(api: Api, kind: UnconvertedKind, options: AuditOptions, rep
     counts = report.counts
     versions = kind.admitted_versions()
     for version in versions:
-        envelope = {"apiVersion": kind.definition.versions[version].api_version, "kind": kind.definition.kind}
+        envelope = {"apiVersion": kind.crd.versions[version].api_version, "kind": kind.crd.kind}
         try:
-            for obj in api.objects(kind.definition, version, options.namespace):
+            for obj in api.objects(kind.crd, version, options.namespace):
                 if not (isinstance(kind, BuiltinKind) and obj["metadata"].get("namespace") == OWN_NAMESPACE):
                     _record(report, checks.findings(envelope | obj))  # built-in kinds' items lack the envelope
         except ApiError as error:
@@ -98,8 +98,8 @@ def _audit_admission(api: Api, kind: UnconvertedKind, options: AuditOptions, rep
     report.summary = f"{objects}: {counts['invalid']:,} break a check."
 
 
-def _audit_all(api: Api, kind: Kind, live: Definition, options: AuditOptions, report: Report) -> None:
-    versions = _shared_versions(live, kind.definition)
+def _audit_all(api: Api, kind: Kind, live: Crd, options: AuditOptions, report: Report) -> None:
+    versions = _shared_versions(live, kind.crd)
     for name in stored_versions(live):
         if name not in versions:
             message = "may hold objects but cannot be read, so a change in how they convert would go unseen"
@@ -140,7 +140,7 @@ def _audit_all(api: Api, kind: Kind, live: Definition, options: AuditOptions, re
         report.summary += f" {writes.summary()}"
 
 
-def _shared_versions(live: Definition, app: Definition) -> list[str]:
+def _shared_versions(live: Crd, app: Crd) -> list[str]:
     """The versions that the cluster serves and the app has, the storage version first."""
     shared = [name for name in live.served if name in app.versions]
     if not shared:
@@ -158,7 +158,7 @@ def _record(report: Report, findings: Iterable[Finding]) -> None:
 
 def _manager_findings(kind: Kind, writers: Writers) -> Iterator[Finding]:
     """The field managers that write in a version which is gone or going."""
-    app = kind.definition
+    app = kind.crd
     for version, manager, text in writers:
         if version not in app.versions:
             fix = f"run `crdhook retire {app.name} {version}` with an app that still has {version}"
@@ -177,7 +177,7 @@ def _object_issues(kind: Kind, obj: Object) -> Iterator[_Issue]:
         yield _Issue("error", "pruned", message, "keep the field; see `crdhook diff`")
     obj = own.schema.defaulted(obj)
     yield from _stash_issues(converter, obj)
-    for version in kind.definition.versions.values():
+    for version in kind.crd.versions.values():
         yield from _conversion_issues(converter, obj, version)
 
 
@@ -198,7 +198,7 @@ def _conversion_issues(converter: Converter, obj: Object, version: VersionInfo) 
             direction.run(view, events_going_up)
             yield from _unconverted(events_going_up, direction.target.name)
     yield from _unconverted(events, version.name)
-    if version.name in (own.name, converter.definition.storage):
+    if version.name in (own.name, converter.crd.storage):
         for violation in validate(version.schema, version.schema.defaulted(view)):
             message = f"{show(violation.path)} {violation.message} in {version.name}"
             yield _Issue("error", "schema", message, "mend the object, or loosen the schema")
@@ -213,7 +213,7 @@ def _unconverted(events: list[Event], version: str) -> Iterator[_Issue]:
 
 
 def _release_issues(
-    converter: Converter, live: Definition, views: dict[str, Object], in_reads: list[Difference], allowance: Allowance
+    converter: Converter, live: Crd, views: dict[str, Object], in_reads: list[Difference], allowance: Allowance
 ) -> Iterator[_Issue]:
     """What would change for the object's clients if this app took over from the webhook that is live."""
     differing = set()
@@ -260,7 +260,7 @@ def _stash_issues(converter: Converter, obj: Object) -> Iterator[_Issue]:
         if event.path:
             message = f"has junk in {show(event.path)}: {event.reason}"
         yield _Issue("warning", "stash", message, "the next update drops that part")
-    for view in (obj, converter.convert(obj, converter.definition.storage, storable=False)):
+    for view in (obj, converter.convert(obj, converter.crd.storage, storable=False)):
         holder = converter.version_of(view).name
         for version in sorted(stashed_versions(converter, view)):
             paths = ", ".join(show(path) for path, _ in real_data(converter, view, version))

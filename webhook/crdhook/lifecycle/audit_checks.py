@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from crdhook.admission.lookup.kinds import LookupKind
-from crdhook.admission.lookup.query import LookupReader, Query
-from crdhook.admission.lossless import losses
+from crdhook.admission.guard import losses
+from crdhook.admission.lookups import LookupKind, LookupReader, Query
 from crdhook.admission.modes import Modes
-from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause
+from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.lookups.live import LiveReader
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.report import name_of
-from crdhook.resource import Kind
 from crdhook.schema.changes import Finding
 
 _REMEMBERED = 16
@@ -45,28 +44,28 @@ class StoredObjectChecks:
             yield from self._findings(obj, "status")
 
     def _findings(self, obj: Object, subresource: str) -> Iterator[Finding]:
-        verdict = self._touch(obj, subresource)
+        response = self._touch(obj, subresource)
         # The update's own messages end in advice for whoever made it, and a check with `ratchet=` gave none at all.
         plain = []
-        if verdict.denials or verdict.ratcheted:
-            plain = self._admission.inspect(Write(obj, obj, "UPDATE", subresource, dry_run=True)).denials
-        for source in dict.fromkeys(cause.source for cause in verdict.denials):
+        if response.denials or response.ratcheted:
+            plain = self._admission.inspect(AdmissionRequest(obj, obj, "UPDATE", subresource, dry_run=True)).denials
+        for source in dict.fromkeys(cause.source for cause in response.denials):
             causes = [cause for cause in plain if cause.source == source]
-            for cause in causes or [cause for cause in verdict.denials if cause.source == source]:
+            for cause in causes or [cause for cause in response.denials if cause.source == source]:
                 yield self._refusal(obj, cause, subresource)
-        tolerated = [cause for cause in plain if cause.source in verdict.ratcheted]
-        for cause in (*tolerated, *verdict.warnings):
+        tolerated = [cause for cause in plain if cause.source in response.ratcheted]
+        for cause in (*tolerated, *response.warnings):
             if cause.source != losses.SOURCE:  # the audit has those by itself
                 yield Finding("warning", "check", name_of(obj), f"{cause} ({cause.source})")
 
-    def _touch(self, obj: Object, subresource: str) -> Verdict:
+    def _touch(self, obj: Object, subresource: str) -> AdmissionResponse:
         """The answer to an update that takes an annotation away, so that the checks see the object as it is."""
-        write = Write(obj, annotated(obj, "crdhook/audit", "true"), "UPDATE", subresource, dry_run=True)
-        mutated = self._admission.mutate(write)
+        request = AdmissionRequest(obj, annotated(obj, "crdhook/audit", "true"), "UPDATE", subresource, dry_run=True)
+        mutated = self._admission.mutate(request)
         if not mutated.allowed:
             return mutated
-        write.object = mutated.object or obj
-        return self._admission.validate(write)
+        request.object = mutated.object or obj
+        return self._admission.validate(request)
 
     def _refusal(self, obj: Object, cause: Cause, subresource: str) -> Finding:
         is_check = any(check.name == cause.source for check in self._admission.checks)

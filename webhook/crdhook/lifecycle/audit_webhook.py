@@ -7,13 +7,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.wiring import bundle_of
 from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.jsontree.values import Object, decode, encode, member
 from crdhook.lifecycle.api import has_webhook
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30  # as long as the API server waits
@@ -26,9 +27,9 @@ class NotConverted(CrdhookError):
 class LiveWebhook:
     """Goes through the API server's proxy for a Service, and dials a URL or an ExternalName itself."""
 
-    def __init__(self, client: ApiClient, live: Definition) -> None:
+    def __init__(self, client: ApiClient, live: Crd) -> None:
         self._client, self._live = client, live
-        self._stanza = member(live.crd, "spec", "conversion", "webhook")
+        self._stanza = member(live.manifest, "spec", "conversion", "webhook")
         self._post: Callable[[Object], Any] | None = None
 
     def convert(self, obj: Object, version: str) -> Object:

@@ -26,7 +26,7 @@ from crdhook.lifecycle.audit_webhook import LiveWebhook, NotConverted
 from crdhook.lifecycle.differences import LAST_APPLIED, Allowance, Difference, comparable, shown_value
 from crdhook.lifecycle.report import name_of
 from crdhook.schema.changes import Finding, Level
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.validation import prune
 from crdhook.text import counted
 
@@ -56,11 +56,11 @@ class _Example(NamedTuple):
 class WriteComparison:
     """Sends objects to both converters, and reports each field that differs once, with the best example of it."""
 
-    def __init__(self, client: ApiClient, converter: Converter, live: Definition, allowance: Allowance) -> None:
+    def __init__(self, client: ApiClient, converter: Converter, live: Crd, allowance: Allowance) -> None:
         self._converter, self._live, self._allowance = converter, live, allowance
         self._webhook = LiveWebhook(client, live)
         self._legacy = LegacyFinder(live)
-        app = converter.definition
+        app = converter.crd
         shared = [name for name in live.versions if name in app.versions]
         targets = [name for name in shared if name in (live.storage, app.storage)]
         self.ways = [_Way(name, to) for name in shared if name in live.served for to in targets if name != to]
@@ -115,8 +115,8 @@ class WriteComparison:
 
     def _as_created(self, obj: Object, version: str) -> Object:
         """As the API server would send a new object: pruned, defaulted, and with nothing hidden in annotations."""
-        for definition in (self._converter.definition, self._live):
-            obj = prune(definition.versions[version].schema, obj)[0]
+        for crd in (self._converter.crd, self._live):
+            obj = prune(crd.versions[version].schema, obj)[0]
         metadata = {"name": member(obj, "metadata", "name") or "example"}
         if self._live.namespaced:
             metadata["namespace"] = member(obj, "metadata", "namespace") or "default"
@@ -140,7 +140,7 @@ class WriteComparison:
 
     def _as_stored(self, converted: Object, sent: Object, version: str) -> Object:
         """As the API server would read a converter's answer back. Of its metadata, it takes these two fields."""
-        schema = self._converter.definition.versions[version].schema
+        schema = self._converter.crd.versions[version].schema
         metadata = {key: member(converted, "metadata", key) or {} for key in ("labels", "annotations")}
         # Go's structs give `status: {}` for no status.
         obj: Object = {"spec": {}, "status": {}} | converted | {"kind": sent["kind"], "metadata": metadata}
@@ -172,7 +172,7 @@ class WriteComparison:
             return
         today = self._as_stored(self._taken_over(converted), obj, way.target)
         expected = self._as_stored(expected, obj, way.target)
-        schema = self._converter.definition.versions[way.target].schema
+        schema = self._converter.crd.versions[way.target].schema
         # Nobody writes what was generated: neither its spelling matters, nor nonsense that admission would refuse.
         is_nonsense = subject == GENERATED and any(event.kind == "declined" and event.up for event in events)
         for path in differing_paths(today, expected):

@@ -14,7 +14,7 @@ from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import VALUES, Path, get, show, under
 from crdhook.jsontree.values import MISSING, Object, encode, same
 from crdhook.lifecycle.api import stored_versions
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.structural import ANY, Schema
 from crdhook.schema.validation import prune
 from crdhook.transforms import nanoseconds, quantity
@@ -100,14 +100,14 @@ def comparable(converter: Converter, obj: Object) -> Object:
     return annotated(converter.stash.put(obj, ""), LAST_APPLIED, "")
 
 
-def stored_candidates(live: Definition, views: dict[str, Object]) -> list[str]:
+def stored_candidates(live: Crd, views: dict[str, Object]) -> list[str]:
     """The versions that etcd may hold the object in, the storage version first. The API server does not tell."""
     names = dict.fromkeys(name for name in (live.storage, *stored_versions(live)) if name in views)
     # Only a read in the stored version is defaulted, so one that lacks a default was converted.
     return [name for name in names if same(live.versions[name].schema.defaulted(views[name]), views[name])]
 
 
-def differences(converter: Converter, live: Definition, views: dict[str, Object]) -> Iterator[Difference]:
+def differences(converter: Converter, live: Crd, views: dict[str, Object]) -> Iterator[Difference]:
     """Where clients would read one object differently. `views` has it by version, as the cluster gives it today.
 
     Fields that only the app's schema has are no difference: no client reads them today.
@@ -125,10 +125,10 @@ def differences(converter: Converter, live: Definition, views: dict[str, Object]
 
 
 def _reads(
-    converter: Converter, live: Definition, views: dict[str, Object], source: str, *, is_stored: bool
+    converter: Converter, live: Crd, views: dict[str, Object], source: str, *, is_stored: bool
 ) -> Iterator[tuple[str, Object, Object]]:
     """Each version, with what it reads today and what the app would convert from `source`, both without the stash."""
-    app = converter.definition
+    app = converter.crd
     pruned = prune(app.versions[source].schema, views[source])[0]
     decoded = pruned
     if is_stored:  # the API server defaults what it reads from etcd
@@ -138,8 +138,8 @@ def _reads(
             expected = converter.follow(decoded, converter.route(source, version), [])
         except ConversionError:
             continue  # the audit reports this by itself
-        for definition in (app, live):
-            expected = prune(definition.versions[version].schema, expected)[0]
+        for crd in (app, live):
+            expected = prune(crd.versions[version].schema, expected)[0]
         if version == source:
             today = pruned  # the audit names the fields that the app prunes by itself
         # Go's structs give `status: {}` for no status. Allowing that difference would allow every other in status.

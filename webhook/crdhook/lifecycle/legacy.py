@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from crdhook.cluster.client import ApiError
+from crdhook.cluster.request import ApiError
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.legacy.finder import LegacyFinder, could_be_snapshot
 from crdhook.conversion.legacy.snapshot import LegacyAnnotation
@@ -16,14 +16,14 @@ from crdhook.lifecycle.lost_owners import restore_owners
 from crdhook.lifecycle.report import Report
 from crdhook.schema import managed_fields
 from crdhook.schema.changes import Finding
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.text import counted
 
 
 class LegacyCensus:
     """Counts the objects that have such an annotation in any version, whether the app declares it or not."""
 
-    def __init__(self, converter: Converter, live: Definition) -> None:
+    def __init__(self, converter: Converter, live: Crd) -> None:
         self._declared = {legacy.key: legacy for legacy in converter.legacy}
         self._finder = LegacyFinder(live)
         self._stash = converter.stash
@@ -78,7 +78,7 @@ class LegacyMove:
     It asks the cluster with a dry run, so it needs no app. `expected` are the keys that an app says must go.
     """
 
-    def __init__(self, api: Api, live: Definition, expected: Sequence[str] = ()) -> None:
+    def __init__(self, api: Api, live: Crd, expected: Sequence[str] = ()) -> None:
         self._api, self._expected = api, expected
         self._stash_key = f"{live.name}/stash"
         self._finder = LegacyFinder(live)

@@ -7,7 +7,7 @@ patch all the same, and erases every entry. So a dry run goes first, and entries
 from collections.abc import Callable
 from functools import partial
 
-from crdhook.cluster.client import ApiError
+from crdhook.cluster.request import ApiError
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object, encode
 from crdhook.lifecycle.api import Api

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
-from crdhook.cluster.client import ApiError, Unreachable
+from crdhook.cluster.request import ApiError, Unreachable
 from crdhook.conversion.stash import format as stash_format
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
@@ -27,8 +27,8 @@ from crdhook.lifecycle.lost_owners import ConversionDown, require_conversion, re
 from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.storage_switch import REQUEST_SECONDS, await_discovery, seconds_since_switch
 from crdhook.schema import managed_fields
+from crdhook.schema.crd import Crd
 from crdhook.schema.crd_changes import disagreements
-from crdhook.schema.definition import Definition
 from crdhook.text import counted
 
 OnProgress = Callable[[int, int | None], None]
@@ -48,7 +48,7 @@ class Migration:
     def __init__(
         self,
         api: Api,
-        live: Definition,
+        live: Crd,
         progress: OnProgress,
         *,
         dry_run: bool,
@@ -265,7 +265,7 @@ class Migration:
         One change that leaves the versions alone, such as a new caBundle, is fine. Two could be a switch and back.
         """
         now = self.api.crd(self.live.name)
-        before, after = self.live.crd, now.crd
+        before, after = self.live.manifest, now.manifest
         if (
             after["metadata"]["uid"] != before["metadata"]["uid"]
             or after["metadata"]["generation"] > before["metadata"]["generation"] + 1
@@ -281,7 +281,7 @@ class Migration:
         self.require_unchanged_crd()
         live = self.live
         if stored_versions(live) != [live.storage]:
-            precondition = {"resourceVersion": live.crd["metadata"]["resourceVersion"]}
+            precondition = {"resourceVersion": live.manifest["metadata"]["resourceVersion"]}
             body = {"metadata": precondition, "status": {"storedVersions": [live.storage]}}
             self.api.patch(f"{CRDS}/{live.name}/status", body)
 

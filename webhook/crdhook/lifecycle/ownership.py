@@ -20,7 +20,7 @@ from crdhook.schema.structural import ANY, Schema
 
 def moved_entries(converter: Converter, obj: Object, version: str) -> list[Object]:
     """The object's managedFields, with the entries of `version` rewritten in the version that the object is in."""
-    old = converter.definition.versions[version].api_version
+    old = converter.crd.versions[version].api_version
     mover = _Mover(converter, obj, version)
     merged: dict[tuple[str, ...], Object] = {}
     for entry in managed_fields.entries(obj):
@@ -42,7 +42,7 @@ class _Mover:
 
     def __init__(self, converter: Converter, obj: Object, version: str) -> None:
         self._converter = converter
-        self._source, self._target = converter.definition.versions[version], converter.version_of(obj)
+        self._source, self._target = converter.crd.versions[version], converter.version_of(obj)
         self._in_source = converter.convert(obj, version, storable=False)
         self._in_target, self._failures = self._converted(self._in_source)
         route = converter.route(version, self._target.name)
@@ -63,7 +63,7 @@ class _Mover:
     def _hidden_paths(self) -> Iterator[Path]:
         """The target's values that the source cannot see. Its managers never owned them, even in their own items."""
         for record in self._converter.stash.read(self._in_source).records:
-            if record.version not in self._converter.definition.versions:
+            if record.version not in self._converter.crd.versions:
                 continue
             for entry in record.entries:
                 if entry.op not in ("set", "insert") or entry.was:

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 
+from crdhook.app.kind import Kind
 from crdhook.conversion.stash.format import section
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
-from crdhook.jsontree.values import MISSING, Object, encode, member
+from crdhook.jsontree.values import Object, encode, member
 from crdhook.lifecycle.api import path_of
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.stashed import real_data, stashed_versions
-from crdhook.resource import Kind
 from crdhook.schema import managed_fields
 from crdhook.text import counted
 
@@ -53,7 +53,7 @@ class Retirement:
         self._migration, self._api, self._live = migration, migration.api, migration.live
         self._converter = kind.converter
         self._version = version
-        self._api_version = f"{kind.definition.group}/{version}"
+        self._api_version = f"{kind.crd.group}/{version}"
         self._drop_data = drop_data
         self._reported: set[tuple[str, str]] = set()
         """Each object and value that the survey listed. No other data may be dropped."""
@@ -65,7 +65,7 @@ class Retirement:
 
     def _refusal(self) -> str | None:
         """Why the version cannot be retired. None if it can."""
-        version, live, app = self._version, self._live, self._converter.definition
+        version, live, app = self._version, self._live, self._converter.crd
         if version in live.versions and version not in app.versions:
             return "the cluster has it, and this app does not; run `crdhook wait`, or use an app that still has it"
         if version in (live.storage, app.storage):
@@ -181,7 +181,7 @@ class Retirement:
         """The merge patch of `metadata` that clears the version out of it. Empty if there is nothing to do."""
         converter, changes = self._converter, Object()
         if self._managers(obj):
-            if self._version not in converter.definition.versions:
+            if self._version not in converter.crd.versions:
                 raise CrdhookError(f"its managedFields name {self._version}; use an app that still has that version")
             changes["managedFields"] = moved_entries(converter, obj, self._version)
         if self._version in stashed_versions(converter, obj):

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from crdhook.cluster.client import ApiError
+from crdhook.cluster.request import ApiError
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import Api, is_forbidden, path_of, storage_key
 from crdhook.lifecycle.report import name_of
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 _REREADS = 5
 _OUTAGE = 12  # this many failed reads in a row mean that the webhook is down, not that the objects are bad
@@ -18,7 +18,7 @@ _OUTAGE = 12  # this many failed reads in a row mean that the webhook is down, n
 class SideBySide:
     """Gives each object as a dict by version, all at one resourceVersion. A version that cannot be read is left out."""
 
-    def __init__(self, api: Api, live: Definition, versions: list[str], unreadable: Callable[[str, str], None]) -> None:
+    def __init__(self, api: Api, live: Crd, versions: list[str], unreadable: Callable[[str, str], None]) -> None:
         """`unreadable` is told the object, or the version, that could not be read, and why."""
         self._api, self._live, self._versions, self._unreadable = api, live, versions, unreadable
         self._failed_lists: dict[str, ApiError] = {}

@@ -32,7 +32,7 @@ def real_data(converter: Converter, obj: Object, version: str) -> list[tuple[Pat
             entries += [entry for entry in record.entries if entry.op in _VALUE_OPS]
     if not entries:
         return []
-    known = converter.definition.versions.get(version)
+    known = converter.crd.versions.get(version)
     found: list[tuple[Path, Any]] = []
     for entry in entries:
         # Fields that this app does not know are never restored, so comparing would miss them.

@@ -11,7 +11,7 @@ from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import Api, readable_version
 from crdhook.schema import managed_fields
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 REQUEST_SECONDS = 60
 """The API server's limit on a request. One that began before the switch is stored in the old version until then."""
@@ -19,7 +19,7 @@ _DISCOVERY_SECONDS = 30
 _CLOCK = "crdhook-clock"
 
 
-def await_discovery(api: Api, live: Definition) -> None:
+def await_discovery(api: Api, live: Crd) -> None:
     """Wait until discovery shows the new storage version. Until then a write would store the old one again."""
     deadline = time.monotonic() + _DISCOVERY_SECONDS
     digest = hashlib.sha256(f"{live.group}/{live.storage}/{live.kind}".encode()).digest()
@@ -34,9 +34,9 @@ def await_discovery(api: Api, live: Definition) -> None:
         time.sleep(0.2)
 
 
-def seconds_since_switch(api: Api, live: Definition) -> float:
+def seconds_since_switch(api: Api, live: Crd) -> float:
     """A lower bound on how long the CRD's versions have been as they are: 0 if its managedFields do not tell."""
-    owners = [entry for entry in managed_fields.entries(live.crd) if _owns_versions(entry)]
+    owners = [entry for entry in managed_fields.entries(live.manifest) if _owns_versions(entry)]
     if not owners or not all(entry.get("time") for entry in owners):
         return 0
     now = _api_server_time(api, live)
@@ -50,7 +50,7 @@ def _owns_versions(entry: Object) -> bool:
     return managed_fields.below(entry["fieldsV1"], "spec", "versions") is not None
 
 
-def _api_server_time(api: Api, live: Definition) -> float | None:
+def _api_server_time(api: Api, live: Crd) -> float | None:
     """This machine's clock may be off, so a dry run has the API server stamp a managedFields entry with its own."""
     body = {
         "apiVersion": "apiextensions.k8s.io/v1",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from crdhook.app.kind import Kind
 from crdhook.cluster.wiring import Link, read_link
 from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object
@@ -11,20 +12,19 @@ from crdhook.lifecycle.api import Api, has_webhook, readable_version, stored_ver
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.stashed import real_data, stashed_versions
 from crdhook.lifecycle.writers import Writers
-from crdhook.resource import Kind
 from crdhook.schema import managed_fields
 from crdhook.schema.changes import Finding
+from crdhook.schema.crd import Crd
 from crdhook.schema.crd_changes import disagreements
-from crdhook.schema.definition import Definition
 from crdhook.text import counted
 
 
-def needs_webhook(kind: Kind, live: Definition, version: str) -> str | None:
+def needs_webhook(kind: Kind, live: Crd, version: str) -> str | None:
     """Why `version` needs the webhook to convert to and from the storage version. None if it does not."""
     for source, target in ((version, live.storage), (live.storage, version)):
         for change in disagreements(live, source, target):
             return f"{change.subject} is not the same in {target}"
-    if {version, live.storage} <= kind.definition.versions.keys():
+    if {version, live.storage} <= kind.crd.versions.keys():
         for direction in kind.converter.route(version, live.storage):
             for rule, rule_kind in direction.rules.items():
                 if rule_kind != "note":  # the schemas have answered for those
@@ -34,7 +34,7 @@ def needs_webhook(kind: Kind, live: Definition, version: str) -> str | None:
 
 def dependence(api: Api, kind: Kind, service: Service) -> Report:
     """An error if the kind's CRD would be left calling a Service that is about to go. It reads only the CRD."""
-    name = kind.definition.name
+    name = kind.crd.name
     report = Report(name)
     report.summary = f"It does not need the Service {service}."
     if not kind.not_converted and read_link(api.client, kind, CRDS).points_at(service):
@@ -47,11 +47,11 @@ def dependence(api: Api, kind: Kind, service: Service) -> Report:
 
 def obstacles(api: Api, kind: Kind) -> Report:
     """An error for each way in which detaching would lose data."""
-    report = Report(kind.definition.name)
+    report = Report(kind.crd.name)
     if kind.not_converted:
         return report
     crd = api.client.find(f"{CRDS}/{report.resource}")
-    live = Definition(crd) if crd else None
+    live = Crd(crd) if crd else None
     if live and has_webhook(live):
         report.findings += _obstacles(api, kind, live)
     if not report.ok:
@@ -59,7 +59,7 @@ def obstacles(api: Api, kind: Kind) -> Report:
     return report
 
 
-def _obstacles(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
+def _obstacles(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
     reasons: dict[str, str] = {}
     for version in live.versions:
         if version != live.storage and (reason := needs_webhook(kind, live, version)):
@@ -83,12 +83,12 @@ def _obstacles(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
                 yield Finding("error", "manager", manager, f"{text}, and would lose track of its fields", retire)
 
 
-def _take_stock(api: Api, kind: Kind, live: Definition, versions: set[str]) -> tuple[int, Counter[str], Writers]:
+def _take_stock(api: Api, kind: Kind, live: Crd, versions: set[str]) -> tuple[int, Counter[str], Writers]:
     """How many objects there are, how many stash real data of each of these versions, and who writes them."""
     objects, writers = 0, Writers()
     holding_data: Counter[str] = Counter()
     read_as = readable_version(live)
-    can_convert = read_as in kind.definition.versions  # if not, any entry may be data
+    can_convert = read_as in kind.crd.versions  # if not, any entry may be data
     for obj in api.objects(live, read_as):
         objects += 1
         writers.note(obj)
@@ -117,7 +117,7 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
         if outcome:
             did("admission", Link(kind, collection, None).label, outcome)
     if crd:
-        if has_webhook(Definition(crd)):
+        if has_webhook(Crd(crd)):
             did("conversion", label, "conversion strategy set to None")
         # Also where it was None: a replica may have set it before it saw the mark.
         none = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from crdhook.app.kind import Kind
 from crdhook.conversion.stash.status_note import is_note
 from crdhook.jsontree.values import Object
-from crdhook.resource import Kind
 from crdhook.schema import managed_fields
 from crdhook.text import counted
 
@@ -38,5 +38,5 @@ class Writers:
 
 def superseded(kind: Kind) -> set[str]:
     """The versions that writers should leave: those that have a newer one, or are deprecated."""
-    deprecated = {entry["name"] for entry in kind.definition.crd["spec"]["versions"] if entry.get("deprecated")}
+    deprecated = {entry["name"] for entry in kind.crd.manifest["spec"]["versions"] if entry.get("deprecated")}
     return deprecated | {direction.source.name for direction in kind.converter.directions if direction.up}

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from crdhook.jsontree.values import Object, member
 from crdhook.schema.changes import Finding, schema_changes
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 
 _RECREATE = "keep it; or declare a second kind, copy the objects over, move the clients, and then delete this CRD"
 
 
-def crd_changes(old: Definition, new: Definition) -> Iterator[Finding]:
+def crd_changes(old: Crd, new: Crd) -> Iterator[Finding]:
     """The findings of `crdhook diff`: names first, then each version, then storage."""
     yield from _name_changes(old, new)
-    may_stay_unpruned = is_unpruned(new.crd) and len(new.versions) == 1
-    if is_unpruned(old.crd) and not may_stay_unpruned:
+    may_stay_unpruned = is_unpruned(new.manifest) and len(new.versions) == 1
+    if is_unpruned(old.manifest) and not may_stay_unpruned:
         yield unpruned_finding("error", old.name)
     before, after = _entries(old), _entries(new)
     for name in before:
@@ -31,11 +31,11 @@ def crd_changes(old: Definition, new: Definition) -> Iterator[Finding]:
         yield _storage_change(old, new)
 
 
-def _entries(definition: Definition) -> dict[str, Object]:
-    return {entry["name"]: entry for entry in definition.crd["spec"]["versions"]}
+def _entries(crd: Crd) -> dict[str, Object]:
+    return {entry["name"]: entry for entry in crd.manifest["spec"]["versions"]}
 
 
-def _storage_change(old: Definition, new: Definition) -> Finding:
+def _storage_change(old: Crd, new: Crd) -> Finding:
     message = f"becomes the storage version in place of {old.storage}"
     if new.storage in old.versions:
         return Finding("info", "storage", new.storage, message, f"afterwards, run `crdhook migrate {new.name}`")
@@ -44,20 +44,20 @@ def _storage_change(old: Definition, new: Definition) -> Finding:
     return Finding("warning", "storage", new.storage, message, fix)
 
 
-def disagreements(definition: Definition, source: str, target: str) -> list[Finding]:
+def disagreements(crd: Crd, source: str, target: str) -> list[Finding]:
     """What is lost or misread when an object only has its apiVersion changed, as under the strategy None."""
-    changes = schema_changes(definition.versions[source].schema, definition.versions[target].schema, source)
+    changes = schema_changes(crd.versions[source].schema, crd.versions[target].schema, source)
     return [change for change in changes if change.check in ("field-removed", "type", "enum")]
 
 
-def _names(definition: Definition) -> Object:
+def _names(crd: Crd) -> Object:
     """With the names that the API server fills in, and with the group and scope."""
-    spec = definition.crd["spec"]
-    defaults = {"singular": definition.kind.lower(), "listKind": f"{definition.kind}List"}
+    spec = crd.manifest["spec"]
+    defaults = {"singular": crd.kind.lower(), "listKind": f"{crd.kind}List"}
     return {**defaults, **spec["names"], "group": spec["group"], "scope": spec["scope"]}
 
 
-def _name_changes(old: Definition, new: Definition) -> Iterator[Finding]:
+def _name_changes(old: Crd, new: Crd) -> Iterator[Finding]:
     before, after = _names(old), _names(new)
     effects = {
         "scope": "the API server refuses that",
@@ -79,9 +79,9 @@ def _name_changes(old: Definition, new: Definition) -> Iterator[Finding]:
                 yield Finding("error", "name", key, message, "keep it until no script uses it")
 
 
-def _removal(old: Definition, name: str) -> Finding:
+def _removal(old: Crd, name: str) -> Finding:
     """The fix lists the steps that are still to take before the version can go."""
-    stored = member(old.crd, "status", "storedVersions")
+    stored = member(old.manifest, "status", "storedVersions")
     steps = [f"run `crdhook retire {old.name} {name}`", "remove it"]
     if old.versions[name].served:
         steps[:0] = ["move the clients that `crdhook audit` names", "release served=False"]

@@ -6,7 +6,7 @@ A CRD's own schema will not do: it is silent on metadata and unknown fields, and
 import re
 
 from crdhook.jsontree.values import MISSING, Object
-from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.structural import Schema
 
@@ -18,13 +18,13 @@ _ONLY_IN_GO = re.compile(r"\(\?[^:]|\\[pPQAza]|\\x\{|\[:\^?\w+:\]|\[\^?\]")
 """Editors read a pattern as JavaScript does, which refuses or misreads these."""
 
 
-def json_schema(definition: Definition, version: VersionInfo) -> Object:
+def json_schema(crd: Crd, version: VersionInfo) -> Object:
     root = _node(version.schema, may_be_null=False, is_resource=True)
-    for name, value in {"apiVersion": version.api_version, "kind": definition.kind}.items():
+    for name, value in {"apiVersion": version.api_version, "kind": crd.kind}.items():
         root["properties"][name] = {"type": "string", "enum": [value]}
     root["required"] = list(dict.fromkeys([*root["required"], "metadata"]))
     root["properties"]["metadata"]["type"] = "object"
-    return {"$schema": "http://json-schema.org/draft-07/schema#", **root, "title": f"{definition.kind} {version.name}"}
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **root, "title": f"{crd.kind} {version.name}"}
 
 
 def _node(schema: Schema, *, may_be_null: bool, is_resource: bool = False) -> Object:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from crdhook.jsontree.children import children
 from crdhook.jsontree.paths import Path
-from crdhook.jsontree.values import Object
+from crdhook.jsontree.values import Object, children
 from crdhook.schema.formats import compile_pattern
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import Violation, prune, shown, validate

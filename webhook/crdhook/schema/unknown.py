@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from crdhook.jsontree.children import children
 from crdhook.jsontree.paths import Path
-from crdhook.jsontree.values import Object, encode
+from crdhook.jsontree.values import Object, children, encode
 from crdhook.schema.structural import Schema
 
 

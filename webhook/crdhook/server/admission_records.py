@@ -6,12 +6,12 @@ from functools import cache
 
 from crdhook import metrics
 from crdhook.admission import deprecations
-from crdhook.admission.lookup.query import LookupFailed
-from crdhook.admission.lossless import losses
+from crdhook.admission.guard import losses
+from crdhook.admission.lookups import LookupFailed
 from crdhook.admission.pipeline import Admission
-from crdhook.admission.request import Verdict, Write
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse
+from crdhook.app.kind import Kind
 from crdhook.jsontree.values import describe
-from crdhook.resource import Kind
 from crdhook.server.admission_reply import MOST_CAUSES
 from crdhook.server.faults import report, report_always
 
@@ -19,7 +19,7 @@ _SETTLED_BY_GUARD = ("moved", "replaced", "dropped", "corrupt")
 """Events that admission counts, because the conversion that follows it will not meet them."""
 
 
-def record_verdict(verdict: Verdict, write: Write, uid: str, resource: str) -> None:
+def record_verdict(verdict: AdmissionResponse, write: AdmissionRequest, uid: str, resource: str) -> None:
     """Count and log what was denied, warned of, skipped or lost."""
     for event in verdict.events:
         if event.kind in _SETTLED_BY_GUARD:
@@ -51,9 +51,9 @@ def record_verdict(verdict: Verdict, write: Write, uid: str, resource: str) -> N
 
 def start_counters(kind: Kind, admission: Admission) -> None:
     """Export zeros for the counters that people watch for silence. Without one, `increase()` misses the first count."""
-    resource = kind.definition.name
+    resource = kind.crd.name
     if kind.admission.validates() or kind.admission.mutates():
-        for version in kind.definition.served:
+        for version in kind.crd.served:
             metrics.WRITES.labels(resource, version)
     for check in admission.checks:
         if check.warn:

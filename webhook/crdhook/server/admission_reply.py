@@ -3,10 +3,10 @@
 import base64
 import re
 
-from crdhook.admission.request import Cause, Verdict
-from crdhook.jsontree.patch import json_patch
+from crdhook.admission.request import AdmissionResponse, Cause
+from crdhook.jsontree.diff import json_patch
 from crdhook.jsontree.values import Object, encode, member
-from crdhook.server.envelopes import AdmissionRequest
+from crdhook.server.envelopes import AdmissionEnvelope
 from crdhook.text import printable
 
 MOST_CAUSES = 100
@@ -16,7 +16,7 @@ _HEAD = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response
 _LONGEST_MESSAGE = 2048
 
 
-def encode_reply(request: AdmissionRequest[Object], kind: str, judged: Object, verdict: Verdict) -> bytes:
+def encode_reply(request: AdmissionEnvelope[Object], kind: str, judged: Object, verdict: AdmissionResponse) -> bytes:
     """`judged` is the object that the verdict is about, and that any patch applies to."""
     response: Object = {"uid": request.uid, "allowed": not verdict.denials}
     if verdict.denials:

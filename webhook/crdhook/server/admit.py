@@ -8,9 +8,10 @@ from typing import Literal
 from crdhook import metrics
 from crdhook.admission.modes import UNKNOWN_KIND
 from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
-from crdhook.admission.request import Cause, Verdict, Write
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause
 from crdhook.admission.subresources import make_whole, replicas
-from crdhook.app import App
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App
 from crdhook.cluster.request import ApiError
 from crdhook.cluster.tokens import Callers, UnknownCaller
 from crdhook.conversion.step.calling import is_failure
@@ -18,8 +19,7 @@ from crdhook.errors import CrdhookError
 from crdhook.jsontree import nesting
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.values import Object, describe, encode, member
-from crdhook.resource import Kind
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.server import envelopes
 from crdhook.server.admission_records import instruments, record_verdict
 from crdhook.server.admission_reply import NOT_FOUND, encode_reply
@@ -27,7 +27,7 @@ from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
 from crdhook.unconverted import UnconvertedKind
 
-ReadObject = Callable[[Definition, str, str, str], Object]
+ReadObject = Callable[[Crd, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
 Webhook = Literal["validate", "mutate"]
 
@@ -71,7 +71,7 @@ class AdmissionCall:
             resource, subresource = "pods", "binding"
         self._kind = app.by_name.get(resource) or app.find(request.kind.group, request.kind.kind)
         options = request.options or {}
-        self._write = Write(
+        self._write = AdmissionRequest(
             obj,
             None if request.operation == "CREATE" else request.old_object,
             request.operation,
@@ -85,7 +85,7 @@ class AdmissionCall:
             options=options,
         )
 
-    def _decode(self, body: Body) -> envelopes.AdmissionRequest[Object]:
+    def _decode(self, body: Body) -> envelopes.AdmissionEnvelope[Object]:
         try:
             return envelopes.admission_request(body)
         except RecursionError:
@@ -100,13 +100,13 @@ class AdmissionCall:
     @property
     def _resource(self) -> str:
         """The CRD's name, for metrics."""
-        return self._kind.definition.name if self._kind else metrics.UNKNOWN
+        return self._kind.crd.name if self._kind else metrics.UNKNOWN
 
     @property
     def _version(self) -> str:
         """The version that the client used, for metrics."""
         version = self._write.caller or self._request.resource.version or self._request.kind.version
-        if self._kind and version in self._kind.definition.versions:
+        if self._kind and version in self._kind.crd.versions:
             return version
         return metrics.UNKNOWN
 
@@ -116,7 +116,7 @@ class AdmissionCall:
         request = self._request
         return request.resource.version or request.kind.version or self._write.version
 
-    def answer(self) -> Verdict:
+    def answer(self) -> AdmissionResponse:
         """Whatever goes wrong is a denial, or `Rejected` if another replica may do better. Nothing fails open."""
         write, kind = self._write, self._kind
         try:
@@ -126,7 +126,7 @@ class AdmissionCall:
                 known = f"this webhook knows {self._app.summary()}"
                 what = f"{describe(write.object)} of {write.object.get('apiVersion')}"
                 return self._answer_unknown(f"{what} is of an unknown kind; {known}")
-            if not kind.not_converted and self._version_sent not in kind.definition.versions:
+            if not kind.not_converted and self._version_sent not in kind.crd.versions:
                 what = f"{describe(write.object)} is in {self._version_sent}, an unknown version"
                 return self._answer_unknown(f"{what}; this webhook knows {self._app.summary()}", "unknown-version")
             if kind.not_converted and (verdict := self._prepare_unconverted(kind)):
@@ -151,42 +151,42 @@ class AdmissionCall:
                 raise
             return _refusal("internal", f"crdhook failed with {type(error).__name__}; its log has the traceback", error)
 
-    def _answer_unknown(self, reason: str, source: str = UNKNOWN_KIND) -> Verdict:
+    def _answer_unknown(self, reason: str, source: str = UNKNOWN_KIND) -> AdmissionResponse:
         """During a rollout, the configurations of one release can call a replica of another."""
         if self._has_peers:
             raise Rejected(503, reason)  # the API server connects again, and may reach another replica
         return _refusal(source, reason)
 
-    def _prepare_unconverted(self, kind: Kind) -> Verdict | None:
+    def _prepare_unconverted(self, kind: Kind) -> AdmissionResponse | None:
         """Fill in the object's namespace. Returns a verdict if the app has nothing for the version that was sent."""
         write, request = self._write, self._request
         version = self._version_sent
         if isinstance(kind, UnconvertedKind) and not kind.is_sent(self._webhook, version):
             return self._answer_unknown(
-                f"this app has nothing to {self._webhook} {kind.definition.name} with in {version}, and cannot convert "
+                f"this app has nothing to {self._webhook} {kind.crd.name} with in {version}, and cannot convert "
                 "it; apply the webhook configurations of this release"
             )
-        if kind.definition.namespaced and request.namespace and not member(write.object, "metadata", "namespace"):
+        if kind.crd.namespaced and request.namespace and not member(write.object, "metadata", "namespace"):
             write.object = put(write.object, ("metadata", "namespace"), request.namespace)
         return None
 
-    def _answer_partial(self, kind: Kind) -> Verdict:
+    def _answer_partial(self, kind: Kind) -> AdmissionResponse:
         """Read the object behind a Scale, a Binding or an Eviction, and judge what would become of it."""
         write, admission = self._write, self._admissions[kind]
         if self._webhook == "mutate":
-            return Verdict()
+            return AdmissionResponse()
         if write.subresource == "scale" and replicas(write.old) == replicas(write.object):
-            return Verdict()
-        version = kind.definition.version(self._version_sent)
+            return AdmissionResponse()
+        version = kind.crd.version(self._version_sent)
         name = self._request.name or str(member(write.object, "metadata", "name"))
         try:
             if self._read_object is None:
                 raise CrdhookError("it has no access to a cluster")
-            make_whole(write, self._read_object(kind.definition, version.name, self._request.namespace, name), version)
+            make_whole(write, self._read_object(kind.crd, version.name, self._request.namespace, name), version)
         except CrdhookError as error:
-            what = f"{kind.definition.kind} {name}"
+            what = f"{kind.crd.kind} {name}"
             if isinstance(error, ApiError) and error.status == 404:
-                return Verdict([Cause("", f"{what} was not found", NOT_FOUND)])
+                return AdmissionResponse([Cause("", f"{what} was not found", NOT_FOUND)])
             raise CrdhookError(
                 f"a review of /{write.subresource} does not hold the object, so the webhook must read {what} "
                 f"to check it, and could not: {error}. Fix that, or change the object itself"
@@ -199,21 +199,21 @@ class AdmissionCall:
             return False
         return nesting.is_too_deep(encode(self._write.object)) and not nesting.is_too_deep(encode(self._write.old))
 
-    def _refuse_deep(self) -> Verdict:
+    def _refuse_deep(self) -> AdmissionResponse:
         request = envelopes.admission_request(envelopes.outline(self._body))
         obj = nesting.deepest(filter(None, (request.object, request.old_object)))
         report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
-        return Verdict([Cause("", nesting.explain(obj), "nesting")])
+        return AdmissionResponse([Cause("", nesting.explain(obj), "nesting")])
 
-    def reply(self, verdict: Verdict) -> bytes:
+    def reply(self, verdict: AdmissionResponse) -> bytes:
         try:
             return self._reply(verdict)
         except RecursionError:  # from making the patch
             return self._reply(self._refuse_deep())
 
-    def _reply(self, verdict: Verdict) -> bytes:
+    def _reply(self, verdict: AdmissionResponse) -> bytes:
         write, kind, resource = self._write, self._kind, self._resource
-        kind_name = kind.definition.kind if kind else self._request.kind.kind
+        kind_name = kind.crd.kind if kind else self._request.kind.kind
         reply = encode_reply(self._request, kind_name, write.object, verdict)
         count, count_version, observe = instruments(write.operation, resource, self._version, self._webhook)
         observe(monotonic() - self._began)
@@ -225,6 +225,6 @@ class AdmissionCall:
         return reply
 
 
-def _refusal(source: str, message: str, error: BaseException | None = None) -> Verdict:
+def _refusal(source: str, message: str, error: BaseException | None = None) -> AdmissionResponse:
     """For a write that could not be judged."""
-    return Verdict([Cause("", message, source, error, unjudged=True)])
+    return AdmissionResponse([Cause("", message, source, error, unjudged=True)])

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from crdhook import metrics, running
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event, EventKind
 from crdhook.errors import ConversionError
@@ -42,7 +42,7 @@ class _ServedRoute:
         for direction in self.directions:
             paths |= direction.footprint | direction.back.footprint
         self.fields_to_decode = field_tree(paths)
-        name = converter.definition.name
+        name = converter.crd.name
         self.count_success = metrics.CONVERSIONS.labels(name, source, target, "success").inc
         self.count_failure = metrics.CONVERSIONS.labels(name, source, target, "failure").inc
         self.count_event = {kind: metrics.STASH_EVENTS.labels(name, kind).inc for kind in get_args(EventKind)}
@@ -56,11 +56,11 @@ class Conversions:
         self._routes: dict[tuple[str, str, str], _ServedRoute] = {}
         """By kind, and by the apiVersion before and after."""
         for kind in app.converted:
-            versions = kind.definition.versions.values()
+            versions = kind.crd.versions.values()
             for source in versions:
                 for target in versions:
                     route = _ServedRoute(kind.converter, source.name, target.name)
-                    self._routes[kind.definition.kind, source.api_version, target.api_version] = route
+                    self._routes[kind.crd.kind, source.api_version, target.api_version] = route
 
     def answer(self, body: Body) -> list[bytes]:
         """The reply, in parts, so that a large one need not be held twice."""

@@ -49,7 +49,7 @@ class UserInfo(Struct, gc=False):
     groups: tuple[str, ...] | None = None
 
 
-class AdmissionRequest(Struct, Generic[_Object], rename="camel", gc=False):
+class AdmissionEnvelope(Struct, Generic[_Object], rename="camel", gc=False):
     uid: str
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
     kind: Named = msgspec.field(default_factory=Named)
@@ -68,7 +68,7 @@ class AdmissionRequest(Struct, Generic[_Object], rename="camel", gc=False):
 class AdmissionReview(Struct, Generic[_Object], rename="camel", gc=False):
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
-    request: AdmissionRequest[_Object]
+    request: AdmissionEnvelope[_Object]
 
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
@@ -85,7 +85,7 @@ def conversion_request(body: Body, *, raw: bool) -> ConversionRequest[list[Objec
     return request
 
 
-def admission_request(body: Body) -> AdmissionRequest[Object]:
+def admission_request(body: Body) -> AdmissionEnvelope[Object]:
     return _decode_admission(body).request
 
 

@@ -17,7 +17,7 @@ from prometheus_client import generate_latest
 
 from crdhook import metrics
 from crdhook.admission.modes import Modes
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
 from crdhook.certs.tls import Tls
@@ -32,9 +32,9 @@ from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
 from crdhook.jsontree.values import Object
-from crdhook.schema.cel.errors import NotEvaluated
-from crdhook.schema.cel.rules import load_compiler, rule_tree
-from crdhook.schema.definition import Definition
+from crdhook.cel.errors import NotEvaluated
+from crdhook.cel.rules import load_compiler, rule_tree
+from crdhook.schema.crd import Crd
 from crdhook.server.dispatch import Dispatcher
 from crdhook.server.envelopes import Body
 from crdhook.server.http import Connection, HttpServer
@@ -125,11 +125,11 @@ class _Process:
             port = await webhook.start(settings.host, settings.port, "--port", self._tls.context)
             stack.push_async_callback(self._finish, webhook)
             probe_port = await probes.start(settings.host, settings.probe_port, "--probe-port")
-            names = [kind.definition.name for kind in self._app.kinds]
+            names = [kind.crd.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
             fields |= {"cores": self._cores, "maxMemory": self._memory}
             if others := [kind for kind in self._app.kinds if kind.not_converted]:
-                fields["admissionOnly"] = {kind.definition.name: kind.configuration_name for kind in others}
+                fields["admissionOnly"] = {kind.crd.name: kind.configuration_name for kind in others}
             if settings.check_modes:
                 fields["checkModes"] = settings.check_modes
             _log.info("listening", extra={"fields": fields})
@@ -149,8 +149,8 @@ class _Process:
         client = ApiClient(settings.kubeconfig, settings.context, timeout=_API_SECONDS)
         _log_in(client, app, settings)
 
-        def read_object(definition: Definition, version: str, namespace: str | None, name: str) -> Object:
-            return client.get(object_path(definition, version, namespace, name))
+        def read_object(crd: Crd, version: str, namespace: str | None, name: str) -> Object:
+            return client.get(object_path(crd, version, namespace, name))
 
         if threads := [thread.name for thread in threading.enumerate() if thread is not threading.main_thread()]:
             message = "the app has started threads, which do not run in workers; start them on first use"
@@ -290,9 +290,9 @@ def _url_host(host: str) -> str:
 def _require_cel_engine(app: App) -> None:
     """The API server runs only the CEL rules of the caller's version. Those of the others are this server's to run."""
     for kind in app.kinds:
-        if kind.not_converted or not any(rule_tree(version.schema) for version in kind.definition.versions.values()):
+        if kind.not_converted or not any(rule_tree(version.schema) for version in kind.crd.versions.values()):
             continue
         try:
             load_compiler()
         except NotEvaluated as why:
-            raise CrdhookError(f"{kind.definition.name} has CEL rules, and {why}") from None
+            raise CrdhookError(f"{kind.crd.name} has CEL rules, and {why}") from None

@@ -1,8 +1,8 @@
 """Reviews as bytes in and bytes out: all of the server but its sockets and processes."""
 
-from crdhook.admission.lookup.query import LookupReader
+from crdhook.admission.lookups import LookupReader
 from crdhook.admission.modes import Modes
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.cluster.tokens import Callers
 from crdhook.server.admission_records import start_counters
 from crdhook.server.admit import AdmissionCall, ReadObject, Webhook

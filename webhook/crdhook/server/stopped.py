@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from crdhook import metrics
-from crdhook.admission.request import Cause, Verdict
-from crdhook.app import App
+from crdhook.admission.request import Cause, AdmissionResponse
+from crdhook.app.loading import App
 from crdhook.jsontree.values import describe
 from crdhook.server import convert
 from crdhook.server.admission_reply import encode_reply
-from crdhook.server.envelopes import UNREADABLE, AdmissionRequest, Body, Named, Rejected
+from crdhook.server.envelopes import UNREADABLE, AdmissionEnvelope, Body, Named, Rejected
 from crdhook.server.faults import report
 from crdhook.server.reviews import Reviews
 from crdhook.workers.child import Stopped
@@ -55,7 +55,7 @@ class Summary(Struct, rename="camel", gc=False):
         kind = app.find(self.subject.api_version.rpartition("/")[0], self.subject.kind)
         if self.resource:  # such as that of a Scale
             kind = app.by_name.get(f"{self.resource.resource}.{self.resource.group}".rstrip("."), kind)
-        return kind.definition.name if kind else metrics.UNKNOWN
+        return kind.crd.name if kind else metrics.UNKNOWN
 
 
 class _Review(Struct, gc=False):
@@ -93,7 +93,7 @@ def refuse(reviews: Reviews, body: Body, stopped: Stopped, *, is_conversion: boo
     cause = Cause(
         "", f"{stopped}, so {name} could not be judged; the webhook's log has its stack", source, unjudged=True
     )
-    request: AdmissionRequest[dict[str, object]] = AdmissionRequest(
+    request: AdmissionEnvelope[dict[str, object]] = AdmissionEnvelope(
         review.uid, "CREATE", resource=review.resource or Named()
     )
-    return encode_reply(request, obj.kind, msgspec.to_builtins(obj), Verdict([cause]))
+    return encode_reply(request, obj.kind, msgspec.to_builtins(obj), AdmissionResponse([cause]))

@@ -13,8 +13,8 @@ from crdhook.files.documents import read_documents
 from crdhook.files.emit import dump
 from crdhook.files.sources import FileError, read_source
 from crdhook.jsontree.values import Object, clone, decode, describe, encode_sorted, member, same
-from crdhook.laws.findings import Inspection
-from crdhook.resource import Resource, kind_of
+from crdhook.check.findings import Inspection
+from crdhook.app.resource import Resource, kind_of
 
 if TYPE_CHECKING:
     from crdhook.admission.request import Problem
@@ -42,7 +42,7 @@ def assert_laws(
     """Search `count` generated objects, and the samples and variants of them, for what `crdhook check` fails on."""
     kind = kind_of(resource)
     if reason := kind.not_converted:
-        raise DefinitionError(f"{kind.definition.name} {reason}, so it has no laws; test its checks with Client")
+        raise DefinitionError(f"{kind.crd.name} {reason}, so it has no laws; test its checks with Client")
     kind.require_complete()
     if count < 1:
         raise CrdhookError(f"count must be at least 1, not {count}")
@@ -50,7 +50,7 @@ def assert_laws(
     errors = [each for each in found if each.level == "error" and not each.is_accepted(kind.accepted)]
     faults = [f"{each.message}\nfix: {each.fix}" if each.fix else each.message for each in errors]
     if faults:
-        title = f"{kind.definition.kind} does not convert safely (count={count}, seed={seed})"
+        title = f"{kind.crd.kind} does not convert safely (count={count}, seed={seed})"
         raise AssertionError("\n\n".join([title, *faults]))
 
 

@@ -8,18 +8,19 @@ from typing import Any
 from warnings import warn
 
 from crdhook.admission.pipeline import Admission
-from crdhook.admission.request import Cause, Problem, Verdict, Write
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause, Problem
 from crdhook.admission.simulate import SimulatedWrite, apply_cel_rules, submit
-from crdhook.app import App, load_app
-from crdhook.builtin.declaration import Builtin
+from crdhook.app.builtin import Builtin
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App, load_app
+from crdhook.app.resource import Declaration, Resource
+from crdhook.check.client_edits import stored
 from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import ConversionError, CrdhookError
+from crdhook.jsontree.diff import patched
 from crdhook.jsontree.edit import put
-from crdhook.jsontree.patch import patched
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode, member
-from crdhook.laws.client_edits import stored
-from crdhook.resource import Declaration, Kind, Resource
 from crdhook.schema.validation import Violation, validate
 from crdhook.server.reviews import Reviews
 from crdhook.unconverted import UnconvertedKind
@@ -69,7 +70,7 @@ class Client:
         kind = self._kind(obj)
         if kind.not_converted:  # which leaves only the object's own version
             return dict(clone(kind.converter.convert(dict(obj), version)))
-        desired = f"{kind.definition.group}/{version.rpartition('/')[2]}"
+        desired = f"{kind.crd.group}/{version.rpartition('/')[2]}"
         request = {"uid": "test", "desiredAPIVersion": desired, "objects": [dict(obj)]}
         review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}
         response = decode(Reviews(self._app).convert(encode(review)))["response"]
@@ -95,11 +96,11 @@ class Client:
         after = {key: value for key, value in before.items() if key != "status"}
         if "status" in obj:
             after["status"] = clone(obj["status"])
-        write = Write(stored(version.schema, after), before, "UPDATE", "status")
+        request = AdmissionRequest(stored(version.schema, after), before, "UPDATE", "status")
         webhooks = self._webhooks(kind, before)
-        mutated = webhooks.mutate(write)
-        write.object = mutated.object or write.object
-        return self._finish(kind, write, mutated, webhooks)
+        mutated = webhooks.mutate(request)
+        request.object = mutated.object or request.object
+        return self._finish(kind, request, mutated, webhooks)
 
     def scale(self, obj: Mapping[str, Any], replicas: int) -> Reply:
         """Set the replicas of `obj` through the scale subresource, as `kubectl scale` does."""
@@ -108,15 +109,15 @@ class Client:
         version = kind.converter.version_of(before)
         if version.replicas is None:
             raise CrdhookError(f"{describe(before)} has no scale subresource in {version.name}")
-        write = Write(put(before, version.replicas, replicas), before, "UPDATE", "scale")
-        return self._finish(kind, write, Verdict(), self._webhooks(kind, before))
+        request = AdmissionRequest(put(before, version.replicas, replicas), before, "UPDATE", "scale")
+        return self._finish(kind, request, AdmissionResponse(), self._webhooks(kind, before))
 
     def delete(self, obj: Mapping[str, Any], *, options: Mapping[str, Any] | None = None) -> Reply:
         """Delete `obj`. Checks get `options`, such as `{"propagationPolicy": "Orphan"}`, as `request.options`."""
         kind = self._kind(obj)
         before = self._existing(obj, obj["apiVersion"])
-        write = Write(before, before, "DELETE", options=options or {})
-        return self._finish(kind, write, Verdict(), self._webhooks(kind, before))
+        request = AdmissionRequest(before, before, "DELETE", options=options or {})
+        return self._finish(kind, request, AdmissionResponse(), self._webhooks(kind, before))
 
     def _kind(self, obj: Mapping[str, Any]) -> Kind:
         api_version = str(obj.get("apiVersion"))
@@ -145,19 +146,21 @@ class Client:
         outcome = submit(kind.converter, self._webhooks(kind, old), clone(dict(obj)), old)
         return _reply(outcome)
 
-    def _finish(self, kind: Kind, write: Write, mutated: Verdict, webhooks: "_Webhooks") -> Reply:
+    def _finish(
+        self, kind: Kind, request: AdmissionRequest, mutated: AdmissionResponse, webhooks: "_Webhooks"
+    ) -> Reply:
         """What follows mutation in a write to a subresource, or in a delete: the schema, then the checks."""
-        version = kind.converter.version_of(write.object)
-        faults = validate(version.schema, write.object, write.old)
-        outcome = SimulatedWrite(write.object, faults.copy())
-        if write.operation != "DELETE":
-            apply_cel_rules(version, outcome, write.old, faults)
+        version = kind.converter.version_of(request.object)
+        faults = validate(version.schema, request.object, request.old)
+        outcome = SimulatedWrite(request.object, faults.copy())
+        if request.operation != "DELETE":
+            apply_cel_rules(version, outcome, request.old, faults)
         reply = _reply(outcome)
         if not reply.allowed:
             return reply
-        verdict = mutated if mutated.denials else webhooks.validate(write)
-        problems = [Problem(cause.field, cause.message) for cause in verdict.denials]
-        warnings = [Problem(cause.field, cause.message, warning=True) for cause in verdict.warnings]
+        response = mutated if mutated.denials else webhooks.validate(request)
+        problems = [Problem(cause.field, cause.message) for cause in response.denials]
+        warnings = [Problem(cause.field, cause.message, warning=True) for cause in response.warnings]
         return Reply(reply.object, problems, reply.warnings + warnings)
 
 
@@ -187,64 +190,66 @@ class _Webhooks(Admission):
     def __init__(self, kind: Kind, reviews: Reviews, user: Object) -> None:
         self._kind, self._reviews, self._user = kind, reviews, user
 
-    def mutate(self, write: Write) -> Verdict:
-        return self._review(write, self._declared_for(write).mutates(), self._reviews.mutate)
+    def mutate(self, request: AdmissionRequest) -> AdmissionResponse:
+        return self._review(request, self._declared_for(request).mutates(), self._reviews.mutate)
 
-    def validate(self, write: Write) -> Verdict:
-        return self._review(write, self._declared_for(write).validates(), self._reviews.validate)
+    def validate(self, request: AdmissionRequest) -> AdmissionResponse:
+        return self._review(request, self._declared_for(request).validates(), self._reviews.validate)
 
     def labels_outside(self, version: str) -> list[str]:
         return self._kind.admission.labels_outside(version)
 
-    def _declared_for(self, write: Write) -> Admission:
+    def _declared_for(self, request: AdmissionRequest) -> Admission:
         kind = self._kind
         if isinstance(kind, UnconvertedKind):
-            return kind.admission.in_version(kind.converter.version_of(write.object).name)
+            return kind.admission.in_version(kind.converter.version_of(request.object).name)
         return kind.admission
 
-    def _review(self, write: Write, rules: dict[str, list[str]], answer: Callable[[bytes], bytes]) -> Verdict:
+    def _review(
+        self, request: AdmissionRequest, rules: dict[str, list[str]], answer: Callable[[bytes], bytes]
+    ) -> AdmissionResponse:
         """Send the write to `answer`, if `rules`, the operations for each subresource, select it."""
-        if write.operation not in rules.get(write.subresource, ()):
-            return Verdict()
-        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": self._request(write)}
+        if request.operation not in rules.get(request.subresource, ()):
+            return AdmissionResponse()
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": self._request(request)}
         response = decode(answer(encode(review)))["response"]
-        verdict = Verdict(self._denials(response), [_warning(text) for text in response.get("warnings", ())])
+        verdict = AdmissionResponse(self._denials(response), [_warning(text) for text in response.get("warnings", ())])
         if "patch" in response:
-            verdict.object = patched(write.object, decode(base64.b64decode(response["patch"])))
+            verdict.object = patched(request.object, decode(base64.b64decode(response["patch"])))
         return verdict
 
     def _denials(self, response: Object) -> list[Cause]:
         denials = []
         for cause in member(response, "status", "details", "causes") or ():
             path = cause["field"]
-            if path == self._kind.definition.kind:  # how the wire names the whole object
+            if path == self._kind.crd.kind:  # how the wire names the whole object
                 path = ""
             denials.append(Cause(path, cause["message"], ""))
         return denials
 
-    def _request(self, write: Write) -> Object:
+    def _request(self, request: AdmissionRequest) -> Object:
         """The AdmissionReview's `request`, as the API server would fill it in."""
-        definition = self._kind.definition
-        version = self._kind.converter.version_of(write.object)
-        group_version = {"group": definition.group, "version": version.name}
-        kind = group_version | {"kind": definition.kind}
-        if write.subresource == "scale":
+        crd = self._kind.crd
+        version = self._kind.converter.version_of(request.object)
+        group_version = {"group": crd.group, "version": version.name}
+        kind = group_version | {"kind": crd.kind}
+        if request.subresource == "scale":
             kind = {"group": "autoscaling", "version": "v1", "kind": "Scale"}
             path = version.replicas or ()
-            scale = _scale(write.object, path) | {"metadata": write.object["metadata"]}
-            write = replace(write, object=scale, old=_scale(write.old, path))
+            scale = _scale(request.object, path) | {"metadata": request.object["metadata"]}
+            request = replace(request, object=scale, old=_scale(request.old, path))
         return {
             "uid": "test",
-            "operation": write.operation,
+            "operation": request.operation,
             "kind": kind,
-            "resource": group_version | {"resource": definition.plural},
-            "subResource": write.subresource,
-            "name": member(write.object, "metadata", "name") or "",
-            "namespace": member(write.object, "metadata", "namespace") or "",
+            "resource": group_version | {"resource": crd.plural},
+            "subResource": request.subresource,
+            "name": member(request.object, "metadata", "name") or "",
+            "namespace": member(request.object, "metadata", "namespace") or "",
             "userInfo": self._user,
-            "object": None if write.operation == "DELETE" else write.object,
-            "oldObject": write.old,
-            "options": dict(write.options) if write.operation == "DELETE" else {"fieldManager": "test"},
+            "object": None if request.operation == "DELETE" else request.object,
+            "oldObject": request.old,
+            "options": dict(request.options) if request.operation == "DELETE" else {"fieldManager": "test"},
         }
 
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import MISSING, Object
-from crdhook.laws.client_edits import damaged
-from crdhook.laws.generate import Generator, Unsatisfiable
-from crdhook.resource import Resource, kind_of
+from crdhook.check.client_edits import damaged
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.app.resource import Resource, kind_of
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -23,8 +23,8 @@ def objects(resource: Resource, version: str, *, partial: bool = False, nulls: b
         from hypothesis import event, reject, strategies
     except ImportError:
         raise CrdhookError("objects() needs Hypothesis; install crdhook[test]") from None
-    definition = kind_of(resource).definition
-    definition.version(version)  # refuses an unknown version now, and not at the first draw
+    crd = kind_of(resource).crd
+    crd.version(version)  # refuses an unknown version now, and not at the first draw
     replacements: list[Any] = []
     if partial:
         replacements.append(MISSING)
@@ -41,7 +41,7 @@ def objects(resource: Resource, version: str, *, partial: bool = False, nulls: b
 
         generator = Generator(choose)
         try:
-            obj = generator.object(definition, version)
+            obj = generator.object(crd, version)
         except Unsatisfiable as error:
             event(str(error))
             reject()

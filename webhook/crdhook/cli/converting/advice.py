@@ -6,7 +6,7 @@ from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, member, same
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.validation import Violation, prune, shown, validate, walk
 
 _Advice = Iterator[tuple[Path, str]]

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from crdhook.app import App
+from crdhook.app.loading import App
 from crdhook.cli.converting.advice import advice
 from crdhook.cli.inputs import Inputs, Manifest
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.files.documents import Document
-from crdhook.jsontree.order import in_order
+from crdhook.jsontree.edit import in_order
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import Object, clone, same
 from crdhook.text import printable
@@ -33,12 +33,12 @@ class DocumentConverter:
         self._inputs = inputs
         self._stash = stash
         group, _, self._version = target.rpartition("/")
-        self._kinds = [kind for kind in app.converted if group in ("", kind.definition.group)]
+        self._kinds = [kind for kind in app.converted if group in ("", kind.crd.group)]
         if not self._kinds:
             for kind in app.kinds:
-                if group in ("", kind.definition.group):
-                    raise CrdhookError(f"{kind.definition.name} {kind.not_converted}, so this app cannot convert it")
-        if not any(self._version in kind.definition.versions for kind in self._kinds):
+                if group in ("", kind.crd.group):
+                    raise CrdhookError(f"{kind.crd.name} {kind.not_converted}, so this app cannot convert it")
+        if not any(self._version in kind.crd.versions for kind in self._kinds):
             raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
         self.changed = 0
         """How many objects conversion has changed so far."""
@@ -59,11 +59,11 @@ class DocumentConverter:
     def _convert_object(self, manifest: Manifest) -> Any:
         """The object in the target version, or `manifest.value` itself if it stays as it is."""
         kind, obj = manifest.kind, manifest.value
-        if kind and kind.not_converted and len(kind.definition.versions) > 1:
+        if kind and kind.not_converted and len(kind.crd.versions) > 1:
             manifest.warn(("apiVersion",), f"is left as it is, since this kind {kind.not_converted}")
         if kind is None or kind not in self._kinds:
             return obj
-        if self._version not in kind.definition.versions:
+        if self._version not in kind.crd.versions:
             manifest.warn(("apiVersion",), f"is left as it is, since this kind has no version {self._version}")
             return obj
         events: list[Event] = []

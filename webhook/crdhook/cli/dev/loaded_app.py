@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from click.testing import CliRunner
 
 import crdhook
-from crdhook.app import load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.main import main
 from crdhook.cli.reports import table
 from crdhook.cluster.client import ApiClient
@@ -110,7 +110,7 @@ def _load(location: str) -> _Loaded:
         return _Loaded(files, f"cannot load the app {location}: it calls exit({error.code!r})")
     module = sys.modules[_MODULE] = importlib.util.module_from_spec(ModuleSpec(_MODULE, None))
     vars(module).update({f"resource_{index}": resource for index, resource in enumerate(app.resources)})
-    return _Loaded(files, "", app.summary(), tuple(kind.definition.crd for kind in app.converted))
+    return _Loaded(files, "", app.summary(), tuple(kind.crd.manifest for kind in app.converted))
 
 
 def _record_reads(app: Path) -> dict[Path, object]:

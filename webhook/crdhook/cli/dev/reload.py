@@ -11,7 +11,7 @@ from crdhook.cli.dev.loaded_app import LoadedApp
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.testing.apiserver.cluster import Cluster
 from crdhook.testing.apiserver.server import Server
 from crdhook.text import printable
@@ -43,7 +43,7 @@ class DevCluster:
                 raise CrdhookError("the server may have loaded other files")
             for live in lives:
                 if live.name not in replaced:
-                    self._remove_versions(live, Definition(app.crds[live.name]))
+                    self._remove_versions(live, Crd(app.crds[live.name]))
             self._cluster.remove(*replaced, *self._names.difference(server.configurations))
             self._names = set(server.configurations)
             self._register(app, server)
@@ -73,10 +73,10 @@ class DevCluster:
             elif line["level"] not in ("debug", "info"):
                 click.echo(_readable(line), err=True)
 
-    def _live_crds(self) -> list[Definition]:
+    def _live_crds(self) -> list[Crd]:
         """Those that an app has put there."""
         crds = self._cluster.request("GET", CRDS).body["items"]
-        return [Definition(crd) for crd in crds if crd["metadata"]["name"] in self._names]
+        return [Crd(crd) for crd in crds if crd["metadata"]["name"] in self._names]
 
     def _require_valid(self, crd: Object) -> None:
         """The API server validates a CRD before it sees that the name is taken."""
@@ -84,9 +84,9 @@ class DevCluster:
         if reply.status not in (201, 409):
             raise CrdhookError(f"the API server refuses the CRD: {reply.body.get('message')}")
 
-    def _must_go(self, live: Definition, crd: Object | None) -> bool:
+    def _must_go(self, live: Crd, crd: Object | None) -> bool:
         """Whether the live CRD cannot become this one. That is an error while it has objects."""
-        wanted = crd and Definition(crd)
+        wanted = crd and Crd(crd)
         if not wanted:
             reason = "has left the app"
         elif (wanted.kind, wanted.namespaced) != (live.kind, live.namespaced):
@@ -103,7 +103,7 @@ class DevCluster:
                 )
         return True
 
-    def _remove_versions(self, live: Definition, wanted: Definition) -> None:
+    def _remove_versions(self, live: Crd, wanted: Crd) -> None:
         """Have the earlier app move the objects out of the versions that the next one lacks."""
         removed = live.versions.keys() - wanted.versions.keys()
         if not removed:
@@ -111,7 +111,7 @@ class DevCluster:
         kept = [name for name in live.versions if name not in removed]
         storage = next(name for name in (wanted.storage, live.storage, *kept) if name in kept)
         versions = []
-        for version in live.crd["spec"]["versions"]:
+        for version in live.manifest["spec"]["versions"]:
             versions.append(version | {"storage": version["name"] == storage, "served": version["name"] in kept})
         self._cluster.request("PATCH", f"{CRDS}/{live.name}", {"spec": {"versions": versions}})
         self._cluster.settle(live.name)

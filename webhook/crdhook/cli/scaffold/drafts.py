@@ -13,7 +13,7 @@ from crdhook.conversion.step.coverage import Gaps
 from crdhook.conversion.step.guesses import LikelyRule, likely_moves, likely_rule, shape
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, overlap, show
-from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.structural import Schema
 
 _ROUNDS = 32
@@ -47,14 +47,14 @@ class DraftedSteps(NamedTuple):
     todos: int
 
 
-def draft(definition: Definition) -> DraftedSteps:
-    versions = sorted(definition.versions.values(), key=_age)
+def draft(crd: Crd) -> DraftedSteps:
+    versions = sorted(crd.versions.values(), key=_age)
     code = ""
     functions = []
     for older, newer in pairwise(versions):
         calls = _calls(older, newer, moves=True)
         try:
-            compile_step(definition.kind, older, newer, [call.rule for call in calls])
+            compile_step(crd.kind, older, newer, [call.rule for call in calls])
         except DefinitionError:  # the draft must load, so do without the moves
             calls = _calls(older, newer, moves=False)
         functions += [call.function for call in calls]

@@ -14,9 +14,9 @@ from crdhook.errors import DefinitionError
 from crdhook.files.crd import FileObject, well_formed
 from crdhook.files.emit import dump
 from crdhook.jsontree.values import Object
-from crdhook.laws.generate import Generator, Unsatisfiable
-from crdhook.laws.obey_rules import obey_rules
-from crdhook.schema.definition import Definition
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.check.obey_rules import obey_rules
+from crdhook.schema.crd import Crd
 from crdhook.schema.names import GROUP, dns_labels
 
 Files = dict[str, bytes]
@@ -51,7 +51,7 @@ def _require_names(group: str, kind: str) -> None:
     """Refuse a group or a kind that `Resource` would refuse, before a project is written with it."""
     from pydantic import BaseModel, create_model
 
-    from crdhook.resource import Resource
+    from crdhook.app.resource import Resource
 
     model: type[BaseModel] = create_model("Empty", spec=(dict[str, str], ...))
     Resource(group, kind, {"v1": model}, "v1")
@@ -86,9 +86,9 @@ def adopted(crds: list[FileObject]) -> list[KindFiles]:
     return made
 
 
-def _definition(crd: FileObject) -> Definition:
+def _definition(crd: FileObject) -> Crd:
     """Refuses names that the API server would, since they become file names and code."""
-    definition = Definition(well_formed(crd))
+    definition = Crd(well_formed(crd))
     where = f"{crd.document.source.name}: {definition.kind}"
     dns_labels(where, "kind", [definition.kind.lower()])
     dns_labels(where, "versions", definition.versions)
@@ -97,7 +97,7 @@ def _definition(crd: FileObject) -> Definition:
     return definition
 
 
-def _adopted(crd: FileObject, definition: Definition, module: str) -> KindFiles:
+def _adopted(crd: FileObject, definition: Crd, module: str) -> KindFiles:
     draft = drafts.draft(definition)
     made = {
         f"conversions/{module}.py": _render(
@@ -115,13 +115,13 @@ def _adopted(crd: FileObject, definition: Definition, module: str) -> KindFiles:
     return KindFiles(f"conversions/{module}.py", made, draft.todos)
 
 
-def _simplest_object(definition: Definition, version: str) -> Object:
+def _simplest_object(crd: Crd, version: str) -> Object:
     """An object with only what the schema requires, and with a `spec` even where that is optional."""
     generator = Generator(lambda _: 0)  # the first of each choice is the simplest
-    sample = generator.object(definition, version)
-    if spec := definition.versions[version].schema.child("spec"):
+    sample = generator.object(crd, version)
+    if spec := crd.versions[version].schema.child("spec"):
         sample["spec"] = generator.value(spec, name="spec")
-    return obey_rules(Generator(Random(0).randrange), definition.versions[version].schema, sample)
+    return obey_rules(Generator(Random(0).randrange), crd.versions[version].schema, sample)
 
 
 def shared(*, with_cel: bool) -> Files:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from urllib.parse import quote
 
-from crdhook.admission.lookup.kinds import LookupKind
-from crdhook.admission.lookup.query import LookupReader, Query
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.admission.lookups import LookupKind, LookupReader, Query
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.request import ApiError
 from crdhook.errors import CrdhookError
 from crdhook.install.lookups import ApiResource
 from crdhook.jsontree.values import Object, member

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Self
 
-from crdhook.admission.lookup.kinds import LookupKind
-from crdhook.admission.lookup.query import LookupReader, Query, place_of
-from crdhook.app import App
+from crdhook.admission.lookups import LookupKind, LookupReader, Query, place_of
+from crdhook.app.loading import App
 from crdhook.errors import CrdhookError
 from crdhook.install.lookups import known_resource
 from crdhook.jsontree.edit import put

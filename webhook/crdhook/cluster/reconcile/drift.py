@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from crdhook.app.kind import Kind
 from crdhook.jsontree.values import Object, member, same
-from crdhook.resource import Kind
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.unconverted import UnconvertedKind
 
 _WORDING = ("description", "title", "example", "externalDocs")
@@ -16,17 +16,17 @@ _SHOWN = 10
 def drift(kind: Kind, crd: Object | None) -> list[str]:
     """Each difference in words, such as "v1.spec.priority differs". Descriptions and the like do not count."""
     if crd is None:
-        return ["the CRD does not exist"] if kind.definition.is_custom else []
+        return ["the CRD does not exist"] if kind.crd.is_custom else []
     if not isinstance(kind, UnconvertedKind):
         return _crd_drift(kind, crd)
-    served = Definition(crd).served  # its owner may change the rest as it likes
+    served = Crd(crd).served  # its owner may change the rest as it likes
     return [
         f"{name} has checks or mutators but is not served" for name in kind.admitted_versions() if name not in served
     ]
 
 
 def _crd_drift(kind: Kind, crd: Object) -> list[str]:
-    ours, live = _schemas(kind.definition.crd), _schemas(crd)
+    ours, live = _schemas(kind.crd.manifest), _schemas(crd)
     found = [f"{name} is in the CRD but not in the app" for name in live if name not in ours]
     found += [f"{name} is in the app but not in the CRD" for name in ours if name not in live]
     for name in ours:

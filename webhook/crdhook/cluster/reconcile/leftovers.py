@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import Service, resource_name
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object
-from crdhook.resource import Kind
 from crdhook.unconverted import UnconvertedKind
 
 
@@ -53,7 +53,7 @@ def _answers(kind: Kind, route: str, webhook: Object) -> bool:
     """An entry is for one kind, and for one version of a kind that the app does not convert."""
     for rule in webhook.get("rules", ())[:1]:
         plural = rule["resources"][0].partition("/")[0]
-        if (rule["apiGroups"][0], plural) != (kind.definition.group, kind.definition.plural):
+        if (rule["apiGroups"][0], plural) != (kind.crd.group, kind.crd.plural):
             return False
         if isinstance(kind, UnconvertedKind):
             return all(kind.is_sent(route, version) for version in rule["apiVersions"])

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from queue import SimpleQueue
 from typing import NamedTuple
 
+from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.wiring import Link, read_links
 from crdhook.install.names import CRDS
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object, member
-from crdhook.resource import Kind
 
 
 class LiveKind(NamedTuple):
@@ -33,7 +33,7 @@ class LiveKinds:
         self._client = client
         self._kinds = kinds
         self._owners = {(collection, kind.configuration_name): kind for kind in kinds for collection in ROUTES}
-        self._owners |= {(CRDS, kind.definition.name): kind for kind in kinds if kind.definition.is_custom}
+        self._owners |= {(CRDS, kind.crd.name): kind for kind in kinds if kind.crd.is_custom}
         self._read: dict[Kind, LiveKind] = {}
         self._events: SimpleQueue[tuple[Kind, str, str | None]] = SimpleQueue()
         self._stale = set(kinds)

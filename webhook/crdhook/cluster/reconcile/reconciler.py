@@ -16,7 +16,8 @@ from functools import cache, partial
 
 from prometheus_client import Counter, Gauge
 
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.app.kind import Kind
+from crdhook.cluster.client import ApiClient
 from crdhook.cluster.endpoints import slice_selector
 from crdhook.cluster.reconcile.backoff import Backoff, retry_seconds
 from crdhook.cluster.reconcile.drift import drift
@@ -29,6 +30,7 @@ from crdhook.cluster.reconcile.routing import Routing
 from crdhook.cluster.reconcile.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.reconcile.watches import Selection, Watches, covering
 from crdhook.cluster.register import unknown_versions
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.rollout import Member, Rollout
 from crdhook.cluster.wiring import Link
 from crdhook.errors import CrdhookError
@@ -37,7 +39,6 @@ from crdhook.install.rbac import app_rules, running_role
 from crdhook.install.webhooks import ROUTES, Address, Policy
 from crdhook.jsontree.values import Object
 from crdhook.metrics import REGISTRY
-from crdhook.resource import Kind
 
 _log = logging.getLogger(__name__)
 _RECONCILES = Counter("crdhook_wiring_reconciles", "Passes over the Secret and the wiring.", registry=REGISTRY)
@@ -353,7 +354,7 @@ class Reconciler:
         return not seconds and not self._stopped.is_set()
 
     def _report_drift(self, live: LiveKind) -> None:
-        name = live.kind.definition.name
+        name = live.kind.crd.name
         is_the_releases = self._manages_crds and not live.kind.not_converted
         differences = [] if is_the_releases else drift(live.kind, live.crd)
         _DRIFT.labels(name).set(bool(differences))

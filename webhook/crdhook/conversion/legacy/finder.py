@@ -15,7 +15,7 @@ from typing import NamedTuple
 from crdhook.conversion.legacy.snapshot import decode_object, without_envelope
 from crdhook.jsontree.paths import get
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.validation import prune
 
 _CLIENTS_COPY = re.compile(r"last-?(applied|handled)|original", re.IGNORECASE)
@@ -37,17 +37,17 @@ class Sighting(NamedTuple):
 class LegacyFinder:
     """Collects the annotations that look like a Go webhook's. It needs the CRD alone, and no steps."""
 
-    def __init__(self, definition: Definition) -> None:
-        self._definition = definition
+    def __init__(self, crd: Crd) -> None:
+        self._crd = crd
         self._fits: dict[str, Counter[str]] = defaultdict(Counter)
         """By key: how many of its snapshots each version could be the version of."""
 
     def note(self, obj: Object) -> list[str]:
         """Look at one object, and return the keys of such annotations on it. One of another kind has none."""
         annotations = member(obj, "metadata", "annotations")
-        versions = self._definition.versions.values()
+        versions = self._crd.versions.values()
         own = next((version for version in versions if version.api_version == obj.get("apiVersion")), None)
-        if own is None or obj.get("kind") != self._definition.kind or type(annotations) is not dict:
+        if own is None or obj.get("kind") != self._crd.kind or type(annotations) is not dict:
             return []
         keys = []
         for key, text in annotations.items():
@@ -71,9 +71,9 @@ class LegacyFinder:
             return []
         snapshot = decode_object(text) or {}
         content = without_envelope(snapshot)
-        if not content or (snapshot.get("kind") or self._definition.kind) != self._definition.kind:
+        if not content or (snapshot.get("kind") or self._crd.kind) != self._crd.kind:
             return []
-        others = [version for version in self._definition.versions.values() if version is not own]
+        others = [version for version in self._crd.versions.values() if version is not own]
         if snapshot.get("apiVersion"):
             return [version.name for version in others if version.api_version == snapshot["apiVersion"]]
         if _fits(own, content) and not _TELLING_NAME.search(key):

@@ -12,11 +12,10 @@ import msgspec
 
 from crdhook.conversion.events import Event
 from crdhook.jsontree.edit import without_paths
-from crdhook.jsontree.fingerprints import fingerprint
 from crdhook.jsontree.nesting import is_too_deep
 from crdhook.jsontree.paths import Path, show
-from crdhook.jsontree.values import Object, clone, decode, encode_sorted, member
-from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.jsontree.values import Object, clone, decode, encode_sorted, fingerprint, member
+from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.structural import ENVELOPE
 from crdhook.schema.validation import prune, walk
 
@@ -27,7 +26,7 @@ UNREADABLE = (msgspec.DecodeError, TypeError, ValueError, RecursionError)
 class LegacyAnnotation:
     """What `Resource.legacy_annotation` declares."""
 
-    definition: Definition
+    definition: Crd
     key: str
     version: VersionInfo
     write: bool
@@ -63,7 +62,7 @@ class LegacyAnnotation:
             return None
         version = self._version_of(snapshot)
         if version is None or version.api_version == obj["apiVersion"]:
-            note_junk(f"it is not a {self.definition.kind} of another version")
+            note_junk(f"it is not a {self.crd.kind} of another version")
             return None
         content = without_envelope(snapshot)
         mistyped = [path for path, schema, value in walk(version.schema, content) if not schema.admits(value)]
@@ -77,10 +76,10 @@ class LegacyAnnotation:
 
     def _version_of(self, snapshot: Object) -> VersionInfo | None:
         """Most snapshots name no version. One that does may date from when another version was the hub."""
-        if (snapshot.get("kind") or self.definition.kind) != self.definition.kind:
+        if (snapshot.get("kind") or self.crd.kind) != self.crd.kind:
             return None  # a controller has copied its parent's annotations
         named = snapshot.get("apiVersion") or self.version.api_version
-        return next((version for version in self.definition.versions.values() if version.api_version == named), None)
+        return next((version for version in self.crd.versions.values() if version.api_version == named), None)
 
 
 def decode_object(text: Any) -> Object | None:

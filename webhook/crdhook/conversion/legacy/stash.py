@@ -20,10 +20,10 @@ from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import StashAnnotation, annotated, annotation_bytes
 from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Entry, Record, Stash, section
 from crdhook.conversion.stash.status_note import noted_text
-from crdhook.conversion.trip import Trip
+from crdhook.conversion.trip import Conversion
 from crdhook.jsontree.paths import ITEMS, Path, overlap
 from crdhook.jsontree.values import Object, encode, member
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 
 class _Beside(msgspec.Struct):
@@ -37,8 +37,8 @@ _decode_beside = msgspec.json.Decoder(_Beside).decode
 class StashWithLegacy(StashAnnotation):
     """One kind's stash, together with its legacy annotations."""
 
-    def __init__(self, definition: Definition, routes: Routes, legacy: tuple[LegacyAnnotation, ...]) -> None:
-        super().__init__(definition)
+    def __init__(self, crd: Crd, routes: Routes, legacy: tuple[LegacyAnnotation, ...]) -> None:
+        super().__init__(crd)
         self._routes = routes
         self._legacy = legacy
         self.keys += tuple(each.key for each in legacy)
@@ -80,7 +80,7 @@ class StashWithLegacy(StashAnnotation):
         if found is None:
             return None
         version, snapshot = found
-        trip = Trip(self.put(snapshot, ""), [], self._definition.storage)
+        trip = Conversion(self.put(snapshot, ""), [], self._crd.storage)
         for direction in self._routes.between(version.name, obj["apiVersion"].rpartition("/")[2]):
             trip.cross(direction, [])
         return trip.records

@@ -9,7 +9,7 @@ from crdhook.conversion.stash.status_note import noted_text
 from crdhook.errors import ConversionError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, describe, member
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 
 _FIELDS_NAMED = 5
 
@@ -17,10 +17,10 @@ _FIELDS_NAMED = 5
 class StashAnnotation:
     """One kind's annotation. No method changes the object that it is given."""
 
-    def __init__(self, definition: Definition) -> None:
-        self._definition = definition
-        self.key = f"{definition.name}/stash"
-        self.forget_key = f"{definition.name}/forget"
+    def __init__(self, crd: Crd) -> None:
+        self._crd = crd
+        self.key = f"{crd.name}/stash"
+        self.forget_key = f"{crd.name}/forget"
         self.keys: tuple[str, ...] = (self.key,)
         """Every annotation that can hold hidden fields."""
 
@@ -72,7 +72,7 @@ class StashAnnotation:
         size = annotation_bytes(obj)
         if size <= ANNOTATION_LIMIT:
             return
-        definition = self._definition
+        crd = self._crd
         version = str(obj["apiVersion"]).rpartition("/")[2]
         others = annotation_bytes(self.put(obj, ""))
         fields = dict.fromkeys(show(entry.path[:2]) for record in self.read(obj).records for entry in record.entries)
@@ -81,7 +81,7 @@ class StashAnnotation:
             f"({', '.join(list(fields)[:_FIELDS_NAMED])}) needs {size - others} bytes of annotations, the others take "
             f"{others}, and Kubernetes allows {ANNOTATION_LIMIT}. Nothing is lost. To repair it, "
             f"shrink those fields or remove a large annotation through {source}: "
-            f"kubectl edit {definition.plural}.{source}.{definition.group} {member(obj, 'metadata', 'name') or 'NAME'}"
+            f"kubectl edit {crd.plural}.{source}.{crd.group} {member(obj, 'metadata', 'name') or 'NAME'}"
         )
 
 

@@ -5,9 +5,8 @@ from typing import Any
 from crdhook.conversion.stash.list_identity import list_shape, places_of
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.diff import unlike_both
-from crdhook.jsontree.fingerprints import key_of
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.jsontree.values import MISSING, Object, key_of, same
 from crdhook.schema.structural import ANY, ENVELOPE, Schema
 
 _NO_ENVELOPE = dict.fromkeys(ENVELOPE)

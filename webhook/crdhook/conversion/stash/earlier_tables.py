@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from crdhook.conversion.stash.format import Table
-from crdhook.jsontree.fingerprints import fingerprint
 from crdhook.jsontree.paths import ITEMS
-from crdhook.jsontree.values import same
+from crdhook.jsontree.values import fingerprint, same
 from crdhook.schema.structural import Schema
 
 _WIDTH = 4

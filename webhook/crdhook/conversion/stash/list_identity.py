@@ -14,9 +14,8 @@ from crdhook.conversion.stash.earlier_tables import by_place, by_traits
 from crdhook.conversion.stash.format import Table
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import Direction
-from crdhook.jsontree.fingerprints import fingerprint, key_of
 from crdhook.jsontree.paths import ITEMS, Path
-from crdhook.jsontree.values import MISSING, member, same
+from crdhook.jsontree.values import MISSING, fingerprint, key_of, member, same
 from crdhook.schema.structural import Schema
 
 NATURAL_KEYS = ("name", "id", "key", "type")

@@ -12,9 +12,8 @@ from crdhook.conversion.stash.provenance import hidden_depth, shown_depth
 from crdhook.conversion.stash.save import respell
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
-from crdhook.jsontree.fingerprints import fingerprint, key_of
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.jsontree.values import MISSING, Object, fingerprint, key_of, same
 from crdhook.schema.structural import ANY
 
 

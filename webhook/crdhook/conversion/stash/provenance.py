@@ -15,10 +15,9 @@ from msgspec.structs import replace
 from crdhook.conversion.stash.contradictions import contradictions
 from crdhook.conversion.stash.format import Anchor, Entry, Record, Table, is_below, parse_pattern
 from crdhook.conversion.step.direction import Direction
-from crdhook.jsontree.fingerprints import fingerprint
 from crdhook.jsontree.paths import Path, Wildcard, common, get, overlap, rebase, show, under
-from crdhook.jsontree.values import MISSING, Object, clone
-from crdhook.schema.definition import VersionInfo
+from crdhook.jsontree.values import MISSING, Object, clone, fingerprint
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY
 
 Views = Mapping[str, tuple[VersionInfo, Object]]

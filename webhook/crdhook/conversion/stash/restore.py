@@ -15,7 +15,7 @@ from crdhook.conversion.stash.provenance import Provenance
 from crdhook.conversion.stash.save import as_stored
 from crdhook.conversion.stash.way import Way
 from crdhook.conversion.step.direction import Direction
-from crdhook.jsontree.bisect import sift
+from crdhook.conversion.step.sift import sift
 from crdhook.jsontree.paths import Path, find, get, overlap
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ENVELOPE, Schema, locate

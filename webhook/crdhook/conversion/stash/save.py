@@ -13,9 +13,8 @@ from crdhook.conversion.stash.list_identity import list_shape, places_of, visibl
 from crdhook.conversion.stash.provenance import Saved, depends_on, stamped
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
-from crdhook.jsontree.fingerprints import fingerprint
 from crdhook.jsontree.paths import find, get, rebase
-from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.jsontree.values import MISSING, Object, fingerprint, same
 from crdhook.schema.structural import ANY, ENVELOPE
 
 _Keys = tuple[Any, ...]

@@ -11,8 +11,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from crdhook.jsontree.fingerprints import fingerprint
-from crdhook.jsontree.values import Object, decode, member
+from crdhook.jsontree.values import Object, decode, fingerprint, member
 from crdhook.schema.managed_fields import below, field_key, field_name, from_members
 
 MANAGER = "crdhook-stash"

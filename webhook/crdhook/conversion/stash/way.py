@@ -2,7 +2,7 @@
 
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.values import Object
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 
 
 class Way:

@@ -15,7 +15,7 @@ from crdhook.conversion.step.run import PlacedEdit, in_order
 from crdhook.conversion.step.spellings import SpelledField, spelled_field
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ENVELOPE, Schema
 
 

@@ -13,7 +13,7 @@ from crdhook.conversion.step.spellings import SpelledField
 from crdhook.conversion.step.todo import Todo
 from crdhook.jsontree.paths import Path, under
 from crdhook.jsontree.values import Object
-from crdhook.schema.definition import VersionInfo
+from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import Schema
 
 

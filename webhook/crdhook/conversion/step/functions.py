@@ -9,8 +9,8 @@ from crdhook.conversion.step.calling import as_json, call_rule, is_failure
 from crdhook.conversion.step.ops import CompileContext, Op, RuleKind
 from crdhook.conversion.step.run import PlacedEdit, Run, remove, within
 from crdhook.conversion.step.scope import Excerpt, Scope, scope_of
+from crdhook.jsontree.edit import shared
 from crdhook.jsontree.paths import Path, Segment, bind, find, under
-from crdhook.jsontree.sharing import shared
 from crdhook.jsontree.values import MISSING, Object, member, sorted_clone
 from crdhook.schema.objectmeta import is_qualified, is_word
 from crdhook.schema.structural import Schema

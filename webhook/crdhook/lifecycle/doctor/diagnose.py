@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from itertools import product
 
-from crdhook.app import App
-from crdhook.cluster.client import ApiClient, ApiError, object_path
+from crdhook.app.kind import Kind
+from crdhook.app.loading import App
+from crdhook.cluster.client import ApiClient, object_path
 from crdhook.cluster.register import unknown_versions
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.rollout import read_cards
 from crdhook.cluster.wiring import Link, read_link
 from crdhook.install.names import CRDS, DETACHED, MUTATING, OWN_NAMESPACE, Service, is_detached
@@ -30,9 +32,8 @@ from crdhook.lifecycle.release.status import release_status
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.unregister import needs_webhook
 from crdhook.lifecycle.writers import Writers, superseded
-from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 from crdhook.text import counted
 from crdhook.unconverted import UnconvertedKind
@@ -50,12 +51,12 @@ _FIXES = {
 
 def diagnose(api: Api, kind: Kind) -> Report:
     """A finding for each link in the chain, with the fix for each that is broken."""
-    report = Report(kind.definition.name)
+    report = Report(kind.crd.name)
     if isinstance(kind, UnconvertedKind):
         report.findings += _check_unconverted(api, kind)
         report.findings += check_lookups(api.client, kind)
     elif crd := api.client.find(f"{CRDS}/{report.resource}"):
-        live = Definition(crd)
+        live = Crd(crd)
         report.findings += _check_crd(kind, live)
         report.findings += _check_wiring(api, kind, live)
         report.findings += check_lookups(api.client, kind)
@@ -80,16 +81,16 @@ def check_release(client: ApiClient, app: App, service: Service | None) -> Repor
         return None
 
 
-def _check_crd(kind: Kind, live: Definition) -> Iterator[Finding]:
-    for condition in member(live.crd, "status", "conditions") or ():
+def _check_crd(kind: Kind, live: Crd) -> Iterator[Finding]:
+    for condition in member(live.manifest, "status", "conditions") or ():
         if condition["type"] == "Established" and condition["status"] != "True":
             fix = PUBLISH if condition.get("reason") == "InvalidCABundle" else "see `kubectl describe crd`"
             yield Finding("error", "crd", "CRD", f"is not Established: {condition.get('message')}", fix)
-    if reason := unknown_versions(kind, live.crd):
+    if reason := unknown_versions(kind, live.manifest):
         yield Finding("error", "crd", "CRD", reason, "pass the deployed app as --app")
-    if is_unpruned(live.crd):
+    if is_unpruned(live.manifest):
         yield unpruned_finding("error" if needs_conversion(kind) else "warning", live.name)
-    if is_detached(live.crd):
+    if is_detached(live.manifest):
         fix = f"to attach it again: kubectl annotate crd {live.name} {DETACHED}-"
         yield Finding("warning", "crd", "CRD", "is marked as detached, so no replica repairs it", fix)
     if stale := stale_versions(live):
@@ -100,18 +101,18 @@ def _check_crd(kind: Kind, live: Definition) -> Iterator[Finding]:
         yield Finding("ok", "stored-versions", "storedVersions", f"is [{live.storage}]")
 
 
-def _check_wiring(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
+def _check_wiring(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
     """Whether the CRD and both webhook configurations send the server all that the app needs to see."""
     reach = Reach(api.client)
     if has_webhook(live):
-        yield from reach.check(CRDS, live.crd["spec"]["conversion"]["webhook"], "conversion")
+        yield from reach.check(CRDS, live.manifest["spec"]["conversion"]["webhook"], "conversion")
     else:
         yield from _check_strategy_none(kind, live)
     for collection in ROUTES:
         yield from _check_configuration(api, reach, read_link(api.client, kind, collection), live)
 
 
-def _check_configuration(api: Api, reach: Reach, link: Link, live: Definition) -> Iterator[Finding]:
+def _check_configuration(api: Api, reach: Reach, link: Link, live: Crd) -> Iterator[Finding]:
     kind = link.kind
     subject = "mutating webhook" if link.collection == MUTATING else "validating webhook"
     needed = configuration(kind, link.collection, Address("https://unused.invalid"), Policy())
@@ -121,7 +122,7 @@ def _check_configuration(api: Api, reach: Reach, link: Link, live: Definition) -
         yield Finding("warning", "rules", subject, "is marked as detached, so nothing is sent to it", fix)
         return
     if not link.webhooks:
-        if wanted and not is_detached(live.crd):
+        if wanted and not is_detached(live.manifest):
             yield Finding("error", "rules", subject, f"is missing: the app needs {link.label}", REWIRE)
         return
     for webhook in link.webhooks:
@@ -149,7 +150,7 @@ def _check_unconverted(api: Api, kind: UnconvertedKind) -> Iterator[Finding]:
     reach = Reach(api.client)
     links = [read_link(api.client, kind, collection) for collection in ROUTES]
     for link in links:
-        yield from dict.fromkeys(_check_configuration(api, reach, link, kind.definition))  # entries share a server
+        yield from dict.fromkeys(_check_configuration(api, reach, link, kind.crd))  # entries share a server
     if all(finding.level == "ok" for finding in served):
         yield from _check_selected_write(api, kind, links)
 
@@ -160,7 +161,7 @@ def _check_selected_write(api: Api, kind: UnconvertedKind, links: list[Link]) ->
     for webhook in webhooks:
         for version in kind.admitted_versions():
             rules = webhook.get("rules") or ()
-            if not any(_matches(rule, kind.definition, version, kind.definition.plural, "UPDATE") for rule in rules):
+            if not any(_matches(rule, kind.crd, version, kind.crd.plural, "UPDATE") for rule in rules):
                 continue
             try:
                 sample = find_sample(api.client, kind, version, webhook)
@@ -169,13 +170,13 @@ def _check_selected_write(api: Api, kind: UnconvertedKind, links: list[Link]) ->
                 yield Finding(level, "write", version, f"was not tried: {error}")
                 return
             if sample:
-                yield _check_write(api, kind.definition, version, sample)
+                yield _check_write(api, kind.crd, version, sample)
                 return
     if webhooks:
         yield Finding("info", "write", "dry run", "was not tried: there is no object whose update a webhook is sent")
 
 
-def _check_strategy_none(kind: Kind, live: Definition) -> Iterator[Finding]:
+def _check_strategy_none(kind: Kind, live: Crd) -> Iterator[Finding]:
     in_use = {*live.served, *stored_versions(live)}
     for version in live.versions:
         if version == live.storage or version not in in_use:
@@ -183,11 +184,11 @@ def _check_strategy_none(kind: Kind, live: Definition) -> Iterator[Finding]:
         reason = needs_webhook(kind, live, version)
         if reason:
             message = f"has the strategy None, so writes lose fields: {reason}"
-            when = "once spec.preserveUnknownFields is cleared" if is_unpruned(live.crd) else "at once"
+            when = "once spec.preserveUnknownFields is cleared" if is_unpruned(live.manifest) else "at once"
             yield Finding("error", "strategy", "conversion", message, f"{when}, {REWIRE}")
 
 
-def _missed_requests(wanted: Object, webhook: Object, live: Definition) -> list[str]:
+def _missed_requests(wanted: Object, webhook: Object, live: Crd) -> list[str]:
     """What the `wanted` entry is sent and the live one is not, as "UPDATE of jobs/status in v1"."""
     live_rules = webhook.get("rules") or ()
     missed: dict[str, list[str]] = {}
@@ -200,9 +201,9 @@ def _missed_requests(wanted: Object, webhook: Object, live: Definition) -> list[
     return [f"{', '.join(operations)} of {what}" for what, operations in missed.items()]
 
 
-def _matches(rule: Object, live: Definition, version: str, resource: str, operation: str) -> bool:
+def _matches(rule: Object, live: Crd, version: str, resource: str, operation: str) -> bool:
     """Whether a webhook's rule covers this request, by name or by wildcard."""
-    if rule.get("scope", "*") not in ("*", live.crd["spec"]["scope"]):
+    if rule.get("scope", "*") not in ("*", live.manifest["spec"]["scope"]):
         return False
     subresource = resource.partition("/")[2]
     any_resource = f"*/{subresource}" if subresource else "*"
@@ -215,7 +216,7 @@ def _matches(rule: Object, live: Definition, version: str, resource: str, operat
     return all(names & set(rule[key]) for key, names in accepted.items())
 
 
-def _check_objects(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
+def _check_objects(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
     """Reads every object in every version, since a single one that does not convert fails the whole list."""
     writers = Writers()
     sample: Object | None = None
@@ -239,14 +240,14 @@ def _check_objects(api: Api, kind: Kind, live: Definition) -> Iterator[Finding]:
     yield from _check_managers(kind, live, writers)
 
 
-def _check_managers(kind: Kind, live: Definition, writers: Writers) -> Iterator[Finding]:
+def _check_managers(kind: Kind, live: Crd, writers: Writers) -> Iterator[Finding]:
     """The field managers whose entries are in a version which is gone or going."""
     for version, manager, text in writers:
         fix = f"run `crdhook retire {live.name} {version}`"
         if version not in live.versions:
             message = f"{text}, which has left the CRD: apply fails on them, and other writes erase their ownership"
             yield Finding("error", "managed-fields", manager, message, f"{fix} with an app that still has {version}")
-        elif is_managed(live.crd):  # the replicas move the entries before the version goes
+        elif is_managed(live.manifest):  # the replicas move the entries before the version goes
             continue
         elif version not in live.served:
             yield Finding("error", "managed-fields", manager, f"{text}, which is no longer served", fix)
@@ -254,7 +255,7 @@ def _check_managers(kind: Kind, live: Definition, writers: Writers) -> Iterator[
             yield Finding("warning", "managed-fields", manager, text, f"before {version} is removed, {fix}")
 
 
-def _check_write(api: Api, live: Definition, version: str, sample: Object | None) -> Finding:
+def _check_write(api: Api, live: Crd, version: str, sample: Object | None) -> Finding:
     """Shows whether the API server reaches the admission webhooks, which no read does."""
     try:
         if sample:

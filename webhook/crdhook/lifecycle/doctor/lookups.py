@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from crdhook.admission.lookup.kinds import LookupKind
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.admission.lookups import LookupKind
+from crdhook.app.kind import Kind
+from crdhook.cluster.client import ApiClient
 from crdhook.cluster.lookups.live import LiveReader, NotServed
+from crdhook.cluster.request import ApiError
 from crdhook.install.lookups import plural_of, verbs_for
 from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import member
 from crdhook.lifecycle.api import is_forbidden
-from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
 from crdhook.schema.selector import selects
 

@@ -8,8 +8,9 @@ from cryptography import x509
 
 from crdhook.certs import secret_format
 from crdhook.certs.issue import read_certificates
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.client import ApiClient
 from crdhook.cluster.endpoints import service_state
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.wiring import bundle_of
 from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES, split_token

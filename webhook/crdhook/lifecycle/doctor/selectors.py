@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from crdhook.builtin.declaration import BuiltinKind
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.app.builtin import BuiltinKind
+from crdhook.app.kind import Kind
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.request import ApiError
 from crdhook.install.exemptions import NAME_LABEL
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import METADATA_LIST, Api, is_forbidden, readable_version
-from crdhook.resource import Kind
 from crdhook.schema.changes import Finding, Level
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.selector import selects, show_selector
 
 _SHOWN = 5
@@ -31,7 +32,7 @@ def selects_namespace(selector: Object, name: str, labels: dict[str, Object]) ->
     return selects(selector, labels.get(name) or {NAME_LABEL: name})
 
 
-def check_selector(api: Api, kind: Kind, live: Definition, webhook: Object, subject: str) -> Iterator[Finding]:
+def check_selector(api: Api, kind: Kind, live: Crd, webhook: Object, subject: str) -> Iterator[Finding]:
     """Nothing fails when a selector matches no namespace that is in use: checks and the guard are just never called."""
     selector = webhook["namespaceSelector"]
     if not (selector and live.namespaced and live.served) or _only_exempts(kind, selector):

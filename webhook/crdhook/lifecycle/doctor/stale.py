@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from crdhook.app import App
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.app.loading import App
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.wiring import Link
 from crdhook.install.names import CRDS, Service, resource_name
 from crdhook.install.webhooks import ROUTES, split_token

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from crdhook.builtin.declaration import BuiltinKind
+from crdhook.app.builtin import BuiltinKind
 from crdhook.cluster.client import ApiClient, group_path, object_path
 from crdhook.install.exemptions import match_conditions, own_namespace, own_namespace_label
 from crdhook.install.names import Service
@@ -17,19 +17,19 @@ from crdhook.unconverted import UnconvertedKind
 
 def check_served(client: ApiClient, kind: UnconvertedKind) -> Iterator[Finding]:
     """A rule for a version that the cluster does not serve matches nothing, and every write goes by unchecked."""
-    definition = kind.definition
+    crd = kind.crd
     for version in kind.admitted_versions():
-        discovery = client.find(group_path(definition.group, version))
+        discovery = client.find(group_path(crd.group, version))
         listed = {resource["name"]: resource for resource in member(discovery, "resources") or ()}.get(
-            definition.plural
+            crd.plural
         )
         if listed is None:
-            message = f"of {definition.name} is not served, so the checks and mutators in that version never run"
+            message = f"of {crd.name} is not served, so the checks and mutators in that version never run"
             fix = "check --context, and that whatever owns the kind is installed; or move them to a version that is"
             yield Finding("error", "served", version, message, fix)
-        elif (listed["kind"], listed["namespaced"]) != (definition.kind, definition.namespaced):
+        elif (listed["kind"], listed["namespaced"]) != (crd.kind, crd.namespaced):
             scope = "Namespaced" if listed["namespaced"] else "Cluster"
-            message = f"of {definition.name} has the kind {listed['kind']} and the scope {scope}, unlike the app's"
+            message = f"of {crd.name} has the kind {listed['kind']} and the scope {scope}, unlike the app's"
             yield Finding("error", "served", version, message, "correct the app")
         else:
             yield Finding("ok", "served", version, "is served")
@@ -38,8 +38,8 @@ def check_served(client: ApiClient, kind: UnconvertedKind) -> Iterator[Finding]:
 
 def _check_scale(kind: UnconvertedKind, version: str) -> Iterator[Finding]:
     """The API server sends a write to /scale only to the webhooks of versions that have that subresource."""
-    versions = kind.definition.versions
-    scalable = [name for name in kind.definition.served if versions[name].replicas]
+    versions = kind.crd.versions
+    scalable = [name for name in kind.crd.served if versions[name].replicas]
     if scalable and version not in scalable and kind.admission.in_version(version).checks_updates():
         message = f"has no /scale, so scaling through {', '.join(scalable)} gets past its checks"
         yield Finding("warning", "rules", version, message, f"declare any check of the replicas on {scalable[0]}")
@@ -66,7 +66,7 @@ def _check_exemptions(client: ApiClient, kind: BuiltinKind, live: Object, subjec
     if lacking:
         message = f"lacks the matchConditions {', '.join(lacking)}, so the cluster may not recover while it is down"
         yield Finding("error", "lockout", subject, message, fix)
-    if not kind.definition.namespaced:
+    if not kind.crd.namespaced:
         return
     labels = namespace_labels(client)
     for name in (own_namespace(target), *kind.system_namespaces):
@@ -83,14 +83,14 @@ def _check_exemptions(client: ApiClient, kind: BuiltinKind, live: Object, subjec
 
 def find_sample(client: ApiClient, kind: UnconvertedKind, version: str, webhook: Object) -> Object | None:
     """An object that this webhook entry selects, from among the first that the cluster lists."""
-    path = object_path(kind.definition, version)
+    path = object_path(kind.crd, version)
     objects = client.request("GET", path, query={"limit": 500}, headers={"Accept": METADATA_LIST})["items"] or ()
     namespaces = namespace_labels(client)
     for obj in objects:
         labels, namespace = obj["metadata"].get("labels", {}), obj["metadata"].get("namespace")
         if not selects(webhook["objectSelector"], labels):
             continue
-        if kind.definition.name == "namespaces":
+        if kind.crd.name == "namespaces":
             namespace = obj["metadata"]["name"]
         if not namespace or selects_namespace(webhook["namespaceSelector"], namespace, namespaces):
             sample: Object = obj

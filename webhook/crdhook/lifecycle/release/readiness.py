@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
+from crdhook.app.kind import Kind
 from crdhook.cluster.rollout import Holdup, Member, Release, Rollout, Versions
 from crdhook.install.names import is_detached
 from crdhook.jsontree.paths import find, show
@@ -11,8 +12,7 @@ from crdhook.lifecycle.api import Api, stored_versions
 from crdhook.lifecycle.release.fields import retyped, widened
 from crdhook.lifecycle.release.steps import HeldUp, converts_through, with_version_schemas, write_crd
 from crdhook.lifecycle.report import name_of
-from crdhook.resource import Kind
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import is_unpruned
 
 
@@ -29,8 +29,8 @@ class Readiness:
 
     def holdups(self, rollout: Rollout) -> list[Holdup]:
         """Why this replica may not serve yet. Once it has every version, this adds its fields to the CRDs."""
-        crds = {kind: self._read_crd(kind.definition.name) for kind in self._kinds}
-        live = {kind: Definition(crd) for kind, crd in crds.items() if crd and not is_detached(crd)}
+        crds = {kind: self._read_crd(kind.crd.name) for kind in self._kinds}
+        live = {kind: Crd(crd) for kind, crd in crds.items() if crd and not is_detached(crd)}
         self._remember_legacy_pods(rollout, list(live.values()))
         found = list(self._dropped_kinds(rollout))
         for kind, definition in live.items():
@@ -47,7 +47,7 @@ class Readiness:
             found.append(Holdup("CRDs", "waiting for every API server to take up the new fields"))
         return found
 
-    def _remember_legacy_pods(self, rollout: Rollout, live: list[Definition]) -> None:
+    def _remember_legacy_pods(self, rollout: Rollout, live: list[Crd]) -> None:
         """A pod of crdhook 0.2.0 writes no card. While one serves, the CRDs are still as its manifests had them."""
         for template in {pod.template for pod in rollout.pods if pod.legacy and pod.ready}:
             if template in rollout.templates and rollout.templates[template] is None:
@@ -61,10 +61,10 @@ class Readiness:
             if converts_through(crd, self._member.service) and not is_detached(crd):
                 yield Holdup(name, "the release lacks this kind, so the serving pods are leaving it with one version")
 
-    def _changed_types(self, kind: Kind, live: Definition) -> Iterator[Holdup]:
+    def _changed_types(self, kind: Kind, live: Crd) -> Iterator[Holdup]:
         """No schema can hold both types, and stored values of the old one would be pruned, or fail every apply."""
-        for version in set(stored_versions(live)) & set(live.served) & kind.definition.versions.keys():
-            schema = kind.definition.versions[version].schema
+        for version in set(stored_versions(live)) & set(live.served) & kind.crd.versions.keys():
+            schema = kind.crd.versions[version].schema
             paths = list(retyped(live.versions[version].schema, schema))
             for obj in self._api.objects(live, version) if paths else ():
                 for path, value in (each for pattern in paths for each in find(obj, pattern)):
@@ -77,14 +77,14 @@ class Readiness:
                         yield Holdup(live.name, message, blocked=True)
                         return
 
-    def _add_fields(self, kind: Kind, live: Definition) -> None:
+    def _add_fields(self, kind: Kind, live: Crd) -> None:
         """Else the API server would prune what this replica converts. Older ones stash a field that they lack."""
-        if is_unpruned(live.crd):
+        if is_unpruned(live.manifest):
             return
         schemas = {name: version.schema.openapi for name, version in live.versions.items()}
-        wider = {name: widened(schemas[name], kind.definition.versions[name].schema.openapi) for name in schemas}
+        wider = {name: widened(schemas[name], kind.crd.versions[name].schema.openapi) for name in schemas}
         if wider != schemas:
-            write_crd(self._api, live, {"versions": with_version_schemas(live.crd, wider)})
+            write_crd(self._api, live, {"versions": with_version_schemas(live.manifest, wider)})
             self._settled_at = time.monotonic() + self._settle
 
 
@@ -94,8 +94,8 @@ def _able_to_lead(rollout: Rollout) -> list[Release]:
     return [card.release for card in cards if card.release.manages_crds]
 
 
-def _unknown_versions(rollout: Rollout, kind: Kind, live: Definition) -> Iterator[Holdup]:
-    own = kind.definition.versions
+def _unknown_versions(rollout: Rollout, kind: Kind, live: Crd) -> Iterator[Holdup]:
+    own = kind.crd.versions
     unknown = ", ".join(name for name in live.versions if name not in own)
     if not unknown:
         return

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from prometheus_client import Gauge
 
-from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.app.kind import Kind
+from crdhook.cluster.client import ApiClient
 from crdhook.cluster.reconcile.notices import Notices
 from crdhook.cluster.reconcile.watches import Selection, Watches, covering
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.rollout import Holdup, Member, Release, Rollout, apps_collection, cards_name
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, FIELD_MANAGER, is_detached
@@ -26,7 +28,6 @@ from crdhook.lifecycle.release.readiness import Readiness
 from crdhook.lifecycle.release.stamp import has_reached, read_stamp
 from crdhook.lifecycle.release.steps import Call, HeldUp, Steps, Timing, converts_through
 from crdhook.metrics import REGISTRY
-from crdhook.resource import Kind
 
 _log = logging.getLogger(__name__)
 _PENDING = Gauge("crdhook_release_pending", "1 while the cluster has yet to reach the release.", registry=REGISTRY)
@@ -133,7 +134,7 @@ class Releases:
                 self._report(holdups if rollout.is_wished else [])
                 return False
         wish = rollout.wish
-        tasks = {kind.definition.name: self._task(kind, wish) for kind in self._kinds if wish and wish.manages_crds}
+        tasks = {kind.crd.name: self._task(kind, wish) for kind in self._kinds if wish and wish.manages_crds}
         work = {name: task for name, task in tasks.items() if task}
         is_reached = not work and rollout.is_complete and all(map(self._address_for, self._all_kinds))
         if not work:
@@ -145,7 +146,7 @@ class Releases:
 
     def _task(self, kind: Kind, wish: Release) -> Callable[[], None] | None:
         """The step that the kind's CRD is due for, if any."""
-        name = kind.definition.name
+        name = kind.crd.name
         crd, wished = self._read_crd(name), wish.kinds.get(name)
         if is_detached(crd) or member(crd, "metadata", "deletionTimestamp"):
             return None
@@ -155,7 +156,7 @@ class Releases:
             return None
         live = {entry["name"] for entry in member(crd, "spec", "versions") or ()}
         if not live <= set(wished.names):
-            can_convert = live <= kind.definition.versions.keys() and not live.isdisjoint(wished.names)
+            can_convert = live <= kind.crd.versions.keys() and not live.isdisjoint(wished.names)
             return partial(self._steps.clear, name, wished) if can_convert else None
         if not self._rollout.is_complete:
             return None
@@ -165,7 +166,7 @@ class Releases:
         return partial(self._advance, kind)
 
     def _advance(self, kind: Kind) -> None:
-        name = kind.definition.name
+        name = kind.crd.name
         address, own = self._address_for(kind), self._member.release.kinds[name]
         if address is None or own is None:
             raise HeldUp("waiting for the Service and the webhook configurations", 0.2)
@@ -246,7 +247,7 @@ class Releases:
 
     def _selections(self) -> list[Selection]:
         service = self._member.service
-        selections = covering(CRDS, [kind.definition.name for kind in self._kinds])
+        selections = covering(CRDS, [kind.crd.name for kind in self._kinds])
         if self._member.uid:
             selections += covering(service.collection("configmaps"), [cards_name(service)])
             for collection in (service.collection("pods"), apps_collection(service, "replicasets")):

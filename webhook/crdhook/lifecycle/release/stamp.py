@@ -4,8 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from crdhook.cluster.rollout import Versions
-from crdhook.jsontree.fingerprints import fingerprint
-from crdhook.jsontree.values import Object, encode, member
+from crdhook.jsontree.values import Object, encode, fingerprint, member
 
 _KEY = "crdhook/release"
 

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from crdhook.cluster.client import ApiError
+from crdhook.app.kind import Kind
+from crdhook.cluster.request import ApiError
 from crdhook.cluster.rollout import Versions
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, Service
@@ -23,9 +24,8 @@ from crdhook.lifecycle.release.stamp import Stamp, read_stamp, spec_fingerprint
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.retire import vacate
 from crdhook.lifecycle.storage_switch import seconds_since_switch
-from crdhook.resource import Kind
 from crdhook.schema import managed_fields
-from crdhook.schema.definition import Definition
+from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 from crdhook.text import counted
 
@@ -66,11 +66,11 @@ def converts_through(crd: Object | None, service: Service) -> bool:
     return service.is_target_of(member(crd, "spec", "conversion", "webhook", "clientConfig"))
 
 
-def write_crd(api: Api, live: Definition, spec: Object, metadata: Object | None = None) -> Definition:
+def write_crd(api: Api, live: Crd, spec: Object, metadata: Object | None = None) -> Crd:
     """A merge patch that fails with 409 if the CRD has changed. One that changes nothing ends no watch."""
-    precondition = {"resourceVersion": live.crd["metadata"]["resourceVersion"]}
+    precondition = {"resourceVersion": live.manifest["metadata"]["resourceVersion"]}
     try:
-        return Definition(api.patch(f"{CRDS}/{live.name}", {"metadata": (metadata or {}) | precondition, "spec": spec}))
+        return Crd(api.patch(f"{CRDS}/{live.name}", {"metadata": (metadata or {}) | precondition, "spec": spec}))
     except ApiError as error:
         raise _blocked_if_invalid(error) from None
 
@@ -95,25 +95,25 @@ class Steps:
         """Make the CRD of a kind that every pod has. By an apply, which RBAC can limit to a name."""
         self._leader.confirm()
         try:
-            self._api.client.patch(f"{CRDS}/{kind.definition.name}", wired_crd(kind, address), "apply")
+            self._api.client.patch(f"{CRDS}/{kind.crd.name}", wired_crd(kind, address), "apply")
         except ApiError as error:
             raise _blocked_if_invalid(error) from None
-        self._leader.announce(kind.definition.name, "created the CRD")
+        self._leader.announce(kind.crd.name, "created the CRD")
 
     def advance(self, kind: Kind, address: Address, wished: Versions) -> None:
         """Give the CRD this release's versions. Every pod must be of it, and the CRD must have no other version."""
-        live, wanted = self._api.crd(kind.definition.name), wired_crd(kind, address)
-        if is_unpruned(live.crd):
+        live, wanted = self._api.crd(kind.crd.name), wired_crd(kind, address)
+        if is_unpruned(live.manifest):
             found = unpruned_finding("error", live.name)
             raise HeldUp(f"{found.subject} {found.message}. {found.fix}", blocked=True)
-        stamp = read_stamp(live.crd, wished.digest)
-        stamp = self._with_helm_releases(stamp, live, set(live.served) - set(kind.definition.served))
+        stamp = read_stamp(live.manifest, wished.digest)
+        stamp = self._with_helm_releases(stamp, live, set(live.served) - set(kind.crd.served))
 
         # A schema that objects are stored under stays as it is until they have all been looked at.
         stored = {name: live.versions[name].schema.openapi for name in stored_versions(live)}
         spec = {"versions": with_version_schemas(wanted, stored), "scope": wanted["spec"]["scope"]}
         spec["names"] = {"shortNames": None, "categories": None} | wanted["spec"]["names"]
-        if len(wished.names) > 1 and not converts_through(live.crd, self._service):
+        if len(wished.names) > 1 and not converts_through(live.manifest, self._service):
             spec |= conversion_patch(address)["spec"]
         live = self._write(live, spec, stamp, wanted["metadata"])
 
@@ -123,7 +123,7 @@ class Steps:
         schema, kept = self._storage_schema(kind, live)
         live = self._write(live, {"versions": with_version_schemas(wanted, {live.storage: schema})}, stamp)
         _require_established(live)
-        self._write(live, {}, replace(stamp, kept=kept, reached=spec_fingerprint(live.crd)))
+        self._write(live, {}, replace(stamp, kept=kept, reached=spec_fingerprint(live.manifest)))
 
     def clear(self, name: str, wished: Versions | None) -> None:
         """Take out of the CRD the versions that the wish lacks. Of a kind that it lacks, all but the storage one.
@@ -135,10 +135,10 @@ class Steps:
         leaving = live.versions.keys() - staying
         storage = next(each for each in (wished and wished.storage, live.storage, *staying) if each in staying)
         served = set(live.served) - leaving or {storage}
-        stamp = self._with_helm_releases(read_stamp(live.crd, wished.digest if wished else ""), live, leaving)
+        stamp = self._with_helm_releases(read_stamp(live.manifest, wished.digest if wished else ""), live, leaving)
         entries = [
             entry | {"served": entry["name"] in served, "storage": entry["name"] == storage}
-            for entry in live.crd["spec"]["versions"]
+            for entry in live.manifest["spec"]["versions"]
         ]
         live = self._write(live, {"versions": entries}, stamp)
         if leaving:
@@ -149,13 +149,13 @@ class Steps:
             spec["conversion"] = {"strategy": "None", "webhook": None}
         self._write(live, spec, stamp)
 
-    def _write(self, live: Definition, spec: Object, stamp: Stamp, metadata: Object | None = None) -> Definition:
+    def _write(self, live: Crd, spec: Object, stamp: Stamp, metadata: Object | None = None) -> Crd:
         """Patch the CRD with its stamp, and tell of what is new."""
         self._leader.confirm()
         annotations = (member(metadata, "annotations") or {}) | stamp.annotation()
         labels = member(metadata, "labels") or {}
         written = write_crd(self._api, live, spec, {"annotations": annotations, "labels": labels})
-        before = read_stamp(live.crd, stamp.release)
+        before = read_stamp(live.manifest, stamp.release)
         if _summary(written) != _summary(live):
             self._leader.announce(live.name, f"its versions are now {_summary(written)}")
         for notice in stamp.notices():
@@ -165,11 +165,11 @@ class Steps:
             self._leader.announce(live.name, "has reached the release")
         return written
 
-    def _await_api_servers(self, live: Definition, *, in_flight: bool) -> None:
+    def _await_api_servers(self, live: Crd, *, in_flight: bool) -> None:
         """Raises `HeldUp` until all of them have the CRD as it is, and if asked, have ended their earlier requests."""
         if not self._timing.settle:
             return
-        spec = spec_fingerprint(live.crd)
+        spec = spec_fingerprint(live.manifest)
         if self._changed_at.get(live.name, [""])[0] != spec:
             self._changed_at[live.name] = spec, time.monotonic() - seconds_since_switch(self._api, live)
         seconds = self._changed_at[live.name][1] + self._timing.settle - time.monotonic()
@@ -178,7 +178,7 @@ class Steps:
         if seconds > 0:
             raise HeldUp("waiting for every API server to take up the CRD", seconds)
 
-    def _migrate(self, live: Definition, leaving: set[str]) -> Definition:
+    def _migrate(self, live: Crd, leaving: set[str]) -> Crd:
         """Store every object in the storage version, and vacate these others. Returns the CRD as that leaves it."""
         migration = Migration(self._api, live, partial(self._leader.progress, live.name), dry_run=False, settle=0)
         if leaving:
@@ -194,12 +194,12 @@ class Steps:
         migration.require_unchanged_crd()
         return migration.live
 
-    def _storage_schema(self, kind: Kind, live: Definition) -> tuple[Object, list[str]]:
+    def _storage_schema(self, kind: Kind, live: Crd) -> tuple[Object, list[str]]:
         """The app's schema, with the fields that it lacks and objects have values in; and the names of those.
 
         In any other version such values are in the stash, which needs no schema.
         """
-        before, after = live.versions[live.storage].schema, kind.definition.versions[live.storage].schema
+        before, after = live.versions[live.storage].schema, kind.crd.versions[live.storage].schema
         if before.openapi == after.openapi:
             return after.openapi, []
         if live.storage not in live.served:
@@ -207,7 +207,7 @@ class Steps:
         fields = pruned_fields(before, after, self._api.objects(live, live.storage))
         return with_fields(after.openapi, before, fields), sorted(map(show, fields))
 
-    def _with_helm_releases(self, stamp: Stamp, live: Definition, ending: Collection[str]) -> Stamp:
+    def _with_helm_releases(self, stamp: Stamp, live: Crd, ending: Collection[str]) -> Stamp:
         """The stamp with the Helm releases that made objects in these versions."""
         found = set(stamp.helm)
         for obj in self._api.metadata(live) if ending else ():
@@ -228,15 +228,15 @@ def with_version_schemas(crd: Object, schemas: dict[str, Object]) -> list[Object
     ]
 
 
-def _require_established(live: Definition) -> None:
-    conditions = {each["type"]: each for each in member(live.crd, "status", "conditions") or ()}
+def _require_established(live: Crd) -> None:
+    conditions = {each["type"]: each for each in member(live.manifest, "status", "conditions") or ()}
     if member(conditions, "NamesAccepted", "status") == "False":
         raise HeldUp(f"{conditions['NamesAccepted'].get('message')}; change the name in the app", blocked=True)
     if member(conditions, "Established", "status") != "True":
         raise HeldUp("waiting for the CRD to be Established")
 
 
-def _summary(live: Definition) -> str:
+def _summary(live: Crd) -> str:
     """Such as `v1 (not served), v2 (storage)`."""
     parts = []
     for name, version in live.versions.items():

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.definition import Definition, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.formats import has_format
 from crdhook.schema.json_paths import COLUMN_TYPES, MAX_SELECTABLE, SCALE_PATHS, declared_field, field_at, simple_path
 from crdhook.schema.lint.bounds import bound_faults
@@ -19,38 +19,38 @@ _COLUMN_FORMATS = ("int32", "int64", "float", "double", "byte", "date", "date-ti
 _APPROVAL = "api-approved.kubernetes.io"
 
 
-def lint(definition: Definition) -> list[str]:
+def lint(crd: Crd) -> list[str]:
     """One line for each fault, such as `v1: spec.tags is an array, so it needs items`."""
-    found = [*_name_faults(definition), *_approval_faults(definition)]
-    if definition.crd["spec"].get("preserveUnknownFields"):
+    found = [*_name_faults(crd), *_approval_faults(crd)]
+    if crd.manifest["spec"].get("preserveUnknownFields"):
         found.append(
             "spec.preserveUnknownFields must be false for a new CRD, and for any conversion webhook; "
             "first put x-kubernetes-preserve-unknown-fields wherever objects hold fields that the schema lacks"
         )
-    for entry in definition.crd["spec"]["versions"]:
-        version = definition.versions[entry["name"]]
+    for entry in crd.manifest["spec"]["versions"]:
+        version = crd.versions[entry["name"]]
         found += [f"{version.name}: {fault}" for fault in _version_faults(entry, version)]
     return list(dict.fromkeys(found))
 
 
-def _name_faults(definition: Definition) -> Iterator[str]:
-    names = definition.crd["spec"]["names"]
-    name = member(definition.crd, "metadata", "name")
-    if name != definition.name:
-        yield f"metadata.name must be {definition.name}, not {name!r}"
-    if not GROUP.fullmatch(definition.group) or len(definition.name) > 253:
-        yield f"the group {definition.group!r} must be a lower-case domain name, such as example.com"
-    list_kind = names.get("listKind") or f"{definition.kind}List"
-    if list_kind == definition.kind:
+def _name_faults(crd: Crd) -> Iterator[str]:
+    names = crd.manifest["spec"]["names"]
+    name = member(crd.manifest, "metadata", "name")
+    if name != crd.name:
+        yield f"metadata.name must be {crd.name}, not {name!r}"
+    if not GROUP.fullmatch(crd.group) or len(crd.name) > 253:
+        yield f"the group {crd.group!r} must be a lower-case domain name, such as example.com"
+    list_kind = names.get("listKind") or f"{crd.kind}List"
+    if list_kind == crd.kind:
         yield "listKind must differ from kind"
     labels = {
-        "plural": [definition.plural],
+        "plural": [crd.plural],
         "singular": [names["singular"]] if names.get("singular") else [],
         "shortNames": names.get("shortNames") or [],
         "categories": names.get("categories") or [],
-        "kind": [definition.kind.lower()],
+        "kind": [crd.kind.lower()],
         "listKind": [list_kind.lower()],
-        "versions": list(definition.versions),
+        "versions": list(crd.versions),
     }
     for key, values in labels.items():
         try:
@@ -59,13 +59,13 @@ def _name_faults(definition: Definition) -> Iterator[str]:
             yield str(error)
 
 
-def _approval_faults(definition: Definition) -> Iterator[str]:
-    if not f".{definition.group}".endswith((".k8s.io", ".kubernetes.io")):
+def _approval_faults(crd: Crd) -> Iterator[str]:
+    if not f".{crd.group}".endswith((".k8s.io", ".kubernetes.io")):
         return
-    approval = str(member(definition.crd, "metadata", "annotations", _APPROVAL))
+    approval = str(member(crd.manifest, "metadata", "annotations", _APPROVAL))
     if not (approval.startswith("unapproved") or _is_link(approval)):
         yield (
-            f"the group {definition.group} belongs to Kubernetes; use a domain of your own, "
+            f"the group {crd.group} belongs to Kubernetes; use a domain of your own, "
             f"or annotate the CRD with {_APPROVAL}: a link to its review, or `unapproved`"
         )
 

@@ -1,0 +1,175 @@
+"""Searching for valid objects on which a user's check or mutator goes wrong."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import cycle, islice
+from random import Random
+from statistics import median
+from textwrap import indent
+from typing import Any
+
+from crdhook.admission.hooks import Check, Hook
+from crdhook.admission.request import AdmissionRequest
+from crdhook.files.emit import dump
+from crdhook.jsontree.paths import Path, find, get, show
+from crdhook.jsontree.values import MISSING, Object
+from crdhook.app.kind import Kind
+from crdhook.check.client_edits import ClientEdit, edit, set_or_remove
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.check.hook_code import HookCode
+from crdhook.check.hook_runs import HookFault, HookRunner
+from crdhook.check.rounding import Rounding, roundings
+from crdhook.check.shrink import object_simplifications
+from crdhook.schema.changes import Finding
+from crdhook.schema.crd import VersionInfo
+from crdhook.schema.structural import ANY
+
+_PATIENCE = 5
+"""Seconds of one function's own time, after which it is left alone."""
+_SLOW_INLINE = 0.002
+_SERVER_SET = {"uid": "123e4567-e89b-42d3-a456-426614174000", "creationTimestamp": "2024-01-02T03:04:05Z"}
+
+
+def hook_findings(
+    kind: Kind, count: int, seed: int, samples: Sequence[Object], accepted: Collection[str]
+) -> Iterator[Finding]:
+    """Try each check and mutator on the samples and on `count` writes. One that is known to raise is not called."""
+
+    def is_tried(hook: Hook) -> bool:
+        return f"hook-raised:{hook.name}" not in accepted
+
+    mutators = list(filter(is_tried, kind.admission.mutators))
+    rounded: dict[str, list[Rounding]] = {}
+    for position, hook in enumerate([*mutators, *filter(is_tried, kind.admission.checks)]):
+        version = hook.version
+        earlier = [each for each in mutators[:position] if each.version.name == version.name or not kind.not_converted]
+        search = _Search(HookRunner(kind, hook, earlier), Generator(Random(seed).randrange))
+        found = list(search.findings(count, samples))
+        yield from found
+        if isinstance(hook, Check) and not kind.not_converted and all(each.level != "error" for each in found):
+            if version.name not in rounded:
+                rounded[version.name] = roundings(kind.converter, version.name, seed)
+            yield from search.rounded_comparisons(hook, rounded[version.name])
+
+
+class _Search:
+    """For one function."""
+
+    def __init__(self, runner: HookRunner, generator: Generator) -> None:
+        self._runner, self._generator = runner, generator
+        self._hook, self._kind = runner.hook, runner.kind
+        self._code = HookCode.read(self._hook.function)
+        self._focus = list(self._code.fields(self._hook.version.schema))
+        self._events = sorted(self._hook.on) if isinstance(self._hook, Check) else ["CREATE", "UPDATE"]
+        generator.constants = self._code.constants
+
+    def findings(self, count: int, samples: Sequence[Object]) -> Iterator[Finding]:
+        """The first of each kind of fault."""
+        found: dict[tuple[str, str], Finding] = {}
+        for path in self._code.problem_paths:
+            for fault in self._runner.path_faults(path):
+                found.setdefault(fault[:2], self._finding(fault))
+        for request, is_real in self._writes(count, samples):
+            for fault in self._runner.faults(request):
+                if fault[:2] not in found and (is_real or fault.check != "hook-raised"):
+                    is_shrunk = self._has_schema or not is_real
+                    found[fault[:2]] = self._finding(*self._shrunk(fault, request) if is_shrunk else (fault, request))
+            if sum(self._runner.seconds) > _PATIENCE:
+                break
+        yield from found.values()
+        if self._hook.inline and (seconds := median(self._runner.seconds or [0])) > _SLOW_INLINE:
+            message = f"is inline, and takes {seconds * 1000:.0f} ms, during which the server answers nothing else"
+            yield self._finding(HookFault("warning", "slow-inline", message, "remove inline=True"))
+
+    @property
+    def _has_schema(self) -> bool:
+        """Whether the schema tells a valid object. Kubernetes' own kinds are validated and defaulted by Go code."""
+        return self._kind.crd.is_custom
+
+    def _writes(self, count: int, samples: Sequence[Object]) -> Iterator[tuple[AdmissionRequest, bool]]:
+        """Each write, and whether a cluster could really send it."""
+        version, generator = self._hook.version, self._generator
+        for sample in samples:
+            if sample["apiVersion"] == version.api_version or not self._kind.not_converted:
+                obj = self._kind.converter.convert(sample, version.name)
+                yield from ((_write(version, event, obj, obj), True) for event in self._events)
+        for event in islice(cycle(self._events), count):
+            with suppress(Unsatisfiable):
+                old = obj = self._object([path for path in self._focus if generator.below(3)])
+                for _ in range(generator.pick((1, 1, 2, 3)) if event in ("UPDATE", "STATUS") else 0):
+                    obj = edit(generator, version.schema, obj, self._focus).apply(obj)
+                yield _write(version, event, obj, old), self._has_schema
+
+    def _object(self, focus: list[Path]) -> Object:
+        self._generator.focus(self._hook.version.schema, focus)
+        return self._generator.object(self._kind.crd, self._hook.version.name)
+
+    def _shrunk(self, fault: HookFault, request: AdmissionRequest) -> tuple[HookFault, AdmissionRequest]:
+        for change in list(object_simplifications(request.object)) + list(object_simplifications(request.old or {})):
+            if change.path == ("metadata", "namespace") or sum(self._runner.seconds) > _PATIENCE:
+                continue
+            simpler = replace(request, object=_simplified(request.object, change), old=_simplified(request.old, change))
+            for same in [each for each in self._runner.faults(simpler) if each[:2] == fault[:2]][:1]:
+                fault, request = same, simpler
+        return fault, request
+
+    def _finding(self, fault: HookFault, request: AdmissionRequest | None = None) -> Finding:
+        heading, _, details = fault.message.partition("\n")
+        lines = details.splitlines()
+        if request:
+            lines += [f"on {'STATUS' if request.subresource else request.operation} of:", _shown(request.object)]
+        if request and request.old and request.old != request.object:
+            lines += ["which was:", _shown(request.old)]
+        message = "\n".join([f"{self._hook.label} {heading}", *lines])
+        return Finding(fault.level, fault.check, self._hook.name, message, fault.fix)
+
+    def rounded_comparisons(self, check: Check, rounded: list[Rounding]) -> Iterator[Finding]:
+        for rounding in rounded:
+            if self._depends_on(check, rounding.path):
+                name = show(rounding.path)
+                message = f"{check.label} compares {name}, which {check.version.name} rounds: {rounding.example}"
+                fix = f"write the check against {rounding.exact_version}, or a change can pass it unseen"
+                yield Finding("warning", "rounded", check.name, message, fix)
+                return
+
+    def _depends_on(self, check: Check, field: Path) -> bool:
+        """Whether another value of the field alone ever changes what the check says."""
+        schema = check.version.schema
+        for event in islice(cycle(self._events), 40):
+            with suppress(Unsatisfiable):
+                old = self._object([*self._focus, field])
+                said = set()
+                for path, _ in islice(find(old, field), 1):
+                    for value in (
+                        get(old, path),
+                        *(self._generator.value(schema.at(path) or ANY, 3, "a") for _ in "abc"),
+                    ):
+                        obj = set_or_remove(path, value).apply(old)
+                        if request := self._runner.prepared(_write(check.version, event, obj, old)):
+                            said.add(tuple(result[:2] for result in self._runner.results(check, request)))
+                if len(said) > 1:
+                    return True
+        return False
+
+
+def _write(version: VersionInfo, event: str, obj: Object, old: Object) -> AdmissionRequest:
+    """`event` is as in a check's `on`. Where status is a subresource, a write changes either that or the rest."""
+    obj, old = (each | {"metadata": _SERVER_SET | {"generation": 1} | each["metadata"]} for each in (obj, old))
+    if version.has_status and event != "DELETE":
+        rest, status = {"CREATE": (obj, {}), "UPDATE": (obj, old), "STATUS": (old, obj)}[event]
+        obj = set_or_remove(("status",), status.get("status", MISSING)).apply(rest)
+    if event == "CREATE":
+        return AdmissionRequest(obj, user="example", dry_run=True)
+    if event == "DELETE":
+        return AdmissionRequest(obj, obj, event, user="example", dry_run=True)
+    return AdmissionRequest(obj, old, "UPDATE", "status" if event == "STATUS" else "", user="example", dry_run=True)
+
+
+def _simplified(obj: Any, change: ClientEdit) -> Any:
+    return obj if get(obj, change.path) is MISSING else change.apply(obj)
+
+
+def _shown(obj: Object) -> str:
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in (*_SERVER_SET, "generation")}
+    return indent(dump(obj | {"metadata": metadata}), "  ").rstrip()

@@ -1,0 +1,116 @@
+"""The way from one version to another and back, with and without the stash."""
+
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.events import Event
+from crdhook.conversion.routes import Route
+from crdhook.conversion.step import flow
+from crdhook.conversion.step.direction import RuleField
+from crdhook.jsontree.paths import ITEMS, Path, get, overlap
+from crdhook.jsontree.values import Object
+from crdhook.schema.crd import VersionInfo
+
+
+def is_dropped_spelling(route: Route, path: Path, obj: Object, other: Object) -> bool:
+    """Whether two objects differ, at a path, only in a spelling that a rule on the route does not keep."""
+    if not any(direction.drops_spellings for direction in route):
+        return False
+    for direction in route:
+        for depth in range(len(path), 0, -1):
+            field = path[:depth]
+            if direction.drops_spelling_at(field) and direction.is_respelling(
+                field, get(obj, field), get(other, field)
+            ):
+                return True
+        path = direction.translate(path) or ()
+        obj, other = direction.apply(obj), direction.apply(other)
+    return False
+
+
+class RoundTrip:
+    """Converts between two versions. `there` and `back` use the stash; their `plain_` forms use the rules alone."""
+
+    def __init__(self, converter: Converter, source: str, target: str) -> None:
+        self.converter = converter
+        self.source = converter.crd.versions[source]
+        self.target = converter.crd.versions[target]
+        self.directions = converter.route(source, target)
+        self.back_directions = converter.route(target, source)
+        self.named = self._named(self.directions)
+        """Each rule with a field that it reads, by the source's name for it."""
+        self.named_there = self._named(self.back_directions)
+        """The same for the way back, by the target's names."""
+        self.functions: list[str] = []
+        """The `function` rules on the way."""
+        self.filled: list[Path] = []
+        """The target's names for the fields that `absent_means` gives a value on the way."""
+        for direction in self.directions:
+            filled = [*self.filled, *(field.path for field in direction.fields if field.kind == "fill")]
+            self.filled = list(filter(None, map(direction.translate, filled)))
+            self.functions += [rule for rule, kind in direction.rules.items() if kind == "function"]
+
+    @staticmethod
+    def _named(route: Route) -> list[RuleField]:
+        """The fields that a route's rules read, by their names at its start. Those that have none are left out."""
+        found: list[RuleField] = []
+        for direction in reversed(route):
+            later = [each._replace(path=direction.back.translate(each.path) or ()) for each in found]
+            found = [*direction.fields, *(each for each in later if each.path)]
+        return found
+
+    def there(self, obj: Object, events: list[Event] | None = None) -> Object:
+        """The object in the target version. What the rules did is added to `events`."""
+        return self.converter.convert(obj, self.target.name, events)
+
+    def back(self, obj: Object, events: list[Event] | None = None) -> Object:
+        """The object in the source version."""
+        return self.converter.convert(obj, self.source.name, events)
+
+    def bare(self, obj: Object) -> Object:
+        """The object without its stash."""
+        return self.converter.stash.put(obj, "")
+
+    def plain_there(self, obj: Object) -> Object:
+        """The object in the target version by the rules alone, and defaulted: what the target's clients would see."""
+        seen: Object = self.target.schema.defaulted(self._plain(self.directions, obj))
+        return seen
+
+    def plain_back(self, obj: Object) -> Object:
+        """The object in the source version by the rules alone, and not defaulted."""
+        return self._plain(self.back_directions, obj)
+
+    def _plain(self, directions: Route, obj: Object) -> Object:
+        obj = self.bare(obj)
+        for direction in directions:
+            obj = direction.apply(obj)
+        return obj
+
+    def keys(self, path: Path) -> list[tuple[str, ...]]:
+        """The keys that the versions on the way give a list, by the source's names: `[("name",), ("name", "port")]`."""
+        first = self.directions[0]
+        schemas = self.source.schema.at(path), flow.at(first.target_schema_by_source_names, path)
+        found = [schema.keys for schema in schemas if schema and schema.keys]
+        declared = first.declared_keys(self.source.schema.pattern(path))
+        if declared and not found:
+            found.append(declared)
+        item = self.source.schema.at((*path, ITEMS))
+        if item is None:
+            return found
+        for direction in self.directions[1:]:
+            key = tuple(name for name in item.properties if self._is_key((*path, ITEMS, name), direction.target))
+            if key:
+                found.append(key)
+        return found
+
+    def _is_key(self, field: Path, version: VersionInfo) -> bool:
+        """Whether a field of the source's list items is a key of its list in another version."""
+        translated = self.converter.translate(field, self.source.name, version.name)
+        if not translated:
+            return False
+        list_schema = version.schema.at(translated[:-2])
+        return list_schema is not None and translated[-1] in list_schema.keys
+
+    def blame(self, path: Path, *, there: bool = False) -> str:
+        """The rules that name a path, or else the functions, which may touch any. With `there`, it is a target path."""
+        named = self.named_there if there else self.named
+        rules = [each.rule for each in named if path and overlap(path, each.path)]
+        return " or ".join(dict.fromkeys(rules or self.functions))

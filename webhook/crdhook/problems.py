@@ -1,0 +1,51 @@
+"""The three ways to say that something is wrong: a user's `Problem`, a write's `Cause` and a report's `Finding`."""
+
+from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from crdhook.jsontree.paths import Path, show
+
+Level = Literal["error", "warning", "info", "ok"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A fault in an object. `path` is in the check's own version, such as `spec.env[2].name`, or empty."""
+
+    path: str
+    message: str
+    _: KW_ONLY
+    warning: bool = False
+    """Tell the user, but let the write through."""
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What a schema, a CEL rule, the guard or a check has against a write, as in Kubernetes' `status.details`."""
+
+    path: Path
+    message: str
+    reason: str = "FieldValueInvalid"
+    causes: tuple["Cause", ...] = ()
+    """Where no alternative of a schema matches, the faults by the nearest one. The API server reports those too."""
+    _: KW_ONLY
+    version: str = ""
+    """The version that `path` is in. Empty for the object's own."""
+    source: str = ""
+    """The name of the check or mutator, or of a built-in check."""
+    warning: bool = False
+    error: BaseException | None = None
+    unjudged: bool = False
+    """The fault is the server's, such as a check that raised. The object may well be valid."""
+
+    @property
+    def field(self) -> str:
+        """`spec.size`, or `spec.priority (in v2)`. A single name may be a user's text that is no path."""
+        text = str(self.path[0]) if len(self.path) == 1 else show(self.path)
+        return f"{text} (in {self.version})" if text and self.version else text
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.path else self.message
+
+
