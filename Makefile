@@ -62,7 +62,7 @@ test-releases: $(VENV)
 
 test-cel: $(VENV)
 	@test -d "$(CRDS)" || { echo 'usage: make test-cel CRDS=FOLDER, a folder of CRDs and example objects' >&2; exit 2; }
-	CEL_CRDS="$(CRDS)" CEL_OBJECTS=40 $(KUBERNETES) $(BIN)/python -m pytest -s tests/schema/cel/test_public_crds.py $(ARGS)
+	CEL_CRDS="$(CRDS)" CEL_OBJECTS=40 $(KUBERNETES) $(BIN)/python -m pytest -s tests/cel/test_public_crds.py $(ARGS)
 
 bench: $(VENV)
 	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.latency $(ARGS)

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from benchmarks.harness import table
 from crdhook import Resource, added, function
-from crdhook.fields import ListMap
 from crdhook.app.resource import kind_of
+from crdhook.fields import ListMap
 
 
 class Old(BaseModel):

@@ -7,7 +7,7 @@ from pathlib import Path
 from crdhook.jsontree.values import Object
 from crdhook.testing import Cluster
 
-CATALOGUE = Path(__file__).parents[1] / "webhook/crdhook/builtin/catalogue.json"
+CATALOGUE = Path(__file__).parents[1] / "webhook/crdhook/app/catalogue.json"
 
 
 def api_versions(cluster: Cluster) -> Iterator[tuple[str, str]]:
@@ -26,7 +26,7 @@ def short(name: str) -> str:
 
 
 def shape(node: Object, schemas: Object, types: Object) -> str | list[object]:
-    """A field's shape, in the form that `builtin/catalogue.py` describes. Adds each struct that it uses to `types`."""
+    """A field's shape, in the form that `app/catalogue.py` describes. Adds each struct that it uses to `types`."""
     reference = node.get("allOf", [node])[0].get("$ref")
     if reference:
         return named_shape(reference.rpartition("/")[2], schemas, types)

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from crdhook import DefinitionError, Problem, Resource, added, function, immutable, rename, transform
 from crdhook.admission.request import AdmissionRequest
-from crdhook.fields import ObjectMeta
 from crdhook.app.resource import kind_of
+from crdhook.fields import ObjectMeta
 from support.sketch import stepped, thing
 
 

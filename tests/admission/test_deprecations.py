@@ -4,9 +4,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 from crdhook import DefinitionError, Problem, Resource, rename
+from crdhook.app.resource import kind_of
 from crdhook.fields import ListMap, Scale
 from crdhook.models.version import Version
-from crdhook.app.resource import kind_of
 from crdhook.testing import Client
 from support.sketch import stepped, thing, things
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from crdhook.check.generate import Generator
 from crdhook.app.resource import kind_of
+from crdhook.check.generate import Generator
 from crdhook.testing import Client, assert_allowed, assert_denied
 from support.cel import BOOLEAN, INTEGER, STRING, array, crd_of, probe, resource_of, ruled, struct, without_rules
 

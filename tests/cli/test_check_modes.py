@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from crdhook.admission.modes import ADJUSTABLE, FIXED
+from crdhook.admission.checks import ADJUSTABLE, FIXED
 from support import ROOT
 
 APP = "tests/support/apps/shelves.py"
@@ -25,7 +25,7 @@ USER = SHELF % ("a", "{config: site}")
         ("not_red=off,not_pink=off", "repeat the flag"),
         ("inherit_tier=off", "is a mutator"),
         ("stash-room=warn", "must stay at deny: one object with no room for its stash breaks every LIST"),
-        ("stash-dropped=off", "must stay at warn"),
+        ("legacy-room=off", "must stay at warn"),
     ],
 )
 def test_a_wrong_mode_is_an_error_at_start(crdhook, monkeypatch, command, value, message):

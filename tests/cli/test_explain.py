@@ -6,12 +6,12 @@ import pytest
 from click.testing import CliRunner
 
 from crdhook.app.loading import load_app
+from crdhook.app.resource import kind_of
+from crdhook.check.generate import Generator
 from crdhook.cli.main import main
 from crdhook.conversion.explain.account import account_of
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import overlap
-from crdhook.check.generate import Generator
-from crdhook.app.resource import kind_of
 from support.apps.synthetic import APIS
 from support.shapes import thing
 

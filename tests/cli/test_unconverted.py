@@ -86,7 +86,7 @@ def test_offline_says_which_checks_need_a_cluster_to_convert_for_them(run, file)
 
 
 def test_external_conversion_takes_no_steps_and_has_no_laws(file):
-    with pytest.raises(DefinitionError, match="would never run"):
+    with pytest.raises(DefinitionError, match="cannot convert it"):
         bystander.jobs.step("v1alpha1", "v1beta1")
     with pytest.raises(ConversionError, match="only a cluster can"):
         bystander.jobs.convert(job("a"), "v1alpha1")

@@ -3,9 +3,9 @@
 import pytest
 
 from crdhook import ConversionError, added, list_to_map
+from crdhook.app.resource import kind_of
 from crdhook.conversion.stash import status_note
 from crdhook.jsontree.values import clone
-from crdhook.app.resource import kind_of
 from support.shapes import PAIR, keyed, resource, seconds, step, thing
 
 STASH = "things.example.com/stash"

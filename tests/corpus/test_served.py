@@ -6,9 +6,9 @@ import pytest
 
 from corpus.upstream import APPS, KINDS, read, resource
 from crdhook.app.loading import load_app
-from crdhook.install.names import CRDS
-from crdhook.check.generate import Generator
 from crdhook.app.resource import kind_of
+from crdhook.check.generate import Generator
+from crdhook.install.names import CRDS
 from crdhook.schema.validation import validate
 
 

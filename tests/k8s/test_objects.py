@@ -7,10 +7,10 @@ import pytest
 from pydantic import BaseModel, ValidationError, create_model
 
 from crdhook import Problem, Resource, Unconvertible, immutable, k8s, transform
+from crdhook.check.generate import Generator
 from crdhook.fields import ObjectMeta
 from crdhook.jsontree.values import clone, encode
 from crdhook.k8s import Container, ContainerPort, EnvVar, JobTemplateSpec, LabelSelector, PodSpec, PodTemplateSpec
-from crdhook.check.generate import Generator
 from crdhook.models.translate import root_schema
 from crdhook.schema.structural import Schema
 from crdhook.testing import Client, assert_allowed, assert_denied, assert_laws

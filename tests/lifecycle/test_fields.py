@@ -39,7 +39,9 @@ def test_a_field_stays_exactly_while_an_object_has_a_value_in_it(more, fewer, sp
 def test_a_new_pod_adds_its_fields_and_changes_nothing_else():
     limited = ({"type": "integer", "maximum": 5},)
     live = schema({"a": int, "gone": int, "retyped": int, "l": [{"x": int}], "o": OPEN})
-    app = schema({"a": limited, "new": limited, "retyped": str, "l": [{"y": int}], "o": {"z": int}}) | {"required": ["new"]}
+    app = schema({"a": limited, "new": limited, "retyped": str, "l": [{"y": int}], "o": {"z": int}}) | {
+        "required": ["new"]
+    }
     both = {"a": int, "gone": int, "new": limited, "retyped": int, "l": [{"x": int, "y": int}], "o": OPEN}
     assert widened(live, app) == schema(both)
     assert widened(live, live) == live

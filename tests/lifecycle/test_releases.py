@@ -99,7 +99,9 @@ class Deployment(Install):
         return [each["name"] for each in self.client.get(self.torches.crd_path)["spec"]["versions"]]
 
     def fields(self, version):
-        [entry] = [each for each in self.client.get(self.torches.crd_path)["spec"]["versions"] if each["name"] == version]
+        [entry] = [
+            each for each in self.client.get(self.torches.crd_path)["spec"]["versions"] if each["name"] == version
+        ]
         return entry["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"].keys()
 
 
@@ -145,7 +147,9 @@ def test_a_version_comes_and_another_goes_and_both_are_rolled_back(deployment, r
     said = deployment.release("v2*")
     assert "the Helm release team/shop wrote objects as v1" in said
     assert "the app lacks spec.color, but objects have values there" in said
-    assert "Normal torches.releases.example.com: its versions are now v1 (not served), v2 (storage)" in deployment.events()
+    assert (
+        "Normal torches.releases.example.com: its versions are now v1 (not served), v2 (storage)" in deployment.events()
+    )
     assert deployment.client.get(deployment.fuses.crd_path)["spec"]["conversion"] == {"strategy": "None"}
 
     assert deployment.release(second) == ""  # with v1's own field, and the colors
@@ -221,7 +225,9 @@ def test_the_first_install_over_objects_and_a_rollback_to_pods_that_write_no_car
 
     def start_legacy_pod():
         pods = rig.service.collection("pods")
-        deployment.client.create(pods, dependent(template, "v1", "Pod", "legacy", spec | {"serviceAccountName": "crdhook"}))
+        deployment.client.create(
+            pods, dependent(template, "v1", "Pod", "legacy", spec | {"serviceAccountName": "crdhook"})
+        )
         deployment.client.patch(f"{pods}/legacy/status", READY)
         return f"{pods}/legacy"
 

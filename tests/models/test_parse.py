@@ -10,9 +10,9 @@ import pytest
 from pydantic import BaseModel, Field, create_model
 
 from crdhook import ConversionError, DefinitionError, Model, Resource, added, fields, k8s, rename
-from crdhook.fields import Condition, Conditions, ObjectMeta
-from crdhook.check.generate import Generator
 from crdhook.app.resource import kind_of
+from crdhook.check.generate import Generator
+from crdhook.fields import Condition, Conditions, ObjectMeta
 from crdhook.testing import Client
 from support import ROOT
 

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from crdhook.check.client_edits import stored
 from crdhook.app.resource import kind_of
+from crdhook.check.client_edits import stored
 from crdhook.schema.validation import prune
 from crdhook.testing import Client
 from releases.pairs import GROUP

@@ -9,9 +9,9 @@ from random import Random
 
 import pytest
 
+from crdhook.app.resource import kind_of
 from crdhook.check.client_edits import stored
 from crdhook.check.generate import Generator
-from crdhook.app.resource import kind_of
 from releases.pairs import ORDINARY
 from releases.stores import Live, app_of
 from support.apps.synthetic import APIS

@@ -9,11 +9,11 @@ from pydantic import create_model
 
 from conversions.trainjob import trainjob
 from crdhook import Resource
-from crdhook.jsontree.values import MISSING, encode
-from crdhook.k8s import JobTemplateSpec
+from crdhook.app.resource import kind_of
 from crdhook.check.client_edits import ClientEdit, edit
 from crdhook.check.generate import Generator, places
-from crdhook.app.resource import kind_of
+from crdhook.jsontree.values import MISSING, encode
+from crdhook.k8s import JobTemplateSpec
 from support.agreement import STRICT, assert_agreement, disagreement, offline
 from support.apps.zoo import install, zoo
 

@@ -215,19 +215,19 @@ def refusal(api_server, crd):
     return None if response.status in (201, 409) else response.body["message"]  # 409: valid, and the name is taken
 
 
-@pytest.mark.parametrize(("message", "definition"), REFUSED, ids=[message for message, _ in REFUSED])
+@pytest.mark.parametrize(("message", "crd"), REFUSED, ids=[message for message, _ in REFUSED])
 def test_refused(api_server, message, crd):
     assert refusal(api_server, crd)
     assert message in "\n".join(faults(crd))
 
 
-@pytest.mark.parametrize("definition", ACCEPTED)
+@pytest.mark.parametrize("crd", ACCEPTED)
 def test_accepted(api_server, crd):
     assert (refusal(api_server, crd), faults(crd)) == (None, [])
 
 
 @pytest.mark.parametrize(
-    ("message", "definition"),
+    ("message", "crd"),
     [
         ("refuses every whole number", field(int, maximum=2**63 - 1)),
         ("refuses every value; make it positive", field(float, multipleOf=0)),

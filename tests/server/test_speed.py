@@ -11,8 +11,8 @@ import pytest
 from pydantic import BaseModel, PrivateAttr
 
 from crdhook import rename
-from crdhook.models.instances import layout_of
 from crdhook.app.resource import kind_of
+from crdhook.models.instances import layout_of
 from crdhook.server.convert import DECODE_WHOLE_BYTES
 from crdhook.testing.apiserver.control_plane import wait_for
 from support import ROOT

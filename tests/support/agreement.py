@@ -1,16 +1,16 @@
 """Comparing an offline verdict with the real API server's."""
 
 from crdhook.admission.simulate import submit
+from crdhook.app.resource import kind_of
 from crdhook.jsontree.paths import get, show
 from crdhook.jsontree.values import clone
-from crdhook.app.resource import kind_of
 
 STRICT = {"dryRun": "All", "fieldValidation": "Strict"}
 
 
 def offline(resource, obj, old=None):
     kind = kind_of(resource)
-    return submit(kind.converter, kind.admission, clone(obj), old)
+    return submit(kind.admission, clone(obj), old)
 
 
 def _on_purpose(error, stored):

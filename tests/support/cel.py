@@ -4,10 +4,10 @@ import re
 from collections import Counter
 
 from crdhook import Resource
-from crdhook.jsontree.paths import show
-from crdhook.jsontree.values import encode
 from crdhook.app.resource import kind_of
 from crdhook.cel.validator import evaluate_rules
+from crdhook.jsontree.paths import show
+from crdhook.jsontree.values import encode
 from support.agreement import STRICT, offline
 
 STRING = {"type": "string", "maxLength": 300}
@@ -126,7 +126,7 @@ class Comparison:
     def _unlike_causes(self, outcome, causes, obj, old):
         """The rest of the schema's faults are worded differently on purpose, so only rules are compared in full."""
         kind = kind_of(self._resource)
-        schema = kind.converter.version_of(obj).schema
+        schema = kind.crd.version_of(obj).schema
         from_rules = set(evaluate_rules(schema, outcome.object, old).errors)
         ours = Counter((_plain(show(e.path)), e.reason, e.message) for e in outcome.errors if e in from_rules)
         others = {_plain(show(error.path)) for error in outcome.errors if error not in from_rules}

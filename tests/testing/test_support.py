@@ -6,8 +6,8 @@ from hypothesis import find, given, settings
 import crdhook.testing
 from conversions.trainjob import trainjob
 from crdhook import ConversionError, Problem
-from crdhook.check.texts import texts
 from crdhook.app.resource import kind_of
+from crdhook.check.texts import texts
 from crdhook.schema.formats import FORMATS
 from crdhook.schema.validation import prune, validate
 from crdhook.testing import Client, assert_allowed, assert_converts, assert_denied, assert_golden, load, objects

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from crdhook.admission.immutable_helper import immutable
+from crdhook.admission.immutable import immutable
 from crdhook.admission.lookups import ClusterView
-from crdhook.admission.request import Problem, Request
+from crdhook.admission.request import Request
 from crdhook.app.builtin import Builtin
 from crdhook.app.resource import Resource
 from crdhook.conversion.rules import (
@@ -27,6 +27,7 @@ from crdhook.conversion.rules import (
 )
 from crdhook.errors import ConversionError, CrdhookError, DefinitionError, Unconvertible
 from crdhook.models.version import Version
+from crdhook.problems import Problem
 from crdhook.transforms import quantity
 
 __all__ = [

@@ -1,5 +1,6 @@
 """The three ways to say that something is wrong: a user's `Problem`, a write's `Cause` and a report's `Finding`."""
 
+import dataclasses
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
@@ -27,7 +28,7 @@ class Cause:
     path: Path
     message: str
     reason: str = "FieldValueInvalid"
-    causes: tuple["Cause", ...] = ()
+    causes: tuple["Cause", ...] = dataclasses.field(default=(), compare=False)
     """Where no alternative of a schema matches, the faults by the nearest one. The API server reports those too."""
     _: KW_ONLY
     version: str = ""
@@ -49,3 +50,23 @@ class Cause:
         return f"{self.field}: {self.message}" if self.path else self.message
 
 
+@dataclass(frozen=True)
+class Finding:
+    """One row of a report. An error makes the command exit with 1."""
+
+    level: Level
+    check: str
+    subject: str
+    message: str
+    fix: str = ""
+
+    @property
+    def name(self) -> str:
+        """By which a user accepts it. An error that has no subject cannot be accepted, and has none."""
+        if self.subject:
+            return f"{self.check}:{self.subject}"
+        return "" if self.level == "error" else self.check
+
+    def is_accepted(self, names: Collection[str]) -> bool:
+        """An error takes its whole name, so that accepting one does not hide the next."""
+        return (bool(self.name) and self.name in names) or (self.level != "error" and self.check in names)

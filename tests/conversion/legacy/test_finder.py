@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from crdhook.conversion.legacy.finder import LegacyFinder
 from crdhook.app.resource import kind_of
+from crdhook.conversion.legacy.finder import LegacyFinder
 from support.sketch import thing, things
 
 DEFINITION = kind_of(things({"a": int}, {"a": int, "b": int, "c": int}, {"a": int, "b": int})).crd

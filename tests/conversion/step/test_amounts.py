@@ -3,8 +3,8 @@
 import pytest
 
 from crdhook import transform
-from crdhook.check.search import search
 from crdhook.app.resource import kind_of
+from crdhook.check.search import search
 from crdhook.testing import Client, assert_allowed, assert_denied
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
 from support.shapes import Raw, seconds, step, thing

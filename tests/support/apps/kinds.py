@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from crdhook import Resource
 from crdhook.admission.request import AdmissionRequest
-from crdhook.fields import ListMap, ObjectMeta
 from crdhook.app.resource import kind_of
+from crdhook.fields import ListMap, ObjectMeta
 from support.sketch import thing
 
 

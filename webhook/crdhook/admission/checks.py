@@ -1,27 +1,59 @@
-"""Running users' checks: which are due for a write, and what each says."""
+"""Running checks: which are due for a write, what each says, and the modes that `--check-mode` gives them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from crdhook.admission.hooks import Check
 from crdhook.admission.lookups import LookupFailed
-from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause, Problem
+from crdhook.admission.request import AdmissionRequest
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import MISSING
+from crdhook.problems import Cause, Problem
 from crdhook.schema.crd import VersionInfo
 
+Mode = Literal["deny", "warn", "off"]
+Modes = Mapping[str, Mode]
+"""By the name of a check's function, or of a built-in check."""
 
-class CheckResult(NamedTuple):
-    """One thing that a check said, at a path of its own version."""
+ADJUSTABLE = ("convertible", "deprecated", "storage-schema")
+"""The built-in checks that take any mode. What they object to is stored in full, and can be read back."""
 
-    path: Path
-    message: str
-    warning: bool = False
-    error: BaseException | None = None
-    """What it raised, which leaves the write unjudged."""
+UNKNOWN_KIND = "unknown-kind"
+
+
+class Fixed(NamedTuple):
+    mode: Mode
+    why: str
+
+
+_CANNOT_BE_CHECKED = Fixed("deny", "such a write cannot be checked, so it would get past every check")
+
+FIXED = {
+    "applied-fields": Fixed("deny", "an apply would lose fields of its manifest"),
+    "caller": Fixed("deny", "any pod could have the server read the cluster for it"),
+    "hidden-fields": Fixed("deny", "a client could get round a schema or a CEL rule, by way of the stash"),
+    "internal": _CANNOT_BE_CHECKED,
+    "legacy-room": Fixed("warn", "the stash has the data, and a refusal could leave an object unwritable"),
+    "nesting": Fixed("deny", "one object that is nested too deeply breaks every LIST of its kind"),
+    "scale": _CANNOT_BE_CHECKED,
+    "stash-dropped": Fixed("deny", "a write would lose hidden data that its caller cannot see"),
+    "stash-room": Fixed("deny", "one object with no room for its stash breaks every LIST in another version"),
+    "timeout": _CANNOT_BE_CHECKED,
+    "unknown-kind": _CANNOT_BE_CHECKED,
+    "unknown-version": _CANNOT_BE_CHECKED,
+}
+"""The built-in checks that keep their mode, with what another would do."""
+
+
+def in_modes(causes: list[Cause], modes: Modes) -> list[Cause]:
+    """The causes as denials or warnings, where `modes` names their source, and without those that it turns off."""
+    kept = [cause for cause in causes if modes.get(cause.source) != "off"]
+    return [replace(cause, warning=modes[cause.source] == "warn") if cause.source in modes else cause for cause in kept]
 
 
 def is_ratcheted(check: Check, events: set[str], update: Update) -> bool:
@@ -35,31 +67,33 @@ def is_ratcheted(check: Check, events: set[str], update: Update) -> bool:
     return update.changes_only_metadata_or_status
 
 
-def run_check(check: Check, request: AdmissionRequest, new: Views, old: Views | None) -> list[CheckResult]:
-    """Call the check once."""
-    results: list[CheckResult] = []
+def run_check(check: Check, request: AdmissionRequest, new: Views, old: Views | None) -> list[Cause]:
+    """Call the check once. The paths are in its version."""
+    causes: list[Cause] = []
+    cause_at = partial(Cause, version=check.version.name, source=check.name)
 
     def note(problem: Any) -> None:
         if not isinstance(problem, Problem) or not isinstance(problem.path, str):
             raise TypeError(f"a check yields Problem(path, message), not {type(problem).__name__}")
-        results.append(CheckResult(_path_of(problem), str(problem.message), problem.warning or check.warn))
+        causes.append(cause_at(path_named(problem.path), str(problem.message), warning=problem.warning or check.warn))
 
     stored = old.subject(check.version) if old and check.wants_old else None
     error = check.call(new.subject(check.version), stored, request, note)
     if error is None:
-        return results
-    failure = CheckResult((), check.describe_failure(error), check.warn, error)
+        return causes
+    path: Path = ()
+    message = check.describe_failure(error)
     if isinstance(error, TypeError | AttributeError | KeyError) and (absent := _absent_field(check.version, new)):
-        failure = failure._replace(path=absent, message=f"is required ({failure.message})")
-    return [*results, failure]
+        path, message = absent, f"is required ({message})"
+    return [*causes, cause_at(path, message, warning=check.warn, error=error, unjudged=True)]
 
 
-def _path_of(problem: Problem) -> Path:
+def path_named(text: str) -> Path:
     """Text that does not parse is still worth showing, so it becomes a single name."""
     try:
-        return parse(problem.path.removeprefix(".")) if problem.path else ()
+        return parse(text.removeprefix(".")) if text else ()
     except DefinitionError:
-        return (problem.path,)
+        return (text,)
 
 
 def _absent_field(version: VersionInfo, new: Views) -> Path | None:
@@ -70,27 +104,25 @@ def _absent_field(version: VersionInfo, new: Views) -> Path | None:
     return next((each.path for each in violations if each.reason == "FieldValueRequired"), None)
 
 
-def record(response: AdmissionResponse, check: Check, result: CheckResult, field: str, update: Update | None) -> None:
-    """Add the result to the verdict, as a denial or a warning. `field` is its path in the caller's names."""
-    cause = Cause(field, result.message, check.name, result.error, unjudged=result.error is not None)
-    # A problem outside metadata, in an update of metadata alone, is one that the stored object has too.
-    is_old = update is not None and update.changes_only_metadata and result.path[:1] != ("metadata",)
-    if result.warning or (is_old and update and update.is_deleting):
-        response.warnings.append(cause)
-    elif is_old and not isinstance(result.error, LookupFailed):
-        advice = f"to let such an update by, give {check.label} ratchet=[the paths it reads] or ratchet=True"
-        response.denials.append(replace(cause, message=f"{cause.message} (only metadata changes here; {advice})"))
-    else:
-        response.denials.append(cause)
+def on_update(cause: Cause, check: Check, update: Update) -> Cause:
+    """A problem outside metadata, in an update of metadata alone, is one that the stored object has too."""
+    if cause.warning or cause.path[:1] == ("metadata",) or not update.changes_only_metadata:
+        return cause
+    if update.is_deleting:
+        return replace(cause, warning=True)
+    if isinstance(cause.error, LookupFailed):
+        return cause
+    advice = f"to let such an update by, give {check.label} ratchet=[the paths it reads] or ratchet=True"
+    return replace(cause, message=f"{cause.message} (only metadata changes here; {advice})")
 
 
 def distinct(causes: list[Cause]) -> list[Cause]:
-    """The causes, with each field and message once."""
-    reported_fields = {cause.field for cause in causes if cause.field and cause.error is None}
+    """The causes, with each denial's field and message once."""
+    denials = [cause for cause in causes if not cause.warning]
+    reported_fields = {cause.field for cause in denials if cause.path and cause.error is None}
     kept: dict[tuple[str, str], Cause] = {}
-    for cause in causes:
+    for cause in denials:
         # A check that tripped over a missing field adds nothing to a problem that already names that field.
-        if cause.error and cause.field in reported_fields:
-            continue
-        kept.setdefault((cause.field, cause.message), cause)
-    return list(kept.values())
+        if not (cause.error and cause.field in reported_fields):
+            kept.setdefault((cause.field, cause.message), cause)
+    return [*kept.values(), *(cause for cause in causes if cause.warning)]

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from crdhook.admission.immutable_fields import require_path
-from crdhook.admission.request import AdmissionRequest, Cause
+from crdhook.admission.request import AdmissionRequest
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, find, get, parse, show
 from crdhook.jsontree.values import Object, encode_sorted, key_of
+from crdhook.problems import Cause
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import Schema
 
@@ -37,7 +37,7 @@ def declare(version: VersionInfo, text: str, message: str, label: str) -> Deprec
     if not isinstance(text, str) or not isinstance(message, str):
         raise DefinitionError(f"{label} takes a version, a path and a message, all strings")
     pattern = parse(text)
-    require_path(version, pattern, label)
+    version.require_path(pattern, label)
     for depth, segment in enumerate(pattern):
         if type(segment) is int:
             raise DefinitionError(f"{label}: an item's position can change; write {show(pattern[:depth])}[*]")
@@ -90,7 +90,7 @@ def deprecated_uses(deprecations: list[Deprecation], request: AdmissionRequest) 
     for deprecation in relevant:
         message = f"is deprecated: {deprecation.message}" if deprecation.message else "is deprecated"
         for path in _changed(schema, deprecation.pattern, new, old):
-            yield Cause(show(path), message, SOURCE)
+            yield Cause(path, message, source=SOURCE, warning=True)
 
 
 def _can_set(request: AdmissionRequest, deprecation: Deprecation) -> bool:

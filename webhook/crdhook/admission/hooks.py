@@ -1,33 +1,38 @@
 """Users' checks and mutators: how they are declared and called."""
 
 import inspect
+import os
 import threading
-import time
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable
 from contextlib import suppress
-from contextvars import copy_context
-from copy import copy
+from contextvars import ContextVar
 from functools import cache
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crdhook import running
-from crdhook.admission.immutable_fields import require_path
 from crdhook.admission.lookups import LookupFailed, failure_of, open_view, parse_kinds
-from crdhook.admission.modes import Modes
-from crdhook.admission.request import CURRENT_CALL, AdmissionRequest, HookCall
+from crdhook.admission.request import AdmissionRequest
 from crdhook.conversion.step.calling import is_failure
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
-from crdhook.schema.crd import VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo
 
 if TYPE_CHECKING:
     import asyncio
 
 _EVENTS = ("CREATE", "UPDATE", "DELETE", "STATUS")
 
-_Running = Coroutine[Any, Any, BaseException | None]
-"""An async hook's call, which gives what the hook raised."""
+
+class HookCall(NamedTuple):
+    """What the running check or mutator was given, for the helpers that it calls."""
+
+    version: VersionInfo
+    subject: Any
+    old: Any
+
+
+CURRENT_CALL: ContextVar[HookCall] = ContextVar("crdhook_call")
 
 
 class Hook:
@@ -35,19 +40,11 @@ class Hook:
 
     role = "hook"
 
-    def __init__(
-        self, function: Callable[..., Any], version: VersionInfo, *, inline: bool = False, looks_up: Iterable[str] = ()
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], version: VersionInfo, looks_up: Iterable[str] = ()) -> None:
         self.function = function
         self.version = version
         self.name: str = getattr(function, "__name__", type(function).__name__)
         self.label = f"{self.role} {self.name}"
-        self.inline = inline
-        """Whether the user has declared it fit for the server's event loop."""
-        if type(inline) is not bool:
-            raise DefinitionError(f"{self.label}: inline= takes True or False, not {inline!r}")
-        if inline and (inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)):
-            raise DefinitionError(f"{self.label} is async, so it may wait, and cannot be inline; remove one of the two")
         signature = inspect.signature(function)
         asked = {"old", "request", "cluster"}.intersection([*signature.parameters][1:])
         self.looks_up = parse_kinds(looks_up, self.label)
@@ -68,22 +65,19 @@ class Hook:
             raise DefinitionError(f'{self.label} takes cluster, so it must name kinds: looks_up=["v1/ConfigMap"]')
         if self.looks_up and not cluster:
             raise DefinitionError(f"{self.label} has looks_up, so it must take a parameter named cluster")
-        if self.looks_up and self.inline:
-            raise DefinitionError(f"{self.label} waits for its look-ups, so it cannot be inline; remove inline=True")
 
     def call(
         self, subject: Any, old: Any, request: AdmissionRequest, emit: Callable[[Any], None]
     ) -> BaseException | None:
         """Hand all that the function yields or returns to `emit`. Returns its failed look-up, or what it raised."""
-        request.running = self.label
-        cluster = open_view(self.looks_up, request.snapshot, None) if self.looks_up else None
+        cluster = open_view(self.looks_up, request.snapshot) if self.looks_up else None
         error: BaseException | None = None
         outer_run = running.enter(self.label, request.object)
         outer = CURRENT_CALL.set(HookCall(self.version, subject, old))
         try:
             extras: dict[str, Any] = {"old": old} if self.wants_old else {}
             if self.wants_request:
-                extras["request"] = request.request
+                extras["request"] = request.for_hooks
             if cluster:
                 extras["cluster"] = cluster
             result = self.function(subject, **extras)
@@ -91,10 +85,9 @@ class Hook:
                 for item in result:
                     emit(item)
             elif inspect.isawaitable(result) or isinstance(result, AsyncIterable):
-                wait = _wait_on_own_loop if cluster else _wait_on_shared_loop
-                error = wait(_finish(result, emit), request.deadline)
+                error = _wait_for(_finish(result, emit))
             else:
-                self._emit_all(result, emit)
+                _emit_all(result, emit)
         except BaseException as raised:
             if not is_failure(raised):
                 raise
@@ -112,18 +105,15 @@ class Hook:
             return f"{self.label} {error}"
         return f"{self.label} raised {type(error).__name__}: {error}"
 
-    @staticmethod
-    def _emit_all(result: Any, emit: Callable[[Any], None]) -> None:
-        if isinstance(result, Iterable) and not _is_single(result):
-            for item in result:
-                emit(item)
-        elif result is not None:
-            emit(result)
 
-
-def _is_single(result: Any) -> bool:
-    """Strings, dicts and models can be iterated, but each is one result."""
-    return isinstance(result, str | dict) or hasattr(result.__class__, "model_fields")
+def _emit_all(result: Any, emit: Callable[[Any], None]) -> None:
+    # Strings, dicts and models can be iterated, but each is one result.
+    is_single = isinstance(result, str | dict) or hasattr(result.__class__, "model_fields")
+    if isinstance(result, Iterable) and not is_single:
+        for item in result:
+            emit(item)
+    elif result is not None:
+        emit(result)
 
 
 class Check(Hook):
@@ -139,12 +129,11 @@ class Check(Hook):
         version: VersionInfo,
         on: str | Iterable[str],
         *,
-        warn: bool,
+        warn: bool = False,
         ratchet: bool | Iterable[str] | None = False,
-        inline: bool = False,
         looks_up: Iterable[str] = (),
     ) -> None:
-        super().__init__(function, version, inline=inline, looks_up=looks_up)
+        super().__init__(function, version, looks_up)
         events = [on] if isinstance(on, str) else on
         self.on = {event.upper().lstrip("/") for event in events}
         if not self.on or not self.on <= set(_EVENTS):
@@ -165,15 +154,8 @@ class Check(Hook):
             )
         paths = tuple(map(parse, texts))
         for path in paths:
-            require_path(self.version, path, f"{self.label}: ratchet=")
+            self.version.require_path(path, f"{self.label}: ratchet=")
         return paths
-
-    def in_mode(self, modes: Modes) -> Self:
-        """A copy that denies or warns as `modes` says, if it names this check."""
-        check = copy(self)
-        if self.name in modes:
-            check.warn = modes[self.name] == "warn"
-        return check
 
 
 class Mutator(Hook):
@@ -189,44 +171,21 @@ async def _finish(pending: Any, emit: Callable[[Any], None]) -> BaseException | 
             async for item in pending:
                 emit(item)
         else:
-            Hook._emit_all(await pending, emit)
+            _emit_all(await pending, emit)
     except BaseException as error:  # asyncio would take an exit or a cancellation to be meant for itself
         return error
     return None
 
 
-def _wait_on_shared_loop(call: _Running, deadline: float | None) -> BaseException | None:
+def _wait_for(call: Coroutine[Any, Any, BaseException | None]) -> BaseException | None:
     import asyncio
 
-    future = asyncio.run_coroutine_threadsafe(call, shared_loop())
-    try:
-        return future.result(_patience(deadline))
-    finally:
-        future.cancel()
-
-
-def _wait_on_own_loop(call: _Running, deadline: float | None) -> BaseException | None:
-    """For a hook with look-ups. They block, which on the shared loop would hold up every other async hook."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    limited = asyncio.wait_for(call, _patience(deadline))
-    if asyncio._get_running_loop() is None:
-        return asyncio.run(limited)
-    with ThreadPoolExecutor(1) as thread:  # a thread runs one loop at a time, and an async test has one already
-        return thread.submit(copy_context().run, lambda: asyncio.run(limited)).result()
-
-
-def _patience(deadline: float | None) -> float | None:
-    """Seconds until a little after the server has answered that this hook is overdue."""
-    if deadline is None:
-        return None
-    return max(0, deadline - time.monotonic()) + 0.25
+    return asyncio.run_coroutine_threadsafe(call, _loop_of(os.getpid())).result()
 
 
 @cache
-def shared_loop() -> "asyncio.AbstractEventLoop":
-    """Async hooks share a loop, so that they can share clients. It is not the server's, which they could block."""
+def _loop_of(process: int) -> "asyncio.AbstractEventLoop":
+    """A process's async hooks share a loop, so that they can share clients. An async test has its own running."""
     import asyncio
 
     loop = asyncio.new_event_loop()
@@ -239,3 +198,38 @@ def shared_loop() -> "asyncio.AbstractEventLoop":
 
     threading.Thread(target=run, name="crdhook-async-hooks", daemon=True).start()
     return loop
+
+
+def require_own_model(function: Callable[..., Any], version: VersionInfo, crd: Crd, role: str) -> None:
+    """Raises `DefinitionError` if the object or `old` is annotated with models, of which none fits `version`."""
+    if not any(each.model for each in crd.versions.values()):
+        return  # pydantic may not even be loaded
+    from crdhook.models.annotations import members_of
+
+    try:
+        parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+    except (NameError, AttributeError, SyntaxError):  # a name that only a type checker has
+        return
+    for parameter in [*parameters[:1], *(each for each in parameters[1:] if each.name == "old")]:
+        models = [member for member in members_of(parameter.annotation)[0] if hasattr(member, "model_fields")]
+        if not models or any(_fits(model, version, crd) for model in models):
+            continue
+        name = getattr(function, "__name__", type(function).__name__)
+        given = version.model.__name__ if version.model else "dict"
+        fix = f"annotate it with {given}"
+        for other in crd.versions.values():
+            if other.model is models[0]:
+                fix += f", or declare the {role} for {other.name}"
+        raise DefinitionError(
+            f"{role} {name} is for {version.name}, so {parameter.name} is a {given}, not a {models[0].__name__}; {fix}"
+        )
+
+
+def _fits(annotated: Any, version: VersionInfo, crd: Crd) -> bool:
+    if version.model is None or not issubclass(version.model, annotated):
+        return False
+    if all(other.model is not annotated for other in crd.versions.values()):
+        return True  # a base that versions share
+    # One version's model may be derived from another's, and replace its spec.
+    own = version.model.model_fields
+    return all(own[name].annotation == field.annotation for name, field in annotated.model_fields.items())

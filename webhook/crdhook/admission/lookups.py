@@ -136,7 +136,7 @@ class Snapshot:
     """Reads on demand, and holds to whatever it has learned first.
 
     An object that one answer showed, or showed to be absent, is so in every other: a `list` agrees with an earlier
-    `get`, and the other way round. A failure is remembered too, so that ratcheting's further runs do not wait again.
+    `get`, and the other way round. A failure is remembered too, so that the next check does not wait again.
     """
 
     def __init__(self, reader: LookupReader, deadline: float | None) -> None:
@@ -199,7 +199,6 @@ class ClusterView:
 
     _kinds: tuple[LookupKind, ...]
     _snapshot: Snapshot | None
-    _on_use: Callable[[], None] | None
     _failure: LookupFailed | None
 
     def get(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> dict[str, Any] | None:
@@ -242,8 +241,6 @@ class ClusterView:
     @contextmanager
     def _reading(self, api_version: str, kind: str) -> Iterator[tuple[Snapshot, LookupKind]]:
         """Around one look-up. Keeps the first failure, out of the reach of the function's own `except`."""
-        if self._on_use:
-            self._on_use()
         entry = f"{api_version}/{kind}"
         declared = next((each for each in self._kinds if str(each) == entry), None)
         try:
@@ -261,12 +258,10 @@ class ClusterView:
             raise failed from error
 
 
-def open_view(
-    kinds: tuple[LookupKind, ...], snapshot: Snapshot | None, on_use: Callable[[], None] | None
-) -> ClusterView:
-    """The view for one call of a function. `on_use` is told of each look-up."""
+def open_view(kinds: tuple[LookupKind, ...], snapshot: Snapshot | None) -> ClusterView:
+    """The view for one call of a function."""
     view = ClusterView()
-    view._kinds, view._snapshot, view._on_use, view._failure = kinds, snapshot, on_use, None
+    view._kinds, view._snapshot, view._failure = kinds, snapshot, None
     return view
 
 

@@ -1,7 +1,8 @@
 """Admission for one kind: what is validated and mutated, and in which order. All of it is synchronous.
 
-/mutate runs the target's guard and then the users' mutators. /validate runs the target's own checks and then the
-users', each of them once.
+/mutate runs the guard and then the users' mutators. /validate runs the guard's checks and then the users', each of them
+once. A kind that crdhook does not convert has no guard. Each of its versions gets a webhook entry of its own, for which
+the API server converts the object, so a review runs only what was declared for the version that it arrives in.
 """
 
 from collections.abc import Iterator
@@ -9,31 +10,31 @@ from copy import copy
 from dataclasses import replace
 from typing import Self
 
-from crdhook.admission.checks import distinct, is_ratcheted, record, run_check
+from crdhook.admission.checks import ADJUSTABLE, Modes, distinct, in_modes, is_ratcheted, on_update, run_check
 from crdhook.admission.deprecations import Deprecation, deprecated_uses
+from crdhook.admission.guard.target import Guard
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.lookups import LookupKind, LookupReader, Snapshot
-from crdhook.admission.modes import ADJUSTABLE, Modes, apply_modes
-from crdhook.admission.mutators import Mutation, run_mutators
-from crdhook.admission.refused_edits import Objection, has_unasked_edits, leave_out, schema_objections
-from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause
-from crdhook.admission.target import Target
+from crdhook.admission.mutators import Mutation, has_unasked_edits, leave_out, run_mutators, schema_objections
+from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
+from crdhook.conversion.converter import Converter
 from crdhook.jsontree.values import Object, same
-
-PARTIAL_SUBRESOURCES = ("scale", "binding", "eviction")
-"""Their reviews hold a Scale, a Binding or an Eviction in place of the object."""
+from crdhook.problems import Cause
+from crdhook.schema.crd import Crd
 
 
 class Admission:
     """The checks and mutators of one kind, and the answers to its admission reviews."""
 
-    def __init__(self, target: Target) -> None:
-        self._target, self._guard = target, target.guard
+    def __init__(self, crd: Crd, converter: Converter | None) -> None:
+        self.crd, self.converter = crd, converter
         self.checks: list[Check] = []
         self.mutators: list[Mutator] = []
         self.deprecations: list[Deprecation] = []
+        self._guard = Guard(converter) if converter else None
+        self._served = [crd.versions[name] for name in crd.served]
         self._reader: LookupReader | None = None
         self._built_in_modes: Modes = {}
 
@@ -43,19 +44,33 @@ class Admission:
         The webhook configurations are made from the original, so that a change of mode needs no change to them.
         """
         configured = copy(self)
-        if modes:
-            configured.checks = [check.in_mode(modes) for check in self.checks if modes.get(check.name) != "off"]
-            configured._built_in_modes = {name: modes[name] for name in ADJUSTABLE if name in modes}
-        if self.looks_up():
-            configured._reader = reader
+        configured.checks = [copy(check) for check in self.checks if modes.get(check.name) != "off"]
+        for check in configured.checks:
+            if check.name in modes:
+                check.warn = modes[check.name] == "warn"
+        configured._built_in_modes = {name: modes[name] for name in ADJUSTABLE if name in modes}
+        configured._reader = reader if self.looks_up() else None
         return configured
+
+    def in_version(self, name: str) -> Self:
+        """What an object meets that arrives in this version."""
+        if self.converter or len(self.crd.versions) == 1:
+            return self
+        narrowed = copy(self)
+        narrowed._served = [version for version in self._served if version.name == name]
+        narrowed.checks = [check for check in self.checks if check.version.name == name]
+        narrowed.mutators = [mutator for mutator in self.mutators if mutator.version.name == name]
+        narrowed.deprecations = [each for each in self.deprecations if each.version.name == name]
+        return narrowed
+
+    def labels_outside(self, version: str) -> list[str]:
+        """The checks and mutators that an object in this version does not meet unless the API server converts it."""
+        hooks = () if self.converter else (*self.mutators, *self.checks)
+        return [hook.label for hook in hooks if hook.version.name != version]
 
     def looks_up(self) -> list[LookupKind]:
         """Every entry of the checks' and mutators' `looks_up`."""
-        kinds: list[LookupKind] = []
-        for hook in (*self.checks, *self.mutators):
-            kinds += hook.looks_up
-        return kinds
+        return [kind for hook in (*self.checks, *self.mutators) for kind in hook.looks_up]
 
     def validates(self) -> dict[str, list[str]]:
         """The operations that /validate needs to see, by subresource: {"": ["CREATE"], "status": ["UPDATE"]}."""
@@ -77,6 +92,10 @@ class Admission:
             return self._webhook_rules({"CREATE", "UPDATE"})
         return {}
 
+    def separate_subresources(self) -> dict[str, str]:
+        """Those that need a webhook entry of their own, each with a matchCondition or an empty string."""
+        return {}
+
     def reads_objects(self) -> bool:
         """Whether the server must read the objects of this kind, as some reviews hold only a part of one."""
         return any(subresource in PARTIAL_SUBRESOURCES for subresource in self.validates())
@@ -84,69 +103,70 @@ class Admission:
     def checks_updates(self) -> bool:
         return any("UPDATE" in check.on for check in self.checks)
 
-    def may_be_slow(self, request: AdmissionRequest) -> bool:
-        """Whether the built-in checks need a thread for this write."""
-        return self._guard is not None and self._guard.may_be_slow(request)
-
-    def labels_outside(self, version: str) -> list[str]:
-        """The checks and mutators that an object in this version does not meet unless the API server converts it."""
-        return []
-
     def sees(self, request: AdmissionRequest) -> bool:
         """Whether this write goes to /validate."""
         return request.operation in self.validates().get(request.subresource, ())
 
     def _webhook_rules(self, events: set[str], *, scale: bool = False) -> dict[str, list[str]]:
         """`events` are named as in a check's `on`. A subresource that no served version has is left out."""
-        served = [version for version in self._target.versions.values() if version.served]
         rules: dict[str, list[str]] = {}
         operations: list[str] = [operation for operation in ("CREATE", "UPDATE", "DELETE") if operation in events]
         if operations:
             rules[""] = operations
-        if "STATUS" in events and any(version.has_status for version in served):
+        if "STATUS" in events and any(version.has_status for version in self._served):
             rules["status"] = ["UPDATE"]
-        if scale and any(version.replicas for version in served):
+        if scale and any(version.replicas for version in self._served):
             rules["scale"] = ["UPDATE"]
         return rules
 
+    def views(self, obj: Object) -> Views:
+        """Raises a CrdhookError if the object is not of this kind, or not of a known version."""
+        return Views(self.crd, self.converter, obj)
+
     def validate(self, request: AdmissionRequest) -> AdmissionResponse:
         """The answer of /validate: denials and warnings, with fields named as in the client's version."""
-        if self._reader:
-            request.snapshot = Snapshot(self._reader, request.deadline)
-        if self._guard:
-            self._guard.settle_old(request, request.object)
-        response = self._validate(request)
-        if self.deprecations and not self._runs_mutators(request):
-            self._report_deprecated(request, response)
-        return response
+        new = self._begin(request)
+        return self.in_version(new.version)._validate(request, new)
+
+    def mutate(self, request: AdmissionRequest) -> AdmissionResponse:
+        """The answer of /mutate. It has an object only if something changed."""
+        new = self._begin(request)
+        if request.operation == "DELETE":
+            return AdmissionResponse()
+        return self.in_version(new.version)._mutate(request)
 
     def inspect(self, request: AdmissionRequest) -> AdmissionResponse:
         """What the checks say of a stored object, given as an update to itself. No update would get as far as this."""
+        stored, events = self._begin(request), self._events(request, None)
+        checks = [check for check in self.in_version(stored.version).checks if check.on & events]
+        causes = [cause for check in checks for cause in run_check(check, request, stored, stored)]
+        return AdmissionResponse(distinct([stored.for_caller(cause, request.version) for cause in causes]))
+
+    def _begin(self, request: AdmissionRequest) -> Views:
         if self._reader:
             request.snapshot = Snapshot(self._reader, request.deadline)
-        views, response = Views(self._target, request.object), AdmissionResponse()
-        checks = [check for check in self.checks if check.on & self._events(request, None)]
-        self._run_checks(checks, request, views, views, None, response)
-        return response
+        return self.views(request.object)
 
-    def _validate(self, request: AdmissionRequest) -> AdmissionResponse:
-        response, target = AdmissionResponse(), self._target
-        new = Views(target, request.object)
+    def _validate(self, request: AdmissionRequest, new: Views) -> AdmissionResponse:
+        response = AdmissionResponse()
+        if self._guard:
+            self._guard.settle_old(request, request.object)
         old = new.earlier(request.old) if request.old else None
-        update = None
-        if request.operation == "UPDATE" and request.old and old:
-            update = Update(target, request, request.old, (new, old))
-            if update.only_releases:
-                return response
+        update = Update(self._guard, new, old, request.subresource) if old and request.operation == "UPDATE" else None
+        if update and update.only_releases:
+            return response
         if self._guard and request.operation != "DELETE":
-            self._guard.validate(request, new, update and update.old, self._caller(request, new), response)
-            if self._built_in_modes:
-                apply_modes(response, self._built_in_modes)
-        self._run_checks(self._due_checks(request, update, response.ratcheted), request, new, old, update, response)
+            self._guard.validate(request, new, update.old if update else None, response)
+        if self.deprecations and not self._runs_mutators(request):
+            response.causes += deprecated_uses(self.deprecations, request)
+        response.causes = in_modes(response.causes, self._built_in_modes)
+        for check in self._due_checks(request, update, response.ratcheted):
+            for cause in run_check(check, request, new, old):
+                named = new.for_caller(on_update(cause, check, update) if update else cause, request.version)
+                response.causes.append(named)
+        if response.causes:
+            response.causes = distinct(response.causes)
         return response
-
-    def _caller(self, request: AdmissionRequest, new: Views) -> str:
-        return request.caller if request.caller in self._target.versions else new.version
 
     def _events(self, request: AdmissionRequest, update: Update | None) -> set[str]:
         """What the write is, in the words of a check's `on`."""
@@ -168,38 +188,16 @@ class Admission:
                 due.append(check)
         return due
 
-    def _run_checks(
-        self,
-        checks: list[Check],
-        request: AdmissionRequest,
-        new: Views,
-        old: Views | None,
-        update: Update | None,
-        response: AdmissionResponse,
-    ) -> None:
-        for check in checks:
-            for result in run_check(check, request, new, old):
-                field = new.field_name(result.path, check.version.name, self._caller(request, new))
-                record(response, check, result, field, update)
-        if response.denials:
-            response.denials = distinct(response.denials)
-
-    def mutate(self, request: AdmissionRequest) -> AdmissionResponse:
-        """The answer of /mutate. The verdict has an object only if something changed."""
+    def _mutate(self, request: AdmissionRequest) -> AdmissionResponse:
         response, obj = AdmissionResponse(), request.object
-        self._target.version_of(obj)  # raises for an unknown version, even on DELETE
-        if request.operation == "DELETE":
-            return response
         if self._guard:
             obj = self._guard.prepare(request, response)
-            if response.denials:
+            if not response.allowed:
                 return response
             self._guard.settle_old(request, obj)
         if self._runs_mutators(request):
-            if self._reader:
-                request.snapshot = Snapshot(self._reader, request.deadline)
-            if self.deprecations:
-                self._report_deprecated(request, response)
+            # Before the mutators, since the caller must not be blamed for what they set.
+            response.causes += in_modes(list(deprecated_uses(self.deprecations, request)), self._built_in_modes)
             obj = self._run_mutators(request, obj, response)
         if self._guard:
             obj = self._guard.complete(request, obj)
@@ -210,33 +208,25 @@ class Admission:
     def _runs_mutators(self, request: AdmissionRequest) -> bool:
         return bool(self.mutators) and not request.subresource
 
-    def _report_deprecated(self, request: AdmissionRequest, response: AdmissionResponse) -> None:
-        """To be called before any mutator has run, since the caller must not be blamed for what that sets."""
-        found = AdmissionResponse(warnings=list(deprecated_uses(self.deprecations, request)))
-        apply_modes(found, self._built_in_modes)
-        response.denials += found.denials
-        response.warnings += found.warnings
-
     def _run_mutators(self, request: AdmissionRequest, guarded: Object, response: AdmissionResponse) -> Object:
         """The object after the mutators, less the edits that would make a stored object unwritable."""
-        update = self._update_to(request, guarded)
-        if update and update.is_always_allowed and (update.is_deleting or not update.changes_metadata):
+        sent = self._update_to(request, guarded)
+        if sent and sent.is_always_allowed and (sent.is_deleting or not sent.changes_metadata):
             return guarded  # neither a deletion nor a migration should depend on the mutators
-        mutation = run_mutators(self._target, self.mutators, guarded, request)
-        is_protected = update is not None and (update.is_always_allowed or update.winds_down)
-        (response.warnings if is_protected else response.denials).extend(mutation.failures)
-        if response.denials or not mutation.editors:
+        mutation = run_mutators(self.mutators, self.views(guarded), request)
+        is_protected = sent is not None and (sent.is_always_allowed or sent.winds_down)
+        response.causes += [replace(failure, warning=is_protected) for failure in mutation.failures]
+        if not response.allowed or not mutation.editors:
             return guarded
-        if update and is_protected and self._loses_protection(request, update, mutation.result):
+        if sent and is_protected and self._loses_protection(request, sent, mutation.result):
             reason = "this update is always allowed, and with their edits the checks could refuse it"
-            response.warnings.append(
-                Cause("", f"the mutators' edits were left out: {reason}", mutation.editors[0].name)
-            )
+            message = f"the mutators' edits were left out: {reason}"
+            response.causes.append(Cause((), message, source=mutation.editors[0].name, warning=True))
             return guarded
         if self._guard:
-            response.warnings += self._guard.loss_warnings(self._target.version_of(guarded).name, mutation.events)
-        if update and has_unasked_edits(mutation, update.old):
-            return self._without_refused_edits(request, update, mutation, response)
+            self._guard.report_mutated(request, mutation.events, response)
+        if sent and has_unasked_edits(mutation, sent.old):
+            return self._without_refused_edits(request, sent, mutation, response)
         return mutation.result
 
     def _loses_protection(self, request: AdmissionRequest, sent: Update, edited: Object) -> bool:
@@ -252,16 +242,15 @@ class Admission:
         obj = mutation.result
         for refused, objection in self._objections(request, sent, obj):
             obj, warnings = leave_out(mutation, obj, sent.old, refused, objection)
-            response.warnings += warnings
+            response.causes += warnings
         return obj
 
-    def _objections(self, request: AdmissionRequest, sent: Update, edited: Object) -> Iterator[tuple[Views, Objection]]:
+    def _objections(self, request: AdmissionRequest, sent: Update, edited: Object) -> Iterator[tuple[Views, Cause]]:
         """What would be refused of the mutators' edits to the stored object itself, each with that edited object.
 
         An edit that the caller's own change brought about is not among them, and so is judged with that change.
         """
-        stored = sent.old.json(sent.old.version)
-        update = self._update_to(request, run_mutators(self._target, self.mutators, stored, request).result)
+        update = self._update_to(request, run_mutators(self.mutators, sent.old, request).result)
         if update is None or update.is_always_allowed:
             return
         # Whoever changes fields has to make the object valid, but can do nothing about a field that may not change.
@@ -271,14 +260,14 @@ class Admission:
         for check in self._due_checks(request, update, []):
             if only_transitions and not check.wants_old:
                 continue
-            if update.changes_only_metadata and check.name != "immutable":
+            if update.changes_only_metadata and not check.fixed_path:
                 continue  # a mutator may stamp every write, and users' checks must not run twice for each
-            for result in run_check(check, request, update.new, update.old):
-                if not result.warning and not result.error:
-                    yield update.new, Objection(check.version, result.path, result.message)
+            for cause in run_check(check, request, update.new, update.old):
+                if not cause.warning and not cause.error:
+                    yield update.new, cause
 
     def _update_to(self, request: AdmissionRequest, obj: Object) -> Update | None:
         """The write as an update of the stored object to `obj`. None for a create."""
         if request.operation != "UPDATE" or not request.old:
             return None
-        return Update(self._target, replace(request, object=obj), request.old)
+        return Update(self._guard, self.views(obj), self.views(request.old), request.subresource)

@@ -1,25 +1,16 @@
 """What goes into admission and what comes out."""
 
 from collections.abc import Mapping
-from contextvars import ContextVar
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from crdhook.admission.lookups import Snapshot
 from crdhook.conversion.events import Event
-from crdhook.jsontree.values import Object
+from crdhook.errors import CrdhookError
+from crdhook.jsontree.edit import put
+from crdhook.jsontree.values import Object, member
+from crdhook.problems import Cause
 from crdhook.schema.crd import VersionInfo
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A fault in an object. `path` is in the check's own version, such as `spec.env[2].name`, or empty."""
-
-    path: str
-    message: str
-    _: KW_ONLY
-    warning: bool = False
-    """Tell the user, but let the write through."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +47,6 @@ class AdmissionRequest:
     """The version that the client used, if the API server converted the object for us."""
     deadline: float | None = None
     """On the monotonic clock."""
-    running: str = ""
-    """The check or mutator at work, to name when time runs out."""
     snapshot: Snapshot | None = None
     """What look-ups read. None for a kind that has none, and where there is no cluster."""
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -68,7 +57,7 @@ class AdmissionRequest:
         return self.caller or str(self.object.get("apiVersion")).rpartition("/")[2]
 
     @property
-    def request(self) -> Request:
+    def for_hooks(self) -> Request:
         return Request(
             operation=self.operation,
             subresource=self.subresource,
@@ -80,40 +69,11 @@ class AdmissionRequest:
         )
 
 
-class HookCall(NamedTuple):
-    """What the running check or mutator was given, for the helpers that it calls."""
-
-    version: VersionInfo
-    subject: Any
-    old: Any
-
-
-CURRENT_CALL: ContextVar[HookCall] = ContextVar("crdhook_call")
-
-
-@dataclass(frozen=True)
-class Cause:
-    """One denial or warning as the client will see it: `field` is in the version that the client used."""
-
-    field: str
-    message: str
-    source: str
-    """The name of the check or mutator, or of a built-in rule."""
-    error: BaseException | None = None
-    _: KW_ONLY
-    unjudged: bool = False
-    """The fault is the server's, such as a check that raised. The object may well be valid."""
-
-    def __str__(self) -> str:
-        return f"{self.field}: {self.message}" if self.field else self.message
-
-
 @dataclass(slots=True)
 class AdmissionResponse:
     """The answer to one admission review."""
 
-    denials: list[Cause] = field(default_factory=list)
-    warnings: list[Cause] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
     ratcheted: list[str] = field(default_factory=list)
     """The names of the checks that their `ratchet=` skipped."""
     object: Object | None = None
@@ -122,5 +82,45 @@ class AdmissionResponse:
     """From mutation, what the guard met while refreshing the stash."""
 
     @property
+    def denials(self) -> list[Cause]:
+        return [cause for cause in self.causes if not cause.warning]
+
+    @property
+    def warnings(self) -> list[Cause]:
+        return [cause for cause in self.causes if cause.warning]
+
+    @property
     def allowed(self) -> bool:
-        return not self.denials
+        return not self.causes or not self.denials
+
+
+PARTIAL_SUBRESOURCES = ("scale", "binding", "eviction")
+"""Their reviews hold a Scale, a Binding or an Eviction in place of the object."""
+
+
+def replicas(scale: Object | None) -> int:
+    """The API server leaves out a zero."""
+    return member(scale, "spec", "replicas") or 0
+
+
+def make_whole(request: AdmissionRequest, stored: Object, version: VersionInfo) -> None:
+    """Swap the part that the write holds for the object that it would give."""
+    part, request.old = request.object, stored
+    if request.subresource == "eviction":
+        request.operation, request.object = "DELETE", stored
+        request.options = member(part, "deleteOptions") or {}
+        request.dry_run |= bool(request.options.get("dryRun"))
+    elif request.subresource == "binding":
+        request.operation, request.object = "UPDATE", _with_metadata_of(part, stored)
+    elif version.replicas:
+        request.object = put(stored, version.replicas, replicas(part))
+    else:
+        raise CrdhookError(f"the app's {version.name} has no scale subresource")
+
+
+def _with_metadata_of(binding: Object, pod: Object) -> Object:
+    """The API server copies a Binding's annotations to the Pod, and from 1.35 its labels too."""
+    for name in ("annotations", "labels"):
+        for key, value in (member(binding, "metadata", name) or {}).items():
+            pod = put(pod, ("metadata", name, key), value)
+    return pod

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from crdhook.admission.equivalence import equivalent
-from crdhook.admission.request import AdmissionRequest
-from crdhook.admission.target import Target
+from crdhook.admission.guard.target import Guard
 from crdhook.admission.views import Views
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.paths import Path, Wildcard, get
@@ -25,18 +24,14 @@ _RELEASED = ("finalizers", "ownerReferences")
 class Update:
     """An update's object, compared with the stored one in every version, so that hidden fields count too."""
 
-    def __init__(
-        self, target: Target, request: AdmissionRequest, old: Object, views: tuple[Views, Views] | None = None
-    ) -> None:
-        """`views` are those of the two objects, if the caller has them already."""
-        self._target = target
-        self._version = version = target.version_of(request.object)
-        self.is_deleting = bool(member(old, "metadata", "deletionTimestamp"))
-        new_views, old_views = views or (Views(target, request.object), Views(target, old))
+    def __init__(self, guard: Guard | None, new: Views, old: Views, subresource: str) -> None:
+        self._guard = guard
+        self._version = version = new.own
+        self.is_deleting = bool(member(old.json(old.version), "metadata", "deletionTimestamp"))
         # The API server defaults the request, but not a stored object that it had to convert.
-        self.old = _defaulted(old_views, version)
-        self.new = _defaulted(new_views, version)
-        if version.has_status and not request.subresource:
+        self.old = _defaulted(old, version)
+        self.new = _defaulted(new, version)
+        if version.has_status and not subresource:
             self.new = _with_status_of(self.new, self.old)
 
     @cached_property
@@ -78,10 +73,10 @@ class Update:
 
     def _keeps_all_but(self, *ignored: str) -> bool:
         # The written version goes first: it needs no conversion, and nearly always shows the change.
-        others = [version for version in self._target.versions.values() if version is not self._version]
+        others = [version for version in self.new.versions.values() if version is not self._version]
         if not all(self._keeps_fields(version, ignored) for version in (self._version, *others)):
             return False
-        guard, name = self._target.guard, self._version.name
+        guard, name = self._guard, self._version.name
         return not (guard and guard.drops_unknown_data(self.new.json(name), self.old.json(name)))
 
     def _keeps_fields(self, version: VersionInfo, ignored: tuple[str, ...]) -> bool:
@@ -99,8 +94,7 @@ class Update:
 
     def _chosen_metadata(self, obj: Object) -> Object:
         """The metadata that a client chooses. An empty field counts as absent."""
-        guard = self._target.guard
-        for key in guard.own_annotations() if guard else ():
+        for key in self._guard.own_annotations() if self._guard else ():
             obj = annotated(obj, key, "")
         metadata = obj.get("metadata")
         if type(metadata) is not dict:
@@ -110,7 +104,7 @@ class Update:
 
 def _defaulted(views: Views, version: VersionInfo) -> Views:
     obj = views.defaulted(version)
-    return views if obj is views.json(version.name) else Views(views.target, obj)
+    return views if obj is views.json(version.name) else views.of(obj)
 
 
 def _with_status_of(new: Views, old: Views) -> Views:
@@ -121,7 +115,7 @@ def _with_status_of(new: Views, old: Views) -> Views:
     obj = {key: value for key, value in obj.items() if key != "status"}
     if "status" in stored:
         obj["status"] = stored["status"]
-    return Views(new.target, obj)
+    return new.of(obj)
 
 
 def _is_shortened(new: Any, old: Any) -> bool:

@@ -1,14 +1,17 @@
 """One object as each version sees it, converted on demand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from crdhook.admission.target import Target
+from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
-from crdhook.jsontree.paths import Path, get, show
-from crdhook.jsontree.values import MISSING, Object, clone, encode
-from crdhook.schema.crd import VersionInfo
+from crdhook.errors import ConversionError
+from crdhook.jsontree.paths import Path, get
+from crdhook.jsontree.values import MISSING, Object, clone, describe, encode
+from crdhook.problems import Cause
+from crdhook.schema.crd import Crd, VersionInfo
 
 if TYPE_CHECKING:
     from crdhook.models.instances import Built
@@ -20,11 +23,12 @@ _SHARED_LEVELS = 2
 class Views:
     """An object in any version of its kind. Each conversion and each model is made once, however many checks ask."""
 
-    __slots__ = ("_built", "_objects", "_subjects", "events", "target", "version")
+    __slots__ = ("_built", "_converter", "_crd", "_objects", "_subjects", "events", "version")
 
-    def __init__(self, target: Target, obj: Object) -> None:
-        self.target = target
-        self.version = target.version_of(obj).name
+    def __init__(self, crd: Crd, converter: Converter | None, obj: Object) -> None:
+        """With no converter, the object has only the version that it is in."""
+        self._crd, self._converter = crd, converter
+        self.version = crd.version_of(obj).name
         """The version that the object came in."""
         self._objects = {self.version: obj}
         self._subjects: dict[tuple[str, Any], Any] = {}
@@ -32,9 +36,22 @@ class Views:
         self.events: dict[str, list[Event]] = {}
         """What happened on the way to each version that has been asked for."""
 
+    @property
+    def own(self) -> VersionInfo:
+        return self._crd.versions[self.version]
+
+    @property
+    def versions(self) -> Mapping[str, VersionInfo]:
+        """Those that the object can be seen in."""
+        return self._crd.versions if self._converter else {self.version: self.own}
+
+    def of(self, obj: Object) -> "Views":
+        """The views of another object of this kind."""
+        return Views(self._crd, self._converter, obj)
+
     def earlier(self, old: Object) -> "Views":
         """The views of the stored object. What the update leaves alone is built into models only once."""
-        views = Views(self.target, _share_equal_parts(old, self._objects[self.version], _SHARED_LEVELS))
+        views = self.of(_share_equal_parts(old, self._objects[self.version], _SHARED_LEVELS))
         views._built = self._built
         return views
 
@@ -42,7 +59,14 @@ class Views:
         """The object in `version`, without that version's defaults."""
         if version not in self._objects:
             events = self.events[version] = []
-            self._objects[version] = self.target.convert(self._objects[self.version], version, events)
+            own = self._objects[self.version]
+            if self._converter is None:
+                raise ConversionError(
+                    f"cannot convert {describe(own)} from {self.version} to {version}: this app does not convert "
+                    f"{self._crd.name}, so only a cluster can. Write it in that version, or get it from the cluster"
+                )
+            # A stash that has no room is no error here: the guard refuses it, with the better message.
+            self._objects[version] = self._converter.convert(own, version, events, storable=False)
         return self._objects[version]
 
     def defaulted(self, version: VersionInfo) -> Object:
@@ -57,22 +81,29 @@ class Views:
             self._subjects[key] = instantiate(version, self.defaulted(version), self._built)
         return self._subjects[key]
 
-    def field_name(self, path: Path, version: str, caller: str) -> str:
-        """A path in `version`, as a client of the version `caller` knows it.
+    def for_caller(self, cause: Cause, caller: str) -> Cause:
+        """The cause with its field as a client of the version `caller` knows it.
 
         That is `spec.workerCount` for a field that was renamed, and `spec.priority (in v2)` for one that it lacks.
         """
-        if not self.target.versions[version].schema.at(path):
-            # No such field, so there is nothing to translate. A single name may be text that did not parse as a path.
-            return str(path[0]) if len(path) == 1 else show(path)
-        translated = self.target.translate(path, version, caller)
-        if translated is None:
-            return f"{show(path)} (in {version})"
+        version = cause.version or self.version
+        path = self._callers_path(cause.path, version, caller)
+        return replace(cause, version=version) if path is None else replace(cause, path=path, version="")
+
+    def _callers_path(self, path: Path, version: str, caller: str) -> Path | None:
+        versions = self._crd.versions
+        if not versions[version].schema.at(path):  # no such field, so there is nothing to translate
+            return path
+        if not self._converter:
+            return path if caller in versions and versions[caller].schema.at(path) else None
+        if caller not in versions:
+            caller = self.version
+        translated = self._converter.translate(path, version, caller)
         # Where the caller's version has two names for the field, use the one that the caller wrote.
         written = self.json(caller)
-        if get(written, translated) is MISSING and get(written, path) is not MISSING:
-            return show(path)
-        return show(translated)
+        if translated and get(written, translated) is MISSING and get(written, path) is not MISSING:
+            return path
+        return translated
 
 
 def _share_equal_parts(old: Object, new: Object, levels: int) -> Object:

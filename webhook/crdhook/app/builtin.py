@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from crdhook.builtin.admission import BuiltinAdmission
+from crdhook.admission.builtin import BuiltinAdmission, Selection
 from crdhook.app.catalogue import BuiltinCrd, Listing, listings, unlisted
+from crdhook.app.kind import Kind
+from crdhook.app.resource import Declaration
 from crdhook.errors import CrdhookError, DefinitionError
 from crdhook.jsontree.values import Object
-from crdhook.app.resource import Declaration
 from crdhook.schema.names import GROUP, LABEL, dns_labels
 from crdhook.schema.selector import parse_selector
-from crdhook.unconverted import NoConverter, UnconvertedKind
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -64,12 +64,19 @@ class Builtin(Declaration):
             raise DefinitionError(f"{label}: kube_system= takes True or False, not {kube_system!r}")
         if model is not None and not (isinstance(model, type) and hasattr(model, "model_fields")):
             raise DefinitionError(f"{label}: model= takes a pydantic model's class, not {model!r}")
-        models = {version: model} if model else {}
-        self._kind = BuiltinKind(group, kind, versions, models, _selector(object_selector, label), kube_system)
+        crd = BuiltinCrd(group, kind, versions, {version: model} if model else {})
+        selection = Selection(_selector(object_selector, label), kube_system, [] if kube_system else _left_out(crd))
+        self._kind = Kind(crd, None, BuiltinAdmission(crd, listing.subresources, selection), selection)
         if name is not None:
             if not isinstance(name, str) or not GROUP.fullmatch(name) or len(name) > 200:
                 raise DefinitionError(f"{label}: name= takes a domain name, such as sidecar.example.com, not {name!r}")
             self._kind.configuration_name = name
+
+
+def _left_out(crd: BuiltinCrd) -> list[str]:
+    if crd.name == "leases.coordination.k8s.io":
+        return ["kube-system", "kube-node-lease"]  # a node that cannot renew its Lease counts as dead
+    return ["kube-system"]
 
 
 def _given_listing(api_version: str, kind: str, plural: str | None, scope: str | None) -> Listing:
@@ -92,36 +99,3 @@ def _selector(text: str, label: str) -> Object:
         return parse_selector(text)
     except CrdhookError as error:
         raise DefinitionError(f"{label}: object_selector: {error}") from None
-
-
-class BuiltinKind(UnconvertedKind):
-    """A built-in kind, and which of its objects the app admits."""
-
-    not_converted = "is a built-in kind"
-    admission: BuiltinAdmission
-
-    def __init__(
-        self,
-        group: str,
-        kind: str,
-        versions: dict[str, Listing],
-        models: dict[str, type[BaseModel]],
-        object_selector: Object,
-        kube_system: bool,
-    ) -> None:
-        super().__init__(BuiltinCrd(group, kind, versions, models))
-        self.object_selector = object_selector
-        self.kube_system = kube_system
-        self.system_namespaces: list[str] = []
-        """Those that are left out, besides the server's own."""
-        if not kube_system:
-            self.system_namespaces.append("kube-system")
-            if self.crd.name == "leases.coordination.k8s.io":
-                self.system_namespaces.append("kube-node-lease")  # a node that cannot renew its Lease counts as dead
-        subresources = next(iter(versions.values())).subresources
-        self.admission = BuiltinAdmission(
-            self.crd.versions, subresources, object_selector, self.system_namespaces
-        )
-        # Offline validation goes by the converter's schemas, and must not refuse the fields of a later Kubernetes.
-        open_ended = BuiltinCrd(group, kind, versions, models, open_ended=True)
-        self.converter = NoConverter(open_ended, self.not_converted)

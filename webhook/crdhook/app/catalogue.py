@@ -72,37 +72,30 @@ class BuiltinCrd(Crd):
     is_custom = False
 
     def __init__(
-        self,
-        group: str,
-        kind: str,
-        versions: Mapping[str, Listing],
-        models: "Mapping[str, type[BaseModel]]",
-        *,
-        open_ended: bool = False,
+        self, group: str, kind: str, versions: Mapping[str, Listing], models: "Mapping[str, type[BaseModel]]"
     ) -> None:
-        """With `open_ended`, the schemas allow fields that they do not list, as a later Kubernetes has."""
         first = next(iter(versions.values()))
-        entries = [_version(name, listing, open_ended) for name, listing in versions.items()]
+        entries = [_version(name, listing) for name, listing in versions.items()]
         entries[0]["storage"] = True
         names = {"kind": kind, "plural": first.plural}
         super().__init__({"spec": {"group": group, "names": names, "scope": first.scope, "versions": entries}}, models)
 
 
-def _version(name: str, listing: Listing, open_ended: bool) -> Object:
+def _version(name: str, listing: Listing) -> Object:
     subresources: Object = {}
     if "status" in listing.subresources:
         subresources["status"] = {}
     if "scale" in listing.subresources:
         subresources["scale"] = {"specReplicasPath": ".spec.replicas"}
-    schema = _openapi(listing.type, open_ended, ())
+    schema = _openapi(listing.type, ())
     return {"name": name, "served": True, "subresources": subresources, "schema": {"openAPIV3Schema": schema}}
 
 
-def _openapi(shape: Any, open_ended: bool, within: tuple[str, ...]) -> Object:
+def _openapi(shape: Any, within: tuple[str, ...]) -> Object:
     """The schema of a shape. `within` names the types that hold it, since a schema cannot hold itself."""
     if type(shape) is list:
         container, inner, *keys = shape
-        schema = _openapi(inner, open_ended, within)
+        schema = _openapi(inner, within)
         if container == "object":
             return {"type": "object", "additionalProperties": schema}
         return {"type": "array", "items": schema, "x-kubernetes-list-map-keys": keys}
@@ -111,5 +104,5 @@ def _openapi(shape: Any, open_ended: bool, within: tuple[str, ...]) -> Object:
     fields = _catalogue()["types"].get(shape)
     if fields is None:
         return {"type": shape}
-    properties = {name: _openapi(field, open_ended, (*within, shape)) for name, field in fields.items()}
-    return {"type": "object", "properties": properties, "x-kubernetes-preserve-unknown-fields": open_ended}
+    properties = {name: _openapi(field, (*within, shape)) for name, field in fields.items()}
+    return {"type": "object", "properties": properties} | _ANY  # a later Kubernetes has more fields

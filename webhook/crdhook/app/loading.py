@@ -22,7 +22,7 @@ class App:
     def __init__(self, resources: Iterable[Declaration]) -> None:
         self.resources = list(dict.fromkeys(resources))
         self.kinds = sorted(map(kind_of, self.resources), key=lambda kind: kind.crd.name)
-        self.converted = [kind for kind in self.kinds if not kind.not_converted]
+        self.converted = [kind for kind in self.kinds if kind.converter]
         """The kinds whose CRDs and conversion are the app's own. The others have only checks and mutators."""
         self.by_name = {kind.crd.name: kind for kind in self.kinds}
         self._by_kind: dict[tuple[str, str], Kind] = {}

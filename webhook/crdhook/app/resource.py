@@ -8,19 +8,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from crdhook.admission import deprecations
-from crdhook.admission.annotations import require_own_model
-from crdhook.admission.hooks import Check, Mutator
-from crdhook.admission.immutable_fields import immutable_check
+from crdhook.admission.hooks import Check, Mutator, require_own_model
+from crdhook.admission.immutable import immutable_check
+from crdhook.admission.pipeline import Admission
+from crdhook.app.kind import Kind
+from crdhook.conversion.converter import Converter
 from crdhook.conversion.hidden import hidden_values
 from crdhook.conversion.rules import Rule
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import parse, show
 from crdhook.jsontree.values import Object, clone
-from crdhook.app.kind import Kind as Kind
 from crdhook.models.version import Version
 from crdhook.schema.crd import Crd
 from crdhook.schema.names import refuse_built_in_group
-from crdhook.unconverted import UnconvertedKind
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -59,13 +59,13 @@ class Declaration:
         `looks_up` lists the kinds that it may read through a parameter named `cluster`, such as `"v1/ConfigMap"` or
         `"apps/v1/Deployment"`. An irregular plural is given as in `"example.com/v1/Mouse=mice"`.
 
-        It runs on a thread. `inline=True` saves that, for a function that never waits and takes under a millisecond.
+        `inline` has no effect.
         """
         info = self._kind.crd.version(version)
 
         def register(function: _Hook) -> _Hook:
             require_own_model(function, info, self._kind.crd, "check")
-            check = Check(function, info, on, warn=warn, ratchet=ratchet, inline=inline, looks_up=looks_up)
+            check = Check(function, info, on, warn=warn, ratchet=ratchet, looks_up=looks_up)
             self._kind.admission.checks.append(check)
             return function
 
@@ -86,7 +86,7 @@ class Declaration:
             function = immutable_check(info, path, f"{crd.kind}: immutable({path!r})")
             through_status = info.has_status and parse(path)[0] == "status"
             on = ("UPDATE", "STATUS") if through_status else ("UPDATE",)
-            check = Check(function, info, on, warn=False, inline=True)
+            check = Check(function, info, on)
             check.fixed_path = parse(path)
             self._kind.admission.checks.append(check)
 
@@ -108,7 +108,7 @@ class Declaration:
 
         def register(function: _Hook) -> _Hook:
             require_own_model(function, info, self._kind.crd, "mutator")
-            self._kind.admission.mutators.append(Mutator(function, info, inline=inline, looks_up=looks_up))
+            self._kind.admission.mutators.append(Mutator(function, info, looks_up=looks_up))
             return function
 
         return register
@@ -137,7 +137,7 @@ class Resource(Declaration):
         crd = build_crd(
             group, kind, declared, storage, plural=plural, scope=scope, short_names=short_names, categories=categories
         )
-        self._kind = Kind(Crd(crd, {name: version.model for name, version in declared.items()}))
+        self._kind = _kind(Crd(crd, {name: version.model for name, version in declared.items()}), converts=True)
         for name, version in declared.items():
             for path, message in deprecated_fields(version.model).items():
                 self.deprecated(name, show(path), message)
@@ -160,12 +160,12 @@ class Resource(Declaration):
         resource = cls.__new__(cls)
         crd = Crd(read_crd(path, kind))
         refuse_built_in_group(crd.group, crd.kind, crd.storage)
-        resource._kind = UnconvertedKind(crd) if conversion else Kind(crd)
+        resource._kind = _kind(crd, converts=conversion is None)
         return resource
 
     def step(self, older: str, newer: str, *rules: Rule) -> None:
         """Join two versions. Raises `DefinitionError` if they differ in a way that no rule covers."""
-        self._kind.converter.add_step(older, newer, rules)
+        self._kind.require_converter().add_step(older, newer, rules)
 
     def deprecated(self, version: str, path: str, message: str) -> None:
         """Warn callers of `version` who set or change this field, and put a note in its description in the CRD.
@@ -186,11 +186,13 @@ class Resource(Declaration):
         They come from it where the stash has none, and a later edit always wins over it. With `write` it is kept
         current, so that the CRD can be pointed back at the Go webhook. Without, a write moves its data into the stash.
         """
-        self._kind.converter.add_legacy_annotation(key, version, write=write)
+        self._kind.require_converter().add_legacy_annotation(key, version, write=write)
 
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Return a new dict with the object in `version`, given as `v1` or as `group/v1`."""
         converter, copy = self._kind.converter, clone(dict(obj))
+        if converter is None:
+            return self._kind.convert(copy, version)
         converted: Object = clone(converter.follow(copy, converter.route_of(copy, version), []))
         return converted
 
@@ -222,7 +224,7 @@ class Resource(Declaration):
         List indexes are those that the items have now, in that version. A value that an edit has overtaken is left out.
         """
         found = {}
-        for version, values in hidden_values(self._kind.converter, clone(dict(obj))).items():
+        for version, values in hidden_values(self._kind.require_converter(), clone(dict(obj))).items():
             found[version] = {show(path): value for path, value in values.items()}
         return found
 
@@ -230,6 +232,11 @@ class Resource(Declaration):
         """The CustomResourceDefinition. `crdhook register` and `crdhook manifests` add the conversion stanza."""
         crd: Object = clone(self._kind.crd.manifest)
         return crd
+
+
+def _kind(crd: Crd, *, converts: bool) -> Kind:
+    converter = Converter(crd) if converts else None
+    return Kind(crd, converter, Admission(crd, converter))
 
 
 def kind_of(resource: Declaration) -> Kind:

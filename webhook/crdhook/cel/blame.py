@@ -1,10 +1,10 @@
 """Which rules an object breaks because of what sets it apart from another, such as the values from a stash."""
 
+from crdhook.cel.rules import CelRule
+from crdhook.cel.validator import RuleResults, evaluate_rules
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import Object, same
-from crdhook.cel.rules import CelRule
-from crdhook.cel.validator import RuleResults, evaluate_rules
 from crdhook.schema.structural import Schema
 
 

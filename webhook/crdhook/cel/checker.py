@@ -14,11 +14,11 @@ from cel_expr_python import cel
 from google.protobuf import descriptor_pb2, descriptor_pool, duration_pb2, struct_pb2, timestamp_pb2
 from google.protobuf.message import DecodeError
 
-from crdhook.jsontree.values import Object
 from crdhook.cel.errors import CompileError, NotEvaluated
 from crdhook.cel.library import DECLARED, Overload
 from crdhook.cel.shapes import Shape
 from crdhook.cel.syntax import DYN, CelType, TypedTree, add_field, descendants, selection
+from crdhook.jsontree.values import Object
 
 EXTENSIONS = [
     {"name": "optional", "version": 2},

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from crdhook.jsontree.paths import ITEMS, Path, show
 from crdhook.cel.errors import CompileError, NotEvaluated
 from crdhook.cel.rules import CelRule, rule_tree
 from crdhook.cel.validator import SkippedRule, evaluate_default
+from crdhook.jsontree.paths import ITEMS, Path, show
+from crdhook.problems import Cause
 from crdhook.schema.structural import Schema
-from crdhook.schema.validation import Violation, shown
+from crdhook.schema.validation import shown
 
 if TYPE_CHECKING:
     from crdhook.cel.program import CelProgram
@@ -38,8 +39,8 @@ _TWO_VARIABLES = 33
 class RuleReport:
     compiled: int = 0
     """How many rules have nothing wrong with them."""
-    errors: list[Violation] = field(default_factory=list)
-    warnings: list[Violation] = field(default_factory=list)
+    errors: list[Cause] = field(default_factory=list)
+    warnings: list[Cause] = field(default_factory=list)
     skipped: list[SkippedRule] = field(default_factory=list)
 
 
@@ -53,7 +54,7 @@ def lint_rules(schema: Schema) -> RuleReport:
     for path, node in tree.walk() if tree and not report.errors else ():
         for error in evaluate_default(node).errors:
             where = f" at {show(error.path)}" if error.path else ""
-            report.errors.append(Violation(path, f"the default breaks a CEL rule{where}: {error.message}"))
+            report.errors.append(Cause(path, f"the default breaks a CEL rule{where}: {error.message}"))
     return report
 
 
@@ -64,7 +65,7 @@ def _lint(rule: CelRule, path: Path, unkeyed: Path | None, report: RuleReport) -
     except NotEvaluated as why:
         report.skipped.append(SkippedRule(path, rule.text("rule"), str(why)))
         return
-    report.errors += (Violation(path, f"{name} {fault}") for fault in faults)
+    report.errors += (Cause(path, f"{name} {fault}") for fault in faults)
     if faults:
         return
     report.compiled += 1
@@ -73,7 +74,7 @@ def _lint(rule: CelRule, path: Path, unkeyed: Path | None, report: RuleReport) -
         needs |= _too_new(rule.message_program)
     if needs:
         uses = ", ".join(sorted(needs))
-        report.warnings.append(Violation(path, f"{name} uses {uses}, and so needs Kubernetes 1.{max(needs.values())}"))
+        report.warnings.append(Cause(path, f"{name} uses {uses}, and so needs Kubernetes 1.{max(needs.values())}"))
 
 
 def _too_new(program: "CelProgram") -> dict[str, int]:

@@ -7,7 +7,6 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from crdhook.jsontree.values import MISSING
 from crdhook.cel.checker import EXTENSIONS, Checker
 from crdhook.cel.cost import LONGEST_SAFE_LIST, is_quadratic, longest_list
 from crdhook.cel.errors import CompileError, EvaluationError, NotEvaluated
@@ -16,6 +15,7 @@ from crdhook.cel.rewrite import CALLBACK, CALLBACKS, Rewriter
 from crdhook.cel.shapes import Shape
 from crdhook.cel.syntax import descendants, serialize
 from crdhook.cel.values import Converted, convert, for_engine
+from crdhook.jsontree.values import MISSING
 
 _WORDING = {
     r"Index error: index=(-?\d+) .*": r"index out of bounds: \1",

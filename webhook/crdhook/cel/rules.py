@@ -9,10 +9,10 @@ from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment
-from crdhook.jsontree.values import Object
 from crdhook.cel.errors import CompileError, NotEvaluated
 from crdhook.cel.shapes import Shape, escape
+from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment
+from crdhook.jsontree.values import Object
 from crdhook.schema.structural import Schema
 
 if TYPE_CHECKING:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crdhook.jsontree.paths import ITEMS, VALUES, Path
-from crdhook.jsontree.values import MISSING, Object, member
 from crdhook.cel.correlation import old_items, unchanged
 from crdhook.cel.errors import CompileError, EvaluationError, NotEvaluated
 from crdhook.cel.rules import CelRule, RuleTree, rule_tree
+from crdhook.jsontree.paths import ITEMS, VALUES, Path
+from crdhook.jsontree.values import MISSING, Object, member
+from crdhook.problems import Cause
 from crdhook.schema.json_paths import field_names
 from crdhook.schema.structural import Schema
-from crdhook.schema.validation import Violation, shown
+from crdhook.schema.validation import shown
 
 if TYPE_CHECKING:
     from crdhook.cel.values import Converted
@@ -31,8 +32,8 @@ class SkippedRule(NamedTuple):
 
 @dataclass
 class RuleResults:
-    errors: list[Violation] = field(default_factory=list)
-    ratcheted: list[Violation] = field(default_factory=list)
+    errors: list[Cause] = field(default_factory=list)
+    ratcheted: list[Cause] = field(default_factory=list)
     """Failures in what an update did not change. The API server sends them as warnings."""
     skipped: list[SkippedRule] = field(default_factory=list)
     """Rules that apply and have no verdict here. They have not passed."""
@@ -43,7 +44,7 @@ class RuleResults:
 RuleFilter = Callable[[CelRule, Path], bool]
 
 
-def blocks_rules(faults: Iterable[Violation]) -> bool:
+def blocks_rules(faults: Iterable[Cause]) -> bool:
     """Whether the API server stops before the rules, since they may rely on types, sizes and required fields."""
     return any(fault.reason in _BLOCKING or blocks_rules(fault.causes) for fault in faults)
 
@@ -123,9 +124,9 @@ class _Run:
         except NotEvaluated as why:
             self.results.skipped.append(SkippedRule(path, rule.text("rule"), str(why)))
         except CompileError as error:
-            self._refuse(rule, path, Violation(path, f"rule compile error: {error}, in {shown(rule.text('rule'))}"))
+            self._refuse(rule, path, Cause(path, f"rule compile error: {error}, in {shown(rule.text('rule'))}"))
         except EvaluationError as error:
-            self._refuse(rule, path, Violation(path, _error_message(rule, str(error))))
+            self._refuse(rule, path, Cause(path, _error_message(rule, str(error))))
         else:
             failure = self._failure(rule, path, value, old)
             if not is_transition and change is not None and unchanged(*change):
@@ -133,17 +134,17 @@ class _Run:
             else:
                 self._refuse(rule, path, failure)
 
-    def _refuse(self, rule: CelRule, path: Path, error: Violation) -> None:
+    def _refuse(self, rule: CelRule, path: Path, error: Cause) -> None:
         self.results.errors.append(error)
         self.results.failed.append((path, rule))
 
-    def _failure(self, rule: CelRule, path: Path, value: Any, old: Any) -> Violation:
+    def _failure(self, rule: CelRule, path: Path, value: Any, old: Any) -> Cause:
         message = self._computed_message(rule, value, old) or rule.text("message").strip()
         reason = rule.text("reason") or "FieldValueInvalid"
         if reason == "FieldValueDuplicate":
             message = "Duplicate value"  # the API server drops the rule's own words
         path += field_names(rule.text("fieldPath"))
-        return Violation(path, message or f"failed rule: {rule.label}", reason)
+        return Cause(path, message or f"failed rule: {rule.label}", reason)
 
     def _computed_message(self, rule: CelRule, value: Any, old: Any) -> str:
         """What messageExpression gives, or nothing if the API server would not use it."""

@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 from google.protobuf import duration_pb2, timestamp_pb2, wrappers_pb2
 
-from crdhook.jsontree.values import encode_sorted
 from crdhook.cel.errors import EvaluationError, NotEvaluated
 from crdhook.cel.shapes import Shape
 from crdhook.cel.times import EPOCH, duration_field, timestamp_field
+from crdhook.jsontree.values import encode_sorted
 
 NULL_FIELD = "\x01null:"
 """Goes before the name of a field that is null: `has()` must not find it, but equality counts it."""

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crdhook.conversion.step.direction import RuleField
-from crdhook.jsontree.paths import Path
-from crdhook.jsontree.values import MISSING, Object, clone
 from crdhook.check.client_edits import ClientEdit, damaged, edit, stored
 from crdhook.check.generate import Generator, places
 from crdhook.check.round_trip import RoundTrip
+from crdhook.conversion.step.direction import RuleField
+from crdhook.jsontree.paths import Path
+from crdhook.jsontree.values import MISSING, Object, clone
 
 _DAMAGE: list[list[Any]] = [[], [], [], [], [MISSING], [MISSING], [MISSING, None], ["x", 7, True, [], {}, [7]]]
 """What to put in place of some fields. Half of the objects stay valid; the others are partial or wrongly typed."""

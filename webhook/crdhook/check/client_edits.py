@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, NamedTuple
 
+from crdhook.check.generate import Generator, places
 from crdhook.jsontree.paths import Path, get, overlap, show
 from crdhook.jsontree.values import MISSING, Object, clone
-from crdhook.check.generate import Generator, places
 from crdhook.schema.structural import ENVELOPE, Schema
 from crdhook.schema.validation import prune, shown
 

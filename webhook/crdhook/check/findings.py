@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from crdhook.jsontree.values import Object
 from crdhook.app.kind import Kind
 from crdhook.check.hooks import hook_findings
 from crdhook.check.limits import limits
@@ -13,7 +12,8 @@ from crdhook.check.scopes import suggested_reads
 from crdhook.check.search import SearchResult, search
 from crdhook.check.speed import slow_rules
 from crdhook.check.versions import version_findings
-from crdhook.schema.changes import Finding
+from crdhook.jsontree.values import Object
+from crdhook.problems import Finding
 from crdhook.schema.lint.crd import lint
 
 _OBJECTS_PER_WRITE = 5
@@ -34,11 +34,11 @@ class Inspection:
 
     def findings(self) -> list[Finding]:
         """Accepted ones too."""
-        found = [] if self.kind.not_converted else self._lint()
+        found = self._lint() if self.kind.converter else []
         if self._has_error(found):  # objects cannot be generated from a schema that the API server would refuse
             return found
         found += self.faults()
-        if not self.kind.not_converted:
+        if self.kind.converter:
             if not self._has_error(found):
                 found += self._speed()
             found += [*self._notes(), *limits(self.kind.converter)]
@@ -47,7 +47,7 @@ class Inspection:
     def faults(self) -> list[Finding]:
         """What the rules, checks and mutators get wrong."""
         found: list[Finding] = []
-        if not self.kind.not_converted:
+        if self.kind.converter:
             self.searched = search(self.kind.converter, self.count, self.seed, self.samples)
             for fault in self.searched.faults:
                 seen = fault.finding
@@ -66,7 +66,7 @@ class Inspection:
         return errors or list(lint_cel(self.kind.crd))  # the type of a rule's `self` comes from the schema
 
     def _speed(self) -> Iterator[Finding]:
-        converter = self.kind.converter
+        converter = self.kind.require_converter()
         for rule, line in slow_rules(converter, self.seed, self.samples):
             yield Finding("warning", "slow-rule", rule, line, "a LIST runs it for every object; keep it under 5 ms")
         for rule, reads in suggested_reads(converter, self.seed, self.samples).items():

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import NamedTuple
 
-from crdhook.admission.checks import CheckResult, run_check
+from crdhook.admission.checks import run_check
 from crdhook.admission.hooks import Check, Hook, Mutator
-from crdhook.admission.immutable_fields import require_path
 from crdhook.admission.lookups import LookupKind, LookupReader, Query, Snapshot
 from crdhook.admission.mutators import Mutation, run_mutators
-from crdhook.admission.per_version import PlainTarget
 from crdhook.admission.request import AdmissionRequest
 from crdhook.admission.views import Views, instantiate
 from crdhook.app.kind import Kind
@@ -23,7 +21,7 @@ from crdhook.errors import DefinitionError
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, find, get, parse, show
 from crdhook.jsontree.values import MISSING, Object
-from crdhook.schema.changes import Level
+from crdhook.problems import Cause, Level
 from crdhook.schema.validation import prune, validate
 
 _NEVER_VALID = ("FieldValueTypeInvalid", "FieldValueNotSupported", "FieldValueRequired")
@@ -80,7 +78,7 @@ class HookRunner:
             return None
         return replace(request, object=obj, old=old)
 
-    def results(self, check: Check, request: AdmissionRequest) -> list[CheckResult]:
+    def results(self, check: Check, request: AdmissionRequest) -> list[Cause]:
         return run_check(check, request, self._views(request.object), self._views(request.old) if request.old else None)
 
     def _meets_cel_rules(self, request: AdmissionRequest) -> bool:
@@ -90,7 +88,7 @@ class HookRunner:
         return not evaluate_rules(schema, request.object, request.old).errors
 
     def _views(self, obj: Object) -> Views:
-        return Views(PlainTarget(self.kind.crd.versions), obj)
+        return Views(self.kind.crd, None, obj)
 
     def _mutated(self, request: AdmissionRequest) -> Object | None:
         """The object after the earlier mutators. None if one failed, which its own trial reports."""
@@ -99,14 +97,14 @@ class HookRunner:
             mutation = self._run(mutator, replace(request, object=obj))
             if mutation.failures:
                 return None
-            obj = self.kind.converter.convert(mutation.result, self.hook.version.name)
+            obj = self.kind.convert(mutation.result, self.hook.version.name)
         return stored(self.hook.version.schema, obj)
 
     def _run(self, mutator: Mutator, request: AdmissionRequest) -> Mutation:
-        converter, version = self.kind.converter, mutator.version.name
-        request = replace(request, old=request.old and converter.convert(request.old, version))
-        obj = converter.convert(request.object, version)
-        return run_mutators(PlainTarget(self.kind.crd.versions), [mutator], obj, request)
+        version = mutator.version.name
+        request = replace(request, old=request.old and self.kind.convert(request.old, version))
+        obj = self.kind.convert(request.object, version)
+        return run_mutators([mutator], self._views(obj), request)
 
     def _check_faults(self, check: Check, request: AdmissionRequest) -> Iterator[HookFault]:
         version = check.version
@@ -132,7 +130,7 @@ class HookRunner:
         try:
             path = parse(path.removeprefix(".")) if isinstance(path, str) else path
             maps = [depth for depth in range(len(path)) if self._is_map(path[:depth])]
-            require_path(version, path[: min(maps, default=None)], f"reports a Problem at {show(path)}")
+            version.require_path(path[: min(maps, default=None)], f"reports a Problem at {show(path)}")
         except DefinitionError as error:
             fix = f"use the names on the wire, as {version.name} has them, such as spec.env[2].name"
             yield HookFault("error", "problem-path", str(error), fix)

@@ -5,15 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import cycle, islice
 from random import Random
-from statistics import median
 from textwrap import indent
 from typing import Any
 
 from crdhook.admission.hooks import Check, Hook
 from crdhook.admission.request import AdmissionRequest
-from crdhook.files.emit import dump
-from crdhook.jsontree.paths import Path, find, get, show
-from crdhook.jsontree.values import MISSING, Object
 from crdhook.app.kind import Kind
 from crdhook.check.client_edits import ClientEdit, edit, set_or_remove
 from crdhook.check.generate import Generator, Unsatisfiable
@@ -21,13 +17,15 @@ from crdhook.check.hook_code import HookCode
 from crdhook.check.hook_runs import HookFault, HookRunner
 from crdhook.check.rounding import Rounding, roundings
 from crdhook.check.shrink import object_simplifications
-from crdhook.schema.changes import Finding
+from crdhook.files.emit import dump
+from crdhook.jsontree.paths import Path, find, get, show
+from crdhook.jsontree.values import MISSING, Object
+from crdhook.problems import Finding
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY
 
 _PATIENCE = 5
 """Seconds of one function's own time, after which it is left alone."""
-_SLOW_INLINE = 0.002
 _SERVER_SET = {"uid": "123e4567-e89b-42d3-a456-426614174000", "creationTimestamp": "2024-01-02T03:04:05Z"}
 
 
@@ -43,11 +41,11 @@ def hook_findings(
     rounded: dict[str, list[Rounding]] = {}
     for position, hook in enumerate([*mutators, *filter(is_tried, kind.admission.checks)]):
         version = hook.version
-        earlier = [each for each in mutators[:position] if each.version.name == version.name or not kind.not_converted]
+        earlier = [each for each in mutators[:position] if each.version.name == version.name or kind.converter]
         search = _Search(HookRunner(kind, hook, earlier), Generator(Random(seed).randrange))
         found = list(search.findings(count, samples))
         yield from found
-        if isinstance(hook, Check) and not kind.not_converted and all(each.level != "error" for each in found):
+        if isinstance(hook, Check) and kind.converter and all(each.level != "error" for each in found):
             if version.name not in rounded:
                 rounded[version.name] = roundings(kind.converter, version.name, seed)
             yield from search.rounded_comparisons(hook, rounded[version.name])
@@ -78,9 +76,6 @@ class _Search:
             if sum(self._runner.seconds) > _PATIENCE:
                 break
         yield from found.values()
-        if self._hook.inline and (seconds := median(self._runner.seconds or [0])) > _SLOW_INLINE:
-            message = f"is inline, and takes {seconds * 1000:.0f} ms, during which the server answers nothing else"
-            yield self._finding(HookFault("warning", "slow-inline", message, "remove inline=True"))
 
     @property
     def _has_schema(self) -> bool:
@@ -91,8 +86,8 @@ class _Search:
         """Each write, and whether a cluster could really send it."""
         version, generator = self._hook.version, self._generator
         for sample in samples:
-            if sample["apiVersion"] == version.api_version or not self._kind.not_converted:
-                obj = self._kind.converter.convert(sample, version.name)
+            if sample["apiVersion"] == version.api_version or self._kind.converter:
+                obj = self._kind.convert(sample, version.name)
                 yield from ((_write(version, event, obj, obj), True) for event in self._events)
         for event in islice(cycle(self._events), count):
             with suppress(Unsatisfiable):
@@ -147,7 +142,7 @@ class _Search:
                     ):
                         obj = set_or_remove(path, value).apply(old)
                         if request := self._runner.prepared(_write(check.version, event, obj, old)):
-                            said.add(tuple(result[:2] for result in self._runner.results(check, request)))
+                            said.add(tuple(map(str, self._runner.results(check, request))))
                 if len(said) > 1:
                     return True
         return False

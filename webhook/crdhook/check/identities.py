@@ -6,9 +6,11 @@ from crdhook.conversion.converter import Converter
 from crdhook.conversion.stash.list_identity import NATURAL_KEYS, list_shape
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import ITEMS, Path, overlap, show, under
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 
-_UNDECLARED = "A list with hidden data and no declared identity; an edit that leaves one of its items in doubt is refused"
+_UNDECLARED = (
+    "A list with hidden data and no declared identity; an edit that leaves one of its items in doubt is refused"
+)
 
 
 def undeclared_lists(converter: Converter, stashed: Collection[tuple[str, Path]]) -> list[Finding]:

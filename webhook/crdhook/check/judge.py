@@ -3,12 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdhook.conversion.events import Event
-from crdhook.conversion.step.fills import Fill
-from crdhook.conversion.step.run import Run, within
-from crdhook.jsontree.diff import differing_paths
-from crdhook.jsontree.paths import Path, find, get, show, under
-from crdhook.jsontree.values import MISSING, Object, clone, encode, same
 from crdhook.check.cases import Case, storable
 from crdhook.check.client_edits import stored
 from crdhook.check.generate import places
@@ -17,6 +11,12 @@ from crdhook.check.round_trip import RoundTrip, is_dropped_spelling
 from crdhook.check.rule_faults import judge_rules
 from crdhook.check.scopes import judge_scopes
 from crdhook.check.stored_trip import judge_stored_trip, without_scalars
+from crdhook.conversion.events import Event
+from crdhook.conversion.step.fills import Fill
+from crdhook.conversion.step.run import Run, within
+from crdhook.jsontree.diff import differing_paths
+from crdhook.jsontree.paths import Path, find, get, show, under
+from crdhook.jsontree.values import MISSING, Object, clone, encode, same
 from crdhook.schema.structural import ANY, ENVELOPE
 
 

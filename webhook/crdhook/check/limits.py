@@ -7,7 +7,7 @@ from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import MISSING, same
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 from crdhook.schema.structural import Schema
 
 _STORAGE = "The storage version is not served, so no client sees objects as they are stored"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from crdhook.jsontree.paths import Path, show
 from crdhook.cel.lint import lint_rules
 from crdhook.cel.rules import NOT_INSTALLED
-from crdhook.schema.changes import Finding
+from crdhook.jsontree.paths import Path, show
+from crdhook.problems import Finding
 from crdhook.schema.crd import Crd
 from crdhook.text import counted
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from crdhook.admission.hooks import Check, Hook
-from crdhook.jsontree.paths import Path, show, under
 from crdhook.app.kind import Kind
-from crdhook.schema.changes import Finding
+from crdhook.jsontree.paths import Path, show, under
+from crdhook.problems import Finding
 
 
 def lost_hooks(old: Kind, new: Kind | None) -> Iterator[Finding]:
@@ -54,4 +54,6 @@ def _fixes(check: Check, earlier: Check, old: Kind, new: Kind) -> bool:
 
 
 def _name_in(version: str, check: Check, kind: Kind) -> Path | None:
+    if kind.converter is None:
+        return check.fixed_path if version == check.version.name else None
     return kind.converter.translate(check.fixed_path, check.version.name, version)

@@ -9,13 +9,13 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from crdhook.cel.rules import CelRule, is_installed, rule_tree
+from crdhook.cel.validator import evaluate_rules
+from crdhook.check.texts import texts
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.edit import Draft, without_paths
 from crdhook.jsontree.paths import Path, get, overlap
 from crdhook.jsontree.values import MISSING, Object, clone, same
-from crdhook.check.texts import texts
-from crdhook.cel.rules import CelRule, is_installed, rule_tree
-from crdhook.cel.validator import evaluate_rules
 from crdhook.schema.formats import compile_pattern
 from crdhook.schema.structural import ENVELOPE, Schema
 from crdhook.schema.validation import validate

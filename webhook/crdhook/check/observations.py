@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from crdhook.check.round_trip import RoundTrip
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import MISSING
-from crdhook.check.round_trip import RoundTrip
 from crdhook.schema.validation import shown
 
 FAULTS = {

@@ -12,17 +12,17 @@ from itertools import cycle, islice, permutations
 from random import Random
 from typing import Any, Literal, NamedTuple
 
-from crdhook.conversion.converter import Converter
-from crdhook.errors import ConversionError
-from crdhook.jsontree.diff import differing_paths
-from crdhook.jsontree.paths import Path, get, show, under
-from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.check.client_edits import stored
 from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.check.observations import text
 from crdhook.check.round_trip import RoundTrip
 from crdhook.check.shrink import object_simplifications
-from crdhook.schema.changes import Finding
+from crdhook.conversion.converter import Converter
+from crdhook.errors import ConversionError
+from crdhook.jsontree.diff import differing_paths
+from crdhook.jsontree.paths import Path, get, show, under
+from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.problems import Finding
 from crdhook.schema.validation import prune, validate
 
 _OBJECTS = 300

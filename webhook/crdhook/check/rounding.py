@@ -4,14 +4,14 @@ from contextlib import suppress
 from random import Random
 from typing import Any, NamedTuple
 
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.check.observations import text
+from crdhook.check.round_trip import RoundTrip
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.step.spellings import say_the_same
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING
-from crdhook.check.generate import Generator, Unsatisfiable
-from crdhook.check.observations import text
-from crdhook.check.round_trip import RoundTrip
 
 _OBJECTS = 60
 _FRACTIONS = ["1500Mi", "1500m", "1.5s", "90s", "1.5", 1.5, 1500, 90]

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from crdhook.conversion.events import Event
-from crdhook.jsontree.paths import Path, get, overlap, under
-from crdhook.jsontree.values import MISSING, Object, same
+from crdhook.cel.validator import evaluate_rules
 from crdhook.check.client_edits import stored
 from crdhook.check.generate import places
 from crdhook.check.observations import NOTES, Observation, in_target, text
 from crdhook.check.round_trip import RoundTrip
-from crdhook.cel.validator import evaluate_rules
+from crdhook.conversion.events import Event
+from crdhook.jsontree.paths import Path, get, overlap, under
+from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.validation import prune, validate
 
 

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from random import Random
 
+from crdhook.check.cases import generate_case
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.check.observations import Observation, text
+from crdhook.check.round_trip import RoundTrip
+from crdhook.check.tracing import Uses
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.functions import Invocation
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import Path, get, overlap, show, under
 from crdhook.jsontree.values import Object
-from crdhook.check.cases import generate_case
-from crdhook.check.generate import Generator, Unsatisfiable
-from crdhook.check.observations import Observation, text
-from crdhook.check.round_trip import RoundTrip
-from crdhook.check.tracing import Uses
 
 _ALWAYS_GIVEN: tuple[Path, ...] = (("apiVersion",), ("kind",))
 _OBJECTS = 150

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice, permutations
 from random import Random
 
-from crdhook.conversion.converter import Converter
-from crdhook.jsontree.values import Object
 from crdhook.check.cases import Case, generate_case
 from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.check.judge import judge
 from crdhook.check.observations import FAULTS, Observation, where
 from crdhook.check.round_trip import RoundTrip
 from crdhook.check.shrink import Counterexample, shrink
+from crdhook.conversion.converter import Converter
+from crdhook.jsontree.values import Object
 from crdhook.schema.validation import prune
 
 _MOST_FAULTS = 10

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from textwrap import indent
 
-from crdhook.files.emit import dump
-from crdhook.jsontree.paths import get, show
-from crdhook.jsontree.values import MISSING, Object
 from crdhook.check.cases import Case
 from crdhook.check.client_edits import ClientEdit
 from crdhook.check.generate import places
 from crdhook.check.judge import judge
 from crdhook.check.observations import FAULTS, Observation
+from crdhook.files.emit import dump
+from crdhook.jsontree.paths import get, show
+from crdhook.jsontree.values import MISSING, Object
 
 _Simplification = int | ClientEdit
 """The index of an edit to leave out of a case, or a change to its object."""

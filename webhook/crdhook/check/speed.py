@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from random import Random
 from time import perf_counter
 
+from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.step.direction import Direction, Stage
 from crdhook.jsontree.values import Object
-from crdhook.check.generate import Generator, Unsatisfiable
 
 _SLOW = 0.005
 _OBJECTS = 10

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdhook.jsontree.diff import differing_paths
-from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, Object, clone, same
 from crdhook.check.client_edits import ClientEdit, stored
 from crdhook.check.edits_win import Merge
 from crdhook.check.observations import Observation, in_source, in_target, text
 from crdhook.check.round_trip import RoundTrip, is_dropped_spelling
+from crdhook.jsontree.diff import differing_paths
+from crdhook.jsontree.paths import Path, get
+from crdhook.jsontree.values import MISSING, Object, clone, same
 from crdhook.schema.structural import ENVELOPE
 
 

@@ -10,7 +10,7 @@ from crdhook.conversion.step.direction import Direction
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, find, overlap, parse, show
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 from crdhook.schema.structural import Schema
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from crdhook.admission.modes import Modes
+from crdhook.admission.checks import Modes
 from crdhook.app.kind import Kind
 from crdhook.app.loading import load_app
 from crdhook.check.generate import Generator, Unsatisfiable
@@ -95,7 +95,7 @@ def command(
 
     def examples(kind: Kind, source: str, target: str) -> Iterator[tuple[str, Object]]:
         for sample in samples[kind]:
-            if kind.converter.version_of(sample).name == source:
+            if kind.crd.version_of(sample).name == source:
                 yield f"the sample {describe(sample)}", sample
         for obj in _generated(kind, source, target):
             yield GENERATED, obj
@@ -118,7 +118,7 @@ class _ModestGenerator(Generator):
 def _generated(kind: Kind, source: str, target: str) -> Iterator[Object]:
     """Objects made around each field in turn, and more often around those that a rule names."""
     schema = kind.crd.versions[source].schema
-    named = [field.path for field in RoundTrip(kind.converter, source, target).named]
+    named = [field.path for field in RoundTrip(kind.require_converter(), source, target).named]
     turns = named * _TURNS_FOR_A_RULE + [path for path, _ in schema.walk()]
     generator = _ModestGenerator(Random(0).randrange)
     for path in islice(cycle(turns), max(len(turns), _FEWEST_GENERATED)):

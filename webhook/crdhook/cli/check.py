@@ -8,13 +8,13 @@ from textwrap import indent
 import click
 
 from crdhook.app.loading import load_app
+from crdhook.check.findings import Inspection
 from crdhook.cli.accepting import accept_option, leave_out_accepted
 from crdhook.cli.options import app_option, kinds_argument
 from crdhook.cli.reports import finish, output_option
 from crdhook.cli.samples import read_samples
-from crdhook.check.findings import Inspection
 from crdhook.lifecycle.report import Findings, Report
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 from crdhook.text import counted, printable
 
 _SHOWN = 6
@@ -63,7 +63,7 @@ def _report(inspection: Inspection) -> Report:
     leave_out_accepted(report, inspection.accepted)
     searched = inspection.searched
     report.counts.update(objects=searched.objects, edited=searched.edited)
-    details = [] if kind.not_converted else [counted(len(kind.crd.versions), "version")]
+    details = [counted(len(kind.crd.versions), "version")] if kind.converter else []
     if searched.objects:
         details += [counted(searched.objects, "object"), f"{searched.edited} edited on the way"]
     hooks = {"check": len(kind.admission.checks), "mutator": len(kind.admission.mutators)}

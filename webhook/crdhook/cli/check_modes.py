@@ -5,7 +5,7 @@ from typing import cast, get_args
 
 import click
 
-from crdhook.admission.modes import ADJUSTABLE, FIXED, Mode, Modes
+from crdhook.admission.checks import ADJUSTABLE, FIXED, Mode, Modes
 from crdhook.app.loading import App
 
 

@@ -12,8 +12,8 @@ from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.files.crd import named_files, objects_in
 from crdhook.lifecycle.report import Findings, Report
-from crdhook.schema.crd_changes import crd_changes
 from crdhook.schema.crd import Crd
+from crdhook.schema.crd_changes import crd_changes
 from crdhook.text import counted, printable
 
 _NO_BREAKS = "No breaking changes."

@@ -41,9 +41,9 @@ def command(paths: tuple[str, ...], target: str, output: str, app_location: str)
     explained = []
     for manifest in inputs.manifests(paths):
         if manifest.kind in kinds:
-            explained.append((manifest, account_of(manifest.kind.converter, manifest.value, version)))
-        elif manifest.kind and manifest.kind.not_converted:
-            manifest.warn(("apiVersion",), f"is skipped, since this kind {manifest.kind.not_converted}")
+            explained.append((manifest, account_of(manifest.kind.require_converter(), manifest.value, version)))
+        elif manifest.kind and not manifest.kind.converter:
+            manifest.warn(("apiVersion",), f"is skipped, since {manifest.kind.why_no_converter}")
         elif manifest.kind:
             manifest.warn(("apiVersion",), f"is skipped, since this kind has no version {target}")
     if inputs.errors:
@@ -61,9 +61,9 @@ def command(paths: tuple[str, ...], target: str, output: str, app_location: str)
 def _kinds_with(app: App, target: str) -> list[Kind]:
     group, _, version = target.rpartition("/")
     in_group = [kind for kind in app.kinds if group in ("", kind.crd.group)]
-    kinds = [kind for kind in in_group if not kind.not_converted and version in kind.crd.versions]
-    if in_group and all(kind.not_converted for kind in in_group):
-        raise CrdhookError(f"{in_group[0].crd.name} {in_group[0].not_converted}, so this app cannot convert it")
+    kinds = [kind for kind in in_group if kind.converter and version in kind.crd.versions]
+    if in_group and all(not kind.converter for kind in in_group):
+        raise CrdhookError(f"{in_group[0].why_no_converter}, so this app cannot convert it")
     if not kinds:
         raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
     return kinds

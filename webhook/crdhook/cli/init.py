@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from crdhook.cel.rules import RULES
 from crdhook.cli.scaffold import project
 from crdhook.errors import CrdhookError
 from crdhook.files.crd import choose_crds, named_files, objects_in
-from crdhook.cel.rules import RULES
 from crdhook.text import counted
 
 

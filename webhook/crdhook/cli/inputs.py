@@ -15,7 +15,7 @@ from crdhook.files.documents import Document, read_documents
 from crdhook.files.sources import STDIN, FileError, find_files, read_source
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import describe, member
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 from crdhook.schema.crd import Crd
 from crdhook.schema.validation import shown
 from crdhook.text import printable

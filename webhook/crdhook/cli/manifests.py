@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from crdhook.admission.modes import Modes
+from crdhook.admission.checks import Modes
 from crdhook.app.kind import Kind
 from crdhook.app.loading import load_app
 from crdhook.cli.check_modes import check_mode_option, require_checks

@@ -61,7 +61,7 @@ def kind_page(kind: Kind) -> str:
         f"{scope} kind of {_code(crd.group)}. For kubectl: {typed}.",
         _table(("Version", "State", "JSON Schema"), rows),
     ]
-    steps = [direction for direction in kind.converter.directions if direction.up]
+    steps = [direction for direction in kind.require_converter().directions if direction.up]
     for step in sorted(steps, key=lambda step: newness(step.target.name), reverse=True):
         older, newer = _text(step.source.name), _text(step.target.name)
         rows = [*_rule_rows(step), *_constraint_rows(step)]

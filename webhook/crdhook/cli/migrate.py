@@ -32,7 +32,7 @@ def command(kind: str, migration_of: Callable[[str], Migration], output: str, ap
     else:
         [found] = converted_kinds(load_app(app_location), (kind,))
         migration = migration_of(found.crd.name)
-        migration.require_moved([legacy.key for legacy in found.converter.legacy if not legacy.write])
+        migration.require_moved([legacy.key for legacy in found.require_converter().legacy if not legacy.write])
     report = Report(migration.live.name)
     migration.run(report)
     finish([report], output)

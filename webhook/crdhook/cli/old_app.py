@@ -13,7 +13,7 @@ from crdhook.cli.two_apps import load_both
 from crdhook.files.crd import FileObject
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.report import Report
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 
 
 class OldApp:
@@ -25,7 +25,7 @@ class OldApp:
         """The old and the new kind, by the name of the new one's CRD."""
         for new in self.new.app.converted:
             old = self.old.app.find(new.crd.group, new.crd.kind)
-            if old and not old.not_converted:
+            if old and old.converter:
                 self._shared[new.crd.name] = old, new
         self._objects: dict[Kind, list[Object]] = defaultdict(list)
         self._objects |= read_samples(self.new.app, Path(new_location))
@@ -53,7 +53,7 @@ class OldApp:
         found = {}
         for old in self.old.app.kinds:
             new = self.new.app.find(old.crd.group, old.crd.kind)
-            if (new or old.not_converted) and (findings := list(lost_hooks(old, new))):
+            if (new or not old.converter) and (findings := list(lost_hooks(old, new))):
                 found[(new or old).crd.name] = findings
         return found
 
@@ -62,7 +62,9 @@ class OldApp:
         if report.resource not in self._shared:
             return
         old, new = self._shared[report.resource]
-        comparison = Comparison(Release(old.converter, self.old.imports), Release(new.converter, self.new.imports))
+        comparison = Comparison(
+            Release(old.require_converter(), self.old.imports), Release(new.require_converter(), self.new.imports)
+        )
         for obj in self._objects[new] + self._objects[old]:
             comparison.try_given(obj)
         comparison.try_generated()

@@ -47,9 +47,9 @@ def converted_kinds(app: App, names: tuple[str, ...] = ()) -> list[Kind]:
     """The same for a command about conversion. Any other kind is refused if it is named, and else skipped aloud."""
     kinds = list(dict.fromkeys(map(app.named, names)))
     for kind in kinds or app.kinds:
-        if not kind.not_converted:
+        if kind.converter:
             continue
-        reason = f"{kind.crd.name} {kind.not_converted}"
+        reason = kind.why_no_converter
         if names:
             raise CrdhookError(f"{reason}, and this command is for the CRDs that the app converts")
         click.echo(f"note: {reason}, so it is skipped", err=True)

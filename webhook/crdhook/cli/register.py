@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 import click
 
 from crdhook.app.loading import load_app
-from crdhook.app.builtin import BuiltinKind
 from crdhook.certs.issue import pem, read_certificates
 from crdhook.cli.options import app_option, cluster_options
 from crdhook.cli.parsers import parsed
@@ -61,7 +60,7 @@ def command(
     announce_cluster(client)
     for name, outcome in register(client, kinds, Address(url, bundle), policy):
         click.echo(f"{name} {outcome}")
-    if any(isinstance(kind, BuiltinKind) for kind in kinds) and not policy.namespace_selector:
+    if any(not kind.crd.is_custom for kind in kinds) and not policy.namespace_selector:
         click.echo(
             f"note: built-in kinds leave out the namespace {own_namespace(url)} as the server's own; if it runs in "
             "another, exclude that with --namespace-selector, or its pods may be unable to start",

@@ -12,7 +12,7 @@ import click
 
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.report import Findings, Report
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 from crdhook.text import printable
 
 FORMAT = 1

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import click
 
+from crdhook.admission.checks import Modes
 from crdhook.admission.hooks import Hook
-from crdhook.admission.modes import Modes
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.simulate import SimulatedWrite, submit
 from crdhook.app.kind import Kind
@@ -26,10 +26,10 @@ from crdhook.files.sources import STDIN, FileError
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import Object, describe, member
 from crdhook.lifecycle.report import Report
-from crdhook.schema.changes import Finding
+from crdhook.problems import Cause, Finding
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.structural import Schema
-from crdhook.schema.validation import Violation, shown
+from crdhook.schema.validation import shown
 from crdhook.text import counted, printable
 
 _ALL_RULES = "cel"
@@ -182,14 +182,14 @@ class _Validator:
     notes: dict[str, None] = field(default_factory=dict)
 
     def validate(self, kind: Kind, manifest: Manifest) -> None:
-        name, version = kind.crd.name, kind.converter.version_of(manifest.value)
+        name, version = kind.crd.name, kind.crd.version_of(manifest.value)
         old = self.old_objects.get(_key(kind, manifest.value))
         operation = "CREATE" if old is None else "UPDATE"
         reader = self.reader.without(manifest.value)
         admission = kind.admission.configured(reader, self.modes)
         admission.mutators = [mutator for mutator in admission.mutators if mutator.name not in self.skipped]
         unjudged = _leave_out_other_versions(admission, version.name, operation)
-        outcome = submit(kind.converter, admission, manifest.value, old)
+        outcome = submit(admission, manifest.value, old)
 
         if not outcome.errors and not self.knows_cluster:
             unjudged += _hooks_with_nothing_to_find(_deciding_hooks(admission, operation), reader)
@@ -325,7 +325,7 @@ def _old_objects(manifests: list[Manifest]) -> dict[_ObjectKey, Object]:
     return {key: manifest.value for key, manifest in found.items()}
 
 
-def _yaml_hint(kind: Kind, manifest: Manifest, error: Violation) -> str:
+def _yaml_hint(kind: Kind, manifest: Manifest, error: Cause) -> str:
     """Advice to add to an error that comes of how the value is spelt, or "".
 
     `tag: 1.10` is a number in YAML, so for a string field the result is `; quote it: "1.10"`.
@@ -349,7 +349,7 @@ def _yaml_hint(kind: Kind, manifest: Manifest, error: Violation) -> str:
     return ""
 
 
-def _schema_of_field(kind: Kind, obj: Object, error: Violation) -> Schema | None:
+def _schema_of_field(kind: Kind, obj: Object, error: Cause) -> Schema | None:
     if error.path[:1] == ("metadata",):  # a CRD's schema does not describe metadata
         return METADATA.at(error.path[1:])
-    return kind.converter.version_of(obj).schema.at(error.path)
+    return kind.crd.version_of(obj).schema.at(error.path)

@@ -40,7 +40,7 @@ def unknown_versions(kind: Kind, crd: Object | None) -> str | None:
 
 def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Policy) -> Iterator[tuple[str, str]]:
     """Yield each object's `resource/name` and what became of it. Ends once the app's own CRDs are Established."""
-    live_crds = {kind: client.find(f"{CRDS}/{kind.crd.name}") for kind in kinds if not kind.not_converted}
+    live_crds = {kind: client.find(f"{CRDS}/{kind.crd.name}") for kind in kinds if kind.converter}
     # Every kind is checked before any is written, so that a refusal leaves the cluster as it was.
     for kind, crd in live_crds.items():
         if reason := unknown_versions(kind, crd):
@@ -67,7 +67,7 @@ def register(client: ApiClient, kinds: list[Kind], address: Address, policy: Pol
 def _register(
     client: ApiClient, kind: Kind, crd: Object | None, address: Address, policy: Policy
 ) -> Iterator[tuple[str, str]]:
-    if not kind.not_converted:
+    if kind.converter:
         name = kind.crd.name
         outcome = _outcome(crd, _write_crd(client, kind, crd, address))
         if is_detached(crd):

@@ -259,7 +259,7 @@ class Member:
 
 
 def _versions(kind: Kind) -> Versions | None:
-    if kind.not_converted:
+    if not kind.converter:
         return None
     crd = kind.crd
     return Versions(list(crd.versions), crd.storage, fingerprint(crd.manifest))

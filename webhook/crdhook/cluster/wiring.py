@@ -203,7 +203,7 @@ def read_links(client: ApiClient, kind: Kind) -> tuple[Object | None, list[Link]
     links = [read_link(client, kind, collection) for collection in ROUTES]
     # The CRD is read last: `unregister` marks it first, so a configuration seen missing comes with the mark.
     crd = client.find(f"{CRDS}/{kind.crd.name}") if kind.crd.is_custom else None
-    if kind.not_converted:
+    if not kind.converter:
         return crd, [link for link in links if not link.is_detached]
     if is_detached(crd):
         return crd, []

@@ -1,7 +1,7 @@
 """Conversion of one kind's objects. Start reading here.
 
-`Converter.follow` reads the object's stash, sends it on a `Conversion` across each direction of the route, and writes the
-stash back. `Conversion.cross` is the heart: run the rules, restore what the stash holds, save what would be lost.
+`Converter.follow` reads the stash, takes the object across each direction of the route, and writes the stash back.
+`Conversion.cross` is the heart: run the rules, restore what the stash holds, save what would be lost.
 """
 
 from functools import partial
@@ -18,10 +18,10 @@ from crdhook.conversion.stash.later_fields import with_unknown_saved
 from crdhook.conversion.stash.provenance import is_outdated, is_within_reach
 from crdhook.conversion.step.direction import Direction
 from crdhook.conversion.trip import Conversion
-from crdhook.errors import ConversionError, DefinitionError
+from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import get
-from crdhook.jsontree.values import MISSING, Object, clone, describe, member
-from crdhook.schema.crd import Crd, VersionInfo
+from crdhook.jsontree.values import MISSING, Object, clone, member
+from crdhook.schema.crd import Crd
 from crdhook.schema.objectmeta import is_qualified
 from crdhook.schema.unknown import surely_known
 
@@ -41,6 +41,7 @@ class Converter:
         self.writes_legacy = False
         self._last_applied = last_applied.LastApplied(partial(self.convert, storable=False), crd.versions)
         self._routes = Routes(crd)
+        self.version_of = crd.version_of
         self.add_step = self._routes.add_step
         self.route = self._routes.between
         self.translate = self._routes.translate
@@ -201,17 +202,5 @@ class Converter:
         """`version` is `v1` or `group/v1`. Raises ConversionError if the app lacks it, or the object's."""
         source, target = self.version_of(obj), self._versions.get(version)
         if target is None:
-            raise self._unknown(obj, f"there is no version {version!r}")
+            raise self.crd.unknown(obj, f"there is no version {version!r}")
         return self.route(source.name, target.name)
-
-    def version_of(self, obj: Object) -> VersionInfo:
-        api_version = obj.get("apiVersion")
-        version = self._versions.get(api_version) if type(api_version) is str else None
-        if version is None or version.api_version != api_version or obj.get("kind") != self.crd.kind:
-            raise self._unknown(obj, f"it has apiVersion {api_version!r} and kind {obj.get('kind')!r}")
-        return version
-
-    def _unknown(self, obj: Object, reason: str) -> ConversionError:
-        crd = self.crd
-        known = f"{crd.kind} of {crd.group} has the versions {', '.join(crd.versions)}"
-        return ConversionError(f"cannot convert {describe(obj)}: {reason}; {known}")

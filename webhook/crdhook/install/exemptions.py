@@ -4,7 +4,7 @@ import json
 import re
 from urllib.parse import urlsplit
 
-from crdhook.app.builtin import BuiltinKind
+from crdhook.app.kind import Kind
 from crdhook.install.names import OWN_NAMESPACE, Service
 from crdhook.jsontree.values import Object
 
@@ -29,9 +29,9 @@ def own_namespace_label(service: Service) -> str:
     return f"{service.name}.crdhook/own-namespace"
 
 
-def namespace_expressions(kind: BuiltinKind, target: Service | str) -> list[Object]:
+def namespace_expressions(kind: Kind, target: Service | str) -> list[Object]:
     """For `namespaceSelector`, which the API server applies to namespaced objects and to Namespaces themselves."""
-    names = [own_namespace(target), *kind.system_namespaces]
+    names = [own_namespace(target), *kind.selection.system_namespaces]
     expressions: list[Object] = [{"key": NAME_LABEL, "operator": "NotIn", "values": names}]
     # A new Namespace must not escape its own checks by a label. The server's is created before its webhooks are.
     if isinstance(target, Service) and kind.crd.namespaced:
@@ -39,7 +39,7 @@ def namespace_expressions(kind: BuiltinKind, target: Service | str) -> list[Obje
     return expressions
 
 
-def match_conditions(kind: BuiltinKind, target: Service | str) -> list[Object]:
+def match_conditions(kind: Kind, target: Service | str) -> list[Object]:
     """For `matchConditions`. A cluster-scoped object is in no namespace, so it is left out by who writes it."""
     crd = kind.crd
     conditions = {}
@@ -47,7 +47,7 @@ def match_conditions(kind: BuiltinKind, target: Service | str) -> list[Object]:
         conditions["not-the-api-server"] = f'{_USER} != "system:apiserver"'
     if not crd.namespaced:
         conditions["not-the-webhook"] = _not_a_service_account_of(own_namespace(target))
-    if not crd.namespaced and not kind.kube_system:
+    if not crd.namespaced and not kind.selection.kube_system:
         conditions |= {
             "not-kube-system": _not_a_service_account_of("kube-system"),
             "not-the-control-plane": f'!({_USER} in ["system:kube-controller-manager", "system:kube-scheduler"])',

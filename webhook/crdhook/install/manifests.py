@@ -7,7 +7,6 @@ pods that are not there yet, or that lack a kind or a version. The replicas writ
 import json
 from typing import Any
 
-from crdhook.app.builtin import BuiltinKind
 from crdhook.app.kind import Kind
 from crdhook.install import cert_manager, derived, monitoring
 from crdhook.install.exemptions import own_namespace_label
@@ -42,7 +41,7 @@ def everything(kinds: list[Kind], service: Service, app: str | None) -> dict[str
 
 def crds(kinds: list[Kind], service: Service) -> list[Object]:
     """The app's own CRDs, pointing at the Service, for whoever applies them in place of the replicas."""
-    return [_kept(wired_crd(kind, Address(service)), KEEP) for kind in kinds if not kind.not_converted]
+    return [_kept(wired_crd(kind, Address(service)), KEEP) for kind in kinds if kind.converter]
 
 
 def owned_crd(kind: Kind, address: Address) -> Object:
@@ -76,7 +75,7 @@ def _namespace(kinds: list[Kind], service: Service) -> Object:
     # Enforcing in a namespace that may be shared could keep its other pods from starting.
     is_own = Slot(lambda _: name == OWN_NAMESPACE, f"(eq $namespace {json.dumps(OWN_NAMESPACE)})")
     labels = {}
-    if any(isinstance(kind, BuiltinKind) for kind in kinds):
+    if any(not kind.crd.is_custom for kind in kinds):
         labels[own_namespace_label(service)] = "true"
     enforced, warned = (
         Extended({f"pod-security.kubernetes.io/{mode}": "restricted"} | labels, COMMON_LABELS)

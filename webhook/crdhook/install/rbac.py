@@ -63,8 +63,8 @@ def app_rules(kinds: list[Kind], service: Service, *, manages_crds: bool) -> dic
 
 
 def _app_rules(kinds: list[Kind], service: Service) -> dict[str, list[Any]]:
-    own = [kind.crd for kind in kinds if not kind.not_converted]
-    external = [kind.crd.name for kind in kinds if kind.not_converted and kind.crd.is_custom]
+    own = [kind.crd for kind in kinds if kind.converter]
+    external = [kind.crd.name for kind in kinds if not kind.converter and kind.crd.is_custom]
     rules: list[Any] = [_rule(*_CONFIGURATIONS, [kind.configuration_name for kind in kinds], *_KEEP_UP, "delete")]
     if names := [crd.name for crd in own]:
         rules += [
@@ -108,7 +108,7 @@ def user_roles(kinds: list[Kind], service: Service) -> list[Object]:
     Those are meant for namespaces, so a cluster-scoped kind can only be viewed. Status stays the controller's.
     """
     view, edit = [], []
-    for crd in (kind.crd for kind in kinds if not kind.not_converted):
+    for crd in (kind.crd for kind in kinds if kind.converter):
         group, plural = crd.group, crd.plural
         view.append(_rule(group, [plural, f"{plural}/status", f"{plural}/scale"], [], "get", "list", "watch"))
         if crd.namespaced:

@@ -9,9 +9,10 @@ from crdhook.install.webhooks import Policy
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, clone
 from crdhook.models.translate import field_schema
+from crdhook.problems import Cause
 from crdhook.schema.selector import LABEL_KEY, LABEL_VALUE
 from crdhook.schema.structural import Schema
-from crdhook.schema.validation import Violation, validate
+from crdhook.schema.validation import validate
 
 _NOT_QUOTED = ("integer", "number", "boolean")
 _DNS_LABEL = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$"
@@ -197,7 +198,7 @@ def faults(values: Object) -> Iterator[tuple[Path, str]]:
             yield cause.path, _explained(cause)
 
 
-def _explained(violation: Violation) -> str:
+def _explained(violation: Cause) -> str:
     if violation.reason == "FieldValueForbidden":
         known = list(_schema_at(violation.path[:-1])["properties"])
         if close := get_close_matches(str(violation.path[-1]), known, 1):

@@ -4,16 +4,14 @@ import base64
 import re
 from dataclasses import dataclass
 
-from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
-from crdhook.app.builtin import BuiltinKind
+from crdhook.admission.pipeline import Admission
+from crdhook.admission.request import PARTIAL_SUBRESOURCES
 from crdhook.app.kind import Kind
-from crdhook.builtin.admission import BuiltinAdmission
 from crdhook.install.exemptions import match_conditions, namespace_expressions
 from crdhook.install.names import MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object, clone
 from crdhook.schema.crd import Crd
 from crdhook.schema.selector import parse_selector
-from crdhook.unconverted import UnconvertedKind
 
 ROUTES = {MUTATING: "mutate", VALIDATING: "validate"}
 """The server's route for each collection of configurations."""
@@ -99,7 +97,7 @@ def reads_behind(kind: Kind, subresource: str) -> bool:
 
 def needs_conversion(kind: Kind) -> bool:
     """Whether the CRD needs our conversion webhook. A version that is not served counts, since it may be stored."""
-    return not kind.not_converted and len(kind.crd.versions) > 1
+    return kind.converter is not None and len(kind.crd.versions) > 1
 
 
 def needs_configuration(kind: Kind, collection: str) -> bool:
@@ -140,7 +138,7 @@ def configuration(kind: Kind, collection: str, address: Address, policy: Policy)
         }
         if policy.namespace_selector:
             webhook["namespaceSelector"] = parse_selector(policy.namespace_selector)
-        if isinstance(kind, BuiltinKind):
+        if not kind.crd.is_custom:
             _narrow(webhook, kind, address, rules[0])
         if mutating:
             webhook["reinvocationPolicy"] = "IfNeeded"
@@ -158,7 +156,7 @@ def configuration(kind: Kind, collection: str, address: Address, policy: Policy)
 def is_own_webhook(kind: Kind, collection: str, webhook: Object) -> bool:
     """Whether an entry of the kind's live configuration is crdhook's, from this release of the app or another."""
     name: str = webhook["name"]
-    if kind.not_converted:
+    if not kind.converter:
         return name.endswith(f".{_webhook_name(kind, collection)}")
     return name == _webhook_name(kind, collection)
 
@@ -175,7 +173,7 @@ def _entries(kind: Kind, collection: str) -> dict[str, list[Object]]:
     """
     name, crd = _webhook_name(kind, collection), kind.crd
     entries = {}
-    if not isinstance(kind, UnconvertedKind):
+    if kind.converter:
         rules = _rules(crd, crd.served, _operations(kind.admission, collection))
         # During a release the CRD may serve other versions than the app does. No write may pass for that.
         entries[name] = [rule | {"apiVersions": ["*"]} for rule in rules]
@@ -184,7 +182,7 @@ def _entries(kind: Kind, collection: str) -> dict[str, list[Object]]:
             admission = kind.admission.in_version(version)
             operations = _operations(admission, collection)
             separate = {}
-            if isinstance(admission, BuiltinAdmission) and collection == VALIDATING:
+            if collection == VALIDATING:
                 separate = {part: operations.pop(part) for part in admission.separate_subresources()}
             entries[f"{version}.{name}"] = _rules(crd, [version], operations)
             for part, verbs in separate.items():
@@ -196,7 +194,7 @@ def _operations(admission: Admission, collection: str) -> dict[str, list[str]]:
     return admission.mutates() if collection == MUTATING else admission.validates()
 
 
-def _narrow(webhook: Object, kind: BuiltinKind, address: Address, rule: Object) -> None:
+def _narrow(webhook: Object, kind: Kind, address: Address, rule: Object) -> None:
     """Add a built-in kind's selector and exemptions. `rule` is the entry's first."""
     if kind.crd.namespaced or kind.crd.name == "namespaces":
         selector = webhook.setdefault("namespaceSelector", {})
@@ -208,8 +206,8 @@ def _narrow(webhook: Object, kind: BuiltinKind, address: Address, rule: Object) 
     if conditions:
         webhook["matchConditions"] = conditions
     # A Scale lacks the object's labels, so a selector would let all of them by. The server reads it, and selects.
-    if kind.object_selector and subresource not in PARTIAL_SUBRESOURCES:
-        webhook["objectSelector"] = kind.object_selector
+    if kind.selection.object_selector and subresource not in PARTIAL_SUBRESOURCES:
+        webhook["objectSelector"] = kind.selection.object_selector
 
 
 def _rules(crd: Crd, names: list[str], operations: dict[str, list[str]]) -> list[Object]:

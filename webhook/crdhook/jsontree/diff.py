@@ -1,14 +1,13 @@
 """Where JSON values differ, as paths or as a JSON Patch."""
 
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from itertools import chain
 from typing import Any
+
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, same
-from collections.abc import Iterator
-from difflib import SequenceMatcher
-from typing import Any
-from crdhook.jsontree.values import Object, clone, encode_sorted, same
+from crdhook.jsontree.values import MISSING, Object, clone, encode_sorted, same
+
 
 def unlike_both(got: Any, first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
     """The paths at which `got` agrees with neither of the others.

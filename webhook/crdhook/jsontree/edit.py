@@ -1,14 +1,11 @@
 """Changed copies of JSON values. What an edit leaves alone is shared, so comparing results is cheap."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
+
 from crdhook.jsontree.paths import Path, get
-from crdhook.jsontree.values import MISSING, Object
-from collections.abc import Callable
-from typing import Any
-from crdhook.jsontree.values import MISSING, encode, encode_sorted
-from typing import Any
-from crdhook.jsontree.values import same
+from crdhook.jsontree.values import MISSING, Object, encode, encode_sorted, same
+
 
 def without(node: Any, keys: Path) -> Any:
     """Remove a value that is present, and the parents that this empties. MISSING if nothing is left.

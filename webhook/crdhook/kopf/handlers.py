@@ -6,9 +6,9 @@ from typing import Any
 import kopf
 from kopf._core.actions.execution import HandlerChildrenRetry
 
+from crdhook.app.resource import Resource, kind_of
 from crdhook.errors import DefinitionError
 from crdhook.kopf.last_handled import LastHandled
-from crdhook.app.resource import Resource, kind_of
 from crdhook.schema.crd import Crd
 
 
@@ -40,9 +40,7 @@ def setup(resource: Resource, version: str, *, registry: kopf.OperatorRegistry |
         # Only when listed: in a rollout, operators of two versions would otherwise answer each other's writes.
         return event["type"] is None and last_handled.is_outdated(body)
 
-    @kopf.on.event(
-        crd.group, version, crd.plural, id=name, when=is_listed_and_outdated, registry=handlers
-    )
+    @kopf.on.event(crd.group, version, crd.plural, id=name, when=is_listed_and_outdated, registry=handlers)
     async def bring_up_to_date(body: kopf.Body, patch: kopf.Patch, **_: Any) -> None:
         """kopf rewrites its record only after a change, and by then the app may have lost the record's version."""
         if essence := last_handled.fetch(body=body):

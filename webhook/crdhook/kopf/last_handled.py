@@ -5,8 +5,8 @@ from typing import Any, cast
 
 import kopf
 
-from crdhook.jsontree.values import Object, member
 from crdhook.app.resource import Resource, kind_of
+from crdhook.jsontree.values import Object, member
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.validation import prune, validate
 
@@ -23,7 +23,7 @@ class LastHandled(kopf.DiffBaseStorage):
         self._resource = resource
         self._crd = kind.crd
         self._version = kind.crd.version(version)
-        self._stash_keys = kind.converter.stash.keys
+        self._stash_keys = kind.require_converter().stash.keys
 
     def build(self, *, body: kopf.Body, extra_fields: Iterable[Any] | None = None) -> kopf.BodyEssence:
         essence = self.inner.build(body=body, extra_fields=extra_fields)

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crdhook.admission.modes import Modes
-from crdhook.app.builtin import BuiltinKind
+from crdhook.admission.checks import Modes
 from crdhook.app.kind import Kind
 from crdhook.cluster.request import ApiError
 from crdhook.conversion.converter import Converter
@@ -23,11 +22,10 @@ from crdhook.lifecycle.report import Report, name_of
 from crdhook.lifecycle.side_by_side import SideBySide
 from crdhook.lifecycle.stashed import real_data, stashed_versions
 from crdhook.lifecycle.writers import Writers, superseded
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.validation import prune, validate
 from crdhook.text import counted
-from crdhook.unconverted import UnconvertedKind
 
 _COUNTS = {
     "convert": "unconvertible",
@@ -68,7 +66,7 @@ def audit(api: Api, kind: Kind, options: AuditOptions) -> Report:
     """What would go wrong if this app were released."""
     report = Report(kind.crd.name)
     report.counts.update(objects=0, unconvertible=0, pruned=0, invalid=0, stashed=0)
-    if isinstance(kind, UnconvertedKind):
+    if not kind.converter:
         _audit_admission(api, kind, options, report)
     elif crd := api.client.find(f"{CRDS}/{report.resource}"):
         _audit_all(api, kind, Crd(crd), options, report)
@@ -79,7 +77,7 @@ def audit(api: Api, kind: Kind, options: AuditOptions) -> Report:
     return report
 
 
-def _audit_admission(api: Api, kind: UnconvertedKind, options: AuditOptions, report: Report) -> None:
+def _audit_admission(api: Api, kind: Kind, options: AuditOptions, report: Report) -> None:
     """For a kind that the app only checks and mutates. Each version's hooks see the objects in that version."""
     checks = StoredObjectChecks(api.client, kind, options.modes)
     counts = report.counts
@@ -88,7 +86,7 @@ def _audit_admission(api: Api, kind: UnconvertedKind, options: AuditOptions, rep
         envelope = {"apiVersion": kind.crd.versions[version].api_version, "kind": kind.crd.kind}
         try:
             for obj in api.objects(kind.crd, version, options.namespace):
-                if not (isinstance(kind, BuiltinKind) and obj["metadata"].get("namespace") == OWN_NAMESPACE):
+                if not (not kind.crd.is_custom and obj["metadata"].get("namespace") == OWN_NAMESPACE):
                     _record(report, checks.findings(envelope | obj))  # built-in kinds' items lack the envelope
         except ApiError as error:
             if error.status != 404:
@@ -108,7 +106,7 @@ def _audit_all(api: Api, kind: Kind, live: Crd, options: AuditOptions, report: R
     def unreadable(subject: str, message: str) -> None:
         report.add("error", "read", subject, message, "see `crdhook doctor`; the audit needs the live webhook")
 
-    converter, writers = kind.converter, Writers()
+    converter, writers = kind.require_converter(), Writers()
     census = LegacyCensus(converter, live)
     checks = StoredObjectChecks(api.client, kind, options.modes)
     writes = WriteComparison(api.client, converter, live, options.allowance)
@@ -169,7 +167,7 @@ def _manager_findings(kind: Kind, writers: Writers) -> Iterator[Finding]:
 
 def _object_issues(kind: Kind, obj: Object) -> Iterator[_Issue]:
     """What this app makes of the object: its schemas and its conversions."""
-    converter = kind.converter
+    converter = kind.require_converter()
     own = converter.version_of(obj)
     obj, unknown = prune(own.schema, obj)
     for path in unknown:

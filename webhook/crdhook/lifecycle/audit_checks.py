@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from crdhook.admission.checks import Modes
 from crdhook.admission.guard import losses
 from crdhook.admission.lookups import LookupKind, LookupReader, Query
-from crdhook.admission.modes import Modes
-from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse
 from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.lookups.live import LiveReader
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.report import name_of
-from crdhook.schema.changes import Finding
+from crdhook.problems import Cause, Finding
 
 _REMEMBERED = 16
 
@@ -40,7 +40,7 @@ class StoredObjectChecks:
     def findings(self, obj: Object) -> Iterator[Finding]:
         """An error for each reason to refuse an update of its metadata or status. A warning if none is refused."""
         yield from self._findings(obj, "")
-        if self._kind.converter.version_of(obj).has_status:
+        if self._kind.crd.version_of(obj).has_status:
             yield from self._findings(obj, "status")
 
     def _findings(self, obj: Object, subresource: str) -> Iterator[Finding]:

@@ -25,7 +25,7 @@ from crdhook.jsontree.values import Object, decode, encode, member
 from crdhook.lifecycle.audit_webhook import LiveWebhook, NotConverted
 from crdhook.lifecycle.differences import LAST_APPLIED, Allowance, Difference, comparable, shown_value
 from crdhook.lifecycle.report import name_of
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 from crdhook.schema.crd import Crd
 from crdhook.schema.validation import prune
 from crdhook.text import counted

@@ -14,8 +14,8 @@ from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.lost_owners import restore_owners
 from crdhook.lifecycle.report import Report
+from crdhook.problems import Finding
 from crdhook.schema import managed_fields
-from crdhook.schema.changes import Finding
 from crdhook.schema.crd import Crd
 from crdhook.text import counted
 

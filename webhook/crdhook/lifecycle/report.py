@@ -10,7 +10,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Self
 
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 
 _IN_MEMORY = 1 << 20
 

@@ -51,13 +51,13 @@ class Retirement:
 
     def __init__(self, migration: Migration, kind: Kind, version: str, *, drop_data: bool) -> None:
         self._migration, self._api, self._live = migration, migration.api, migration.live
-        self._converter = kind.converter
+        self._converter = kind.require_converter()
         self._version = version
         self._api_version = f"{kind.crd.group}/{version}"
         self._drop_data = drop_data
         self._reported: set[tuple[str, str]] = set()
         """Each object and value that the survey listed. No other data may be dropped."""
-        steps = [(each.source.name, each.target.name) for each in kind.converter.directions if each.up]
+        steps = [(each.source.name, each.target.name) for each in kind.require_converter().directions if each.up]
         self._steps = [step for step in steps if version in step]
         reason = self._refusal()
         if reason:

@@ -12,8 +12,8 @@ from crdhook.lifecycle.api import Api, has_webhook, readable_version, stored_ver
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.stashed import real_data, stashed_versions
 from crdhook.lifecycle.writers import Writers
+from crdhook.problems import Finding
 from crdhook.schema import managed_fields
-from crdhook.schema.changes import Finding
 from crdhook.schema.crd import Crd
 from crdhook.schema.crd_changes import disagreements
 from crdhook.text import counted
@@ -25,7 +25,7 @@ def needs_webhook(kind: Kind, live: Crd, version: str) -> str | None:
         for change in disagreements(live, source, target):
             return f"{change.subject} is not the same in {target}"
     if {version, live.storage} <= kind.crd.versions.keys():
-        for direction in kind.converter.route(version, live.storage):
+        for direction in kind.require_converter().route(version, live.storage):
             for rule, rule_kind in direction.rules.items():
                 if rule_kind != "note":  # the schemas have answered for those
                     return f"{version} needs {rule}"
@@ -37,7 +37,7 @@ def dependence(api: Api, kind: Kind, service: Service) -> Report:
     name = kind.crd.name
     report = Report(name)
     report.summary = f"It does not need the Service {service}."
-    if not kind.not_converted and read_link(api.client, kind, CRDS).points_at(service):
+    if kind.converter and read_link(api.client, kind, CRDS).points_at(service):
         message = f"calls the Service {service}, so reads and writes across versions would fail without it"
         fix = f"first run `crdhook unregister` from the app's folder; or `kubectl delete crd {name}`, objects and all"
         report.add("error", "conversion", "CRD", message, fix)
@@ -48,7 +48,7 @@ def dependence(api: Api, kind: Kind, service: Service) -> Report:
 def obstacles(api: Api, kind: Kind) -> Report:
     """An error for each way in which detaching would lose data."""
     report = Report(kind.crd.name)
-    if kind.not_converted:
+    if not kind.converter:
         return report
     crd = api.client.find(f"{CRDS}/{report.resource}")
     live = Crd(crd) if crd else None
@@ -92,8 +92,8 @@ def _take_stock(api: Api, kind: Kind, live: Crd, versions: set[str]) -> tuple[in
     for obj in api.objects(live, read_as):
         objects += 1
         writers.note(obj)
-        for version in stashed_versions(kind.converter, obj) & versions:
-            if not can_convert or real_data(kind.converter, obj, version):
+        for version in stashed_versions(kind.require_converter(), obj) & versions:
+            if not can_convert or real_data(kind.require_converter(), obj, version):
                 holding_data[version] += 1
     return objects, holding_data, writers
 
@@ -108,7 +108,7 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
     def did(step: str, subject: str, message: str) -> None:
         report.add("ok", step, subject, f"{message} (dry run)" if dry_run else message)
 
-    crd = None if kind.not_converted else api.client.find(path)
+    crd = api.client.find(path) if kind.converter else None
     if crd:
         api.call(partial(api.patch, path, {"metadata": {"annotations": {DETACHED: "true"}}}, dry_run=dry_run))
         did("mark", label, "marked as detached, so replicas leave it alone")
@@ -140,7 +140,7 @@ def _remove_webhooks(api: Api, kind: Kind, collection: str, dry_run: bool) -> st
     others = [hook for hook in link.live["webhooks"] if hook not in link.webhooks]
     removed = f"{', '.join(hook['name'] for hook in link.webhooks)} removed"
     precondition = {"resourceVersion": link.live["metadata"]["resourceVersion"]}
-    if kind.not_converted and any("service" in hook["clientConfig"] for hook in link.webhooks):
+    if not kind.converter and any("service" in hook["clientConfig"] for hook in link.webhooks):
         # Replicas would create it again if it were deleted, and there is no CRD of ours to carry the mark.
         marked = precondition | {"annotations": {DETACHED: "true"}}
         api.patch(link.path, {"metadata": marked, "webhooks": others}, dry_run=dry_run)

@@ -39,4 +39,4 @@ class Writers:
 def superseded(kind: Kind) -> set[str]:
     """The versions that writers should leave: those that have a newer one, or are deprecated."""
     deprecated = {entry["name"] for entry in kind.crd.manifest["spec"]["versions"] if entry.get("deprecated")}
-    return deprecated | {direction.source.name for direction in kind.converter.directions if direction.up}
+    return deprecated | {direction.source.name for direction in kind.require_converter().directions if direction.up}

@@ -1,38 +1,14 @@
 """What a change from one schema of a version to another does to stored objects and to clients."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment, show
 from crdhook.jsontree.values import MISSING, same
+from crdhook.problems import Finding, Level
 from crdhook.schema.structural import ANY, Schema
 from crdhook.schema.validation import shown
-
-Level = Literal["error", "warning", "info", "ok"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One row of a report. An error makes the command exit with 1."""
-
-    level: Level
-    check: str
-    subject: str
-    message: str
-    fix: str = ""
-
-    @property
-    def name(self) -> str:
-        """By which a user accepts it. An error that has no subject cannot be accepted, and has none."""
-        if self.subject:
-            return f"{self.check}:{self.subject}"
-        return "" if self.level == "error" else self.check
-
-    def is_accepted(self, names: Collection[str]) -> bool:
-        """An error takes its whole name, so that accepting one does not hide the next."""
-        return (bool(self.name) and self.name in names) or (self.level != "error" and self.check in names)
-
 
 _NEW_VERSION = "keep this version as it is, and make the change in a new version joined to it by"
 _NARROWING = (

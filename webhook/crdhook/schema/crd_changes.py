@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.changes import Finding, schema_changes
+from crdhook.problems import Finding
+from crdhook.schema.changes import schema_changes
 from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 

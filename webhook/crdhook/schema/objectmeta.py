@@ -6,9 +6,10 @@ from typing import Any
 
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object
+from crdhook.problems import Cause
 from crdhook.schema.formats import compile_pattern, is_dns_label, is_dns_subdomain
 from crdhook.schema.structural import Schema
-from crdhook.schema.validation import Violation, prune, shown, validate, walk
+from crdhook.schema.validation import prune, shown, validate, walk
 
 MAX_ANNOTATIONS = 256 << 10
 
@@ -77,13 +78,13 @@ def unknown_metadata(schema: Schema, obj: Object) -> list[Path]:
     return found
 
 
-def validate_metadata(schema: Schema, obj: Object, *, namespaced: bool) -> list[Violation]:
+def validate_metadata(schema: Schema, obj: Object, *, namespaced: bool) -> list[Cause]:
     """The faults in the metadata of an object, and in the envelopes of those embedded in it."""
     found = _metadata_faults(obj, _name, namespaced=namespaced)
     return found + [fault for fault in validate_embedded(schema, obj) if fault not in found]
 
 
-def validate_embedded(schema: Schema, value: Any) -> list[Violation]:
+def validate_embedded(schema: Schema, value: Any) -> list[Cause]:
     """The faults in the apiVersion, kind and metadata of the objects that are embedded in a value."""
     found = []
     for path, resource in _embedded(schema, value):
@@ -93,8 +94,8 @@ def validate_embedded(schema: Schema, value: Any) -> list[Violation]:
 
 
 def _metadata_faults(
-    resource: Object, identity: Callable[[Object], Iterator[Violation]], *, namespaced: bool
-) -> list[Violation]:
+    resource: Object, identity: Callable[[Object], Iterator[Cause]], *, namespaced: bool
+) -> list[Cause]:
     given = resource.get("metadata")
     metadata, _ = prune(METADATA, {} if given is None else given)
     # The rules below rely on the types.
@@ -102,7 +103,7 @@ def _metadata_faults(
     return [replace(fault, path=("metadata", *fault.path)) for fault in faults]
 
 
-def _envelope(resource: Object) -> Iterator[Violation]:
+def _envelope(resource: Object) -> Iterator[Cause]:
     for name, pattern, example in (
         ("apiVersion", "^([^/]+|[^/]*/[^/]*)$", "apps/v1"),
         ("kind", "^[A-Za-z]([-A-Za-z0-9]{0,61}[A-Za-z0-9])?$", "Deployment"),
@@ -110,17 +111,17 @@ def _envelope(resource: Object) -> Iterator[Violation]:
         value = resource.get(name)
         if type(value) is not str or not compile_pattern(pattern)(value):
             reason = "FieldValueInvalid" if name in resource else "FieldValueRequired"
-            yield Violation((name,), f"is required in an embedded object, in the form of {example}", reason)
+            yield Cause((name,), f"is required in an embedded object, in the form of {example}", reason)
 
 
-def _name(metadata: Object) -> Iterator[Violation]:
+def _name(metadata: Object) -> Iterator[Cause]:
     name, prefix = metadata.get("name"), metadata.get("generateName")
     if not name and not prefix:
-        yield Violation(("name",), "is required, unless generateName is set", "FieldValueRequired")
+        yield Cause(("name",), "is required, unless generateName is set", "FieldValueRequired")
     if name and not is_dns_subdomain(name):
-        yield Violation(("name",), f"must be up to 253 {_NAME}, not {shown(name)}")
+        yield Cause(("name",), f"must be up to 253 {_NAME}, not {shown(name)}")
     if prefix and not is_dns_subdomain(_without_last_dash(prefix)):
-        yield Violation(("generateName",), f"must be up to 253 {_NAME}, not {shown(prefix)}")
+        yield Cause(("generateName",), f"must be up to 253 {_NAME}, not {shown(prefix)}")
 
 
 def _without_last_dash(prefix: str) -> str:
@@ -128,17 +129,17 @@ def _without_last_dash(prefix: str) -> str:
     return f"{prefix[:-1]}a" if prefix[1:].endswith("-") else prefix
 
 
-def _embedded_identity(metadata: Object) -> Iterator[Violation]:
+def _embedded_identity(metadata: Object) -> Iterator[Cause]:
     """An embedded object has laxer rules for names, and the API server does not fill in its bookkeeping."""
     if compile_pattern(r"^\.\.?$|[/%]")(metadata.get("name", "")):
-        yield Violation(("name",), "must not be '.' or '..', or contain '/' or '%'")
+        yield Cause(("name",), "must not be '.' or '..', or contain '/' or '%'")
     if compile_pattern("[/%]")(metadata.get("generateName", "")):
-        yield Violation(("generateName",), "must not contain '/' or '%'")
+        yield Cause(("generateName",), "must not contain '/' or '%'")
     if metadata.get("generation", 0) < 0:
-        yield Violation(("generation",), f"must be at least 0, not {metadata['generation']}")
+        yield Cause(("generation",), f"must be at least 0, not {metadata['generation']}")
     for index, entry in enumerate(metadata.get("managedFields", ())):
         for field, message in _manager_faults(entry):
-            yield Violation(("managedFields", index, field), message)
+            yield Cause(("managedFields", index, field), message)
 
 
 def _manager_faults(entry: Object) -> Iterator[tuple[str, str]]:
@@ -163,26 +164,26 @@ def _owner_faults(owners: list[Object]) -> Iterator[str]:
             yield "must not name an Event, which cannot own objects"
 
 
-def _common(metadata: Object, namespaced: bool) -> Iterator[Violation]:
+def _common(metadata: Object, namespaced: bool) -> Iterator[Cause]:
     """The rules that hold for embedded objects too."""
     if namespaced and metadata.get("namespace") and not is_dns_label(metadata["namespace"]):
-        yield Violation(("namespace",), "must be up to 63 lower-case letters, digits and '-', with no '-' at an end")
+        yield Cause(("namespace",), "must be up to 63 lower-case letters, digits and '-', with no '-' at an end")
     for key, value in metadata.get("labels", {}).items():
         if not is_qualified(key):
-            yield Violation(("labels", key), f"the key {_QUALIFIED}")
+            yield Cause(("labels", key), f"the key {_QUALIFIED}")
         if value and not is_word(value):
-            yield Violation(("labels", key), f"must be {_WORD}, not {shown(value)}")
+            yield Cause(("labels", key), f"must be {_WORD}, not {shown(value)}")
     annotations = metadata.get("annotations", {})
     for key in annotations:
         if not is_qualified(key.lower()):
-            yield Violation(("annotations", key), f"the key {_QUALIFIED}")
+            yield Cause(("annotations", key), f"the key {_QUALIFIED}")
     if sum(len(f"{key}{value}".encode()) for key, value in annotations.items()) > MAX_ANNOTATIONS:
-        yield Violation(("annotations",), f"must total at most {MAX_ANNOTATIONS} bytes", "FieldValueTooLong")
+        yield Cause(("annotations",), f"must total at most {MAX_ANNOTATIONS} bytes", "FieldValueTooLong")
     finalizers = metadata.get("finalizers", ())
     for index, finalizer in enumerate(finalizers):
         if not is_qualified(finalizer):
-            yield Violation(("finalizers", index), f"{_QUALIFIED}, not {shown(finalizer)}")
+            yield Cause(("finalizers", index), f"{_QUALIFIED}, not {shown(finalizer)}")
     if "orphan" in finalizers and "foregroundDeletion" in finalizers:
-        yield Violation(("finalizers",), "must not have both orphan and foregroundDeletion")
+        yield Cause(("finalizers",), "must not have both orphan and foregroundDeletion")
     for message in _owner_faults(metadata.get("ownerReferences", [])):
-        yield Violation(("ownerReferences",), message)
+        yield Cause(("ownerReferences",), message)

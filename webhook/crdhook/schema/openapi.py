@@ -6,9 +6,10 @@ from typing import Any
 
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, children
+from crdhook.problems import Cause
 from crdhook.schema.formats import compile_pattern
 from crdhook.schema.structural import Schema
-from crdhook.schema.validation import Violation, prune, shown, validate
+from crdhook.schema.validation import prune, shown, validate
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean")
 _BRANCHES = ("allOf", "anyOf", "oneOf")
@@ -74,7 +75,7 @@ _SPEC = _object(
 _CRD = Schema.read(_object("spec", spec=_SPEC))
 
 
-def crd_faults(crd: Object) -> Iterator[Violation]:
+def crd_faults(crd: Object) -> Iterator[Cause]:
     """Missing fields, unknown keywords and values of the wrong type. `lint` judges the rest."""
     if faults := validate(_CRD, prune(_CRD, crd)[0]):
         yield from faults
@@ -84,15 +85,15 @@ def crd_faults(crd: Object) -> Iterator[Violation]:
         yield from schema_faults(version["schema"]["openAPIV3Schema"], path)
 
 
-def schema_faults(node: Any, path: Path = ()) -> Iterator[Violation]:
+def schema_faults(node: Any, path: Path = ()) -> Iterator[Cause]:
     """The same for one schema and all inside it."""
     if type(node) is not dict:
-        yield Violation(path, f"must be a schema, such as {{type: string}}, not {shown(node)}")
+        yield Cause(path, f"must be a schema, such as {{type: string}}, not {shown(node)}")
         return
     for keyword, value in node.items():
         at = (*path, keyword)
         if problem := _keyword_problem(keyword, value):
-            yield Violation(at, problem)
+            yield Cause(at, problem)
         elif keyword == "properties" or keyword in _BRANCHES:
             for name, child in children(value):
                 yield from schema_faults(child, (*at, name))

@@ -6,7 +6,7 @@ The API server prunes nothing from their objects, asks no schema of them, and re
 from typing import Any
 
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 
 _FREE_FORM = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 

@@ -6,11 +6,11 @@ Its validator is not quite JSON Schema (nulls, list types, formats, RE2), so thi
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, encode_sorted, same
+from crdhook.problems import Cause
 from crdhook.schema.formats import compile_pattern, has_format
 from crdhook.schema.numbers import set_member, unmet_limits
 from crdhook.schema.structural import Schema
@@ -23,15 +23,6 @@ _SIZES: dict[type, tuple[str, str]] = {
 }
 _SCALARS_ONLY = Schema(nullable=True)
 """What is kept under `additionalProperties: true`, and of a wrongly typed value: anything but the fields inside."""
-
-
-@dataclass(frozen=True)
-class Violation:
-    path: Path
-    message: str
-    reason: str = "FieldValueInvalid"
-    causes: tuple["Violation", ...] = field(default=(), compare=False)
-    """Where no alternative matches, the faults by the nearest one. The API server reports those as well."""
 
 
 def prune(schema: Schema, value: Any) -> tuple[Any, list[Path]]:
@@ -62,7 +53,7 @@ def _prune(schema: Schema, value: Any, path: Path, unknown: list[Path]) -> Any:
     return kept
 
 
-def validate(schema: Schema, value: Any, old: Any = MISSING) -> list[Violation]:
+def validate(schema: Schema, value: Any, old: Any = MISSING) -> list[Cause]:
     """What the API server would say of a value that is pruned and defaulted already.
 
     Given the `old` value of an update, what did not change is not held against it.
@@ -88,7 +79,7 @@ def _type_of(value: Any) -> str:
     return _TYPE_NAMES.get(type(value), "null")
 
 
-def _check(node: Object, value: Any, path: Path, old: Any = MISSING) -> Iterator[Violation]:
+def _check(node: Object, value: Any, path: Path, old: Any = MISSING) -> Iterator[Cause]:
     if old is not MISSING and same(value, old):
         return
     actual = _type_of(value)
@@ -97,17 +88,17 @@ def _check(node: Object, value: Any, path: Path, old: Any = MISSING) -> Iterator
         actual in wanted or (actual, wanted) == ("integer", ["number"]) or (value is None and node.get("nullable"))
     ):
         found = f"{actual} {shown(value)}" if actual not in ("null", "object", "array") else actual
-        yield Violation(path, f"must be of type {' or '.join(wanted)}, not {found}", "FieldValueTypeInvalid")
+        yield Cause(path, f"must be of type {' or '.join(wanted)}, not {found}", "FieldValueTypeInvalid")
         return
     if node.get("enum") and (value is None or not any(same(value, option) for option in node["enum"])):
         options = ", ".join(map(shown, node["enum"]))
-        yield Violation(path, f"must be one of {options}, not {shown(value)}", "FieldValueNotSupported")
+        yield Cause(path, f"must be one of {options}, not {shown(value)}", "FieldValueNotSupported")
     if value is None:
         return
     if type(value) in _SIZES:
         yield from _size(node, value, path)
     if actual in ("integer", "number"):
-        yield from (Violation(path, f"must be {rule}, not {shown(value)}") for rule in unmet_limits(node, value))
+        yield from (Cause(path, f"must be {rule}, not {shown(value)}") for rule in unmet_limits(node, value))
     elif actual == "string":
         yield from _string(node, value, path)
     elif actual == "array":
@@ -117,27 +108,27 @@ def _check(node: Object, value: Any, path: Path, old: Any = MISSING) -> Iterator
     yield from _branches(node, value, path)
 
 
-def _size(node: Object, value: Any, path: Path) -> Iterator[Violation]:
+def _size(node: Object, value: Any, path: Path) -> Iterator[Cause]:
     suffix, unit = _SIZES[type(value)]
     if len(value) < (least := node.get(f"min{suffix}") or 0):
-        yield Violation(path, f"must have {least} or more {unit}, not {len(value)}")
+        yield Cause(path, f"must have {least} or more {unit}, not {len(value)}")
     if (most := node.get(f"max{suffix}")) is not None and len(value) > most:
         reason = "FieldValueTooLong" if type(value) is str else "FieldValueTooMany"
-        yield Violation(path, f"must have {most} or fewer {unit}, not {len(value)}", reason)
+        yield Cause(path, f"must have {most} or fewer {unit}, not {len(value)}", reason)
 
 
-def _string(node: Object, value: str, path: Path) -> Iterator[Violation]:
+def _string(node: Object, value: str, path: Path) -> Iterator[Cause]:
     if node.get("pattern") and not compile_pattern(node["pattern"])(value):
-        yield Violation(path, f"must match {node['pattern']}, and {shown(value)} does not")
+        yield Cause(path, f"must match {node['pattern']}, and {shown(value)} does not")
     if node.get("format") and not has_format(value, node["format"]):
-        yield Violation(path, f"must have the format {node['format']}, not {shown(value)}", "FieldValueTypeInvalid")
+        yield Cause(path, f"must have the format {node['format']}, not {shown(value)}", "FieldValueTypeInvalid")
 
 
 def _identity(keys: Sequence[str], item: Any) -> Any:
     return {key: item[key] for key in keys if key in item} if keys and type(item) is dict else item
 
 
-def _array(node: Object, value: list[Any], path: Path, old: Any) -> Iterator[Violation]:
+def _array(node: Object, value: list[Any], path: Path, old: Any) -> Iterator[Cause]:
     keys = node.get("x-kubernetes-list-map-keys") or ()
     before = {encode_sorted(_identity(keys, item)): item for item in old} if keys and type(old) is list else {}
     for index, item in enumerate(value):
@@ -145,19 +136,19 @@ def _array(node: Object, value: list[Any], path: Path, old: Any) -> Iterator[Vio
         yield from _check(node.get("items") or {}, item, (*path, index), was)
 
 
-def _object(node: Object, value: Object, path: Path, old: Any) -> Iterator[Violation]:
+def _object(node: Object, value: Object, path: Path, old: Any) -> Iterator[Cause]:
     for name in node.get("required") or ():
         if name not in value:
-            yield Violation((*path, name), "is required", "FieldValueRequired")
+            yield Cause((*path, name), "is required", "FieldValueRequired")
     properties, others = node.get("properties") or {}, node.get("additionalProperties")
     for key, child in value.items():
         if isinstance(known := properties.get(key, others), dict):
             yield from _check(known, child, (*path, key), get(old, (key,)))
         elif known is False:
-            yield Violation((*path, key), "is not allowed", "FieldValueForbidden")
+            yield Cause((*path, key), "is not allowed", "FieldValueForbidden")
 
 
-def _duplicates(schema: Schema, value: Any, path: Path) -> Iterator[Violation]:
+def _duplicates(schema: Schema, value: Any, path: Path) -> Iterator[Cause]:
     for at, node, items in walk(schema, value, path):
         if type(items) is list and node.openapi.get("x-kubernetes-list-type") in ("set", "map"):
             seen: Counter[object] = Counter()
@@ -166,7 +157,7 @@ def _duplicates(schema: Schema, value: Any, path: Path) -> Iterator[Violation]:
                 key = set_member(get(item, node.keys) if len(node.keys) == 1 else identity)
                 seen[key] += 1
                 if seen[key] == 2:  # the API server names a value once, however often it repeats
-                    yield Violation((*at, index), f"repeats an earlier item: {shown(identity)}", "FieldValueDuplicate")
+                    yield Cause((*at, index), f"repeats an earlier item: {shown(identity)}", "FieldValueDuplicate")
 
 
 def walk(schema: Schema, value: Any, path: Path = ()) -> Iterator[tuple[Path, Schema, Any]]:
@@ -178,7 +169,7 @@ def walk(schema: Schema, value: Any, path: Path = ()) -> Iterator[tuple[Path, Sc
                 yield from walk(known, child, (*path, key))
 
 
-def _branches(node: Object, value: Any, path: Path) -> Iterator[Violation]:
+def _branches(node: Object, value: Any, path: Path) -> Iterator[Cause]:
     for branch in node.get("allOf") or ():
         yield from _check(branch, value, path)
     for keyword in ("anyOf", "oneOf"):
@@ -188,6 +179,6 @@ def _branches(node: Object, value: Any, path: Path) -> Iterator[Violation]:
             if passed == 0 or (passed > 1 and keyword == "oneOf"):
                 how_many = "exactly" if keyword == "oneOf" else "at least"
                 message = f"must match {how_many} one alternative of its {keyword}, and matches {passed}"
-                yield Violation(path, message, causes=min(faults, key=len))
+                yield Cause(path, message, causes=min(faults, key=len))
     if node.get("not") is not None and not next(_check(node["not"], value, path), None):
-        yield Violation(path, f"must not match {shown(node['not'])}")
+        yield Cause(path, f"must not match {shown(node['not'])}")

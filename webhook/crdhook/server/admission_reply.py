@@ -3,9 +3,10 @@
 import base64
 import re
 
-from crdhook.admission.request import AdmissionResponse, Cause
+from crdhook.admission.request import AdmissionResponse
 from crdhook.jsontree.diff import json_patch
 from crdhook.jsontree.values import Object, encode, member
+from crdhook.problems import Cause
 from crdhook.server.envelopes import AdmissionEnvelope
 from crdhook.text import printable
 
@@ -35,7 +36,7 @@ def _status(denials: list[Cause], group: str, kind: str, name: str) -> Object:
     """kubectl prints the causes and hides the message; other clients do the reverse."""
     shown = denials[:MOST_CAUSES]
     if len(denials) > len(shown):
-        shown.append(Cause("", f"and {len(denials) - len(shown)} more problems", ""))
+        shown.append(Cause((), f"and {len(denials) - len(shown)} more problems"))
     causes = [
         {"reason": "FieldValueInvalid", "field": _one_line(cause.field) or kind, "message": _one_line(cause.message)}
         for cause in shown

@@ -6,10 +6,9 @@ from time import monotonic
 from typing import Literal
 
 from crdhook import metrics
-from crdhook.admission.modes import UNKNOWN_KIND
-from crdhook.admission.pipeline import PARTIAL_SUBRESOURCES, Admission
-from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause
-from crdhook.admission.subresources import make_whole, replicas
+from crdhook.admission.checks import UNKNOWN_KIND
+from crdhook.admission.pipeline import Admission
+from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse, make_whole, replicas
 from crdhook.app.kind import Kind
 from crdhook.app.loading import App
 from crdhook.cluster.request import ApiError
@@ -19,13 +18,13 @@ from crdhook.errors import CrdhookError
 from crdhook.jsontree import nesting
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.values import Object, describe, encode, member
+from crdhook.problems import Cause
 from crdhook.schema.crd import Crd
 from crdhook.server import envelopes
 from crdhook.server.admission_records import instruments, record_verdict
 from crdhook.server.admission_reply import NOT_FOUND, encode_reply
 from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.faults import report
-from crdhook.unconverted import UnconvertedKind
 
 ReadObject = Callable[[Crd, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
@@ -126,10 +125,10 @@ class AdmissionCall:
                 known = f"this webhook knows {self._app.summary()}"
                 what = f"{describe(write.object)} of {write.object.get('apiVersion')}"
                 return self._answer_unknown(f"{what} is of an unknown kind; {known}")
-            if not kind.not_converted and self._version_sent not in kind.crd.versions:
+            if kind.converter and self._version_sent not in kind.crd.versions:
                 what = f"{describe(write.object)} is in {self._version_sent}, an unknown version"
                 return self._answer_unknown(f"{what}; this webhook knows {self._app.summary()}", "unknown-version")
-            if kind.not_converted and (verdict := self._prepare_unconverted(kind)):
+            if not kind.converter and (verdict := self._prepare_unconverted(kind)):
                 return verdict
             if self._callers:
                 self._callers.require(kind, self._webhook, write.subresource, self._token)
@@ -161,7 +160,7 @@ class AdmissionCall:
         """Fill in the object's namespace. Returns a verdict if the app has nothing for the version that was sent."""
         write, request = self._write, self._request
         version = self._version_sent
-        if isinstance(kind, UnconvertedKind) and not kind.is_sent(self._webhook, version):
+        if not kind.converter and not kind.is_sent(self._webhook, version):
             return self._answer_unknown(
                 f"this app has nothing to {self._webhook} {kind.crd.name} with in {version}, and cannot convert "
                 "it; apply the webhook configurations of this release"
@@ -186,7 +185,7 @@ class AdmissionCall:
         except CrdhookError as error:
             what = f"{kind.crd.kind} {name}"
             if isinstance(error, ApiError) and error.status == 404:
-                return AdmissionResponse([Cause("", f"{what} was not found", NOT_FOUND)])
+                return AdmissionResponse([Cause((), f"{what} was not found", source=NOT_FOUND)])
             raise CrdhookError(
                 f"a review of /{write.subresource} does not hold the object, so the webhook must read {what} "
                 f"to check it, and could not: {error}. Fix that, or change the object itself"
@@ -203,7 +202,7 @@ class AdmissionCall:
         request = envelopes.admission_request(envelopes.outline(self._body))
         obj = nesting.deepest(filter(None, (request.object, request.old_object)))
         report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
-        return AdmissionResponse([Cause("", nesting.explain(obj), "nesting")])
+        return AdmissionResponse([Cause((), nesting.explain(obj), source="nesting")])
 
     def reply(self, verdict: AdmissionResponse) -> bytes:
         try:
@@ -227,4 +226,4 @@ class AdmissionCall:
 
 def _refusal(source: str, message: str, error: BaseException | None = None) -> AdmissionResponse:
     """For a write that could not be judged."""
-    return AdmissionResponse([Cause("", message, source, error, unjudged=True)])
+    return AdmissionResponse([Cause((), message, source=source, error=error, unjudged=True)])

@@ -59,7 +59,7 @@ class Conversions:
             versions = kind.crd.versions.values()
             for source in versions:
                 for target in versions:
-                    route = _ServedRoute(kind.converter, source.name, target.name)
+                    route = _ServedRoute(kind.require_converter(), source.name, target.name)
                     self._routes[kind.crd.kind, source.api_version, target.api_version] = route
 
     def answer(self, body: Body) -> list[bytes]:

@@ -16,8 +16,10 @@ import uvloop
 from prometheus_client import generate_latest
 
 from crdhook import metrics
-from crdhook.admission.modes import Modes
+from crdhook.admission.checks import Modes
 from crdhook.app.loading import App
+from crdhook.cel.errors import NotEvaluated
+from crdhook.cel.rules import load_compiler, rule_tree
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
 from crdhook.certs.tls import Tls
@@ -32,8 +34,6 @@ from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
 from crdhook.jsontree.values import Object
-from crdhook.cel.errors import NotEvaluated
-from crdhook.cel.rules import load_compiler, rule_tree
 from crdhook.schema.crd import Crd
 from crdhook.server.dispatch import Dispatcher
 from crdhook.server.envelopes import Body
@@ -128,7 +128,7 @@ class _Process:
             names = [kind.crd.name for kind in self._app.kinds]
             fields = {"host": settings.host, "port": port, "probePort": probe_port, "resources": names}
             fields |= {"cores": self._cores, "maxMemory": self._memory}
-            if others := [kind for kind in self._app.kinds if kind.not_converted]:
+            if others := [kind for kind in self._app.kinds if not kind.converter]:
                 fields["admissionOnly"] = {kind.crd.name: kind.configuration_name for kind in others}
             if settings.check_modes:
                 fields["checkModes"] = settings.check_modes
@@ -290,7 +290,7 @@ def _url_host(host: str) -> str:
 def _require_cel_engine(app: App) -> None:
     """The API server runs only the CEL rules of the caller's version. Those of the others are this server's to run."""
     for kind in app.kinds:
-        if kind.not_converted or not any(rule_tree(version.schema) for version in kind.crd.versions.values()):
+        if not kind.converter or not any(rule_tree(version.schema) for version in kind.crd.versions.values()):
             continue
         try:
             load_compiler()

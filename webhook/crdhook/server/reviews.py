@@ -1,7 +1,7 @@
 """Reviews as bytes in and bytes out: all of the server but its sockets and processes."""
 
+from crdhook.admission.checks import Modes
 from crdhook.admission.lookups import LookupReader
-from crdhook.admission.modes import Modes
 from crdhook.app.loading import App
 from crdhook.cluster.tokens import Callers
 from crdhook.server.admission_records import start_counters

@@ -6,9 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from crdhook import metrics
-from crdhook.admission.request import Cause, AdmissionResponse
+from crdhook.admission.request import AdmissionResponse
 from crdhook.app.loading import App
 from crdhook.jsontree.values import describe
+from crdhook.problems import Cause
 from crdhook.server import convert
 from crdhook.server.admission_reply import encode_reply
 from crdhook.server.envelopes import UNREADABLE, AdmissionEnvelope, Body, Named, Rejected
@@ -91,7 +92,7 @@ def refuse(reviews: Reviews, body: Body, stopped: Stopped, *, is_conversion: boo
     source = hook if role in ("check", "mutator") else "timeout"
     metrics.DENIALS.labels(resource, source).inc()
     cause = Cause(
-        "", f"{stopped}, so {name} could not be judged; the webhook's log has its stack", source, unjudged=True
+        (), f"{stopped}, so {name} could not be judged; the webhook's log has its stack", source=source, unjudged=True
     )
     request: AdmissionEnvelope[dict[str, object]] = AdmissionEnvelope(
         review.uid, "CREATE", resource=review.resource or Named()

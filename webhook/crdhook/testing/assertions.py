@@ -8,16 +8,16 @@ from difflib import unified_diff
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crdhook.app.resource import Resource, kind_of
+from crdhook.check.findings import Inspection
 from crdhook.errors import CrdhookError, DefinitionError
 from crdhook.files.documents import read_documents
 from crdhook.files.emit import dump
 from crdhook.files.sources import FileError, read_source
 from crdhook.jsontree.values import Object, clone, decode, describe, encode_sorted, member, same
-from crdhook.check.findings import Inspection
-from crdhook.app.resource import Resource, kind_of
 
 if TYPE_CHECKING:
-    from crdhook.admission.request import Problem
+    from crdhook.problems import Problem
     from crdhook.testing.client import Reply
 
 __tracebackhide__ = True  # pytest shows the caller's line, not ours
@@ -41,8 +41,8 @@ def assert_laws(
 ) -> None:
     """Search `count` generated objects, and the samples and variants of them, for what `crdhook check` fails on."""
     kind = kind_of(resource)
-    if reason := kind.not_converted:
-        raise DefinitionError(f"{kind.crd.name} {reason}, so it has no laws; test its checks with Client")
+    if not kind.converter:
+        raise DefinitionError(f"{kind.why_no_converter}, so it has no laws; test its checks with Client")
     kind.require_complete()
     if count < 1:
         raise CrdhookError(f"count must be at least 1, not {count}")
@@ -56,7 +56,7 @@ def assert_laws(
 
 def assert_converts(resource: Resource, obj: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
     """`obj` converts to `expected`, and that converts back. The stash is compared only if `expected` has one."""
-    converter = kind_of(resource).converter
+    converter = kind_of(resource).require_converter()
     wanted = dict(expected)
     converted = resource.convert(obj, converter.version_of(wanted).name)
     compared = converted

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from warnings import warn
 
+from crdhook.admission.checks import path_named
 from crdhook.admission.pipeline import Admission
-from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Cause, Problem
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse
 from crdhook.admission.simulate import SimulatedWrite, apply_cel_rules, submit
 from crdhook.app.builtin import Builtin
 from crdhook.app.kind import Kind
@@ -19,11 +20,11 @@ from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.jsontree.diff import patched
 from crdhook.jsontree.edit import put
-from crdhook.jsontree.paths import Path, get, show
+from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode, member
-from crdhook.schema.validation import Violation, validate
+from crdhook.problems import Cause, Problem
+from crdhook.schema.validation import validate
 from crdhook.server.reviews import Reviews
-from crdhook.unconverted import UnconvertedKind
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ class Client:
     def convert(self, obj: Mapping[str, Any], version: str) -> Object:
         """Send a ConversionReview. A Failure raises `ConversionError`."""
         kind = self._kind(obj)
-        if kind.not_converted:  # which leaves only the object's own version
-            return dict(clone(kind.converter.convert(dict(obj), version)))
+        if not kind.converter:  # which leaves only the object's own version
+            return dict(clone(kind.convert(dict(obj), version)))
         desired = f"{kind.crd.group}/{version.rpartition('/')[2]}"
         request = {"uid": "test", "desiredAPIVersion": desired, "objects": [dict(obj)]}
         review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}
@@ -90,7 +91,7 @@ class Client:
         """Write to the status subresource: `status` comes from `obj`, and all the rest from `old`."""
         kind = self._kind(obj)
         before = self._existing(old, obj["apiVersion"])
-        version = kind.converter.version_of(before)
+        version = kind.crd.version_of(before)
         if not version.has_status:
             raise CrdhookError(f"{describe(before)} has no status subresource in {version.name}; use update()")
         after = {key: value for key, value in before.items() if key != "status"}
@@ -106,7 +107,7 @@ class Client:
         """Set the replicas of `obj` through the scale subresource, as `kubectl scale` does."""
         kind = self._kind(obj)
         before = self._existing(obj, obj["apiVersion"])
-        version = kind.converter.version_of(before)
+        version = kind.crd.version_of(before)
         if version.replicas is None:
             raise CrdhookError(f"{describe(before)} has no scale subresource in {version.name}")
         request = AdmissionRequest(put(before, version.replicas, replicas), before, "UPDATE", "scale")
@@ -130,7 +131,7 @@ class Client:
         """The object as the API server would read it in this version: converted, defaulted, and with a uid."""
         found = self.convert(obj, version)
         found = put(found, ("metadata", "uid"), member(found, "metadata", "uid") or "test")
-        return stored(self._kind(found).converter.version_of(found).schema, found)
+        return stored(self._kind(found).crd.version_of(found).schema, found)
 
     def _webhooks(self, kind: Kind, existing: Object | None) -> "_Webhooks":
         """`existing` is the object as the cluster has it, where look-ups and a write to /scale would find it."""
@@ -143,14 +144,14 @@ class Client:
     def _submit(self, obj: Mapping[str, Any], old: Object | None) -> Reply:
         """A create or an update of the object itself."""
         kind = self._kind(obj)
-        outcome = submit(kind.converter, self._webhooks(kind, old), clone(dict(obj)), old)
+        outcome = submit(self._webhooks(kind, old), clone(dict(obj)), old)
         return _reply(outcome)
 
     def _finish(
         self, kind: Kind, request: AdmissionRequest, mutated: AdmissionResponse, webhooks: "_Webhooks"
     ) -> Reply:
         """What follows mutation in a write to a subresource, or in a delete: the schema, then the checks."""
-        version = kind.converter.version_of(request.object)
+        version = kind.crd.version_of(request.object)
         faults = validate(version.schema, request.object, request.old)
         outcome = SimulatedWrite(request.object, faults.copy())
         if request.operation != "DELETE":
@@ -166,7 +167,7 @@ class Client:
 
 def _reply(outcome: SimulatedWrite) -> Reply:
     """A CEL rule that was skipped is a warning in the reply, and in pytest's summary, since it has not passed."""
-    skipped = [Violation(rule.path, str(rule)) for rule in outcome.skipped_rules]
+    skipped = [Cause(rule.path, str(rule)) for rule in outcome.skipped_rules]
     for violation in skipped:
         warn(f"{outcome.object.get('kind')}: {violation.message}", stacklevel=4)
     return Reply(clone(outcome.object), _problems(outcome.errors), _problems(outcome.warnings + skipped, warning=True))
@@ -180,14 +181,15 @@ def _given_object(obj: Mapping[str, Any]) -> Object:
     return copy
 
 
-def _problems(violations: list[Violation], *, warning: bool = False) -> list[Problem]:
-    return [Problem(show(violation.path), violation.message, warning=warning) for violation in violations]
+def _problems(violations: list[Cause], *, warning: bool = False) -> list[Problem]:
+    return [Problem(violation.field, violation.message, warning=warning) for violation in violations]
 
 
 class _Webhooks(Admission):
     """Admission by way of AdmissionReviews, for the writes that the webhook configurations would send."""
 
     def __init__(self, kind: Kind, reviews: Reviews, user: Object) -> None:
+        super().__init__(kind.crd, kind.converter)
         self._kind, self._reviews, self._user = kind, reviews, user
 
     def mutate(self, request: AdmissionRequest) -> AdmissionResponse:
@@ -200,10 +202,7 @@ class _Webhooks(Admission):
         return self._kind.admission.labels_outside(version)
 
     def _declared_for(self, request: AdmissionRequest) -> Admission:
-        kind = self._kind
-        if isinstance(kind, UnconvertedKind):
-            return kind.admission.in_version(kind.converter.version_of(request.object).name)
-        return kind.admission
+        return self._kind.admission.in_version(self.crd.version_of(request.object).name)
 
     def _review(
         self, request: AdmissionRequest, rules: dict[str, list[str]], answer: Callable[[bytes], bytes]
@@ -213,7 +212,7 @@ class _Webhooks(Admission):
             return AdmissionResponse()
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": self._request(request)}
         response = decode(answer(encode(review)))["response"]
-        verdict = AdmissionResponse(self._denials(response), [_warning(text) for text in response.get("warnings", ())])
+        verdict = AdmissionResponse(self._denials(response) + [_warning(text) for text in response.get("warnings", ())])
         if "patch" in response:
             verdict.object = patched(request.object, decode(base64.b64decode(response["patch"])))
         return verdict
@@ -224,13 +223,13 @@ class _Webhooks(Admission):
             path = cause["field"]
             if path == self._kind.crd.kind:  # how the wire names the whole object
                 path = ""
-            denials.append(Cause(path, cause["message"], ""))
+            denials.append(_cause(path, cause["message"]))
         return denials
 
     def _request(self, request: AdmissionRequest) -> Object:
         """The AdmissionReview's `request`, as the API server would fill it in."""
         crd = self._kind.crd
-        version = self._kind.converter.version_of(request.object)
+        version = self._kind.crd.version_of(request.object)
         group_version = {"group": crd.group, "version": version.name}
         kind = group_version | {"kind": crd.kind}
         if request.subresource == "scale":
@@ -261,9 +260,14 @@ def _scale(obj: Object | None, replicas_path: Path) -> Object:
     return {"spec": {"replicas": replicas}}
 
 
+def _cause(field: str, message: str) -> Cause:
+    path, _, version = field.partition(" (in ")
+    return Cause(path_named(path), message, version=version.removesuffix(")"))
+
+
 def _warning(text: str) -> Cause:
     """A warning is one string on the wire, with its field in front if it has one."""
     path, colon, message = text.partition(": ")
     if colon and " " not in path:
-        return Cause(path, message, "")
-    return Cause("", text, "")
+        return replace(_cause(path, message), warning=True)
+    return Cause((), text, warning=True)

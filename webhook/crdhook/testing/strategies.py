@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from crdhook.errors import CrdhookError
-from crdhook.jsontree.values import MISSING, Object
+from crdhook.app.resource import Resource, kind_of
 from crdhook.check.client_edits import damaged
 from crdhook.check.generate import Generator, Unsatisfiable
-from crdhook.app.resource import Resource, kind_of
+from crdhook.errors import CrdhookError
+from crdhook.jsontree.values import MISSING, Object
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

@@ -7,12 +7,13 @@ an object that an earlier release of crdhook stored may still show it in another
 from collections.abc import Iterator
 from typing import Any
 
-from crdhook.admission.request import Cause, AdmissionRequest
+from crdhook.admission.request import AdmissionRequest
 from crdhook.conversion import last_applied
 from crdhook.conversion.converter import Converter
 from crdhook.errors import ConversionError
-from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import member
+from crdhook.problems import Cause
 from crdhook.schema.structural import ENVELOPE
 
 SOURCE = "last-applied"
@@ -33,7 +34,7 @@ def leftovers(converter: Converter, request: AdmissionRequest) -> Iterator[Cause
         return
     for path in _left_out(converted, now, request.object, ()):
         message = f"was last applied in {before['apiVersion']} and is not in this manifest, but it stays"
-        yield Cause(show(path), f"{message}; remove it with kubectl edit or kubectl patch", SOURCE)
+        yield Cause(path, f"{message}; remove it with kubectl edit or kubectl patch", source=SOURCE, warning=True)
 
 
 def _left_out(before: Any, now: Any, live: Any, path: Path) -> Iterator[Path]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from crdhook.admission.request import AdmissionRequest
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.step.sift import sift
+from crdhook.conversion.stash.sift import sift
 from crdhook.jsontree.diff import unlike_both
 from crdhook.jsontree.edit import without_paths
 from crdhook.jsontree.paths import Path, get

@@ -10,32 +10,20 @@ Any other is a value that the caller's version allows, and stays its right.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from crdhook.admission.guard.faults import Fault, faults, further_constraints, rules_at, unmatched
 from crdhook.admission.guard.ownership import with_note
 from crdhook.admission.views import Views
+from crdhook.cel.rules import CelRule
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.stash import format as stash_format
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import same
-from crdhook.cel.rules import CelRule
+from crdhook.problems import Cause
 from crdhook.schema.crd import VersionInfo, newness
 
 
-class Refusal(NamedTuple):
-    rule: str
-    version: str
-    """The version that `path` is in."""
-    path: Path
-    message: str
-    warning: bool = False
-    """Tell the caller, but let the write through."""
-    unjudged: bool = False
-    """It is refused for want of a verdict."""
-
-
-def invalid_changes(converter: Converter, new: Views, old: Views | None, *, brings_stash: bool) -> Iterator[Refusal]:
+def invalid_changes(converter: Converter, new: Views, old: Views | None, *, brings_stash: bool) -> Iterator[Cause]:
     """What the other versions refuse of a create or an update."""
     crd = converter.crd
     hides_data = any(converter.stash.read(views.json(new.version)).records for views in (new, old) if views)
@@ -107,27 +95,32 @@ class _Comparison:
         return faults(version.schema, constraints, obj, before if transitions else None, is_open)
 
     def _with_stash(self, views: Views, text: str) -> Views:
-        return Views(views.target, self._converter.stash.put(with_note(views.json(views.version), None), text))
+        return views.of(self._converter.stash.put(with_note(views.json(views.version), None), text))
 
 
-def _hidden_refusal(converter: Converter, fault: Fault, version: str, brings_stash: bool) -> Refusal:
+def _hidden_refusal(converter: Converter, fault: Fault, version: str, brings_stash: bool) -> Cause:
     if fault.unjudged:
         note = f"write the object in {version}, where the API server runs it"
     elif brings_stash:
         note = f"from the annotation {' or '.join(converter.stash.keys)}; fix or remove it"
     else:
         note = f"{version} holds its hidden fields to this for as long as it is served or stored"
-    return Refusal("hidden-fields", version, fault.path, f"{fault.message} ({note})", unjudged=fault.unjudged)
+    return Cause(
+        fault.path, f"{fault.message} ({note})", version=version, source="hidden-fields", unjudged=fault.unjudged
+    )
 
 
-def _storage_refusal(converter: Converter, fault: Fault, written: str) -> Refusal:
+def _storage_refusal(converter: Converter, fault: Fault, written: str) -> Cause:
     storage = converter.crd.storage
     note = f"it is stored as {show(fault.path) or 'an object'} of {storage}"
     if fault.unjudged:
         note = f"write the object in {storage}, where the API server runs it"
     # To refuse a client for lacking a field that it cannot set would shut its version out.
     cannot_help = any(converter.translate(path, storage, written) is None for path in fault.missing)
-    return Refusal("storage-schema", storage, fault.path, f"{fault.message} ({note})", cannot_help, fault.unjudged)
+    message = f"{fault.message} ({note})"
+    return Cause(
+        fault.path, message, version=storage, source="storage-schema", warning=cannot_help, unjudged=fault.unjudged
+    )
 
 
 def _is_newer_storage(converter: Converter, version: str, written: str) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from crdhook.cel.rules import CelRule, rule_tree
+from crdhook.cel.validator import RuleFilter, evaluate_rules
 from crdhook.conversion.converter import Converter
 from crdhook.jsontree.paths import Path, get, overlap
 from crdhook.jsontree.values import MISSING, Object, encode_sorted
-from crdhook.cel.rules import CelRule, rule_tree
-from crdhook.cel.validator import RuleFilter, evaluate_rules
 from crdhook.schema.structural import ENVELOPE, Schema
 from crdhook.schema.validation import validate
 

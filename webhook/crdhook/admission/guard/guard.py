@@ -15,13 +15,14 @@ from crdhook.admission.guard.apply_removals import finish_removals, marked_as_fi
 from crdhook.admission.guard.inheritance import inherit, refresh
 from crdhook.admission.guard.losses import report_guarded
 from crdhook.admission.guard.spellings import with_stored_spellings
-from crdhook.admission.request import Cause, AdmissionResponse, AdmissionRequest
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash import status_note
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.values import Object, member
+from crdhook.problems import Cause
 
 _STATUS_ON_CREATE = "a create cannot set status; to restore it, write the same export, annotations included, to /status"
 
@@ -32,8 +33,8 @@ def guard(converter: Converter, request: AdmissionRequest, response: AdmissionRe
     obj = guard_write(converter, request, response.events)
     report_guarded(converter, request, response)
     if not request.subresource:
-        response.warnings += _status_not_forgotten(converter, request.object, obj)
-        response.warnings += leftovers(converter, request)
+        response.causes += _status_not_forgotten(converter, request.object, obj)
+        response.causes += leftovers(converter, request)
     return obj
 
 
@@ -43,7 +44,7 @@ def _status_not_forgotten(converter: Converter, sent: Object, guarded: Object) -
         return []
     kept = forgotten & {record.version for record in converter.stash.read(guarded).records}
     message = f"keeps its hidden values; to drop those too, send the annotation {converter.stash.forget_key} to /status"
-    return [Cause(f"status (in {version})", message, "hidden-fields") for version in sorted(kept)]
+    return [Cause(("status",), message, version=name, source="hidden-fields", warning=True) for name in sorted(kept)]
 
 
 def _guard_object(converter: Converter, request: AdmissionRequest, events: list[Event]) -> Object:

@@ -6,16 +6,18 @@ write, of a stash that is unreadable anyway, and on an update that must always b
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from crdhook.admission.guard.inheritance import inherit
-from crdhook.admission.request import Cause, AdmissionResponse, AdmissionRequest
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse
 from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.conversion.stash.restore import UNMATCHED_ITEM
-from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, member, same
+from crdhook.problems import Cause
 
 SOURCE = "stash-dropped"
 _DECLARE = "The app can declare what identifies the list's items, with keyed_by() or by_position()"
@@ -24,39 +26,47 @@ _DECLARE = "The app can declare what identifies the list's items, with keyed_by(
 def report_guarded(converter: Converter, request: AdmissionRequest, response: AdmissionResponse) -> None:
     """Tell of what the guard gave up. An update is refused on /validate, since mutators may yet undo its edit."""
     refused, tolerated = _sorted_out(converter, request, response.events)
-    response.warnings += _warnings(converter, request.version, tolerated)
+    response.causes += _warnings(converter, request.version, tolerated)
     if request.old is None:
         way_out = f"To do without it, take it out of the annotation {converter.stash.key}, or leave that out"
-        for field, count, event in _grouped(converter, request.version, refused):
-            response.denials.append(Cause(field, f"{_values(count)} would be lost: {event.reason}. {way_out}", SOURCE))
+        for cause, count, event in _grouped(converter, request.version, refused):
+            response.causes.append(replace(cause, message=f"{_values(count)} would be lost: {event.reason}. {way_out}"))
 
 
 def report_stored(converter: Converter, request: AdmissionRequest, new: Views, response: AdmissionResponse) -> None:
     """Refuse what the object, as it will be stored, has lost of the one before it or will lose in a conversion."""
     events = [event for found in new.events.values() for event in found if event.kind == "dropped"]
     refused, tolerated = _sorted_out(converter, request, events)
-    response.warnings += _warnings(converter, request.version, tolerated)
-    if request.old and not request.subresource and _stashes(converter, request.old) != _stashes(converter, request.object):
+    response.causes += _warnings(converter, request.version, tolerated)
+    if (
+        request.old
+        and not request.subresource
+        and _stashes(converter, request.old) != _stashes(converter, request.object)
+    ):
         events = []
         inherit(converter, request.old, request.object, set(), events)
         refused += _sorted_out(converter, request, events)[0]
-    response.denials += _denials(converter, request, refused)
+    response.causes += _denials(converter, request, refused)
 
 
-def report_mutated(converter: Converter, request: AdmissionRequest, events: list[Event], response: AdmissionResponse) -> None:
+def report_mutated(
+    converter: Converter, request: AdmissionRequest, events: list[Event], response: AdmissionResponse
+) -> None:
     """Tell of what was lost on the way back from the versions that mutators edited the object in."""
     refused, tolerated = _sorted_out(converter, request, events)
-    response.warnings += _warnings(converter, request.version, tolerated)
-    for field, count, event in _grouped(converter, request.version, refused):
+    response.causes += _warnings(converter, request.version, tolerated)
+    for cause, count, event in _grouped(converter, request.version, refused):
         message = f"{_values(count)} would be lost to a mutator of another version: {event.reason}"
-        response.denials.append(Cause(field, f"{message}. {_DECLARE}", SOURCE))
+        response.causes.append(replace(cause, message=f"{message}. {_DECLARE}"))
 
 
 def _stashes(converter: Converter, obj: Object) -> list[str | None]:
     return [member(obj, "metadata", "annotations", key) for key in converter.stash.keys]
 
 
-def _sorted_out(converter: Converter, request: AdmissionRequest, events: list[Event]) -> tuple[list[Event], list[Event]]:
+def _sorted_out(
+    converter: Converter, request: AdmissionRequest, events: list[Event]
+) -> tuple[list[Event], list[Event]]:
     """The losses that the write is refused for, and the others."""
     losses = [event for event in events if event.kind in ("dropped", "corrupt")]
     if not losses or request.subresource or not _is_an_edit(converter, request):
@@ -92,7 +102,7 @@ def _editable(converter: Converter, obj: Object) -> Object:
 def _denials(converter: Converter, request: AdmissionRequest, events: list[Event]) -> Iterator[Cause]:
     crd = converter.crd
     name = member(request.object, "metadata", "name")
-    for field, count, event in _grouped(converter, request.version, events):
+    for cause, count, event in _grouped(converter, request.version, events):
         resource = f"{crd.plural}.{event.version}.{crd.group}"
         if event.reason == UNMATCHED_ITEM:
             way_out = (
@@ -102,31 +112,32 @@ def _denials(converter: Converter, request: AdmissionRequest, events: list[Event
         else:
             forget = f"{converter.stash.forget_key}={event.version}"
             way_out = f"`crdhook explain` shows it. To give it up: kubectl annotate {resource} {name} {forget}"
-        yield Cause(field, f"{_values(count)} would be lost: {event.reason}. {way_out}", SOURCE)
+        yield replace(cause, message=f"{_values(count)} would be lost: {event.reason}. {way_out}")
 
 
 def _warnings(converter: Converter, caller: str, events: list[Event]) -> Iterator[Cause]:
-    for field, count, event in _grouped(converter, caller, events):
+    for cause, count, event in _grouped(converter, caller, events):
         if event.path:
-            yield Cause(field, f"{_values(count)} {'was' if count == 1 else 'were'} dropped: {event.reason}", SOURCE)
+            message = f"{_values(count)} {'was' if count == 1 else 'were'} dropped: {event.reason}"
+            yield replace(cause, message=message, warning=True)
         else:
             message = f"is unreadable, at least in part ({event.reason}), and that part was dropped"
-            yield Cause(show(("metadata", "annotations", converter.stash.key)), message, SOURCE)
+            yield Cause(("metadata", "annotations", converter.stash.key), message, source=SOURCE, warning=True)
 
 
 def _values(count: int) -> str:
     return "a hidden value" if count == 1 else f"{count} hidden values"
 
 
-def _grouped(converter: Converter, caller: str, events: list[Event]) -> Iterator[tuple[str, int, Event]]:
-    """For each field and reason: its name for the caller, how many list items lose it, and one event."""
+def _grouped(converter: Converter, caller: str, events: list[Event]) -> Iterator[tuple[Cause, int, Event]]:
+    """For each field and reason: a cause with no message yet, how many list items lose it, and one event."""
     groups: dict[tuple[str, Path, str], dict[Path, Event]] = defaultdict(dict)
     for event in events:
         groups[event.version, _pattern(converter, event), event.reason][event.path] = event
     for (version, pattern, _), by_path in groups.items():
         event = next(iter(by_path.values()))
-        field = show(event.path if len(by_path) == 1 else pattern)
-        yield field if version == caller else f"{field} (in {version})", len(by_path), event
+        path = event.path if len(by_path) == 1 else pattern
+        yield Cause(path, "", version="" if version == caller else version, source=SOURCE), len(by_path), event
 
 
 def _pattern(converter: Converter, event: Event) -> Path:

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from crdhook.admission.guard.apply_losses import lost_in_apply, lost_with_parent
-from crdhook.admission.guard.changes import Refusal, invalid_changes
+from crdhook.admission.guard.changes import invalid_changes
 from crdhook.admission.guard.guard import is_first_status
 from crdhook.admission.request import AdmissionRequest
 from crdhook.admission.views import Views
@@ -28,13 +28,14 @@ from crdhook.conversion.stash.status_note import noted_text
 from crdhook.errors import ConversionError
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import encode_sorted
+from crdhook.problems import Cause
 
 _MOST_NAMED = 5
 
 
-def refusals(converter: Converter, request: AdmissionRequest, new: Views, old: Views | None) -> list[Refusal]:
+def refusals(converter: Converter, request: AdmissionRequest, new: Views, old: Views | None) -> list[Cause]:
     """What all of the built-in checks find in a create or an update."""
-    found: list[Refusal] = []
+    found: list[Cause] = []
     for version in converter.crd.versions:
         if version == new.version:
             continue
@@ -49,17 +50,18 @@ def refusals(converter: Converter, request: AdmissionRequest, new: Views, old: V
         found += _cannot_be_checked(converter, request, new.version)
     # A value that does not convert is missing from the storage version. That needs no second refusal.
     storage = converter.crd.storage
-    failed = {converter.translate(each.path, each.version, storage) for each in found if each.rule == "convertible"}
+    failed = {converter.translate(each.path, each.version, storage) for each in found if each.source == "convertible"}
     for refusal in invalid_changes(converter, new, old, brings_stash=brings_stash):
-        if refusal.rule != "storage-schema" or refusal.path not in failed:
+        if refusal.source != "storage-schema" or refusal.path not in failed:
             found.append(refusal)
     if converter.writes_legacy and not request.subresource:
         found += _no_room_for_legacy(converter, new)
     if request.manager:
         for path, message in lost_in_apply(converter, request, new.version):
-            found.append(Refusal("applied-fields", new.version, path, message))
+            found.append(Cause(path, message, source="applied-fields"))
     if request.manager and old:
-        found += [Refusal("applied-fields", *lost) for lost in lost_with_parent(converter, request, old)]
+        for version, path, message in lost_with_parent(converter, request, old):
+            found.append(Cause(path, message, version=version, source="applied-fields"))
     return found
 
 
@@ -75,16 +77,16 @@ def _brings_a_stash(converter: Converter, request: AdmissionRequest) -> bool:
     return has_note and is_first_status(converter, request.old)
 
 
-def _no_room(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Refusal]:
+def _no_room(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Cause]:
     try:
         converter.stash.require_room(new.json(version), new.version)
     except ConversionError as error:
         # An object that is over already may be written, as long as that brings it no further from repair.
         if old is None or annotation_bytes(new.json(version)) > annotation_bytes(old.json(version)):
-            yield Refusal("stash-room", new.version, ("metadata", "annotations"), str(error))
+            yield Cause(("metadata", "annotations"), str(error), source="stash-room")
 
 
-def _no_room_for_legacy(converter: Converter, new: Views) -> Iterator[Refusal]:
+def _no_room_for_legacy(converter: Converter, new: Views) -> Iterator[Cause]:
     """The stash has the data, so the write may go through. It is the way back to the Go webhook that is lost."""
     for legacy in converter.legacy:
         if not legacy.write:
@@ -99,11 +101,11 @@ def _no_room_for_legacy(converter: Converter, new: Views) -> Iterator[Refusal]:
                     f"has no room in {version}, so it is left out. Nothing is lost, unless the CRD is pointed back "
                     "at the Go webhook; shrink the object or its other annotations before that"
                 )
-                yield Refusal("legacy-room", new.version, legacy.path, message, warning=True)
+                yield Cause(legacy.path, message, source="legacy-room", warning=True)
                 break
 
 
-def _unconvertible(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Refusal]:
+def _unconvertible(converter: Converter, version: str, new: Views, old: Views | None) -> Iterator[Cause]:
     """A refusal for each new value that does not go up to `version`. An older version need not express every value."""
     crd = converter.crd
     if not crd.versions[version].served and version != crd.storage:
@@ -121,7 +123,8 @@ def _unconvertible(converter: Converter, version: str, new: Views, old: Views | 
         if known[key]:
             known[key] -= 1
             continue
-        yield Refusal("convertible", event.version, event.path, f"cannot be converted to {version}: {event.reason}")
+        message = f"cannot be converted to {version}: {event.reason}"
+        yield Cause(event.path, message, version=event.version, source="convertible")
 
 
 def _failures_going_up(views: Views, version: str) -> list[Event]:
@@ -130,14 +133,16 @@ def _failures_going_up(views: Views, version: str) -> list[Event]:
     return [event for event in views.events.get(version, ()) if event.up and event.kind in failures]
 
 
-def _cannot_be_checked(converter: Converter, request: AdmissionRequest, version: str) -> Iterator[Refusal]:
+def _cannot_be_checked(converter: Converter, request: AdmissionRequest, version: str) -> Iterator[Cause]:
     """A refusal of new entries that only a later release would read, and which would then count as valid."""
     stash = converter.stash
     stored = set(unknown_data(converter, request.old or {}))
-    names = dict.fromkeys(name for name, value in unknown_data(converter, request.object) if (name, value) not in stored)
+    names = dict.fromkeys(
+        name for name, value in unknown_data(converter, request.object) if (name, value) not in stored
+    )
     if names:
         message = (
             f"holds {', '.join(list(names)[:_MOST_NAMED])}, which this release does not have and cannot check. "
             f"Deploy the release that has it, take it out, or drop its version with the annotation {stash.forget_key}"
         )
-        yield Refusal("hidden-fields", version, ("metadata", "annotations", stash.key), message)
+        yield Cause(("metadata", "annotations", stash.key), message, version=version, source="hidden-fields")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from crdhook.cel.errors import EvaluationError
+from crdhook.cel.library import conversions, formats, formatting, lists, network, quantity, regex, semver, strings, urls
 from crdhook.cel.library.go import TYPE_NAMES
 from crdhook.cel.syntax import CelType
 from crdhook.cel.values import from_engine, type_name, unsigned

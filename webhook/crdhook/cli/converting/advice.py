@@ -6,8 +6,9 @@ from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.jsontree.paths import Path, get, show
 from crdhook.jsontree.values import MISSING, Object, member, same
+from crdhook.problems import Cause
 from crdhook.schema.crd import VersionInfo
-from crdhook.schema.validation import Violation, prune, shown, validate, walk
+from crdhook.schema.validation import prune, shown, validate, walk
 
 _Advice = Iterator[tuple[Path, str]]
 
@@ -80,7 +81,7 @@ def _about_defaults(converter: Converter, obj: Object, converted: Object) -> _Ad
             yield (), f"{show(path)} defaults to {shown(value)} through {source.name} but not {target.name}; set it"
 
 
-def _violations(version: VersionInfo, obj: Object) -> list[Violation]:
+def _violations(version: VersionInfo, obj: Object) -> list[Cause]:
     """What the version's schema would refuse, once the object has been defaulted and pruned."""
     stored, _ = prune(version.schema, version.schema.defaulted(obj))
     return validate(version.schema, stored)

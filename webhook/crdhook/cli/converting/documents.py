@@ -37,7 +37,7 @@ class DocumentConverter:
         if not self._kinds:
             for kind in app.kinds:
                 if group in ("", kind.crd.group):
-                    raise CrdhookError(f"{kind.crd.name} {kind.not_converted}, so this app cannot convert it")
+                    raise CrdhookError(f"{kind.why_no_converter}, so this app cannot convert it")
         if not any(self._version in kind.crd.versions for kind in self._kinds):
             raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
         self.changed = 0
@@ -59,8 +59,8 @@ class DocumentConverter:
     def _convert_object(self, manifest: Manifest) -> Any:
         """The object in the target version, or `manifest.value` itself if it stays as it is."""
         kind, obj = manifest.kind, manifest.value
-        if kind and kind.not_converted and len(kind.crd.versions) > 1:
-            manifest.warn(("apiVersion",), f"is left as it is, since this kind {kind.not_converted}")
+        if kind and not kind.converter and len(kind.crd.versions) > 1:
+            manifest.warn(("apiVersion",), f"is left as it is, since {kind.why_no_converter}")
         if kind is None or kind not in self._kinds:
             return obj
         if self._version not in kind.crd.versions:
@@ -68,14 +68,14 @@ class DocumentConverter:
             return obj
         events: list[Event] = []
         try:
-            converted = kind.converter.convert(obj, self._version, events, storable=self._stash)
+            converted = kind.require_converter().convert(obj, self._version, events, storable=self._stash)
         except ConversionError as error:
             self._inputs.error(manifest, (), str(error))
             return obj
-        for path, message in advice(kind.converter, obj, converted, events, stash=self._stash):
+        for path, message in advice(kind.require_converter(), obj, converted, events, stash=self._stash):
             manifest.warn(path, message)
         if not self._stash:
-            converted = kind.converter.stash.put(converted, "")
+            converted = kind.require_converter().stash.put(converted, "")
         if same(converted, obj):
             return obj
         self.changed += 1

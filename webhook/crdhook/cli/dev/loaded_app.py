@@ -147,6 +147,6 @@ def _vacate(kubeconfig: str, crd: str, versions: set[str]) -> None:
     """In the app's process."""
     api = Api(ApiClient(kubeconfig))
     migration = Migration(api, api.crd(crd), lambda *_: None, dry_run=False, settle=0)
-    report = vacate(migration, versions, partial(moved_entries, load_app(_MODULE).named(crd).converter))
+    report = vacate(migration, versions, partial(moved_entries, load_app(_MODULE).named(crd).require_converter()))
     if not report.ok:
         raise CrdhookError(f"cannot remove {', '.join(sorted(versions))}:\n{table(report)}")

@@ -9,13 +9,13 @@ from random import Random
 from string import Template
 from typing import NamedTuple
 
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.check.obey_rules import obey_rules
 from crdhook.cli.scaffold import drafts, vendoring
 from crdhook.errors import DefinitionError
 from crdhook.files.crd import FileObject, well_formed
 from crdhook.files.emit import dump
 from crdhook.jsontree.values import Object
-from crdhook.check.generate import Generator, Unsatisfiable
-from crdhook.check.obey_rules import obey_rules
 from crdhook.schema.crd import Crd
 from crdhook.schema.names import GROUP, dns_labels
 

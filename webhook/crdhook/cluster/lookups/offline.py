@@ -70,8 +70,8 @@ class OfflineReader(LookupReader):
     def _in_version(self, obj: Object, kind: LookupKind) -> Object:
         own = self._app.find(kind.group, kind.kind)
         if own and own in self._app.converted:
-            defaulted = own.converter.version_of(obj).schema.defaulted(obj)
-            return own.converter.convert(defaulted, kind.version, storable=False)
+            defaulted = own.crd.version_of(obj).schema.defaulted(obj)
+            return own.convert(defaulted, kind.version)
         if obj["apiVersion"] != kind.api_version:
             raise CrdhookError(f"{describe(obj)} is given in {obj['apiVersion']}; give it in {kind.api_version}")
         return obj

@@ -7,7 +7,6 @@ from typing import Any
 from crdhook.app.kind import Kind
 from crdhook.jsontree.values import Object, member, same
 from crdhook.schema.crd import Crd
-from crdhook.unconverted import UnconvertedKind
 
 _WORDING = ("description", "title", "example", "externalDocs")
 _SHOWN = 10
@@ -17,7 +16,7 @@ def drift(kind: Kind, crd: Object | None) -> list[str]:
     """Each difference in words, such as "v1.spec.priority differs". Descriptions and the like do not count."""
     if crd is None:
         return ["the CRD does not exist"] if kind.crd.is_custom else []
-    if not isinstance(kind, UnconvertedKind):
+    if kind.converter:
         return _crd_drift(kind, crd)
     served = Crd(crd).served  # its owner may change the rest as it likes
     return [

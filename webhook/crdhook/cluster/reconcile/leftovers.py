@@ -7,7 +7,6 @@ from crdhook.cluster.client import ApiClient
 from crdhook.install.names import Service, resource_name
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object
-from crdhook.unconverted import UnconvertedKind
 
 
 @dataclass
@@ -55,6 +54,6 @@ def _answers(kind: Kind, route: str, webhook: Object) -> bool:
         plural = rule["resources"][0].partition("/")[0]
         if (rule["apiGroups"][0], plural) != (kind.crd.group, kind.crd.plural):
             return False
-        if isinstance(kind, UnconvertedKind):
+        if not kind.converter:
             return all(kind.is_sent(route, version) for version in rule["apiVersions"])
     return True

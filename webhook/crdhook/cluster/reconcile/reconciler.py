@@ -207,7 +207,7 @@ class Reconciler:
             return reason
         for live in self._kinds:
             reason = unknown_versions(live.kind, live.crd)
-            if reason and live.links and not live.kind.not_converted:  # else we get no calls in such a version
+            if reason and live.links and live.kind.converter:  # else we get no calls in such a version
                 return reason
         for link in ours:
             if not self._certificates.trusted(link.bundles):
@@ -355,7 +355,7 @@ class Reconciler:
 
     def _report_drift(self, live: LiveKind) -> None:
         name = live.kind.crd.name
-        is_the_releases = self._manages_crds and not live.kind.not_converted
+        is_the_releases = self._manages_crds and live.kind.converter
         differences = [] if is_the_releases else drift(live.kind, live.crd)
         _DRIFT.labels(name).set(bool(differences))
         if differences:

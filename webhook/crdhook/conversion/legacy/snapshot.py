@@ -26,7 +26,7 @@ UNREADABLE = (msgspec.DecodeError, TypeError, ValueError, RecursionError)
 class LegacyAnnotation:
     """What `Resource.legacy_annotation` declares."""
 
-    definition: Crd
+    crd: Crd
     key: str
     version: VersionInfo
     write: bool

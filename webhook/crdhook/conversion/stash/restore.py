@@ -13,9 +13,9 @@ from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.locate import Located, Locator, applied
 from crdhook.conversion.stash.provenance import Provenance
 from crdhook.conversion.stash.save import as_stored
+from crdhook.conversion.stash.sift import sift
 from crdhook.conversion.stash.way import Way
 from crdhook.conversion.step.direction import Direction
-from crdhook.conversion.step.sift import sift
 from crdhook.jsontree.paths import Path, find, get, overlap
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ENVELOPE, Schema, locate

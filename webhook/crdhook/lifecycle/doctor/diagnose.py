@@ -32,11 +32,10 @@ from crdhook.lifecycle.release.status import release_status
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.unregister import needs_webhook
 from crdhook.lifecycle.writers import Writers, superseded
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import is_unpruned, unpruned_finding
 from crdhook.text import counted
-from crdhook.unconverted import UnconvertedKind
 
 _NO_ANSWER = "the API server gets no answer: check the server's pods, its port, and firewalls on the way to it"
 _FIXES = {
@@ -52,7 +51,7 @@ _FIXES = {
 def diagnose(api: Api, kind: Kind) -> Report:
     """A finding for each link in the chain, with the fix for each that is broken."""
     report = Report(kind.crd.name)
-    if isinstance(kind, UnconvertedKind):
+    if not kind.converter:
         report.findings += _check_unconverted(api, kind)
         report.findings += check_lookups(api.client, kind)
     elif crd := api.client.find(f"{CRDS}/{report.resource}"):
@@ -131,7 +130,7 @@ def _check_configuration(api: Api, reach: Reach, link: Link, live: Crd) -> Itera
         entry = wanted.pop(webhook["name"], None)
         if entry and (missed := _missed_requests(entry, webhook, live)):
             yield Finding("error", "rules", subject, f"has no rule for {'; '.join(missed)}", REWIRE)
-        if not isinstance(kind, UnconvertedKind):
+        if kind.converter:
             continue
         if entry:
             yield from check_entry(api.client, kind, entry, webhook, subject)
@@ -143,7 +142,7 @@ def _check_configuration(api: Api, reach: Reach, link: Link, live: Crd) -> Itera
         yield Finding("error", "rules", subject, f"lacks the entry {name}", REWIRE)
 
 
-def _check_unconverted(api: Api, kind: UnconvertedKind) -> Iterator[Finding]:
+def _check_unconverted(api: Api, kind: Kind) -> Iterator[Finding]:
     """Only admission. Storage and conversion are the business of whatever owns the kind."""
     served = list(check_served(api.client, kind))
     yield from served
@@ -155,7 +154,7 @@ def _check_unconverted(api: Api, kind: UnconvertedKind) -> Iterator[Finding]:
         yield from _check_selected_write(api, kind, links)
 
 
-def _check_selected_write(api: Api, kind: UnconvertedKind, links: list[Link]) -> Iterator[Finding]:
+def _check_selected_write(api: Api, kind: Kind, links: list[Link]) -> Iterator[Finding]:
     """A dry run that one of the webhooks is sent: an update of an object that it selects."""
     webhooks = [webhook for link in links for webhook in link.webhooks]
     for webhook in webhooks:

@@ -12,7 +12,7 @@ from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import member
 from crdhook.lifecycle.api import is_forbidden
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 from crdhook.schema.selector import selects
 
 _CHECK = "look-ups"

@@ -17,7 +17,7 @@ from crdhook.install.webhooks import ROUTES, split_token
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import METADATA_LIST, is_forbidden
 from crdhook.lifecycle.doctor import trust
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 
 REWIRE = "apply the output of `crdhook manifests` again, or run `crdhook register`"
 _HostAndPort = tuple[str, int]

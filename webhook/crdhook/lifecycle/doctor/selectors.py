@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from crdhook.app.builtin import BuiltinKind
 from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.request import ApiError
 from crdhook.install.exemptions import NAME_LABEL
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.api import METADATA_LIST, Api, is_forbidden, readable_version
-from crdhook.schema.changes import Finding, Level
+from crdhook.problems import Finding, Level
 from crdhook.schema.crd import Crd
 from crdhook.schema.selector import selects, show_selector
 
@@ -52,9 +51,9 @@ def check_selector(api: Api, kind: Kind, live: Crd, webhook: Object, subject: st
     if not skipped:
         return
     # Every cluster has pods and the like, and the namespace that a team means to check may simply be empty.
-    level: Level = "warning" if isinstance(kind, BuiltinKind) else "error"
+    level: Level = "warning" if not kind.crd.is_custom else "error"
     names = ", ".join(sorted(skipped)[:_SHOWN]) + (", ..." if len(skipped) > _SHOWN else "")
-    what = "checks and mutators are" if kind.not_converted else "checks, mutators and the guard are"
+    what = "checks, mutators and the guard are" if kind.converter else "checks and mutators are"
     message = (
         f"has the namespaceSelector {show_selector(selector)}, which matches none of the namespaces that hold "
         f"objects ({names}), so {what} off for all of them"
@@ -65,4 +64,4 @@ def check_selector(api: Api, kind: Kind, live: Crd, webhook: Object, subject: st
 def _only_exempts(kind: Kind, selector: Object) -> bool:
     """Whether it is a built-in kind's, and does no more than leave some namespaces out, as all of those do."""
     operators = {expression["operator"] for expression in selector.get("matchExpressions", ())}
-    return isinstance(kind, BuiltinKind) and "matchLabels" not in selector and operators <= {"NotIn", "DoesNotExist"}
+    return not kind.crd.is_custom and "matchLabels" not in selector and operators <= {"NotIn", "DoesNotExist"}

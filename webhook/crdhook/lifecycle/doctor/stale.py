@@ -11,7 +11,7 @@ from crdhook.install.webhooks import ROUTES, split_token
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.api import is_forbidden
 from crdhook.lifecycle.report import Report
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 from crdhook.text import counted
 
 _OTHER_APP = "or, if --app is not what is deployed, pass that"

@@ -12,7 +12,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
 from crdhook.certs.issue import pem, read_certificates
-from crdhook.schema.changes import Finding
+from crdhook.problems import Finding
 
 _SECONDS = 5
 _WEEK, _MONTH = timedelta(days=7), timedelta(days=30)

@@ -64,7 +64,7 @@ class Releases:
         self._client = client
         self._member = replica
         self._all_kinds = kinds
-        self._kinds = [kind for kind in kinds if replica.release.manages_crds and not kind.not_converted]
+        self._kinds = [kind for kind in kinds if replica.release.manages_crds and kind.converter]
         self._address_for = address_for
         api = Api(client, _QPS, _PAGE_SIZE)
         self._readiness = Readiness(api, replica, self._kinds, self._read_crd, timing.settle)

@@ -4,13 +4,13 @@ import itertools
 
 import pytest
 
+from crdhook.app.resource import kind_of
+from crdhook.check.search import search
 from crdhook.conversion import trip
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash import list_identity, locate, restore, save
 from crdhook.conversion.stash.list_identity import Alignment, ListShape
 from crdhook.conversion.step.direction import Direction
-from crdhook.check.search import search
-from crdhook.app.resource import kind_of
 from support.apps.synthetic import APIS
 
 

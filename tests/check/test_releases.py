@@ -3,8 +3,8 @@
 from contextlib import nullcontext
 
 from crdhook import added, function, keyed_by, rename, todo, transform
-from crdhook.check.releases import Comparison, Release
 from crdhook.app.resource import kind_of
+from crdhook.check.releases import Comparison, Release
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
 from support.sketch import stepped, thing
 

@@ -2,8 +2,8 @@
 
 import re
 
-from crdhook.install.names import CRDS
 from crdhook.cel.lint import lint_rules
+from crdhook.install.names import CRDS
 from crdhook.schema.structural import Schema
 from support.cel import (
     ANYTHING,

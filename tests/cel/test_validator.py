@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from crdhook.jsontree.values import clone
+from crdhook.app.resource import kind_of
 from crdhook.check.client_edits import edit
 from crdhook.check.generate import Generator
-from crdhook.app.resource import kind_of
+from crdhook.jsontree.values import clone
 from support.agreement import offline
 from support.apps.zoo import install
 from support.cel import (

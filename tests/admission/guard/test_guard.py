@@ -5,8 +5,8 @@ import json
 import pytest
 
 from crdhook.admission.request import AdmissionRequest
-from crdhook.conversion.stash import status_note
 from crdhook.app.resource import kind_of
+from crdhook.conversion.stash import status_note
 from support.apps.rigs import GROUP, stored_as_v1
 
 KIND = kind_of(stored_as_v1)

@@ -1,8 +1,6 @@
 """What a check or mutator can rely on from `cluster`, whichever reader is behind it."""
 
 import asyncio
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -10,8 +8,8 @@ import pytest
 from crdhook import CrdhookError, DefinitionError, Problem, rename
 from crdhook.admission.request import AdmissionRequest
 from crdhook.app.loading import App
-from crdhook.cluster.lookups.offline import OfflineReader
 from crdhook.app.resource import kind_of
+from crdhook.cluster.lookups.offline import OfflineReader
 from crdhook.testing import Client, assert_allowed, assert_denied
 from support.sketch import stepped, thing, things
 
@@ -80,7 +78,6 @@ DOWN = CrdhookError("the cluster is down")
     [
         (lambda obj, cluster: None, {}, "takes cluster, so it must name kinds"),
         (lambda obj: None, {"looks_up": MAPS}, "must take a parameter named cluster"),
-        (lambda obj, cluster: None, {"looks_up": MAPS, "inline": True}, "cannot be inline"),
         (lambda obj, cluster: None, {"looks_up": "v1/ConfigMap"}, r"is a list; write \['v1/ConfigMap'\]"),
         *[
             (lambda obj, cluster: None, {"looks_up": [entry]}, "is not an apiVersion and a kind")
@@ -241,33 +238,6 @@ def test_a_mutator_looks_up_and_its_failure_denies_an_update_too():
     [denial] = admission(resource, DOWN).mutate(update({}, {"size": 1})).denials
     assert denial.message.startswith("mutator fill could not look up")
     assert admission(resource, DOWN).mutate(update({}, {})).allowed
-
-
-def test_an_async_check_that_waits_for_a_look_up_holds_up_no_other():
-    waiting, other_ran = threading.Event(), threading.Event()
-
-    class Slow(Scripted):
-        def read(self, query, deadline):
-            waiting.set()
-            assert other_ran.wait(30)
-            return [config_map("a")]
-
-    looking, other = things({}), things({})
-
-    @looking.check("v1", looks_up=MAPS)
-    async def looks(obj, cluster):
-        await asyncio.sleep(0)
-        yield Problem("spec", names(cluster.list("v1", "ConfigMap"))[0])
-
-    @other.check("v1")
-    async def runs(obj):
-        other_ran.set()
-
-    with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(kind_of(looking).admission.configured(Slow(looking), {}).validate, AdmissionRequest(thing("v1", {})))
-        assert waiting.wait(30)
-        assert_allowed(Client(other).create(thing("v1", {})))
-        assert [denial.message for denial in slow.result().denials] == ["default/a"]
 
 
 def test_an_async_check_can_be_tried_from_an_async_test():

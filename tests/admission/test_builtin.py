@@ -10,8 +10,8 @@ import pytest
 from pydantic import BaseModel
 
 from crdhook import Builtin, DefinitionError, Problem, Resource
-from crdhook.app.loading import App, load_app
 from crdhook.app.catalogue import _catalogue
+from crdhook.app.loading import App, load_app
 from crdhook.k8s import Container, PodTemplateSpec
 from crdhook.schema.names import BUILT_IN_GROUPS
 from crdhook.server.reviews import Reviews

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from crdhook.jsontree.values import clone, member
-from crdhook.check.client_edits import edit
-from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.app.resource import kind_of
 from crdhook.cel.lint import lint_rules
 from crdhook.cel.rules import has_rules, rule_tree
+from crdhook.check.client_edits import edit
+from crdhook.check.generate import Generator, Unsatisfiable
+from crdhook.jsontree.values import clone, member
 from support.apps.zoo import install
 from support.cel import Comparison, resource_of, without_rules
 
