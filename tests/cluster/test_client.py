@@ -12,8 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
 from crdhook.certs.issue import Pair, key_pem, new_key, new_leaf, pem
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError, Unreachable
+from crdhook.cluster.client import ApiClient, ApiError, Unreachable
 from crdhook.errors import CrdhookError
 from crdhook.testing.apiserver.control_plane import free_ports, write_kubeconfig
 from support.rig import jobs

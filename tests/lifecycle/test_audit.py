@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from crdhook.cluster.client import ApiClient
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.side_by_side import SideBySide
 from crdhook.testing.apiserver.control_plane import wait_for
 from support.foreign import foreign_webhook
@@ -128,7 +127,7 @@ def test_it_compares_with_a_webhook_that_is_not_crdhook(world):
 
 
 def test_objects_that_change_between_the_lists_are_compared_at_one_revision(world):
-    class Busy(Api):
+    class Busy(ApiClient):
         def objects(self, crd, version, namespace=None):
             if version == "v1beta1":
                 world.apply("v1alpha1", "changed", {"workerCount": 2})

@@ -18,7 +18,6 @@ from crdhook.cli.reports import finish, table
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report
@@ -178,7 +177,7 @@ def test_ownership_follows_a_chain_of_steps():
 
 def test_a_version_in_the_middle_cannot_be_retired_first():
     kind = load_app(ROOT / "examples/promotion").named("Promotion")
-    migration = Migration(Api(ApiClient()), kind.crd, ProgressLine(), dry_run=True, settle=0)
+    migration = Migration(ApiClient().paced(), kind.crd, ProgressLine(), dry_run=True, settle=0)
     with pytest.raises(CrdhookError, match="retire and delete v1alpha1 first"):
         Retirement(migration, kind, "v1beta1", drop_data=False)
 

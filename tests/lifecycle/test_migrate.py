@@ -1,14 +1,10 @@
 """`crdhook migrate` on a real API server."""
 
-import time
-
 import pytest
 
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.report import Report
 from crdhook.testing.apiserver.control_plane import wait_for
@@ -28,7 +24,7 @@ def due(world):
 
 
 def migrate(world, after_first_object=lambda: None, client=None, page_size=2):
-    api, report = Api(client or ApiClient(str(world.cluster.kubeconfig)), page_size=page_size), Report(NAME)
+    api, report = (client or ApiClient(str(world.cluster.kubeconfig))).paced(page_size=page_size), Report(NAME)
     progress = lambda done, _: done == 1 and after_first_object()  # noqa: E731
     Migration(api, api.crd(NAME), progress, dry_run=False, settle=0).run(report)
     return report
@@ -153,16 +149,6 @@ def test_failing_conversion_does_not_erase_managed_fields(due):
     with pytest.raises(CrdhookError, match="changed during the migration"):
         migrate(due, client=Unlucky(str(due.cluster.kubeconfig)), page_size=1)
     assert due.owners("job-3") == owners
-
-
-def test_the_rate_limit_spaces_requests(monkeypatch):
-    pauses = []
-    monkeypatch.setattr(time, "monotonic", lambda: 100.0)
-    monkeypatch.setattr(time, "sleep", pauses.append)
-    api = Api(ApiClient(), qps=4)
-    for _ in range(3):
-        api.call(list)
-    assert pauses == [0, 0.25, 0.5]
 
 
 def test_a_missing_permission_is_one_line_before_any_write(due):

@@ -3,7 +3,6 @@
 from crdhook.app.loading import load_app
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import MUTATING
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.retire import Retirement
 from support.world import NAME, STASH, findings
@@ -89,7 +88,7 @@ def test_writes_during_the_run_keep_their_data_and_make_removal_unsafe(world):
     world.release(storage="v1beta1")
 
     def retire(after_first_object):
-        api = Api(ApiClient(str(world.cluster.kubeconfig)), page_size=1)
+        api = ApiClient(str(world.cluster.kubeconfig)).paced(page_size=1)
         progress = lambda done, _: done == 1 and after_first_object()  # noqa: E731
         migration = Migration(api, api.crd(NAME), progress, dry_run=False, settle=0)
         retirement = Retirement(migration, load_app(world.current).kinds[0], "v1alpha1", drop_data=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiError
 from crdhook.install.names import CRDS
 from crdhook.testing.apiserver.control_plane import wait_for
 from support.pods import KUBECONFIG, PATIENCE, Namespace, client

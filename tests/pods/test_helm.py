@@ -6,7 +6,7 @@ from contextlib import chdir
 
 import pytest
 
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiError
 from crdhook.install.names import CRDS
 from crdhook.install.webhooks import ROUTES
 from crdhook.testing.apiserver.control_plane import wait_for

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from crdhook.app.loading import load_app
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiError
 from crdhook.install.names import CRDS, VALIDATING, Service
 from crdhook.schema.selector import parse_selector
 from crdhook.testing.apiserver.control_plane import wait_for

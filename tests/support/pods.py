@@ -10,8 +10,7 @@ from datetime import datetime
 
 import pytest
 
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
 from crdhook.testing.apiserver.control_plane import wait_for
 from support.rig import CRD, NAME, job

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiError
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
 from crdhook.testing.apiserver.control_plane import wait_for

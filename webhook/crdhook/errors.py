@@ -15,3 +15,7 @@ class ConversionError(CrdhookError):
 
 class Unconvertible(CrdhookError):
     """Raised by a transform or function to decline a value. The value is kept in the stash."""
+
+
+class PermissionDenied(CrdhookError):
+    """The credentials for a cluster cannot be had, or do not allow a request."""

@@ -11,8 +11,7 @@ from datetime import UTC, datetime
 import pytest
 
 from crdhook.cluster.client import ApiClient
-from crdhook.errors import CrdhookError
-from crdhook.lifecycle.api import is_forbidden
+from crdhook.errors import CrdhookError, PermissionDenied
 from support.desk import SECRET, b64, token, whoami
 
 V1 = "client.authentication.k8s.io/v1"
@@ -129,7 +128,7 @@ def test_its_failure_ends_a_migration_rather_than_failing_one_object(desk, plugi
     desk.use({"exec": plugin | {"command": "false"}})
     with pytest.raises(CrdhookError) as raised:
         ApiClient().connect()
-    assert is_forbidden(raised.value)
+    assert isinstance(raised.value, PermissionDenied)
 
 
 def test_it_can_prompt_on_a_terminal_while_stdout_is_piped(desk, plugin):

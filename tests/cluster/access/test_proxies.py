@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 import trustme
 
-from crdhook.cluster.access.entries import ClusterEntry
-from crdhook.cluster.access.proxy import proxy_for
+from crdhook.cluster.access.connection import proxy_for
+from crdhook.cluster.access.kubeconfig import ClusterEntry
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from support.desk import SECRET, Handler, b64, serving, token

@@ -9,10 +9,9 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError, Unreachable
+from crdhook.cluster.client import ApiClient, ApiError, Unreachable
+from crdhook.cluster.paths import storage_key
 from crdhook.install.names import CRDS
-from crdhook.lifecycle.api import Api, storage_key
 from crdhook.testing.apiserver.control_plane import wait_for, write_kubeconfig
 from support.desk import Handler, serving
 from support.rig import APP, job, jobs
@@ -73,7 +72,9 @@ def pooled(front, *faults, **options):
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr("crdhook.cluster.transport.time", SimpleNamespace(monotonic=time.monotonic, sleep=taken.append))
+    monkeypatch.setattr(
+        "crdhook.cluster.client.time", SimpleNamespace(monotonic=time.monotonic, sleep=taken.append, time=time.time)
+    )
     return taken
 
 
@@ -93,15 +94,15 @@ def test_a_deadline_covers_the_waiting(front, pauses):
 
 
 def test_retries_do_not_multiply(front):
-    api = Api(pooled(front, *[THROTTLED] * 30))
+    api = pooled(front, *[THROTTLED] * 30).paced()
     with pytest.raises(ApiError, match="too many requests"):
-        api.call(lambda: api.client.get("/version"))
+        api.get("/version")
     assert len(front.seen) == 12
     front.faults = ["dropped"] * 30
     front.seen.clear()
     for _ in range(3):
         with pytest.raises(Unreachable):
-            api.client.get("/version")
+            api.get("/version")
     assert len(front.seen) == 1 + 3  # only the first connection came from the pool
 
 
@@ -164,7 +165,7 @@ def test_a_list_that_starts_again_gives_no_object_twice(front, cluster, page_siz
     for namespace, name in (key.split("/") for key in keys):
         cluster.request("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}}, check=False)
         cluster.request("POST", jobs("v1beta1").replace("/default/", f"/{namespace}/"), job(name, "v1beta1"))
-    api = Api(ApiClient(front.kubeconfig), page_size=page_size)
+    api = ApiClient(front.kubeconfig).paced(page_size=page_size)
     crd = api.crd("trainjobs.ml.example.com")
     expired = (410, {"reason": "Expired"})
     front.faults = [None, expired, None, None, expired, None, expired]
@@ -175,3 +176,14 @@ def test_a_list_that_starts_again_gives_no_object_twice(front, cluster, page_siz
     front.faults = [None, *[(410, {"metadata": {"continue": "again"}})] * 10]
     with pytest.raises(ApiError, match="410"):
         list(api.pages(crd, "v1beta1"))
+
+
+def test_qps_spaces_the_requests(front, monkeypatch):
+    pauses = []
+    api = pooled(front).paced(qps=4)
+    monkeypatch.setattr(
+        "crdhook.cluster.client.time", SimpleNamespace(monotonic=lambda: 100.0, sleep=pauses.append, time=time.time)
+    )
+    for _ in range(3):
+        api.get("/version")
+    assert pauses == [0, 0.25, 0.5]

@@ -22,7 +22,6 @@ from crdhook.cluster.client import ApiClient
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import Object, describe
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.audit import AuditOptions, audit
 from crdhook.lifecycle.audit_writes import GENERATED, WRITES
 from crdhook.lifecycle.differences import Allowance
@@ -102,7 +101,7 @@ def command(
 
     for name in dict.fromkeys(skipped):
         click.echo(f"note: {name} was skipped", err=True)
-    api = Api(ApiClient(kubeconfig, context), page_size=chunk_size)
+    api = ApiClient(kubeconfig, context).paced(page_size=chunk_size)
     options = AuditOptions(namespace, Allowance(allowed, allow_equal), modes, None if WRITES in skipped else examples)
     finish([audit(api, kind, options) for kind in chosen], output)
 

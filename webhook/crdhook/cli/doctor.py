@@ -8,7 +8,6 @@ from crdhook.cli.parsers import parsed
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import Service
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.doctor.diagnose import check_release, diagnose
 from crdhook.lifecycle.doctor.stale import find_stale
 
@@ -38,11 +37,11 @@ def command(
     the objects in each served version, and makes one dry-run write. Unless a KIND is named, it also finds what calls
     the server for kinds that the app lacks, and says how far the release has come. Changes nothing.
     """
-    api = Api(ApiClient(kubeconfig, context), patient=False)
+    api = ApiClient(kubeconfig, context)
     app = load_app(app_location)
     reports = [diagnose(api, kind) for kind in dict.fromkeys(map(app.named, kinds)) or app.kinds]
-    if not kinds and (leftovers := find_stale(api.client, app, service)).findings:
+    if not kinds and (leftovers := find_stale(api, app, service)).findings:
         reports.append(leftovers)
-    if not kinds and (release := check_release(api.client, app, service)):
+    if not kinds and (release := check_release(api, app, service)):
         reports.append(release)
     finish(reports, output)

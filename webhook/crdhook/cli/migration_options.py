@@ -12,7 +12,6 @@ from crdhook.cli.options import all_namespaces_option, chunk_option, cluster_opt
 from crdhook.cli.parsers import duration, parsed
 from crdhook.cli.progress import ProgressLine, announce_cluster
 from crdhook.cluster.client import ApiClient
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.migrate import Migration
 
 
@@ -57,10 +56,10 @@ def migration_options(command: Callable[..., None]) -> Callable[..., None]:
     @cluster_options
     @functools.wraps(command)
     def with_migration(dry_run: bool, qps: float, chunk_size: int, settle: timedelta, **others: Any) -> None:
-        api = Api(ApiClient(others.pop("kubeconfig"), others.pop("context")), qps, chunk_size)
+        api = ApiClient(others.pop("kubeconfig"), others.pop("context")).paced(qps, chunk_size)
 
         def migration_of(name: str) -> Migration:
-            announce_cluster(api.client)
+            announce_cluster(api)
             say = functools.partial(click.echo, err=True)
             return Migration(
                 api, api.crd(name), ProgressLine(), dry_run=dry_run, settle=settle.total_seconds(), say=say

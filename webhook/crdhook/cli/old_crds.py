@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from crdhook.cluster.client import ApiClient
+from crdhook.cluster.client import METADATA_LIST, ApiClient
 from crdhook.files.crd import CrdNames, FileObject, crds_among, well_formed
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import METADATA_LIST
 from crdhook.schema.crd import Crd
 from crdhook.schema.unpruned import with_schemas
 

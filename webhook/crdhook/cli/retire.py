@@ -10,7 +10,7 @@ from crdhook.app.loading import load_app
 from crdhook.cli.migration_options import migration_options
 from crdhook.cli.options import app_option, converted_kinds
 from crdhook.cli.reports import finish, output_option, table
-from crdhook.cluster.access.entries import Destination
+from crdhook.cluster.access.kubeconfig import Destination
 from crdhook.errors import CrdhookError
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.report import Findings, Report
@@ -48,7 +48,7 @@ def command(
         finish([report], output)
     if not migration.dry_run:
         click.echo(table(report), err=True)
-        if not yes and not _agreed(migration.api.client.target):
+        if not yes and not _agreed(migration.api.target):
             raise CrdhookError("nothing was changed; answer y, or pass --yes")
     planned = len(report.findings)
     retirement.carry_out(report)

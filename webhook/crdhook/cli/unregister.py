@@ -8,7 +8,6 @@ from crdhook.cli.progress import announce_cluster
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import Service
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.unregister import dependence, detach, obstacles
 
 
@@ -40,8 +39,8 @@ def command(
     interrupt and to run again.
     """
     detaching = chosen_kinds(app_location, kinds)
-    api = Api(ApiClient(kubeconfig, context))
-    announce_cluster(api.client)
+    api = ApiClient(kubeconfig, context).paced()
+    announce_cluster(api)
     if service:
         finish([dependence(api, kind, service) for kind in detaching], output)
         return

@@ -10,7 +10,6 @@ from crdhook.cli.parsers import duration, parsed
 from crdhook.cli.reports import finish, output_option
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import OWN_NAMESPACE, Service
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.release.status import release_status
 from crdhook.text import printable
 
@@ -39,11 +38,11 @@ def command(
     versions, and the objects are stored as it says. Exits with 1, and says why, if that takes a person or too long.
     Needs no app, and changes nothing.
     """
-    api, service = Api(ApiClient(kubeconfig, context)), Service(namespace, name)
+    api, service = ApiClient(kubeconfig, context).paced(), Service(namespace, name)
     deadline = time.monotonic() + timeout.total_seconds()
     shown: list[str] = []
     while True:
-        report = api.call(lambda: release_status(api.client, service))
+        report = release_status(api, service)
         pending = [f"{each.subject}: {each.message}" for each in report.findings if each.check == "pending"]
         if not pending or not report.ok:
             finish([report], output)

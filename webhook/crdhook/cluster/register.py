@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from crdhook.app.kind import Kind
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.wiring import Link, read_link
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, DETACHED, is_detached, resource_name

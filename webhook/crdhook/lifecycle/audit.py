@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from crdhook.admission.checks import Modes
 from crdhook.app.kind import Kind
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.paths import stored_versions
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.install.names import CRDS, OWN_NAMESPACE
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import Api, stored_versions
 from crdhook.lifecycle.audit_checks import StoredObjectChecks
 from crdhook.lifecycle.audit_writes import WriteComparison
 from crdhook.lifecycle.differences import Allowance, Difference, differences, shown_value, stored_candidates
@@ -62,13 +62,13 @@ class _Issue(NamedTuple):
     fix: str = ""
 
 
-def audit(api: Api, kind: Kind, options: AuditOptions) -> Report:
+def audit(api: ApiClient, kind: Kind, options: AuditOptions) -> Report:
     """What would go wrong if this app were released."""
     report = Report(kind.crd.name)
     report.counts.update(objects=0, unconvertible=0, pruned=0, invalid=0, stashed=0)
     if not kind.converter:
         _audit_admission(api, kind, options, report)
-    elif crd := api.client.find(f"{CRDS}/{report.resource}"):
+    elif crd := api.find(f"{CRDS}/{report.resource}"):
         _audit_all(api, kind, Crd(crd), options, report)
     else:
         report.summary = "The cluster does not have this CRD, so there is nothing to audit."
@@ -77,9 +77,9 @@ def audit(api: Api, kind: Kind, options: AuditOptions) -> Report:
     return report
 
 
-def _audit_admission(api: Api, kind: Kind, options: AuditOptions, report: Report) -> None:
+def _audit_admission(api: ApiClient, kind: Kind, options: AuditOptions, report: Report) -> None:
     """For a kind that the app only checks and mutates. Each version's hooks see the objects in that version."""
-    checks = StoredObjectChecks(api.client, kind, options.modes)
+    checks = StoredObjectChecks(api, kind, options.modes)
     counts = report.counts
     versions = kind.admitted_versions()
     for version in versions:
@@ -96,7 +96,7 @@ def _audit_admission(api: Api, kind: Kind, options: AuditOptions, report: Report
     report.summary = f"{objects}: {counts['invalid']:,} break a check."
 
 
-def _audit_all(api: Api, kind: Kind, live: Crd, options: AuditOptions, report: Report) -> None:
+def _audit_all(api: ApiClient, kind: Kind, live: Crd, options: AuditOptions, report: Report) -> None:
     versions = _shared_versions(live, kind.crd)
     for name in stored_versions(live):
         if name not in versions:
@@ -108,8 +108,8 @@ def _audit_all(api: Api, kind: Kind, live: Crd, options: AuditOptions, report: R
 
     converter, writers = kind.require_converter(), Writers()
     census = LegacyCensus(converter, live)
-    checks = StoredObjectChecks(api.client, kind, options.modes)
-    writes = WriteComparison(api.client, converter, live, options.allowance)
+    checks = StoredObjectChecks(api, kind, options.modes)
+    writes = WriteComparison(api, converter, live, options.allowance)
     for listed in SideBySide(api, live, versions, unreadable).objects(options.namespace):
         views = census.note(listed)
         obj = next(views[name] for name in versions if name in views)

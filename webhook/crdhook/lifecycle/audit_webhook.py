@@ -7,13 +7,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.paths import has_webhook
 from crdhook.cluster.wiring import bundle_of
 from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.jsontree.values import Object, decode, encode, member
-from crdhook.lifecycle.api import has_webhook
 from crdhook.schema.crd import Crd
 
 _CONNECT_SECONDS = 5

@@ -7,13 +7,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from crdhook.cluster.paths import stored_versions
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.errors import ConversionError, Unconvertible
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import VALUES, Path, get, show, under
 from crdhook.jsontree.values import MISSING, Object, encode, same
-from crdhook.lifecycle.api import stored_versions
 from crdhook.schema.crd import Crd
 from crdhook.schema.structural import ANY, Schema
 from crdhook.schema.validation import prune

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError, retry_on_conflict
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.legacy.finder import LegacyFinder, could_be_snapshot
 from crdhook.conversion.legacy.snapshot import LegacyAnnotation
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.lost_owners import restore_owners
 from crdhook.lifecycle.report import Report
 from crdhook.problems import Finding
@@ -78,7 +77,7 @@ class LegacyMove:
     It asks the cluster with a dry run, so it needs no app. `expected` are the keys that an app says must go.
     """
 
-    def __init__(self, api: Api, live: Crd, expected: Sequence[str] = ()) -> None:
+    def __init__(self, api: ApiClient, live: Crd, expected: Sequence[str] = ()) -> None:
         self._api, self._expected = api, expected
         self._stash_key = f"{live.name}/stash"
         self._finder = LegacyFinder(live)
@@ -95,7 +94,7 @@ class LegacyMove:
         with self._lock:
             self._left.update(suspects.intersection([*self._expected, *self._finder.note(obj)]) - taken)
         if taken and not dry_run:
-            written = self._api.call(partial(self._api.patch, path, {}))
+            written = retry_on_conflict(partial(self._api.patch, path, {}))
             obj = restore_owners(self._api, path, managed_fields.entries(obj), written)
         with self._lock:
             self._moved.update(taken)
@@ -107,7 +106,7 @@ class LegacyMove:
     def _tried(self, path: str, obj: Object) -> Object:
         """The object as a write that changes nothing would leave it. As it is, if such a write is refused."""
         try:
-            return self._api.call(partial(self._api.patch, path, {}, dry_run=True))
+            return retry_on_conflict(partial(self._api.patch, path, {}, dry_run=True))
         except ApiError as error:
             if error.status == 404 or error.status >= 500:
                 raise

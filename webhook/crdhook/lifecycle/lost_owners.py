@@ -7,10 +7,9 @@ patch all the same, and erases every entry. So a dry run goes first, and entries
 from collections.abc import Callable
 from functools import partial
 
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError, retry_on_conflict
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object, encode
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.report import name_of
 from crdhook.schema import managed_fields
 
@@ -19,7 +18,7 @@ class ConversionDown(CrdhookError):
     """Ends the run, since every further write would do harm."""
 
 
-def require_conversion(api: Api, objects: list[Object], dry_run: Callable[[Object], Object]) -> None:
+def require_conversion(api: ApiClient, objects: list[Object], dry_run: Callable[[Object], Object]) -> None:
     """Raises `ConversionDown` if writing would erase managedFields. Tries one object for each manager's version."""
     samples: dict[str, Object] = {}
     for obj in objects:
@@ -33,7 +32,7 @@ def require_conversion(api: Api, objects: list[Object], dry_run: Callable[[Objec
         if api_version == obj["apiVersion"]:
             continue
         try:
-            api.call(partial(try_on, obj))
+            retry_on_conflict(partial(try_on, obj))
         except _Erased:
             raise ConversionDown(
                 f"stopped: the API server cannot convert {name_of(obj)} to {api_version}, so a write would "
@@ -43,20 +42,20 @@ def require_conversion(api: Api, objects: list[Object], dry_run: Callable[[Objec
             continue  # that object's own trouble, which its turn will show
 
 
-def restore_owners(api: Api, path: str, entries: list[Object], written: Object) -> Object:
+def restore_owners(api: ApiClient, path: str, entries: list[Object], written: Object) -> Object:
     """Put back the entries that the write should have kept, if it lost them."""
     if not entries or managed_fields.entries(written):
         return written
 
     def put_back() -> Object:
-        now = api.client.get(path)
+        now = api.get(path)
         if managed_fields.entries(now):
             return now
         metadata = {"resourceVersion": now["metadata"]["resourceVersion"], "managedFields": entries}
         return _require_entries(api.patch(path, {"metadata": metadata}))
 
     try:
-        return api.call(put_back)
+        return retry_on_conflict(put_back)
     except CrdhookError as error:
         raise ConversionDown(
             f"stopped: the API server erased the managedFields of {name_of(written)}, and they could not be put back "

@@ -8,20 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
-from crdhook.cluster.request import ApiError, Unreachable
+from crdhook.cluster.client import ApiClient, ApiError, Unreachable, retry_on_conflict
+from crdhook.cluster.paths import has_webhook, path_of, readable_version, stale_versions, stored_versions
 from crdhook.conversion.stash import format as stash_format
-from crdhook.errors import CrdhookError
+from crdhook.errors import CrdhookError, PermissionDenied
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object, member, same
-from crdhook.lifecycle.api import (
-    Api,
-    has_webhook,
-    is_forbidden,
-    path_of,
-    readable_version,
-    stale_versions,
-    stored_versions,
-)
 from crdhook.lifecycle.legacy import LegacyMove
 from crdhook.lifecycle.lost_owners import ConversionDown, require_conversion, restore_owners
 from crdhook.lifecycle.report import Report, name_of
@@ -47,7 +39,7 @@ class Migration:
 
     def __init__(
         self,
-        api: Api,
+        api: ApiClient,
         live: Crd,
         progress: OnProgress,
         *,
@@ -86,7 +78,7 @@ class Migration:
         finally:
             pool.shutdown(cancel_futures=True)
         if not report.counts["failed"] and not self.dry_run:
-            self.api.call(self._trim_stored_versions)
+            retry_on_conflict(self._trim_stored_versions)
         self._legacy.add_findings(report, dry_run=self.dry_run)
         report.summary = self._summary(report)
 
@@ -104,7 +96,7 @@ class Migration:
                         "see `crdhook doctor`"
                     )
         # A missing permission for the last step should show before the first.
-        self.api.call(partial(self.api.patch, f"{CRDS}/{live.name}/status", {}, dry_run=True))
+        retry_on_conflict(partial(self.api.patch, f"{CRDS}/{live.name}/status", {}, dry_run=True))
         if not self.dry_run:
             await_discovery(self.api, live)
 
@@ -125,7 +117,7 @@ class Migration:
         counts = report.counts
         server_errors_in_a_row = 0
         for page in self.api.pages(self.live, self._version):
-            self.api.call(self.require_unchanged_crd)
+            retry_on_conflict(self.require_unchanged_crd)
             intact = [obj for obj in page.items if not self._removed_version_in(obj)]
             require_conversion(self.api, intact, partial(self._rewrite, dry_run=True))
             total = None
@@ -147,7 +139,7 @@ class Migration:
         try:
             written = self._migrate(obj, then)
         except CrdhookError as error:
-            if isinstance(error, Unreachable | ConversionDown) or is_forbidden(error):
+            if isinstance(error, Unreachable | ConversionDown | PermissionDenied):
                 raise
             if self._is_gone(obj, error):
                 return "deleted"
@@ -169,11 +161,11 @@ class Migration:
             )
         if not self.dry_run:
             owners = managed_fields.entries(written)
-            written = self.api.call(partial(self._rewrite, written, dry_run=False))
+            written = retry_on_conflict(partial(self._rewrite, written, dry_run=False))
             written = restore_owners(self.api, path_of(self.live, self._version, obj), owners, written)
             written = self._with_current_stash(written)
         elif written is obj:  # otherwise the mending was a dry run too, and the stored object still needs it
-            written = self.api.call(partial(self._rewrite, obj, dry_run=True))
+            written = retry_on_conflict(partial(self._rewrite, obj, dry_run=True))
         written = self._legacy.move(path_of(self.live, self._version, obj), written, dry_run=self.dry_run)
         if then:
             self._edit(then, written)
@@ -183,7 +175,7 @@ class Migration:
         """The first attempt takes the object as it is given. One after a conflict reads it again."""
         given = [obj]
         path = path_of(self.live, self._version, obj)
-        return self.api.call(lambda: edit(given.pop() if given else self.api.client.get(path)))
+        return retry_on_conflict(lambda: edit(given.pop() if given else self.api.get(path)))
 
     def patch_metadata(self, obj: Object, changes: Object) -> Object:
         """A merge patch of `metadata`, which fails with 409 if the object has changed. Returns it as written."""
@@ -202,7 +194,7 @@ class Migration:
             return obj
         path = path_of(self.live, self._version, obj)
         with suppress(ApiError):  # the object is migrated all the same, and `audit` reports a stash that is at risk
-            written = self.api.call(partial(self.api.patch, path, {}))
+            written = retry_on_conflict(partial(self.api.patch, path, {}))
             return restore_owners(self.api, path, managed_fields.entries(obj), written)
         return obj
 
@@ -218,7 +210,7 @@ class Migration:
         """Whether the error means that the object was deleted. Asks again, since a webhook may deny with 404 too."""
         if not isinstance(error, ApiError) or error.status != 404:
             return False
-        found = self.api.call(partial(self.api.client.find, path_of(self.live, self._version, obj)))
+        found = self.api.find(path_of(self.live, self._version, obj))
         return found is None or found["metadata"]["uid"] != obj["metadata"]["uid"]
 
     def _rewrite(self, obj: Object, *, dry_run: bool) -> Object:
@@ -231,7 +223,7 @@ class Migration:
         lost_its_owners = managed_fields.entries(obj) and not managed_fields.entries(written)
         if version == self._version or lost_its_owners:
             return written
-        return self.api.client.get(path_of(self.live, self._version, obj))
+        return self.api.get(path_of(self.live, self._version, obj))
 
     def _detour(self, obj: Object) -> tuple[str, Object] | None:
         """Another version to patch through, and the patch, where the new version's defaults would do harm."""
@@ -241,7 +233,7 @@ class Migration:
         for version in live.served:
             if version == own.name:
                 continue
-            view = self.api.client.get(path_of(live, version, obj))
+            view = self.api.get(path_of(live, version, obj))
             relabelled = view | {"apiVersion": own.api_version}
             is_lossless = has_webhook(live) or same(own.schema.defaulted(relabelled), own.schema.defaulted(obj))
             gains_no_defaults = live.versions[version].schema.defaulted(view) is view

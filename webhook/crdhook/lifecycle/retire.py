@@ -5,11 +5,11 @@ from collections.abc import Callable
 from itertools import chain
 
 from crdhook.app.kind import Kind
+from crdhook.cluster.paths import path_of
 from crdhook.conversion.stash.format import section
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, encode, member
-from crdhook.lifecycle.api import path_of
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report, name_of

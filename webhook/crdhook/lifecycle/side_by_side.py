@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.paths import path_of, storage_key
+from crdhook.errors import PermissionDenied
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import Api, is_forbidden, path_of, storage_key
 from crdhook.lifecycle.report import name_of
 from crdhook.schema.crd import Crd
 
@@ -18,7 +19,7 @@ _OUTAGE = 12  # this many failed reads in a row mean that the webhook is down, n
 class SideBySide:
     """Gives each object as a dict by version, all at one resourceVersion. A version that cannot be read is left out."""
 
-    def __init__(self, api: Api, live: Crd, versions: list[str], unreadable: Callable[[str, str], None]) -> None:
+    def __init__(self, api: ApiClient, live: Crd, versions: list[str], unreadable: Callable[[str, str], None]) -> None:
         """`unreadable` is told the object, or the version, that could not be read, and why."""
         self._api, self._live, self._versions, self._unreadable = api, live, versions, unreadable
         self._failed_lists: dict[str, ApiError] = {}
@@ -42,7 +43,7 @@ class SideBySide:
                 yield version, obj
         except ApiError as error:
             self._failed_lists[version] = error
-            if is_forbidden(error) or len(self._failed_lists) == len(self._versions):
+            if isinstance(error, PermissionDenied) or len(self._failed_lists) == len(self._versions):
                 raise
 
     def _read_again(self, listed: dict[str, Object]) -> dict[str, Object]:
@@ -64,7 +65,7 @@ class SideBySide:
         views = {}
         for version in versions:
             try:
-                views[version] = self._api.client.get(path_of(self._live, version, obj))
+                views[version] = self._api.get(path_of(self._live, version, obj))
                 self._failures_in_a_row[version] = 0
             except ApiError as error:
                 if error.status == 404:

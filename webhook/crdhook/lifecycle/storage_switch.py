@@ -6,10 +6,11 @@ import time
 from datetime import datetime
 from functools import partial
 
+from crdhook.cluster.client import ApiClient, retry_on_conflict
+from crdhook.cluster.paths import readable_version
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import Api, readable_version
 from crdhook.schema import managed_fields
 from crdhook.schema.crd import Crd
 
@@ -19,13 +20,13 @@ _DISCOVERY_SECONDS = 30
 _CLOCK = "crdhook-clock"
 
 
-def await_discovery(api: Api, live: Crd) -> None:
+def await_discovery(api: ApiClient, live: Crd) -> None:
     """Wait until discovery shows the new storage version. Until then a write would store the old one again."""
     deadline = time.monotonic() + _DISCOVERY_SECONDS
     digest = hashlib.sha256(f"{live.group}/{live.storage}/{live.kind}".encode()).digest()
     wanted = base64.b64encode(digest[:8]).decode()
     while True:
-        listed = api.call(partial(api.client.find, f"/apis/{live.group}/{readable_version(live)}")) or {}
+        listed = api.find(f"/apis/{live.group}/{readable_version(live)}") or {}
         found = (each for each in listed.get("resources", ()) if each["name"] == live.plural)
         if any(each.get("storageVersionHash", wanted) == wanted for each in found):
             return
@@ -34,7 +35,7 @@ def await_discovery(api: Api, live: Crd) -> None:
         time.sleep(0.2)
 
 
-def seconds_since_switch(api: Api, live: Crd) -> float:
+def seconds_since_switch(api: ApiClient, live: Crd) -> float:
     """A lower bound on how long the CRD's versions have been as they are: 0 if its managedFields do not tell."""
     owners = [entry for entry in managed_fields.entries(live.manifest) if _owns_versions(entry)]
     if not owners or not all(entry.get("time") for entry in owners):
@@ -50,7 +51,7 @@ def _owns_versions(entry: Object) -> bool:
     return managed_fields.below(entry["fieldsV1"], "spec", "versions") is not None
 
 
-def _api_server_time(api: Api, live: Crd) -> float | None:
+def _api_server_time(api: ApiClient, live: Crd) -> float | None:
     """This machine's clock may be off, so a dry run has the API server stamp a managedFields entry with its own."""
     body = {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -59,7 +60,7 @@ def _api_server_time(api: Api, live: Crd) -> float | None:
         "status": {"conditions": [{"type": "Clock", "status": "True"}]},  # an apply that changes nothing has no time
     }
     query = {"dryRun": "All", "fieldManager": _CLOCK, "force": "true"}
-    tried = api.call(partial(api.client.patch, f"{CRDS}/{live.name}/status", body, "apply", query))
+    tried = retry_on_conflict(partial(api.patch, f"{CRDS}/{live.name}/status", body, "apply", query))
     for entry in managed_fields.entries(tried):
         if entry.get("manager") == _CLOCK and entry.get("time"):
             return _time(entry)

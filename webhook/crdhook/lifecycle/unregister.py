@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from crdhook.app.kind import Kind
+from crdhook.cluster.client import ApiClient, retry_on_conflict
+from crdhook.cluster.paths import has_webhook, readable_version, stored_versions
 from crdhook.cluster.wiring import Link, read_link
 from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import Api, has_webhook, readable_version, stored_versions
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.stashed import real_data, stashed_versions
 from crdhook.lifecycle.writers import Writers
@@ -32,12 +33,12 @@ def needs_webhook(kind: Kind, live: Crd, version: str) -> str | None:
     return None
 
 
-def dependence(api: Api, kind: Kind, service: Service) -> Report:
+def dependence(api: ApiClient, kind: Kind, service: Service) -> Report:
     """An error if the kind's CRD would be left calling a Service that is about to go. It reads only the CRD."""
     name = kind.crd.name
     report = Report(name)
     report.summary = f"It does not need the Service {service}."
-    if kind.converter and read_link(api.client, kind, CRDS).points_at(service):
+    if kind.converter and read_link(api, kind, CRDS).points_at(service):
         message = f"calls the Service {service}, so reads and writes across versions would fail without it"
         fix = f"first run `crdhook unregister` from the app's folder; or `kubectl delete crd {name}`, objects and all"
         report.add("error", "conversion", "CRD", message, fix)
@@ -45,12 +46,12 @@ def dependence(api: Api, kind: Kind, service: Service) -> Report:
     return report
 
 
-def obstacles(api: Api, kind: Kind) -> Report:
+def obstacles(api: ApiClient, kind: Kind) -> Report:
     """An error for each way in which detaching would lose data."""
     report = Report(kind.crd.name)
     if not kind.converter:
         return report
-    crd = api.client.find(f"{CRDS}/{report.resource}")
+    crd = api.find(f"{CRDS}/{report.resource}")
     live = Crd(crd) if crd else None
     if live and has_webhook(live):
         report.findings += _obstacles(api, kind, live)
@@ -59,7 +60,7 @@ def obstacles(api: Api, kind: Kind) -> Report:
     return report
 
 
-def _obstacles(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
+def _obstacles(api: ApiClient, kind: Kind, live: Crd) -> Iterator[Finding]:
     reasons: dict[str, str] = {}
     for version in live.versions:
         if version != live.storage and (reason := needs_webhook(kind, live, version)):
@@ -83,7 +84,7 @@ def _obstacles(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
                 yield Finding("error", "manager", manager, f"{text}, and would lose track of its fields", retire)
 
 
-def _take_stock(api: Api, kind: Kind, live: Crd, versions: set[str]) -> tuple[int, Counter[str], Writers]:
+def _take_stock(api: ApiClient, kind: Kind, live: Crd, versions: set[str]) -> tuple[int, Counter[str], Writers]:
     """How many objects there are, how many stash real data of each of these versions, and who writes them."""
     objects, writers = 0, Writers()
     holding_data: Counter[str] = Counter()
@@ -98,7 +99,7 @@ def _take_stock(api: Api, kind: Kind, live: Crd, versions: set[str]) -> tuple[in
     return objects, holding_data, writers
 
 
-def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
+def detach(api: ApiClient, kind: Kind, report: Report, *, dry_run: bool) -> None:
     """Remove the admission webhooks, and set the conversion strategy to None. Every step can be repeated.
 
     Admission goes first, since it may depend on conversion. A CRD that the app does not convert is left as it is.
@@ -108,12 +109,12 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
     def did(step: str, subject: str, message: str) -> None:
         report.add("ok", step, subject, f"{message} (dry run)" if dry_run else message)
 
-    crd = api.client.find(path) if kind.converter else None
+    crd = api.find(path) if kind.converter else None
     if crd:
-        api.call(partial(api.patch, path, {"metadata": {"annotations": {DETACHED: "true"}}}, dry_run=dry_run))
+        retry_on_conflict(partial(api.patch, path, {"metadata": {"annotations": {DETACHED: "true"}}}, dry_run=dry_run))
         did("mark", label, "marked as detached, so replicas leave it alone")
     for collection in (VALIDATING, MUTATING):
-        outcome = api.call(partial(_remove_webhooks, api, kind, collection, dry_run))
+        outcome = retry_on_conflict(partial(_remove_webhooks, api, kind, collection, dry_run))
         if outcome:
             did("admission", Link(kind, collection, None).label, outcome)
     if crd:
@@ -121,8 +122,8 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
             did("conversion", label, "conversion strategy set to None")
         # Also where it was None: a replica may have set it before it saw the mark.
         none = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
-        api.call(partial(api.patch, path, none, dry_run=dry_run))
-        api.call(partial(_give_up_ownership, api, path, dry_run))
+        retry_on_conflict(partial(api.patch, path, none, dry_run=dry_run))
+        retry_on_conflict(partial(_give_up_ownership, api, path, dry_run))
         did("ownership", label, f"the field manager {FIELD_MANAGER} owns nothing in it")
     if dry_run:
         report.summary = "Dry run: nothing was changed."
@@ -132,9 +133,9 @@ def detach(api: Api, kind: Kind, report: Report, *, dry_run: bool) -> None:
         report.summary += f" Before installing it again, run `kubectl annotate crd {report.resource} {DETACHED}-`."
 
 
-def _remove_webhooks(api: Api, kind: Kind, collection: str, dry_run: bool) -> str | None:
+def _remove_webhooks(api: ApiClient, kind: Kind, collection: str, dry_run: bool) -> str | None:
     """Take crdhook's webhooks out of their configuration, and say what was done. None if they were not there."""
-    link = read_link(api.client, kind, collection)
+    link = read_link(api, kind, collection)
     if not link.live or not link.webhooks:
         return None
     others = [hook for hook in link.live["webhooks"] if hook not in link.webhooks]
@@ -148,13 +149,13 @@ def _remove_webhooks(api: Api, kind: Kind, collection: str, dry_run: bool) -> st
     if others:
         api.patch(link.path, {"metadata": precondition, "webhooks": others}, dry_run=dry_run)
         return f"{removed}; its other webhooks stay"
-    api.client.request("DELETE", link.path, {"preconditions": precondition, "dryRun": ["All"] if dry_run else []})
+    api.request("DELETE", link.path, {"preconditions": precondition, "dryRun": ["All"] if dry_run else []})
     return "deleted"
 
 
-def _give_up_ownership(api: Api, path: str, dry_run: bool) -> None:
+def _give_up_ownership(api: ApiClient, path: str, dry_run: bool) -> None:
     """Drop crdhook's managedFields entries from the CRD, so that whoever applies it next meets no conflict."""
-    crd = api.client.get(path)
+    crd = api.get(path)
     kept: list[Object] = [entry for entry in managed_fields.entries(crd) if entry.get("manager") != FIELD_MANAGER]
     metadata = {"resourceVersion": crd["metadata"]["resourceVersion"], "managedFields": kept or [{}]}
     api.patch(path, {"metadata": metadata}, dry_run=dry_run)

@@ -11,7 +11,7 @@ from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse, make_whole, replicas
 from crdhook.app.kind import Kind
 from crdhook.app.loading import App
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiError
 from crdhook.cluster.tokens import Callers, UnknownCaller
 from crdhook.conversion.step.calling import is_failure
 from crdhook.errors import CrdhookError

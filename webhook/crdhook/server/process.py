@@ -23,8 +23,9 @@ from crdhook.cel.rules import load_compiler, rule_tree
 from crdhook.certs.folder import Folder, make_local
 from crdhook.certs.rotation import Lifetimes
 from crdhook.certs.tls import Tls
-from crdhook.cluster.client import ApiClient, object_path
+from crdhook.cluster.client import ApiClient
 from crdhook.cluster.lookups.live import LiveReader
+from crdhook.cluster.paths import object_path
 from crdhook.cluster.reconcile.reconciler import Reconciler
 from crdhook.cluster.reconcile.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.rollout import Member

@@ -25,7 +25,6 @@ from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.nesting import allow_deep_nesting
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.retire import vacate
@@ -145,7 +144,7 @@ def _run(arguments: tuple[str, ...]) -> None:
 
 def _vacate(kubeconfig: str, crd: str, versions: set[str]) -> None:
     """In the app's process."""
-    api = Api(ApiClient(kubeconfig))
+    api = ApiClient(kubeconfig).paced()
     migration = Migration(api, api.crd(crd), lambda *_: None, dry_run=False, settle=0)
     report = vacate(migration, versions, partial(moved_entries, load_app(_MODULE).named(crd).require_converter()))
     if not report.ok:

@@ -1,23 +1,22 @@
-"""Have the package load one cluster and one user into a pool, and add what it lacks: impersonation, kubectl's TLS."""
+"""Have the package load one cluster and one user into a pool, and add what it lacks: impersonation, TLS, proxies."""
 
+import os
 import re
 import socket
 import ssl
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
-from urllib.parse import quote
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 import urllib3
-from kubernetes.client import Configuration, rest
-from kubernetes.config import ConfigException, kube_config
 from msgspec.structs import replace
 
-from crdhook.cluster.access.entries import AccessError, ClusterEntry, User
-from crdhook.cluster.access.proxy import proxy_for
+from crdhook.cluster.access.kubeconfig import AccessError, ClusterEntry, User
 
 _LOADING = threading.Lock()  # the package shares its temporary files between loaders
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -25,59 +24,41 @@ _MOST_IDLE = 32
 _UNACKNOWLEDGED_MS = 2000
 
 
-class Connection:
-    """The sockets to one server, and the headers that say who is calling."""
+def open_pool(cluster: ClusterEntry, user: User, has_deadline: bool) -> urllib3.PoolManager:
+    """The sockets to one server, with the headers that say who is calling. The credentials must be at hand.
 
-    def __init__(self, cluster: ClusterEntry, user: User, *, hurried: bool = False) -> None:
-        """The user's token or certificate must be at hand: no plugin is run here.
+    A socket can die in silence. With `has_deadline`, the kernel gives one up soon if a request is not acknowledged,
+    which leaves time to try another. A server that is merely slow does acknowledge, and is not asked twice.
+    """
+    from kubernetes.client import rest  # slow to import
+    from kubernetes.config import ConfigException
 
-        A socket can die in silence. With `hurried`, the kernel gives one up soon if a request is not acknowledged,
-        which leaves time to try another. A server that is merely slow does acknowledge, and is not asked twice.
-        """
-        self._server = cluster.server
-        try:
-            proxy = proxy_for(cluster)
-            config, tls = _load(cluster, user)
-        except (ConfigException, OSError, ValueError) as error:
-            raise AccessError(f"cannot use the kubeconfig's settings for {cluster.server}: {error}") from None
-        config.proxy, config.proxy_headers = proxy or (None, None)
-        config.no_proxy = None
-        config.proxy_ssl_context = tls  # kubectl checks an https proxy against the cluster's CA too
-        config.connection_pool_maxsize = _MOST_IDLE
-        config.keep_alive = True
-        self.pool: urllib3.PoolManager = rest.RESTClientObject(config).pool_manager
-        # `tls` holds these already, and their temporary files are gone, so urllib3 must not load them again.
-        files_loaded = dict.fromkeys(("ca_certs", "ca_cert_data", "cert_file", "key_file"))
-        self.pool.connection_pool_kw.update(files_loaded, ssl_context=tls)
-        if hurried and hasattr(socket, "TCP_USER_TIMEOUT"):
-            impatience = socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS
-            self.pool.connection_pool_kw["socket_options"] = [
-                *self.pool.connection_pool_kw["socket_options"],
-                impatience,
-            ]
-        self._identity = list(_identity_headers(config.api_key.get("BearerToken"), user))
-        self.has_idle = False
-        """Whether a request may get a socket that an earlier one left, which can have died since."""
-
-    def send(self, method: str, target: str, headers: Mapping[str, str], **options: Any) -> urllib3.BaseHTTPResponse:
-        """One attempt, with no retry or redirect. `target` is a path with its query; `options` go to urllib3."""
-        sent = urllib3.HTTPHeaderDict(self._identity)
-        sent.update(headers)
-        # A ProxyManager's own urlopen would join repeated headers, making one group of several.
-        response = urllib3.PoolManager.urlopen(
-            self.pool, method, self._server + target, redirect=False, retries=False, headers=sent, **options
-        )
-        self.has_idle = True
-        return response
-
-    def drop_idle(self) -> None:
-        """Close the pooled sockets, so that the next request opens a new one."""
-        self.pool.clear()
-        self.has_idle = False
+    try:
+        proxy = proxy_for(cluster)
+        config, tls = _load(cluster, user)
+    except (ConfigException, OSError, ValueError) as error:
+        raise AccessError(f"cannot use the kubeconfig's settings for {cluster.server}: {error}") from None
+    config.proxy, config.proxy_headers = proxy or (None, None)
+    config.no_proxy = None
+    config.proxy_ssl_context = tls  # kubectl checks an https proxy against the cluster's CA too
+    config.connection_pool_maxsize = _MOST_IDLE
+    config.keep_alive = True
+    pool: urllib3.PoolManager = rest.RESTClientObject(config).pool_manager
+    options = pool.connection_pool_kw
+    # `tls` holds these already, and their temporary files are gone, so urllib3 must not load them again.
+    options.update(dict.fromkeys(("ca_certs", "ca_cert_data", "cert_file", "key_file")), ssl_context=tls)
+    if has_deadline and hasattr(socket, "TCP_USER_TIMEOUT"):
+        give_up_soon = socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS
+        options["socket_options"] = [*options["socket_options"], give_up_soon]
+    pool.headers = urllib3.HTTPHeaderDict(list(_identity_headers(config.api_key.get("BearerToken"), user)))
+    return pool
 
 
 def _load(cluster: ClusterEntry, user: User) -> tuple[Any, ssl.SSLContext]:
     """The package's Configuration for this cluster and user, and a TLS context with their certificates loaded."""
+    from kubernetes.client import Configuration
+    from kubernetes.config import kube_config
+
     credentials = msgspec.to_builtins(replace(user, token_file="", auth_provider=None, plugin=None))
     if user.username:
         credentials |= {"username": _as_utf8(user.username), "password": _as_utf8(user.password)}
@@ -138,3 +119,75 @@ def _identity_headers(authorization: str | None, user: User) -> Iterator[tuple[s
 def _as_utf8(text: str) -> str:
     """Python sends headers as Latin-1, and the API server reads them as UTF-8."""
     return text.encode().decode("latin-1")
+
+
+class Proxy(NamedTuple):
+    """A proxy's address, and the headers that log in to it."""
+
+    url: str
+    """Without credentials, so safe to show."""
+    headers: dict[str, str]
+
+
+def proxy_for(cluster: ClusterEntry) -> Proxy | None:
+    """The cluster's `proxy-url`, or else HTTPS_PROXY or HTTP_PROXY. None for a direct connection."""
+    if cluster.proxy_url:
+        return _parse(cluster.proxy_url, "proxy-url")
+    server = urlsplit(cluster.server)
+    variable = f"{server.scheme.upper()}_PROXY"
+    value = _variable(variable)
+    port = server.port or (443 if server.scheme == "https" else 80)
+    if not value or _is_direct(server.hostname or "", port):
+        return None
+    if "://" not in value:
+        value = f"http://{value}"
+    return _parse(value, variable)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.lower(), "")
+
+
+def _parse(value: str, setting: str) -> Proxy:
+    """Read a proxy's URL. Errors name the `setting` and never quote the value, which may hold a password."""
+    try:
+        url = urlsplit(value)
+        has_address = url.hostname and url.port != 0
+    except ValueError:
+        has_address = False
+    if has_address and url.scheme.startswith("socks"):
+        raise AccessError(f"{setting} names a {url.scheme} proxy, which crdhook cannot use; name an http or https one")
+    if not has_address or url.scheme not in ("http", "https"):
+        raise AccessError(f"{setting} must be of the form http[s]://[USER:PASSWORD@]HOST[:PORT]")
+    headers = {}
+    if url.username is not None:
+        credentials = unquote(f"{url.username}:{url.password or ''}")
+        headers = urllib3.make_headers(proxy_basic_auth=credentials, proxy_basic_auth_encoding="utf-8")
+    return Proxy(f"{url.scheme}://{url.netloc.rpartition('@')[2]}", headers)
+
+
+def _is_direct(host: str, port: int) -> bool:
+    """Whether the host is loopback, or NO_PROXY covers it."""
+    patterns = [pattern.strip() for pattern in _variable("NO_PROXY").lower().split(",")]
+    if host == "localhost" or "*" in patterns:
+        return True
+    patterns = [pattern.removesuffix(f":{port}") for pattern in patterns if pattern]
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return any(_covers_name(pattern, host) for pattern in patterns)
+    return address.is_loopback or any(_covers_address(pattern, address) for pattern in patterns)
+
+
+def _covers_name(pattern: str, host: str) -> bool:
+    """`example.com` covers itself and its subdomains; `.example.com` and `*.example.com` only its subdomains."""
+    if pattern.startswith((".", "*.")):
+        return host.endswith(pattern.removeprefix("*"))
+    return host == pattern or host.endswith(f".{pattern}")
+
+
+def _covers_address(pattern: str, address: IPv4Address | IPv6Address) -> bool:
+    try:
+        return address in ip_network(pattern.strip("[]"), strict=False)
+    except ValueError:
+        return False

@@ -16,8 +16,8 @@ import urllib3
 from msgspec.structs import replace
 
 from crdhook.cluster.access import kubeconfig
-from crdhook.cluster.access.connection import Connection
-from crdhook.cluster.access.entries import AccessError, ClusterEntry, Destination, Login, User
+from crdhook.cluster.access.connection import open_pool
+from crdhook.cluster.access.kubeconfig import AccessError, ClusterEntry, Destination, Login, User
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import read_documents
 from crdhook.files.rewrite import rewrite
@@ -154,7 +154,7 @@ def _ask(
     if form:
         method, body = "POST", urlencode(form)
     try:
-        response = Connection(issuer, User()).pool.urlopen(
+        response = open_pool(issuer, User(), False).urlopen(
             method,
             url,
             body=body,

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from crdhook.cluster.access.entries import AccessError, ClusterEntry, Destination, Login, Plugin
+from crdhook.cluster.access.kubeconfig import AccessError, ClusterEntry, Destination, Login, Plugin
 from crdhook.jsontree.values import Object, encode
 
 _EXTENSION = "client.authentication.k8s.io/exec"

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from crdhook.admission.lookups import LookupKind, LookupReader, Query
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
 from crdhook.install.lookups import ApiResource
 from crdhook.jsontree.values import Object, member

@@ -17,7 +17,7 @@ from functools import cache, partial
 from prometheus_client import Counter, Gauge
 
 from crdhook.app.kind import Kind
-from crdhook.cluster.client import ApiClient
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.endpoints import slice_selector
 from crdhook.cluster.reconcile.backoff import Backoff, retry_seconds
 from crdhook.cluster.reconcile.drift import drift
@@ -30,7 +30,6 @@ from crdhook.cluster.reconcile.routing import Routing
 from crdhook.cluster.reconcile.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.reconcile.watches import Selection, Watches, covering
 from crdhook.cluster.register import unknown_versions
-from crdhook.cluster.request import ApiError
 from crdhook.cluster.rollout import Member, Rollout
 from crdhook.cluster.wiring import Link
 from crdhook.errors import CrdhookError

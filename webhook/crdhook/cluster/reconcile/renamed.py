@@ -1,8 +1,7 @@
 """Recognise an install whose objects kustomize has renamed, while its flags and RBAC rules kept the old names."""
 
-from crdhook.cluster.client import ApiClient
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.endpoints import service_state
-from crdhook.cluster.request import ApiError
 from crdhook.install.names import Service
 
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"

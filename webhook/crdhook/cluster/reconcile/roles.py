@@ -7,8 +7,7 @@ release standing trims that. The API server lets nobody put a rule in a role who
 
 from contextlib import suppress
 
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.install.names import CLUSTER_ROLES, Service
 from crdhook.install.rbac import EVERYWHERE, RBAC, role_and_binding, running_role
 from crdhook.jsontree.values import Object, member

@@ -5,23 +5,15 @@ from itertools import product
 
 from crdhook.app.kind import Kind
 from crdhook.app.loading import App
-from crdhook.cluster.client import ApiClient, object_path
+from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.paths import has_webhook, object_path, path_of, readable_version, stale_versions, stored_versions
 from crdhook.cluster.register import unknown_versions
-from crdhook.cluster.request import ApiError
 from crdhook.cluster.rollout import read_cards
 from crdhook.cluster.wiring import Link, read_link
+from crdhook.errors import PermissionDenied
 from crdhook.install.names import CRDS, DETACHED, MUTATING, OWN_NAMESPACE, Service, is_detached
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, needs_conversion
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import (
-    Api,
-    has_webhook,
-    is_forbidden,
-    path_of,
-    readable_version,
-    stale_versions,
-    stored_versions,
-)
 from crdhook.lifecycle.doctor.lookups import check_lookups, service_of
 from crdhook.lifecycle.doctor.reach import REWIRE, Reach
 from crdhook.lifecycle.doctor.selectors import check_selector
@@ -48,17 +40,17 @@ _FIXES = {
 """The fix for an error of the API server, by the first of these texts that it contains."""
 
 
-def diagnose(api: Api, kind: Kind) -> Report:
+def diagnose(api: ApiClient, kind: Kind) -> Report:
     """A finding for each link in the chain, with the fix for each that is broken."""
     report = Report(kind.crd.name)
     if not kind.converter:
         report.findings += _check_unconverted(api, kind)
-        report.findings += check_lookups(api.client, kind)
-    elif crd := api.client.find(f"{CRDS}/{report.resource}"):
+        report.findings += check_lookups(api, kind)
+    elif crd := api.find(f"{CRDS}/{report.resource}"):
         live = Crd(crd)
         report.findings += _check_crd(kind, live)
         report.findings += _check_wiring(api, kind, live)
-        report.findings += check_lookups(api.client, kind)
+        report.findings += check_lookups(api, kind)
         report.findings += _check_objects(api, kind, live)
     else:
         report.add("error", "crd", "CRD", "does not exist in this cluster", f"check --context; then {REWIRE}")
@@ -75,7 +67,7 @@ def check_release(client: ApiClient, app: App, service: Service | None) -> Repor
     try:
         return release_status(client, service) if read_cards(client, service) else None
     except ApiError as error:
-        if not is_forbidden(error):
+        if not isinstance(error, PermissionDenied):
             raise
         return None
 
@@ -100,18 +92,18 @@ def _check_crd(kind: Kind, live: Crd) -> Iterator[Finding]:
         yield Finding("ok", "stored-versions", "storedVersions", f"is [{live.storage}]")
 
 
-def _check_wiring(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
+def _check_wiring(api: ApiClient, kind: Kind, live: Crd) -> Iterator[Finding]:
     """Whether the CRD and both webhook configurations send the server all that the app needs to see."""
-    reach = Reach(api.client)
+    reach = Reach(api)
     if has_webhook(live):
         yield from reach.check(CRDS, live.manifest["spec"]["conversion"]["webhook"], "conversion")
     else:
         yield from _check_strategy_none(kind, live)
     for collection in ROUTES:
-        yield from _check_configuration(api, reach, read_link(api.client, kind, collection), live)
+        yield from _check_configuration(api, reach, read_link(api, kind, collection), live)
 
 
-def _check_configuration(api: Api, reach: Reach, link: Link, live: Crd) -> Iterator[Finding]:
+def _check_configuration(api: ApiClient, reach: Reach, link: Link, live: Crd) -> Iterator[Finding]:
     kind = link.kind
     subject = "mutating webhook" if link.collection == MUTATING else "validating webhook"
     needed = configuration(kind, link.collection, Address("https://unused.invalid"), Policy())
@@ -133,7 +125,7 @@ def _check_configuration(api: Api, reach: Reach, link: Link, live: Crd) -> Itera
         if kind.converter:
             continue
         if entry:
-            yield from check_entry(api.client, kind, entry, webhook, subject)
+            yield from check_entry(api, kind, entry, webhook, subject)
         else:
             message = f"has the entry {webhook['name']}, for which this app has no checks or mutators"
             fix = f"{REWIRE}; or kubectl delete {link.label}, if the app has no use for the rest"
@@ -142,19 +134,19 @@ def _check_configuration(api: Api, reach: Reach, link: Link, live: Crd) -> Itera
         yield Finding("error", "rules", subject, f"lacks the entry {name}", REWIRE)
 
 
-def _check_unconverted(api: Api, kind: Kind) -> Iterator[Finding]:
+def _check_unconverted(api: ApiClient, kind: Kind) -> Iterator[Finding]:
     """Only admission. Storage and conversion are the business of whatever owns the kind."""
-    served = list(check_served(api.client, kind))
+    served = list(check_served(api, kind))
     yield from served
-    reach = Reach(api.client)
-    links = [read_link(api.client, kind, collection) for collection in ROUTES]
+    reach = Reach(api)
+    links = [read_link(api, kind, collection) for collection in ROUTES]
     for link in links:
         yield from dict.fromkeys(_check_configuration(api, reach, link, kind.crd))  # entries share a server
     if all(finding.level == "ok" for finding in served):
         yield from _check_selected_write(api, kind, links)
 
 
-def _check_selected_write(api: Api, kind: Kind, links: list[Link]) -> Iterator[Finding]:
+def _check_selected_write(api: ApiClient, kind: Kind, links: list[Link]) -> Iterator[Finding]:
     """A dry run that one of the webhooks is sent: an update of an object that it selects."""
     webhooks = [webhook for link in links for webhook in link.webhooks]
     for webhook in webhooks:
@@ -163,9 +155,9 @@ def _check_selected_write(api: Api, kind: Kind, links: list[Link]) -> Iterator[F
             if not any(_matches(rule, kind.crd, version, kind.crd.plural, "UPDATE") for rule in rules):
                 continue
             try:
-                sample = find_sample(api.client, kind, version, webhook)
+                sample = find_sample(api, kind, version, webhook)
             except ApiError as error:
-                level: Level = "warning" if is_forbidden(error) else "error"
+                level: Level = "warning" if isinstance(error, PermissionDenied) else "error"
                 yield Finding(level, "write", version, f"was not tried: {error}")
                 return
             if sample:
@@ -215,7 +207,7 @@ def _matches(rule: Object, live: Crd, version: str, resource: str, operation: st
     return all(names & set(rule[key]) for key, names in accepted.items())
 
 
-def _check_objects(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
+def _check_objects(api: ApiClient, kind: Kind, live: Crd) -> Iterator[Finding]:
     """Reads every object in every version, since a single one that does not convert fails the whole list."""
     writers = Writers()
     sample: Object | None = None
@@ -228,7 +220,7 @@ def _check_objects(api: Api, kind: Kind, live: Crd) -> Iterator[Finding]:
                     sample = sample or obj
                     writers_in_list.note(obj)
         except ApiError as error:
-            if is_forbidden(error):
+            if isinstance(error, PermissionDenied):
                 raise
             yield _failure("read", version, error)
         else:
@@ -254,16 +246,16 @@ def _check_managers(kind: Kind, live: Crd, writers: Writers) -> Iterator[Finding
             yield Finding("warning", "managed-fields", manager, text, f"before {version} is removed, {fix}")
 
 
-def _check_write(api: Api, live: Crd, version: str, sample: Object | None) -> Finding:
+def _check_write(api: ApiClient, live: Crd, version: str, sample: Object | None) -> Finding:
     """Shows whether the API server reaches the admission webhooks, which no read does."""
     try:
         if sample:
             api.patch(path_of(live, version, sample), {}, dry_run=True)
         else:
             empty = {"apiVersion": f"{live.group}/{version}", "kind": live.kind, "metadata": {"name": "crdhook-doctor"}}
-            api.client.create(object_path(live, version, "default"), empty, {"dryRun": "All"})
+            api.create(object_path(live, version, "default"), empty, {"dryRun": "All"})
     except ApiError as error:
-        if is_forbidden(error):
+        if isinstance(error, PermissionDenied):
             return Finding("warning", "write", version, f"was not tried: {error}")
         if error.status >= 500:
             return _failure("write", version, error)

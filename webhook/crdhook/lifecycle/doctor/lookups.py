@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from crdhook.admission.lookups import LookupKind
 from crdhook.app.kind import Kind
-from crdhook.cluster.client import ApiClient
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.lookups.live import LiveReader, NotServed
-from crdhook.cluster.request import ApiError
+from crdhook.errors import PermissionDenied
 from crdhook.install.lookups import plural_of, verbs_for
 from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import member
-from crdhook.lifecycle.api import is_forbidden
 from crdhook.problems import Finding, Level
 from crdhook.schema.selector import selects
 
@@ -28,7 +27,7 @@ def check_lookups(client: ApiClient, kind: Kind) -> Iterator[Finding]:
             yield Finding("error", _CHECK, str(looked_up), error.fault, error.fix)
         except ApiError as error:
             # A 503 is the answer for an aggregated API whose own server is down.
-            level: Level = "warning" if is_forbidden(error) else "error"
+            level: Level = "warning" if isinstance(error, PermissionDenied) else "error"
             yield Finding(level, _CHECK, str(looked_up), f"could not be checked: {error}")
 
 

@@ -8,14 +8,13 @@ from cryptography import x509
 
 from crdhook.certs import secret_format
 from crdhook.certs.issue import read_certificates
-from crdhook.cluster.client import ApiClient
+from crdhook.cluster.client import METADATA_LIST, ApiClient, ApiError
 from crdhook.cluster.endpoints import service_state
-from crdhook.cluster.request import ApiError
 from crdhook.cluster.wiring import bundle_of
+from crdhook.errors import PermissionDenied
 from crdhook.install.names import Service
 from crdhook.install.webhooks import ROUTES, split_token
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import METADATA_LIST, is_forbidden
 from crdhook.lifecycle.doctor import trust
 from crdhook.problems import Finding
 
@@ -85,7 +84,7 @@ class Reach:
             if live:
                 endpoint.served = self._certificate_of(service, live, bundle)
         except ApiError as error:
-            if not is_forbidden(error):
+            if not isinstance(error, PermissionDenied):
                 raise
             endpoint.served = str(error)
         return endpoint

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from crdhook.app.kind import Kind
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import METADATA_LIST, ApiClient, ApiError
+from crdhook.cluster.paths import readable_version
+from crdhook.errors import PermissionDenied
 from crdhook.install.exemptions import NAME_LABEL
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import METADATA_LIST, Api, is_forbidden, readable_version
 from crdhook.problems import Finding, Level
 from crdhook.schema.crd import Crd
 from crdhook.schema.selector import selects, show_selector
@@ -20,7 +20,7 @@ def namespace_labels(client: ApiClient) -> dict[str, Object]:
     try:
         listed = client.request("GET", "/api/v1/namespaces", headers={"Accept": METADATA_LIST})["items"] or ()
     except ApiError as error:
-        if not is_forbidden(error):
+        if not isinstance(error, PermissionDenied):
             raise
         return {}
     return {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in listed}
@@ -31,12 +31,12 @@ def selects_namespace(selector: Object, name: str, labels: dict[str, Object]) ->
     return selects(selector, labels.get(name) or {NAME_LABEL: name})
 
 
-def check_selector(api: Api, kind: Kind, live: Crd, webhook: Object, subject: str) -> Iterator[Finding]:
+def check_selector(api: ApiClient, kind: Kind, live: Crd, webhook: Object, subject: str) -> Iterator[Finding]:
     """Nothing fails when a selector matches no namespace that is in use: checks and the guard are just never called."""
     selector = webhook["namespaceSelector"]
     if not (selector and live.namespaced and live.served) or _only_exempts(kind, selector):
         return
-    labels = namespace_labels(api.client)
+    labels = namespace_labels(api)
     if not labels:
         yield Finding("warning", "selector", subject, "has a namespaceSelector, and namespaces cannot be listed")
         return

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from crdhook.app.loading import App
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.wiring import Link
+from crdhook.errors import PermissionDenied
 from crdhook.install.names import CRDS, Service, resource_name
 from crdhook.install.webhooks import ROUTES, split_token
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import is_forbidden
 from crdhook.lifecycle.report import Report
 from crdhook.problems import Finding
 from crdhook.text import counted
@@ -26,7 +25,7 @@ def find_stale(client: ApiClient, app: App, service: Service | None) -> Report:
     try:
         listed = {collection: client.get(collection)["items"] for collection in (CRDS, *ROUTES)}
     except ApiError as error:
-        if not is_forbidden(error):
+        if not isinstance(error, PermissionDenied):
             raise
         report.add("warning", "stale", "configurations", f"were not searched for kinds that the app lacks: {error}")
         report.summary = "Not checked."

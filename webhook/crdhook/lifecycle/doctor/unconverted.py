@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from crdhook.app.kind import Kind
-from crdhook.cluster.client import ApiClient, group_path, object_path
+from crdhook.cluster.client import METADATA_LIST, ApiClient
+from crdhook.cluster.paths import group_path, object_path
 from crdhook.install.exemptions import match_conditions, own_namespace, own_namespace_label
 from crdhook.install.names import Service
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import METADATA_LIST
 from crdhook.lifecycle.doctor.reach import REWIRE
 from crdhook.lifecycle.doctor.selectors import namespace_labels, selects_namespace
 from crdhook.problems import Finding

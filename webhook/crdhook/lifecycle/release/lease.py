@@ -4,8 +4,7 @@ import time
 import uuid
 from datetime import UTC, datetime
 
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.rollout import Member, Rollout
 from crdhook.jsontree.values import Object, member
 

@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 
 from crdhook.app.kind import Kind
+from crdhook.cluster.client import ApiClient
+from crdhook.cluster.paths import stored_versions
 from crdhook.cluster.rollout import Holdup, Member, Release, Rollout, Versions
 from crdhook.install.names import is_detached
 from crdhook.jsontree.paths import find, show
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.api import Api, stored_versions
 from crdhook.lifecycle.release.fields import retyped, widened
 from crdhook.lifecycle.release.steps import HeldUp, converts_through, with_version_schemas, write_crd
 from crdhook.lifecycle.report import name_of
@@ -18,7 +19,12 @@ from crdhook.schema.unpruned import is_unpruned
 
 class Readiness:
     def __init__(
-        self, api: Api, replica: Member, kinds: list[Kind], read_crd: Callable[[str], Object | None], settle: float
+        self,
+        api: ApiClient,
+        replica: Member,
+        kinds: list[Kind],
+        read_crd: Callable[[str], Object | None],
+        settle: float,
     ) -> None:
         self._api = api
         self._member = replica

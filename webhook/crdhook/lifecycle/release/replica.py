@@ -13,16 +13,14 @@ from typing import NamedTuple
 from prometheus_client import Gauge
 
 from crdhook.app.kind import Kind
-from crdhook.cluster.client import ApiClient
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.reconcile.notices import Notices
 from crdhook.cluster.reconcile.watches import Selection, Watches, covering
-from crdhook.cluster.request import ApiError
 from crdhook.cluster.rollout import Holdup, Member, Release, Rollout, apps_collection, cards_name
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, FIELD_MANAGER, is_detached
 from crdhook.install.webhooks import Address
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import Api
 from crdhook.lifecycle.release.lease import Lease
 from crdhook.lifecycle.release.readiness import Readiness
 from crdhook.lifecycle.release.stamp import has_reached, read_stamp
@@ -66,7 +64,7 @@ class Releases:
         self._all_kinds = kinds
         self._kinds = [kind for kind in kinds if replica.release.manages_crds and kind.converter]
         self._address_for = address_for
-        api = Api(client, _QPS, _PAGE_SIZE)
+        api = client.paced(_QPS, _PAGE_SIZE)
         self._readiness = Readiness(api, replica, self._kinds, self._read_crd, timing.settle)
         self._steps = Steps(api, replica.service, timing, call, self)
         self._lease = Lease(client, replica)

@@ -9,14 +9,14 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from crdhook.app.kind import Kind
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
+from crdhook.cluster.paths import stale_versions, stored_versions
 from crdhook.cluster.rollout import Versions
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, Service
 from crdhook.install.webhooks import Address, conversion_patch, wired_crd
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.api import Api, stale_versions, stored_versions
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.release.fields import pruned_fields, with_fields
@@ -66,7 +66,7 @@ def converts_through(crd: Object | None, service: Service) -> bool:
     return service.is_target_of(member(crd, "spec", "conversion", "webhook", "clientConfig"))
 
 
-def write_crd(api: Api, live: Crd, spec: Object, metadata: Object | None = None) -> Crd:
+def write_crd(api: ApiClient, live: Crd, spec: Object, metadata: Object | None = None) -> Crd:
     """A merge patch that fails with 409 if the CRD has changed. One that changes nothing ends no watch."""
     precondition = {"resourceVersion": live.manifest["metadata"]["resourceVersion"]}
     try:
@@ -82,7 +82,7 @@ def _blocked_if_invalid(error: ApiError) -> CrdhookError:
 
 
 class Steps:
-    def __init__(self, api: Api, service: Service, timing: Timing, call: Call, leader: Leader) -> None:
+    def __init__(self, api: ApiClient, service: Service, timing: Timing, call: Call, leader: Leader) -> None:
         self._api = api
         self._service = service
         self._timing = timing
@@ -95,7 +95,7 @@ class Steps:
         """Make the CRD of a kind that every pod has. By an apply, which RBAC can limit to a name."""
         self._leader.confirm()
         try:
-            self._api.client.patch(f"{CRDS}/{kind.crd.name}", wired_crd(kind, address), "apply")
+            self._api.patch(f"{CRDS}/{kind.crd.name}", wired_crd(kind, address), "apply")
         except ApiError as error:
             raise _blocked_if_invalid(error) from None
         self._leader.announce(kind.crd.name, "created the CRD")

@@ -13,8 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from crdhook.cluster.client import PATCH_TYPES, ApiClient, PatchType
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import PATCH_TYPES, ApiClient, ApiError, PatchType
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, MUTATING, VALIDATING
 from crdhook.jsontree.values import Object

@@ -4,8 +4,7 @@ import secrets
 from contextlib import suppress
 from functools import partial
 
-from crdhook.cluster.client import ApiClient
-from crdhook.cluster.request import ApiError
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object, member
 from crdhook.testing.apiserver.control_plane import wait_for
