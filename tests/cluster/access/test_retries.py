@@ -98,18 +98,22 @@ def test_retries_do_not_multiply(front):
     with pytest.raises(ApiError, match="too many requests"):
         api.get("/version")
     assert len(front.seen) == 12
-    front.faults = ["dropped"] * 30
-    front.seen.clear()
+    api = pooled(front, *["dropped"] * 30)
     for _ in range(3):
         with pytest.raises(Unreachable):
             api.get("/version")
     assert len(front.seen) == 1 + 3  # only the first connection came from the pool
 
 
-@pytest.mark.parametrize("fault", ["dropped", "silent"])
-def test_a_read_with_a_deadline_outlives_a_dead_connection(front, fault):
+def test_a_read_with_a_deadline_outlives_a_dead_connection(front):
     """The server reads the object behind a /scale with such a client."""
-    assert pooled(front, fault, (200, {"a": 1}), timeout=8).get("/version") == {"a": 1}
+    assert pooled(front, "dropped", (200, {"a": 1}), timeout=8).get("/version") == {"a": 1}
+
+
+def test_a_slow_api_server_is_not_asked_twice(front):
+    with pytest.raises(Unreachable, match="timed out"):
+        pooled(front, "silent", (200, {"a": 1}), timeout=2.5).get("/version")
+    assert front.seen == ["GET"]
 
 
 def test_a_write_whose_answer_is_lost_is_repeated_only_if_that_is_harmless(front):

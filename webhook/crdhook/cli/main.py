@@ -9,17 +9,17 @@ from crdhook.errors import CrdhookError
 from crdhook.jsontree.nesting import allow_deep_nesting
 
 _COMMANDS = {
-    "init": "AdmissionRequest a working project.",
+    "init": "Write a working project.",
     "check": "Lint the app and search for objects that break the laws.",
     "convert": "Convert manifests to another version, offline.",
     "explain": "Show what a conversion does to each field, and why.",
     "validate": "Validate manifests as the API server would, offline.",
     "dev": "Run an API server and the webhook, and reload on each edit.",
-    "docs": "AdmissionRequest a Markdown reference and JSON Schemas.",
+    "docs": "Write a Markdown reference and JSON Schemas.",
     "serve": "Answer conversion and admission reviews over HTTPS.",
     "register": "Point a cluster at a running server.",
     "manifests": "Print everything that an install needs.",
-    "chart": "AdmissionRequest a Helm chart for the app.",
+    "chart": "Write a Helm chart for the app.",
     "wait": "Wait until the cluster has the release that was applied.",
     "diff": "Find breaking changes between a CRD and the app.",
     "audit": "Try the app on every live object, read-only.",
