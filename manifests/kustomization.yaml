@@ -1,7 +1,7 @@
-# `make manifests` writes crds.yaml, server.yaml and the objects in monitoring/, from `crdhook manifests --only PART`.
+# `make manifests` writes server.yaml, crds.yaml and the objects in monitoring/, from `crdhook manifests`.
+# crds.yaml is there to be read: the replicas create the CRDs, and take them from one release to the next.
 # Name your image here, or in an overlay: kustomize edit set image crdhook=REGISTRY/NAME:TAG
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- crds.yaml
 - server.yaml

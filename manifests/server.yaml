@@ -48,6 +48,29 @@ rules:
   verbs:
   - get
   - watch
+  - create
+  - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions/status
+  resourceNames:
+  - trainjobs.ml.example.com
+  verbs:
+  - patch
+- apiGroups:
+  - ml.example.com
+  resources:
+  - trainjobs
+  verbs:
+  - get
+  - list
+  - patch
+- apiGroups:
+  - ml.example.com
+  resources:
+  - trainjobs/status
+  verbs:
   - patch
 - apiGroups:
   - ml.example.com
@@ -176,6 +199,22 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - crdhook
+  verbs:
+  - get
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -269,6 +308,7 @@ spec:
         - serve
         - --host=
         - --service=$(POD_NAMESPACE)/crdhook
+        - --manage-crds
         env:
         - name: POD_NAMESPACE
           valueFrom:

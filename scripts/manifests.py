@@ -7,15 +7,16 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def _printed(part):
-    command = [sys.executable, "-m", "crdhook", "manifests", f"--only={part}"]
+def _printed(*flags):
+    command = [sys.executable, "-m", "crdhook", "manifests", *flags]
     return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def generated():
     """Each file's text, by its path."""
-    texts = {f"{part}.yaml": _printed(part) for part in ("crds", "server")}
-    for name, text in zip(("podmonitor", "alerts", "dashboard"), _printed("monitoring").split("---\n"), strict=True):
+    texts = {"server.yaml": _printed(), "crds.yaml": _printed("--only=crds")}
+    monitors = _printed("--only=monitoring").split("---\n")
+    for name, text in zip(("podmonitor", "alerts", "dashboard"), monitors, strict=True):
         texts[f"monitoring/{name}.yaml"] = text
     return {ROOT / "manifests" / name: text for name, text in texts.items()}
 

@@ -40,6 +40,7 @@ def chart(
     """
     converts = any(map(needs_conversion, kinds))
     parts = manifests.everything(kinds, RELEASE, app)
+    parts["crds"] = []
     parts["uninstall"] = [When(value("uninstallGuard.enabled"), _uninstall_guard(app))] if converts else []
     handover = (files(__package__) / "templates" / "handover.yaml").read_text(encoding="utf-8")
     names = " ".join(json.dumps(kind.configuration_name) for kind in kinds)

@@ -30,7 +30,6 @@ def everything(kinds: list[Kind], service: Service, app: str | None) -> dict[str
     wanted = Slot(_CREATE_NAMESPACE.compute, f"(and {_CREATE_NAMESPACE.helm} {_NOT_HELMS_OWN})")
     return {
         "namespace": [When(wanted, _namespace(kinds, service))],
-        "crds": [When(value("crds.create"), crd) for crd in crds(kinds, service)],
         "server": _server(kinds, service, app),
         "monitoring": [
             When(either(value("monitoring.enabled"), value(f"monitoring.{switch}.enabled")), obj)
@@ -86,7 +85,7 @@ def _namespace(kinds: list[Kind], service: Service) -> Object:
 
 
 def _server(kinds: list[Kind], service: Service, app: str | None) -> list[Any]:
-    flags = [*app_flags(app), *_policy_flags(), Each(derived.CHECK_MODE_FLAGS)]
+    flags = [*app_flags(app), When(value("crds.create"), "--manage-crds"), *_policy_flags(), Each(derived.CHECK_MODE_FLAGS)]
     objects: list[Any] = [labelled(obj, service, "server") for obj in rbac(kinds, service) + workload(service, flags)]
     for certificate in cert_manager.certificates(service):
         objects.append(When(cert_manager.ENABLED, labelled(certificate, service, "server")))
