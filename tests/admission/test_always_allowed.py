@@ -1,12 +1,13 @@
 """The updates that get past a change freeze, and the forget annotation, which gets past no other check."""
 
+from functools import partial
+
 import pytest
 
 from crdhook import Problem, added
-from crdhook.admission.request import AdmissionRequest
-from crdhook.app.resource import kind_of
 from crdhook.testing import Client
 from support.apps.fleets import fleet
+from support.reviews import review
 from support.sketch import STASH, stepped, thing, things
 
 FORGET = "things.example.com/forget"
@@ -38,11 +39,11 @@ def test_the_guards_and_the_api_servers_own_edits_are_no_change():
     resource.check("v2", on="UPDATE")(lambda obj: Problem("spec", "frozen"))
     old = thing("v1", {}, annotations={STASH: "unreadable"}, finalizers=["a"], generation=1)
     new = thing("v1", {"n": 3}, finalizers=["a"], generation=2, managedFields=[{"manager": "m"}])
-    validate = kind_of(resource).admission.validate
-    assert validate(AdmissionRequest(new, old, "UPDATE")).allowed
-    assert validate(AdmissionRequest(with_metadata(new, finalizers=[]), old, "UPDATE")).allowed
-    assert not validate(AdmissionRequest(with_metadata(new, finalizers=["a", "b"]), old, "UPDATE")).allowed
-    assert not validate(AdmissionRequest(new | {"spec": {"n": 4}}, old, "UPDATE")).allowed
+    validate = partial(review, resource, "validate")
+    assert validate(new, old).allowed
+    assert validate(with_metadata(new, finalizers=[]), old).allowed
+    assert not validate(with_metadata(new, finalizers=["a", "b"]), old).allowed
+    assert not validate(new | {"spec": {"n": 4}}, old).allowed
 
 
 OWNERS = [{"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": name} for name in "ab"]

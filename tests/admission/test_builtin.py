@@ -1,24 +1,20 @@
 """Declaring a built-in kind, and what it does with no cluster."""
 
-import base64
 import json
 import re
 import runpy
 
-import jsonpatch
 import pytest
 from pydantic import BaseModel
 
-from crdhook import Builtin, DefinitionError, Problem, Resource
-from crdhook.app.catalogue import _catalogue
-from crdhook.app.loading import App, load_app
+from crdhook import Builtin, CrdhookError, DefinitionError, Problem, Resource
 from crdhook.k8s import Container, PodTemplateSpec
-from crdhook.schema.names import BUILT_IN_GROUPS
-from crdhook.server.reviews import Reviews
 from crdhook.testing import Client, assert_allowed, assert_denied
 from support import ROOT
+from support.reviews import review
 
 APP = "tests.support.apps.natives"
+CATALOGUE = json.loads((ROOT / "webhook/crdhook/app/catalogue.json").read_text())
 
 
 def pod(image="ok/app", namespace="a", **labels):
@@ -47,8 +43,6 @@ def pod(image="ok/app", namespace="a", **labels):
         (lambda: Builtin("v1", "Pod").check("v2"), "Pod has no version 'v2'"),
         (lambda: Builtin("v1", "Secret").check("v1", on="STATUS")(lambda secret: None), "no status subresource"),
         (lambda: Builtin("v1", "Pod").immutable("v1", "spec.nodeNmae"), "did you mean spec.nodeName?"),
-        (lambda: App([Builtin("v1", "Pod"), Builtin("v1", "Pod")]), "pods is declared twice"),
-        (lambda: App([Builtin("v1", kind, name="a.b") for kind in ("Pod", "Node")]), "named a.b"),
         (lambda: Resource("networking.k8s.io", "Ingress", {"v1": BaseModel}, "v1"), 'Builtin("networking.k8s.io/v1"'),
         (lambda: Resource("apps", "Deployment", {"v1": BaseModel}, "v1"), 'Builtin("apps/v1", "Deployment")'),
         (lambda: Resource("", "Pod", {"v1": BaseModel}, "v1"), 'Builtin("v1", "Pod")'),
@@ -67,9 +61,11 @@ def test_a_crd_in_a_kubernetes_domain_is_still_a_resource():
 
 
 def test_every_kind_in_the_catalogue_can_be_declared_and_is_no_resource():
-    for key in _catalogue()["kinds"]:
+    for key in CATALOGUE["kinds"]:
         api_version, _, kind = key.rpartition("/")
-        assert api_version.rpartition("/")[0] in BUILT_IN_GROUPS
+        group, _, version = api_version.rpartition("/")
+        with pytest.raises(DefinitionError, match="Builtin"):
+            Resource(group, kind, {version: BaseModel}, version)
         if not api_version.startswith("admissionregistration"):
             obj = {"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}}
             assert_allowed(Client(Builtin(api_version, kind)).create(obj))
@@ -78,8 +74,8 @@ def test_every_kind_in_the_catalogue_can_be_declared_and_is_no_resource():
 def test_the_catalogue_is_what_its_release_of_kubernetes_serves(api_server):
     script = runpy.run_path(str(ROOT / "scripts/builtin_kinds.py"))
     served = script["read"](api_server)
-    if served["release"] != _catalogue()["release"]:
-        pytest.skip(f"the catalogue is of Kubernetes {_catalogue()['release']}")
+    if served["release"] != CATALOGUE["release"]:
+        pytest.skip(f"the catalogue is of Kubernetes {CATALOGUE['release']}")
     assert script["render"](served) == script["CATALOGUE"].read_text()
 
 
@@ -113,12 +109,9 @@ def test_a_model_patches_only_what_was_edited_even_beside_fields_of_a_later_kube
     assert Client(pods).create(obj).object["spec"]["containers"][1:] == obj["spec"]["containers"]
 
     del obj["metadata"]["namespace"]  # which the review has all the same
-    request = {"uid": "1", "operation": "CREATE", "kind": {"version": "v1", "kind": "Pod"}, "namespace": "team"}
-    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request | {"object": obj}}
-    response = json.loads(Reviews(App([pods])).mutate(json.dumps(review).encode()))["response"]
-    patch = json.loads(base64.b64decode(response["patch"]))
-    assert patch == [{"op": "add", "path": "/spec/containers/0", "value": {"name": "proxy", "image": "team"}}]
-    assert jsonpatch.apply_patch(obj, patch)["spec"]["later"] == {"a": 1}
+    response = review(pods, "mutate", obj, namespace="team")
+    assert response.patch == [{"op": "add", "path": "/spec/containers/0", "value": {"name": "proxy", "image": "team"}}]
+    assert response.object["spec"]["later"] == {"a": 1}
 
 
 def test_an_update_of_a_job_keeps_its_template():
@@ -143,4 +136,13 @@ def test_a_kind_that_the_catalogue_lacks():
 def test_one_app_may_mix_all_sorts(tmp_path):
     sources = "conversions.trainjob import *", f"{APP} import pods"
     (tmp_path / "app.py").write_text("".join(f"from {source}\n" for source in sources))
-    assert load_app(tmp_path / "app.py").summary() == "Pod (v1); TrainJob.ml.example.com (v1alpha1, v1beta1)"
+    with pytest.raises(CrdhookError, match=re.escape("Pod (v1); TrainJob.ml.example.com (v1alpha1, v1beta1)")):
+        Client(tmp_path / "app.py").create({"apiVersion": "v1", "kind": "Node"})
+
+
+@pytest.mark.parametrize(("second", "message"), [("Pod", "pods is declared twice"), ("Node", "named a.b")])
+def test_two_declarations_cannot_share_a_kind_or_a_name(tmp_path, second, message):
+    source = f"from crdhook import Builtin\na, b = (Builtin('v1', kind, name='a.b') for kind in ('Pod', '{second}'))"
+    (tmp_path / "app.py").write_text(source)
+    with pytest.raises(DefinitionError, match=message):
+        Client(tmp_path / "app.py")

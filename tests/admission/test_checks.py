@@ -6,9 +6,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from crdhook import DefinitionError, Problem, Resource, added, function, immutable, rename, transform
-from crdhook.admission.request import AdmissionRequest
-from crdhook.app.resource import kind_of
 from crdhook.fields import ObjectMeta
+from support.reviews import review
 from support.sketch import stepped, thing
 
 
@@ -42,13 +41,8 @@ def checked(check, **options):
     return resource
 
 
-def verdict(resource, new, old=None, **more):
-    operation = more.pop("operation", "UPDATE" if old else "CREATE")
-    return kind_of(resource).admission.validate(AdmissionRequest(new, old, operation, **more))
-
-
-def denials(*arguments, **more):
-    return [str(finding) for finding in verdict(*arguments, **more).denials]
+def denials(resource, new, old=None, **more):
+    return review(resource, "validate", new, old, **more).denials
 
 
 def update(resource, spec, change, **metadata):
@@ -69,7 +63,7 @@ def test_old_and_request_come_by_name():
         yield Problem("", f"{old and old.spec.ps} {request.user} {request.operation} {request.dry_run}")
 
     resource, obj = checked(check, on=["CREATE", "DELETE"]), thing("v1", {"ps": 1})
-    assert denials(resource, obj, user="dev", dry_run=True) == ["None dev CREATE True"]
+    assert denials(resource, obj, userInfo={"username": "dev"}, dryRun=True) == ["None dev CREATE True"]
     assert denials(resource, obj, obj, operation="DELETE") == ["1  DELETE False"]
     assert denials(resource, obj, obj) == []
 
@@ -91,14 +85,16 @@ def test_ways_to_report(check):
 
 @pytest.mark.parametrize(("check", "text"), [(lambda obj: "bad", "not str"), (lambda obj: exit(3), "SystemExit")])
 def test_a_faulty_check_denies(check, text):
-    [message] = denials(checked(check), thing("v1", {}))
+    response = review(checked(check), "validate", thing("v1", {}))
+    [message] = response.denials
+    assert response.code == 500
     assert "check <lambda> raised" in message
     assert text in message
 
 
 def test_warnings():
     for resource in (checked(lambda _: Problem("spec.ps", "hm", warning=True)), checked(lambda _: 1 / 0, warn=True)):
-        result = verdict(resource, thing("v1", {"ps": 1}), thing("v1", {}))
+        result = review(resource, "validate", thing("v1", {"ps": 1}), thing("v1", {}))
         assert (result.allowed, len(result.warnings)) == (True, 1)
 
 
@@ -179,7 +175,7 @@ def test_paths_come_back_in_the_callers_version(path, shown):
     )
     resource.check("v2")(lambda _: Problem(path, "no"))
     assert denials(resource, thing("v1", {})) == [f"{shown}: no"]
-    assert denials(resource, thing("v2", {}), caller="v1") == [f"{shown}: no"]
+    assert denials(resource, thing("v2", {}), requestResource={"version": "v1"}) == [f"{shown}: no"]
 
 
 def test_only_a_new_unconvertible_value_is_refused():
@@ -192,5 +188,8 @@ def test_only_a_new_unconvertible_value_is_refused():
 def test_an_apply_that_lost_a_field_in_a_function_is_refused():
     resource = stepped({"a": int}, {"b": int}, function(lambda _: None, lambda _: None, ["spec.a", "spec.b"]))
     entry = {"manager": "m", "operation": "Apply", "apiVersion": "example.com/v1", "fieldsV1": {"f:spec": {"f:a": {}}}}
-    assert not denials(resource, thing("v1", {"a": 1}, managedFields=[entry]), manager="m")
-    assert "spec.a: was applied" in denials(resource, thing("v1", {}, managedFields=[entry]), manager="m")[0]
+    assert not denials(resource, thing("v1", {"a": 1}, managedFields=[entry]), options={"fieldManager": "m"})
+    assert (
+        "spec.a: was applied"
+        in denials(resource, thing("v1", {}, managedFields=[entry]), options={"fieldManager": "m"})[0]
+    )

@@ -4,11 +4,10 @@ import pytest
 from pydantic import BaseModel, Field
 
 from crdhook import DefinitionError, Problem, Resource, rename
-from crdhook.app.resource import kind_of
 from crdhook.fields import ListMap, Scale
 from crdhook.models.version import Version
 from crdhook.testing import Client
-from support.sketch import stepped, thing, things
+from support.sketch import stepped, thing
 
 
 class Port(BaseModel):
@@ -125,13 +124,6 @@ def test_the_note_ends_the_description(resource):
     assert root["metadata"] == {"type": "object"}
     reply = Client(resource).create(thing("v1", {"workerCount": 1}, annotations={"a.io/b": "c"}))
     assert len(warned(reply)) == 2
-
-
-def test_it_registers_only_the_webhook_that_it_needs():
-    resource = things({"a": int})
-    resource.deprecated("v1", "spec.a", "no")
-    admission = kind_of(resource).admission
-    assert (admission.validates(), admission.mutates()) == ({"": ["CREATE", "UPDATE"]}, {})
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,11 @@
 import asyncio
 import signal
 import sys
-import time
 
 import pytest
 
-from crdhook.admission.request import AdmissionRequest
-from crdhook.app.resource import kind_of
 from support.apps.kinds import as_model
+from support.reviews import review
 from support.sketch import thing
 
 
@@ -47,8 +45,7 @@ def hooks(fail):
 def denials(role, hook):
     resource = as_model()
     getattr(resource, role)("v1")(hook)
-    admission, write = kind_of(resource).admission, AdmissionRequest(thing("v1", {}), deadline=time.monotonic() + 30)
-    return [str(finding) for finding in (admission.validate if role == "check" else admission.mutate)(write).denials]
+    return review(resource, "validate" if role == "check" else "mutate", thing("v1", {})).denials
 
 
 async def fine(obj):

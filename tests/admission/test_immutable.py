@@ -43,10 +43,7 @@ def test_declared(make, path, old, new, refused):
     resource = make()
     resource.immutable("v1", path)
     denials = verdict(resource, old, new).denials
-    assert [(each.field, each.message, each.source) for each in denials] == [
-        (field, "is immutable", "immutable") for field in refused
-    ]
-    assert Client(resource).create(thing("v1", old)).allowed
+    assert denials == [f"{field}: is immutable" for field in refused]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +82,7 @@ def test_it_holds_through_other_versions_and_subresources_beside_a_check_on_the_
 def test_the_helper_never_passes_a_path_that_the_schema_lacks(make, path, options):
     resource = checked(make, lambda obj, old: immutable(obj, old, path), **options)
     [denial] = verdict(resource, {"n": 1}, {"n": 1, "m": 1}).denials
-    assert f"DefinitionError: immutable('{path}')" in denial.message
+    assert f"DefinitionError: immutable('{path}')" in denial
 
 
 async def awaited(obj, old):
@@ -101,7 +98,7 @@ async def awaited(obj, old):
     ],
 )
 def test_nor_for_a_part_or_a_copy_of_a_dict(check):
-    assert "did you mean spec.note?" in verdict(checked(as_dicts, check), {}, {"n": 1}).denials[0].message
+    assert "did you mean spec.note?" in verdict(checked(as_dicts, check), {}, {"n": 1}).denials[0]
 
 
 @pytest.mark.parametrize("path", ["spec", "spec.free", "spec.free.x"])

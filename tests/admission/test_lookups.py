@@ -6,11 +6,8 @@ from contextlib import suppress
 import pytest
 
 from crdhook import CrdhookError, DefinitionError, Problem, rename
-from crdhook.admission.request import AdmissionRequest
-from crdhook.app.loading import App
-from crdhook.app.resource import kind_of
-from crdhook.cluster.lookups.offline import OfflineReader
 from crdhook.testing import Client, assert_allowed, assert_denied
+from support.reviews import review
 from support.sketch import stepped, thing, things
 
 MAPS = ["v1/ConfigMap"]
@@ -49,8 +46,8 @@ def names(objects):
 class Scripted:
     """A reader whose cluster is another at each read. An exception is raised."""
 
-    def __init__(self, resource, *states):
-        self.app, self.states = App([resource]), list(states)
+    def __init__(self, *states):
+        self.states = list(states)
 
     def is_namespaced(self, kind, deadline):
         return True
@@ -59,15 +56,7 @@ class Scripted:
         state = self.states.pop(0)
         if isinstance(state, Exception):
             raise state
-        return OfflineReader(self.app, state).read(query)
-
-
-def admission(resource, *states, **modes):
-    return kind_of(resource).admission.configured(Scripted(resource, *states), modes)
-
-
-def update(old, new, **metadata):
-    return AdmissionRequest(thing("v1", new, **metadata), thing("v1", old), "UPDATE")
+        return [obj for obj in state if query.matches(obj)]
 
 
 DOWN = CrdhookError("the cluster is down")
@@ -191,13 +180,13 @@ def test_answers_agree_although_the_cluster_changes_and_the_checks_edit_them():
         resource.check("v1", looks_up=MAPS)(look)
     a, b, c, d = map(config_map, "abcd")
     states = [config_map("a", n="1")], [], [a, b, c], [d], []
-    assert admission(resource, *states).validate(AdmissionRequest(thing("v1", {}))).allowed
+    assert review(resource, "validate", thing("v1", {}), reader=Scripted(*states)).allowed
     assert seen == [({"n": "1"}, None, ["default/a", "default/c"], {"n": "1"}, None, True)] * 2
 
 
 def test_the_next_write_reads_afresh():
-    judge = admission(referring(), [], [config_map("a")])
-    assert [judge.validate(AdmissionRequest(thing("v1", {"ref": "a"}))).allowed for _ in range(2)] == [False, True]
+    resource, reader, obj = referring(), Scripted([], [config_map("a")]), thing("v1", {"ref": "a"})
+    assert [review(resource, "validate", obj, reader=reader).allowed for _ in range(2)] == [False, True]
 
 
 def test_a_reference_that_has_gone_refuses_updates_unless_the_check_is_ratcheted():
@@ -211,18 +200,19 @@ def test_a_reference_that_has_gone_refuses_updates_unless_the_check_is_ratcheted
 
 
 def test_a_failure_denies_even_if_it_is_caught():
-    resource, spec = referring(), {"ref": "a"}
-    for write in AdmissionRequest(thing("v1", spec)), update(spec, spec, labels={"a": "b"}):
-        [denial] = admission(resource, DOWN).validate(write).denials
-        assert denial.message == "check exists could not look up ConfigMap default/a: the cluster is down"
-    assert admission(resource, DOWN).validate(update(spec, spec)).allowed
+    resource, obj = referring(), thing("v1", {"ref": "a"})
+    for old in (None, thing("v1", {"ref": "a"}, labels={"a": "b"})):
+        response = review(resource, "validate", obj, old, reader=Scripted(DOWN))
+        assert response.denials == ["check exists could not look up ConfigMap default/a: the cluster is down"]
+        assert response.code == 500
+    assert review(resource, "validate", obj, obj, reader=Scripted(DOWN)).allowed
 
 
 def test_a_failure_is_a_warning_from_a_check_that_only_warns():
-    for judge in admission(referring(warn=True), DOWN), admission(referring(), DOWN, exists="warn"):
-        verdict = judge.validate(AdmissionRequest(thing("v1", {"ref": "a"})))
-        assert verdict.allowed
-        assert "the cluster is down" in verdict.warnings[0].message
+    for resource, modes in (referring(warn=True), {}), (referring(), {"exists": "warn"}):
+        response = review(resource, "validate", thing("v1", {"ref": "a"}), reader=Scripted(DOWN), modes=modes)
+        assert response.allowed
+        assert "the cluster is down" in response.warnings[0]
 
 
 def test_a_mutator_looks_up_and_its_failure_denies_an_update_too():
@@ -235,9 +225,10 @@ def test_a_mutator_looks_up_and_its_failure_denies_an_update_too():
 
     reply = Client(resource, objects=[config_map("site", tier="gold")]).create(thing("v1", {}))
     assert reply.object["spec"] == {"tier": "gold"}
-    [denial] = admission(resource, DOWN).mutate(update({}, {"size": 1})).denials
-    assert denial.message.startswith("mutator fill could not look up")
-    assert admission(resource, DOWN).mutate(update({}, {})).allowed
+    old = thing("v1", {})
+    [denial] = review(resource, "mutate", thing("v1", {"size": 1}), old, reader=Scripted(DOWN)).denials
+    assert denial.startswith("mutator fill could not look up")
+    assert review(resource, "mutate", old, old, reader=Scripted(DOWN)).allowed
 
 
 def test_an_async_check_can_be_tried_from_an_async_test():

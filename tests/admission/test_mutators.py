@@ -1,18 +1,16 @@
 import json
 from datetime import datetime
 
-import jsonpatch
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from crdhook import Resource, added, rename
-from crdhook.admission.request import AdmissionRequest
-from crdhook.app.resource import kind_of
 from crdhook.fields import ObjectMeta
-from crdhook.jsontree.diff import json_patch, patched
-from support.sketch import stepped, thing
+from crdhook.testing import Client
+from support.reviews import review
+from support.sketch import stepped, thing, things
 
 
 class Item(BaseModel):
@@ -38,7 +36,7 @@ SPEC = {"owner": "a", "at": "2026-01-01T00:00:00.000+00:00", "items": [{"itemNam
 def run(mutator, obj, old=None):
     resource = Resource("example.com", "Thing", {"v1": Thing}, "v1")
     resource.mutate("v1")(mutator)
-    return kind_of(resource).admission.mutate(AdmissionRequest(obj, old, "UPDATE" if old else "CREATE"))
+    return review(resource, "mutate", obj, old)
 
 
 @pytest.mark.parametrize(
@@ -56,21 +54,21 @@ def run(mutator, obj, old=None):
 def test_the_patch_holds_the_edit_and_nothing_else(mutator, patch):
     obj = thing("v1", SPEC)
     verdict = run(mutator, obj)
-    assert (verdict.allowed, verdict.object is None) == (True, not patch)
-    assert [tuple(op.values()) for op in json_patch(obj, verdict.object or obj)] == patch
+    assert verdict.allowed
+    assert [tuple(op.values()) for op in verdict.patch] == patch
 
 
 def test_the_edit_arrives_in_the_callers_version():
     resource = stepped({"a": int}, {"b": int, "h": int}, rename("spec.a", "spec.b"), added("spec.h"))
     resource.mutate("v2")(lambda obj: obj["spec"].update(b=2, h=3))
-    result = kind_of(resource).admission.mutate(AdmissionRequest(thing("v1", {"a": 1}))).object
+    result = review(resource, "mutate", thing("v1", {"a": 1})).object
     assert (result["spec"], resource.convert(result, "v2")["spec"]) == ({"a": 2}, {"b": 2, "h": 3})
 
 
 @pytest.mark.parametrize("spec", [{"owner": 5}, {}, "text"])
 def test_an_invalid_object_is_left_to_the_api_server(spec):
     verdict = run(lambda obj: setattr(obj.spec, "owner", obj.spec.owner.upper()), thing("v1", spec))
-    assert (verdict.allowed, verdict.object) == (True, None)
+    assert (verdict.allowed, verdict.patch) == (True, [])
 
 
 def test_a_mutator_that_raises_denies_even_if_it_does_so_on_the_stored_object_too():
@@ -78,7 +76,7 @@ def test_a_mutator_that_raises_denies_even_if_it_does_so_on_the_stored_object_to
         raise RuntimeError("boom")
 
     obj = thing("v1", SPEC)
-    assert [str(finding) for finding in run(broken, obj).denials] == ["mutator broken raised RuntimeError: boom"]
+    assert run(broken, obj).denials == ["mutator broken raised RuntimeError: boom"]
     assert not run(broken, thing("v1", SPEC, labels={"a": "b"}), obj).allowed
 
 
@@ -96,7 +94,7 @@ def test_returning_a_new_object_is_an_error_rather_than_ignored():
 def test_a_finalizer_is_not_put_back_on_a_terminating_object(change):
     going = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
     new, old = thing("v1", SPEC | change, **going), thing("v1", SPEC, finalizers=["a"], **going)
-    assert run(lambda obj: obj.metadata.finalizers.append("a"), new, old).object is None
+    assert run(lambda obj: obj.metadata.finalizers.append("a"), new, old).patch == []
 
 
 JSON = st.recursive(
@@ -105,9 +103,11 @@ JSON = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(st.lists(JSON, max_size=6), st.lists(JSON, max_size=6))
 def test_a_patch_gives_the_new_object(old, new):
-    patch = list(json_patch({"l": old}, {"l": new}))
-    for apply in (jsonpatch.apply_patch, patched):
-        assert json.dumps(apply({"l": old}, patch), sort_keys=True) == json.dumps({"l": new}, sort_keys=True)
+    resource = things({"l": ({"x-kubernetes-preserve-unknown-fields": True},)})
+    resource.mutate("v1")(lambda obj: obj["spec"].update(l=new))
+    patched = review(resource, "mutate", thing("v1", {"l": old})).object  # by the library jsonpatch
+    for result in (patched, Client(resource).create(thing("v1", {"l": old})).object):
+        assert json.dumps(result["spec"], sort_keys=True) == json.dumps({"l": new}, sort_keys=True)

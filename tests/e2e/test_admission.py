@@ -5,12 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from crdhook.install.names import CRDS, VALIDATING
 from crdhook.testing.apiserver.control_plane import wait_for
 from support import APPS
 from support.kube import Api
 from support.wire import connect
 
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 IMAGE = "registry.example.com/train:1.0"
 
 
@@ -45,15 +46,13 @@ class TestOldViolations:
         assert cluster.request("GET", beta.path).body["items"] == []
 
 
-def test_one_patch_cannot_forget_a_hidden_limit_and_exceed_it(cluster):
+def test_a_hidden_limit_binds_until_it_is_forgotten(cluster):
     alpha, beta = (Api(cluster, f"ml.example.com/{version}", "TrainJob") for version in ("v1alpha1", "v1beta1"))
-    spec = {"image": IMAGE, "workerReplicas": 2, "elastic": {"minReplicas": 1, "maxReplicas": 4}}
-    beta.create(spec)
-    forget = {"metadata": {"annotations": {"trainjobs.ml.example.com/forget": "v1beta1"}}}
-    assert "an update of its own" in alpha.kubectl_patch(forget | {"spec": {"workerCount": 99}}, check=False).stderr
-    assert beta.spec() == spec
-    cluster.kubectl("annotate", alpha.resource, "demo", "trainjobs.ml.example.com/forget=v1beta1")
-    assert beta.spec() == {"image": IMAGE, "workerReplicas": 2}
+    beta.create({"image": IMAGE, "workerReplicas": 2, "elastic": {"minReplicas": 1, "maxReplicas": 4}})
+    more = {"spec": {"workerCount": 99}}
+    assert "must be within the elastic range" in alpha.kubectl_patch(more, check=False).stderr
+    alpha.kubectl_patch(more | {"metadata": {"annotations": {"trainjobs.ml.example.com/forget": "v1beta1"}}})
+    assert beta.spec() == {"image": IMAGE, "workerReplicas": 99}  # as if a v1beta1 client had removed the limit
 
 
 def test_an_object_that_predates_a_constraint_still_reaches_the_checks(empty_cluster):
@@ -80,8 +79,8 @@ def test_scale_is_refused_with_the_reason_when_the_object_cannot_be_read(empty_c
     empty_cluster.install("conversions", f"--kubeconfig={tmp_path / 'absent'}")
     Api(empty_cluster, "ml.example.com/v1beta1", "TrainJob").create({"image": IMAGE, "workerReplicas": 2})
     error = empty_cluster.kubectl("scale", "tj/demo", "--replicas=3", check=False).stderr
-    assert "must read TrainJob demo to check it, and could not" in error
-    assert "absent" in error
+    assert "InternalError" in error
+    assert f"no kubeconfig at {tmp_path / 'absent'}" in error
 
 
 class TestHooks:

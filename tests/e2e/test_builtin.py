@@ -5,21 +5,21 @@ import json
 import pytest
 
 from crdhook import Builtin
-from crdhook.install.names import MUTATING, VALIDATING
-from crdhook.jsontree.values import member
 from crdhook.testing import Client
-from support.rig import Rig, kinds, logged
+from support.rig import Rig, logged
 
 APP = "tests.support.apps.natives"
-NAMES = [kind.configuration_name for kind in kinds(APP)]
+ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+VALIDATING = f"{ADMISSION}/validatingwebhookconfigurations"
 JOBS = "/apis/batch/v1/namespaces/tenant/jobs"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
 def is_wired(rig):
-    found = [rig.get(f"{collection}/{name}") for collection in (MUTATING, VALIDATING) for name in NAMES]
-    hooks = [hook for configuration in found for hook in member(configuration, "webhooks") or ()]
-    return len(hooks) == 18 and all("caBundle" in hook["clientConfig"] for hook in hooks)
+    applied = [each for each in rig.server(APP) if each.get("webhooks")]
+    live = [rig.get(f"{ADMISSION}/{each['kind'].lower()}s/{each['metadata']['name']}") or {} for each in applied]
+    wired = [sum("caBundle" in hook["clientConfig"] for hook in each.get("webhooks", ())) for each in live]
+    return wired == [len(each["webhooks"]) for each in applied]
 
 
 @pytest.fixture(scope="module")

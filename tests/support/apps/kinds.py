@@ -9,9 +9,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel
 
 from crdhook import Resource
-from crdhook.admission.request import AdmissionRequest
-from crdhook.app.resource import kind_of
 from crdhook.fields import ListMap, ObjectMeta
+from support.reviews import review
 from support.sketch import thing
 
 
@@ -74,7 +73,7 @@ def verdict(resource, old, new, *, labels=None, old_labels=None, **more):
     """Of an update from one spec to another, which changes the bookkeeping as any write does."""
     before = thing("v1", old, generation=1, **({"labels": old_labels} if old_labels else {}))
     after = thing("v1", new, generation=2, managedFields=[{"manager": "m"}], **({"labels": labels} if labels else {}))
-    return kind_of(resource).admission.validate(AdmissionRequest(after, before, "UPDATE", **more))
+    return review(resource, "validate", after, before, **more)
 
 
 def allowed(*arguments, **more):

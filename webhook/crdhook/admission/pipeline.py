@@ -239,11 +239,17 @@ class Admission:
     def _without_refused_edits(
         self, request: AdmissionRequest, sent: Update, mutation: Mutation, response: AdmissionResponse
     ) -> Object:
-        obj = mutation.result
+        obj, left_out = mutation.result, set()
         for refused, objection in self._objections(request, sent, obj):
             obj, warnings = leave_out(mutation, obj, sent.old, refused, objection)
             response.causes += warnings
-        return obj
+            left_out |= {warning.source for warning in warnings}
+        if not left_out:
+            return obj
+        # The others may have built on an edit that is now gone, as by counting a Pod's containers.
+        again = run_mutators([each for each in self.mutators if each.name not in left_out], self.views(obj), request)
+        response.causes += again.failures
+        return again.result
 
     def _objections(self, request: AdmissionRequest, sent: Update, edited: Object) -> Iterator[tuple[Views, Cause]]:
         """What would be refused of the mutators' edits to the stored object itself, each with that edited object.
