@@ -20,8 +20,9 @@ _PORT = click.IntRange(0, 65535)
 _SHORTEST_LEAF = timedelta(seconds=5)
 
 
-def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Command], _Command]:
-    return click.option(name, default=default, show_default=True, metavar="TIME", callback=parsed(duration), help=text)
+def _duration_option(name: str, default: str | None, text: str, **more: Any) -> Callable[[_Command], _Command]:
+    more |= {"show_default": True, "show_envvar": True, "metavar": "TIME", "callback": parsed(duration)}
+    return click.option(name, default=default, help=text, **more)
 
 
 @click.command("serve")
@@ -44,6 +45,10 @@ def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Co
     help="In-cluster mode: keep the CRDs and webhook configurations pointing at this Service.",
 )
 @click.option("--manage-crds", is_flag=True, help="With --service: create the CRDs, and move them to this release.")
+@_duration_option("--settle", "5s", "How long API servers get to see a change of a CRD. 0 waits for nothing.")
+@_duration_option(
+    "--request-timeout", "60s", "The API servers' flag of this name.", envvar="CRDHOOK_REQUEST_TIMEOUT"
+)
 @_duration_option("--cert-lifetime", "30d", "Of the serving certificates in the Secret.")
 @_duration_option("--ca-lifetime", "3650d", "Of the CA in the Secret.")
 @_duration_option(
@@ -72,6 +77,8 @@ def _duration_option(name: str, default: str | None, text: str) -> Callable[[_Co
 @policy_options
 def command(
     app_location: str,
+    settle: timedelta,
+    request_timeout: timedelta,
     cert_lifetime: timedelta,
     ca_lifetime: timedelta,
     shutdown_delay: timedelta | None,
@@ -94,12 +101,16 @@ def command(
 
     # Imported here, so that `--help` and wrong usage need not wait for the server's libraries.
     from crdhook.certs.rotation import Lifetimes
+    from crdhook.lifecycle.release.steps import Timing
     from crdhook.server import logs
     from crdhook.server.process import Settings, run
 
     logs.configure(log_level)
     settings = Settings(
-        lifetimes=Lifetimes(ca_lifetime, cert_lifetime), shutdown_delay=shutdown_delay.total_seconds(), **flags
+        timing=Timing(settle.total_seconds(), request_timeout.total_seconds()),
+        lifetimes=Lifetimes(ca_lifetime, cert_lifetime),
+        shutdown_delay=shutdown_delay.total_seconds(),
+        **flags,
     )
     app = load_app(app_location)
     require_checks(app, settings.check_modes)

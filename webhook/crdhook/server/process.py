@@ -35,6 +35,8 @@ from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
 from crdhook.jsontree.values import Object
+from crdhook.lifecycle.release.replica import Releases
+from crdhook.lifecycle.release.steps import Timing
 from crdhook.schema.crd import Crd
 from crdhook.server.dispatch import Dispatcher
 from crdhook.server.envelopes import Body
@@ -66,6 +68,7 @@ class Settings:
     client_ca_file: str | None
     service: Service | None
     manage_crds: bool
+    timing: Timing
     lifetimes: Lifetimes
     shutdown_delay: float
     max_body: int
@@ -96,6 +99,7 @@ class _Process:
         if settings.cert_dir or not settings.service:
             self._folder = Folder(self._cert_dir, self._tls)
         self._reconciler: Reconciler | None = None
+        self._releases: Releases | None = None
         self._stopping = asyncio.Event()
         self._hurry = asyncio.Event()
         """Set by Ctrl-C or a second signal, which cut the drain short."""
@@ -111,7 +115,7 @@ class _Process:
         self._handle_signals()
         if settings.service:
             self._client.connect()
-            self._reconciler = self._make_reconciler(settings.service)
+            self._join_replicas(settings.service)
         elif self._folder:
             make_local(self._cert_dir, settings.host)
             self._folder.load()
@@ -134,7 +138,8 @@ class _Process:
             if settings.check_modes:
                 fields["checkModes"] = settings.check_modes
             _log.info("listening", extra={"fields": fields})
-            if self._reconciler:
+            if self._reconciler and self._releases:
+                self._releases.start()
                 self._reconciler.start()
             else:
                 host = _url_host(settings.host)
@@ -167,7 +172,7 @@ class _Process:
             return self._reconciler.takes_token(link)
         return calls_this_server(link, self._tls.certificate)
 
-    def _make_reconciler(self, service: Service) -> Reconciler:
+    def _join_replicas(self, service: Service) -> None:
         loop = asyncio.get_running_loop()
 
         async def use(chain: bytes, key: bytes) -> None:
@@ -181,7 +186,12 @@ class _Process:
         if not self._folder:
             certificates = SharedCertificates(self._client, service, settings.lifetimes, use_from_thread)
         member = Member(self._client, service, kinds, manages_crds=settings.manage_crds)
-        return Reconciler(self._client, kinds, member, settings.policy, certificates, self._tls.unready)
+        self._reconciler = Reconciler(self._client, kinds, member, settings.policy, certificates, self._held_up)
+        address_for = self._reconciler.address_for
+        self._releases = Releases(self._client, member, kinds, settings.timing, address_for, self._dispatcher.call)
+
+    def _held_up(self) -> str | None:
+        return (self._releases.unready() if self._releases else None) or self._tls.unready()
 
     def _probe(self, connection: Connection, method: bytes, url: bytes, body: Body) -> None:
         """Plain HTTP for the kubelet and Prometheus."""
@@ -230,7 +240,8 @@ class _Process:
         Every reply now closes its connection, so traffic moves; it has moved once calls stop arriving.
         """
         _log.info("draining")
-        if self._reconciler:
+        if self._reconciler and self._releases:
+            self._releases.stop()
             self._reconciler.stop()
         webhook.draining = True
         await self._pause(self._settings.shutdown_delay)

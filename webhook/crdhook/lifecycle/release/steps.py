@@ -13,8 +13,9 @@ from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.paths import stale_versions, stored_versions
 from crdhook.cluster.rollout import Versions
 from crdhook.errors import CrdhookError
+from crdhook.install.manifests import owned_crd
 from crdhook.install.names import CRDS, Service
-from crdhook.install.webhooks import Address, conversion_patch, wired_crd
+from crdhook.install.webhooks import Address, conversion_patch
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.migrate import Migration
@@ -95,14 +96,14 @@ class Steps:
         """Make the CRD of a kind that every pod has. By an apply, which RBAC can limit to a name."""
         self._leader.confirm()
         try:
-            self._api.patch(f"{CRDS}/{kind.crd.name}", wired_crd(kind, address), "apply")
+            self._api.patch(f"{CRDS}/{kind.crd.name}", owned_crd(kind, address), "apply")
         except ApiError as error:
             raise _blocked_if_invalid(error) from None
         self._leader.announce(kind.crd.name, "created the CRD")
 
     def advance(self, kind: Kind, address: Address, wished: Versions) -> None:
         """Give the CRD this release's versions. Every pod must be of it, and the CRD must have no other version."""
-        live, wanted = self._api.crd(kind.crd.name), wired_crd(kind, address)
+        live, wanted = self._api.crd(kind.crd.name), owned_crd(kind, address)
         if is_unpruned(live.manifest):
             found = unpruned_finding("error", live.name)
             raise HeldUp(f"{found.subject} {found.message}. {found.fix}", blocked=True)
