@@ -86,7 +86,7 @@ trainjob.step(
 )
 
 
-@trainjob.check("v1alpha1", ratchet=["spec.workerCount", "spec.workerReplicas"], inline=True)
+@trainjob.check("v1alpha1", ratchet=["spec.workerCount", "spec.workerReplicas"])
 def one_spelling(job: V1alpha1) -> Iterator[Problem]:
     counts = {job.spec.worker_count, job.spec.worker_replicas} - {None}
     if not counts:
@@ -95,13 +95,13 @@ def one_spelling(job: V1alpha1) -> Iterator[Problem]:
         yield Problem("spec.workerCount", "must agree with workerReplicas; set only one of them")
 
 
-@trainjob.check("v1beta1", ratchet=["spec.psReplicas", "spec.workerReplicas"], inline=True)
+@trainjob.check("v1beta1", ratchet=["spec.psReplicas", "spec.workerReplicas"])
 def enough_workers(job: V1beta1) -> Iterator[Problem]:
     if (job.spec.ps_replicas or 0) > job.spec.worker_replicas:
         yield Problem("spec.psReplicas", "must not exceed the number of workers")
 
 
-@trainjob.check("v1beta1", ratchet=["spec.elastic", "spec.workerReplicas"], inline=True)
+@trainjob.check("v1beta1", ratchet=["spec.elastic", "spec.workerReplicas"])
 def within_elastic_range(job: V1beta1) -> Iterator[Problem]:
     elastic = job.spec.elastic
     if elastic and not elastic.min_replicas <= job.spec.worker_replicas <= elastic.max_replicas:
@@ -109,13 +109,13 @@ def within_elastic_range(job: V1beta1) -> Iterator[Problem]:
         yield Problem("spec.workerReplicas", f"must be within the elastic range, {bounds}")
 
 
-@trainjob.check("v1beta1", on="UPDATE", inline=True)
+@trainjob.check("v1beta1", on="UPDATE")
 def image_fixed_while_running(job: V1beta1, old: V1beta1) -> Iterator[Problem]:
     if old.status and old.status.phase == "Running" and job.spec.image != old.spec.image:
         yield Problem("spec.image", "cannot change while the job is Running")
 
 
-@trainjob.check("v1beta1", warn=True, ratchet=["spec.image"], inline=True)
+@trainjob.check("v1beta1", warn=True, ratchet=["spec.image"])
 def pinned_image(job: V1beta1) -> Iterator[Problem]:
     if job.spec.image.endswith(":latest"):
         yield Problem("spec.image", "the tag latest can change between restarts; pin a version")

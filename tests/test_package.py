@@ -11,8 +11,8 @@ from crdhook.app.loading import load_app
 
 PUBLIC = {
     "crdhook": """Builtin ClusterView ConversionError CrdhookError DefinitionError Model Problem Request Resource
-        Unconvertible Version absent_means added by_position function immutable item_to_list keyed_by list_to_item list_to_map
-        map_to_list number_to_quantity quantity removed rename split todo transform values""",
+        Unconvertible Version absent_means added by_position function immutable item_to_list keyed_by list_to_item
+        list_to_map map_to_list number_to_quantity quantity removed rename split todo transform values""",
     "crdhook.transforms": """duration_to_seconds integer_to_quantity object_to_yaml quantity quantity_to_integer
         seconds_to_duration yaml_to_object""",
     "crdhook.fields": """Cel Column Condition Conditions EmbeddedResource Format Int32 Int64 ListMap ListType MapType

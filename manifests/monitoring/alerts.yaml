@@ -83,6 +83,20 @@ spec:
         severity: warning
       annotations:
         summary: Another writer keeps changing {{ $labels.object }}; the log names its field managers.
+    - alert: CrdhookReleaseBlocked
+      expr: max by (namespace) (crdhook_release_blocked{job="crdhook"}) == 1
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: A release cannot go on by itself. `crdhook wait` says why, and how to go on.
+    - alert: CrdhookReleaseSlow
+      expr: max by (namespace) (crdhook_release_pending{job="crdhook"}) == 1
+      for: 1h
+      labels:
+        severity: warning
+      annotations:
+        summary: A release has been under way for an hour. `crdhook wait` says what holds it up.
     - alert: CrdhookSchemaDrift
       expr: max by (namespace, resource) (crdhook_schema_drift{job="crdhook"}) == 1
       for: 1h

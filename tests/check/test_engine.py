@@ -9,7 +9,7 @@ from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.values import MISSING
 from crdhook.testing import assert_laws
-from support.apps.synthetic import APIS
+from support.apps.small_apis import APIS
 from support.shapes import keyed, preserving, seconds, step, thing
 
 

@@ -11,7 +11,7 @@ from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash import list_identity, locate, restore, save
 from crdhook.conversion.stash.list_identity import Alignment, ListShape
 from crdhook.conversion.step.direction import Direction
-from support.apps.synthetic import APIS
+from support.apps.small_apis import APIS
 
 
 def by_position(table, items, shape, **_):

@@ -12,7 +12,7 @@ from crdhook.cli.main import main
 from crdhook.conversion.explain.account import account_of
 from crdhook.jsontree.diff import differing_paths
 from crdhook.jsontree.paths import overlap
-from support.apps.synthetic import APIS
+from support.apps.small_apis import APIS
 from support.shapes import thing
 
 APP = """\

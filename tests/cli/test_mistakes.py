@@ -133,10 +133,6 @@ def only_grows(d, old):
     if d.spec.size_gb < old.spec.size_gb:
         yield Problem("spec.sizeGb", "cannot shrink")
 
-@db.check("v1", on="DELETE", inline=True)
-def waits(d):
-    time.sleep(0.003)
-
 @db.check("v1")
 def sound(d):
     for key in d.spec.env or {}:
@@ -159,7 +155,6 @@ def test_each_mistake_in_a_check_is_named_with_its_fix(check):
         "error check-edits:sorts": ["work on a copy"],
         "warning ratchet:reads_more": ["spec.members"],
         "warning rounded:only_grows": ["compares spec.sizeGb, which v1 rounds", "write the check against v2"],
-        "warning slow-inline:waits": ["remove inline=True"],
     }
     assert findings.keys() == expected.keys()
     for name, texts in expected.items():

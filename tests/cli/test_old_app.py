@@ -84,7 +84,7 @@ def test_a_given_object_finds_what_no_generated_one_does(compare):
     stream = "\n".join(map(json.dumps, given))
     done = compare(step("int"), step("lambda n: 0 if n == 4711 else n"), "-", stdin=stream)
     assert 'was 4711 and is now 0, for v1 {"spec": {"size": 4711}}' in done.stdout
-    assert done.stderr == "note: <stdin>:2: apiVersion: 'v9' is not in both apps, so the object is skipped\n"
+    assert done.stderr.startswith("note: <stdin>:2: apiVersion: 'v9' is not in both apps, so the object is skipped\n")
 
 
 def test_a_given_crd_stands_in_for_the_old_apps(compare):

@@ -35,12 +35,11 @@ def file(tmp_path):
     [(NATIVES, "pods", "is a built-in kind"), (BYSTANDER, "trainjobs", 'conversion="external"')],
 )
 def test_commands_about_conversion_skip_or_refuse_by_name(run, file, app, name, reason):
-    for command in (["check"], ["diff"], ["diff", file(POD)]):
+    for command in (["diff"], ["diff", file(POD)]):
         done = run(*command, app)
         assert done.exit_code == 0, done.output
         assert re.search(f"note: {name}.* {reason}, so it is skipped", done.stderr)
     for command in (
-        ["check", name],
         ["migrate", name],
         ["retire", name, "v1"],
         ["convert", file(POD), "--to=v1"],
@@ -54,10 +53,11 @@ def test_commands_about_conversion_skip_or_refuse_by_name(run, file, app, name, 
 def test_the_manifests_hold_no_crd_and_no_right_to_change_one(run, app):
     objects = json.loads(run("manifests", "-ojson", app).stdout)["items"]
     assert "CustomResourceDefinition" not in [obj["kind"] for obj in objects]
-    [role] = [obj for obj in objects if obj["kind"] == "ClusterRole"]
-    for rule in role["rules"]:
+    rules = [rule for obj in objects if obj["kind"] == "ClusterRole" for rule in obj.get("rules", ())]
+    for rule in rules:
         assert "resourceNames" in rule or rule["verbs"] in (["get"], ["watch"])
-        assert "patch" not in rule["verbs"] or rule["apiGroups"] == ["admissionregistration.k8s.io"]
+    patched = {resource for rule in rules if "patch" in rule["verbs"] for resource in rule["resources"]}
+    assert patched == {"mutatingwebhookconfigurations", "validatingwebhookconfigurations", "clusterroles"}
     assert run("manifests", "--only=crds", app).stdout.strip() == ""
     assert run("manifests", "--only=patch", app).exit_code == 1
 

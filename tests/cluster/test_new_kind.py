@@ -66,10 +66,10 @@ def test_a_kind_with_a_look_up_comes_and_goes_with_no_failed_write(rig, lamps):
     assert rig.get(CONFIGURATION)
     stop(rig, restarted, late)
 
-    waits = len(logged(second, "until the rollout ends"))
     third = rig.start(pod=pods[3])
     assert rig.get(CONFIGURATION) is None
-    rig.until(lambda: len(logged(second, "until the rollout ends")) > waits, "the old replica to leave it so")
+    passes = second.metric("crdhook_wiring_reconciles_total")
+    rig.until(lambda: second.metric("crdhook_wiring_reconciles_total") > passes + 1, "the old replica to leave it so")
     assert is_ready(second)
     assert statuses(rig, lamps, 200) == {201}
     assert rig.get(CONFIGURATION) is None

@@ -95,9 +95,10 @@ def test_regex_merges_into_match_type_at_any_depth_and_yields_to_an_edit():
     api = resource("AlertmanagerConfig")
     alpha = config("v1alpha1", {"name": "a", "regex": True}, {"name": "b", "regex": True})
     assert_converts(api, alpha, config("v1beta1", {"name": "a", "matchType": "=~"}, {"name": "b", "matchType": "=~"}))
-    beta = api.convert(alpha, "v1beta1")
-    beta["spec"]["route"]["routes"][0]["routes"][0]["matchers"][0]["matchType"] = "!="
-    first, second = api.convert(beta, "v1alpha1")["spec"]["route"]["routes"][0]["routes"][0]["matchers"]
+    flat = made(api, "v1alpha1", spec={"route": alpha["spec"]["route"]["routes"][0]["routes"][0]})
+    beta = api.convert(flat, "v1beta1")
+    beta["spec"]["route"]["matchers"][0]["matchType"] = "!="
+    first, second = api.convert(beta, "v1alpha1")["spec"]["route"]["matchers"]
     assert (first["matchType"], second) == ("!=", {"name": "b", "regex": True})
 
 

@@ -1,12 +1,14 @@
 """Built-in kinds on a real API server, from the shipped manifests and under the shipped RBAC."""
 
 import json
+import signal
 
 import pytest
 
 from crdhook import Builtin
+from crdhook.install.webhooks import ROUTES, needs_configuration
 from crdhook.testing import Client
-from support.rig import Rig, logged
+from support.rig import Rig, kinds, logged
 
 APP = "tests.support.apps.natives"
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
@@ -16,10 +18,8 @@ RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
 def is_wired(rig):
-    applied = [each for each in rig.server(APP) if each.get("webhooks")]
-    live = [rig.get(f"{ADMISSION}/{each['kind'].lower()}s/{each['metadata']['name']}") or {} for each in applied]
-    wired = [sum("caBundle" in hook["clientConfig"] for hook in each.get("webhooks", ())) for each in live]
-    return wired == [len(each["webhooks"]) for each in applied]
+    needed = [(each, kind) for kind in kinds(APP) for each in ROUTES if needs_configuration(kind, each)]
+    return all((rig.get(f"{each}/{kind.configuration_name}") or {}).get("webhooks") for each, kind in needed)
 
 
 @pytest.fixture(scope="module")
@@ -271,17 +271,18 @@ def test_doctor_is_content_and_then_names_each_fault(rig):
     before = rig.get(path)["webhooks"]
     rules = before[0]["rules"][:1]
     broken = before[0] | {"namespaceSelector": {}, "objectSelector": {"matchLabels": {"a": "b"}}, "rules": rules}
-    rig.patch(path, {"webhooks": [broken]})
+    rig.replica.process.send_signal(signal.SIGSTOP)  # or it would mend them at once
     try:
+        rig.patch(path, {"webhooks": [broken | {"timeoutSeconds": 1}]})
         errors = " | ".join(each["message"] for each in doctor(rig, "pods") if each["level"] == "error")
-        rig.until(lambda: logged(rig.replica, "another objectSelector"), "a report of drift")
     finally:
-        rig.patch(path, {"webhooks": before})
+        rig.replica.process.send_signal(signal.SIGCONT)
+    rig.until(lambda: rig.get(path)["webhooks"][0]["rules"] == before[0]["rules"], "the replica to mend them")
     for text in (f"leave out the namespace {rig.service.namespace}", "another objectSelector", "pods/resize"):
         assert text in errors
 
 
-def test_unregister_holds_while_replicas_run_and_applying_again_undoes_it(rig):
+def test_unregister_holds_while_replicas_run_until_its_mark_is_deleted(rig):
     passes = rig.replica.metric("crdhook_wiring_reconciles_total")
     rig.cluster.crdhook("unregister", f"--app={APP}", "pod")
     rig.cluster.request("DELETE", f"{VALIDATING}/nodes.crdhook")
@@ -291,7 +292,8 @@ def test_unregister_holds_while_replicas_run_and_applying_again_undoes_it(rig):
     assert not dry_create(rig, pods(), pod(image="evil/app", inject="true"))
     assert {each["level"] for each in doctor(rig, "pods")} == {"ok", "warning"}
 
-    rig.apply(*rig.server(APP))
+    for collection in ROUTES:
+        rig.cluster.request("DELETE", f"{collection}/pods.crdhook")
     rig.until(lambda: is_wired(rig), "every caBundle")
     rig.cluster.settle()
     assert "must come from ok/" in dry_create(rig, pods(), pod(image="evil/app", inject="true"))

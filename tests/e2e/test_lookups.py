@@ -153,13 +153,16 @@ def test_a_list_has_every_page(site):
 
 
 def test_the_role_grants_reading_the_declared_kinds_and_no_more(site):
-    [role] = [obj for obj in site.server(APP) if obj["kind"] == "ClusterRole"]
-    assert [
-        (*rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in role["rules"] if "list" in rule["verbs"]
-    ] == [
-        ("", ["configmaps", "endpoints", "namespaces"], ["get", "list"]),
-        ("example.com", ["shelves"], ["get", "list"]),
-        ("zoo.example.com", ["gooses", "mice"], ["get", "list"]),
+    objects = site.server(APP, crds={"create": False})
+    [role] = [o for o in objects if (o["kind"], o["metadata"]["name"]) == ("ClusterRole", site.service.cluster_role)]
+    listed = [(*rule["apiGroups"], *rule["resources"], *rule["verbs"]) for rule in role["rules"]]
+    assert [rule for rule in listed if "list" in rule] == [
+        ("", "configmaps", "get", "list"),
+        ("", "endpoints", "get", "list"),
+        ("", "namespaces", "get", "list"),
+        ("example.com", "shelves", "get", "list"),
+        ("zoo.example.com", "gooses", "get", "list"),
+        ("zoo.example.com", "mice", "get", "list"),
     ]
 
 
@@ -210,7 +213,7 @@ def test_check_modes(site):
 
 
 def test_modes_of_built_in_checks(site):
-    assert "spec.size: is stored as spec.boards of v2" in create(site, {"size": 99}).body["message"]
+    assert "not 99 (it is stored as spec.boards of v2)" in create(site, {"size": 99}).body["message"]
     site.apply(shelf({"size": 1}, "scaled"))
     assert (
         site.cluster.request("PATCH", shelves("v1", "scaled/scale"), {"spec": {"replicas": 99}}, check=False).status

@@ -93,11 +93,11 @@ def test_hidden_data_follows_its_item_and_goes_with_it(stored, old, new):
     assert new.spec()["steps"] == [{"run": "x"}, {"run": "y", "retries": 4}]
 
 
-def test_an_item_in_doubt_is_dropped_and_counted(stored, old, new, cluster_server):
-    before = cluster_server.metric("crdhook_stash_events_total", event="dropped")
-    old.patch({"spec": {"steps": [{"run": "p"}, {"run": "q"}]}})
-    assert new.spec()["steps"] == [{"run": "p"}, {"run": "q"}]
-    assert cluster_server.metric("crdhook_stash_events_total", event="dropped") >= before + 2
+def test_an_edit_that_leaves_an_item_in_doubt_is_refused(stored, old, new):
+    refused = old.patch({"spec": {"steps": [{"run": "p"}, {"run": "q"}]}}, check=False)
+    assert refused.status == 422
+    assert "spec.steps[*].retries (in v2): 2 hidden values would be lost" in refused.body["message"]
+    assert new.spec() == SPEC
 
 
 @pytest.mark.parametrize("command", [["apply"], ["replace"], ["apply", "--server-side", "--force-conflicts"]])
@@ -130,8 +130,8 @@ def test_a_forged_stash_is_checked_on_create(old, new):
     assert (refused.status, refused.body["details"]["causes"][0]["field"]) == (422, "spec.priority (in v2)")
     old.create({"size": 1}, metadata=forged("high"))
     assert (new.spec(), old.stash()) == ({"replicas": 1}, None)
-    new.create({"replicas": 1}, "own", metadata=forged(5))
-    assert new.spec("own") == {"replicas": 1}
+    refused = new.create({"replicas": 1}, "own", metadata=forged(5), check=False)
+    assert "spec.priority: a hidden value would be lost" in refused.body["message"]
 
 
 def test_apply_removes_one_of_two_hidden_fields(old, new):
@@ -194,9 +194,12 @@ def test_a_write_that_changes_nothing_writes_nothing(stored, old, new):
 
 
 def test_forget_drops_one_versions_entries(stored, old, new):
-    old.patch({"metadata": {"annotations": {old.stash_key.replace("stash", "forget"): "v2"}}})
-    assert "annotations" not in old.get()["metadata"]
+    forget = {"metadata": {"annotations": {old.stash_key.replace("stash", "forget"): "v2"}}}
+    old.patch(forget)
     assert "priority" not in new.spec()
+    assert "epoch" in new.get()["status"]
+    old.patch(forget, "/status")
+    assert "epoch" not in new.get()["status"]
 
 
 def test_a_value_that_cannot_go_up_is_refused(stored, old):

@@ -137,13 +137,17 @@ def test_hidden_data_follows_named_items_through_any_edit(rig):
     edited = [{"name": "c"}, {"name": "b", "command": "2"}, {"name": "a", "command": "1"}]
     assert warnings_of(v1.kubectl_patch({"spec": {"tasks": edited}})) == []
     assert [task.get("secret") for task in v2.spec()["tasks"]] == [None, "y", "x"]
-    assert warnings_of(v1.kubectl_patch({"spec": {"tasks": [{"name": "z"}, edited[2]]}})) == []
+    renamed = {"spec": {"tasks": [{"name": "z"}, edited[2]]}}
+    assert "spec.tasks[1].secret (in v2): a hidden value would be lost" in v1.kubectl_patch(renamed, check=False).stderr
+    assert warnings_of(v1.kubectl_patch({"spec": {"tasks": [edited[2]]}})) == []
+    assert warnings_of(v1.kubectl_patch(renamed)) == []
     assert [task.get("secret") for task in v2.spec()["tasks"]] == [None, "x"]
 
 
-def test_a_drop_in_doubt_is_told_logged_and_counted_apart(rig, cluster_server):
+def test_a_removal_is_no_loss_and_an_edit_in_doubt_is_refused(rig, cluster_server):
     def counted():
-        return [cluster_server.metric("crdhook_stash_events_total", event=name) for name in ("dropped", "replaced")]
+        lost = cluster_server.metric("crdhook_warnings_total", check="stash-dropped")
+        return lost, cluster_server.metric("crdhook_stash_events_total", event="replaced")
 
     v1, v2, _ = rig
     v2.create({"hooks": [{"url": "a", "token": "x"}, {"url": "b", "token": "y"}]})
@@ -152,12 +156,11 @@ def test_a_drop_in_doubt_is_told_logged_and_counted_apart(rig, cluster_server):
     assert counted()[0] == dropped
     assert counted()[1] > replaced
 
-    [warning] = warnings_of(v1.kubectl_patch({"spec": {"hooks": [{"url": "z"}]}}))
-    assert warning.startswith("spec.hooks[0].token (in v2): a hidden value was dropped: its list item")
-    assert v2.spec()["hooks"] == [{"url": "z"}]
-    assert counted()[0] > dropped
-    logged = [entry for entry in cluster_server.logs() if entry["message"] == "a write dropped hidden data"][-1]
-    assert (logged["object"], logged["field"]) == (f"{v1.kind} default/demo", "spec.hooks[0].token (in v2)")
+    refused = v1.kubectl_patch({"spec": {"hooks": [{"url": "z"}]}}, check=False)
+    assert "spec.hooks[0].token (in v2): a hidden value would be lost: its list item" in refused.stderr
+    assert v2.spec()["hooks"] == [{"url": "a", "token": "x"}]
+    assert counted()[0] == dropped
+    assert not [entry for entry in cluster_server.logs() if entry["message"] == "a write dropped hidden data"]
 
 
 def test_status_writes_in_turn_keep_and_drop_what_one_write_would(rig):

@@ -158,6 +158,7 @@ def test_values_reach_their_places(chart):
     assert container["resources"]["requests"] == {"cpu": 0.5, "memory": "128Mi"}
     assert container["env"][2:] == VALUES["pods"]["env"]
     assert container["args"][3:] == [
+        "--manage-crds",
         "--failure-policy=Ignore",
         "--timeout=3",
         "--namespace-selector=a=,team=ml,env notin (dev,),example.com/tier in (1),!legacy,owner",
@@ -205,7 +206,7 @@ def test_later_files_win_and_flags_win_over_all(chart, tmp_path):
     deployment = by_identity(crdhook("manifests", chart[0], *flags).stdout)["Deployment", "c"]["spec"]
     [container] = deployment["template"]["spec"]["containers"]
     assert (deployment["replicas"], container["image"], container["imagePullPolicy"]) == (4, "d", "Never")
-    assert container["args"][3:] == ["--failure-policy=Ignore"]
+    assert container["args"][3:] == ["--manage-crds", "--failure-policy=Ignore"]
 
 
 def test_the_chart_lints_and_names_objects_after_the_release(chart):

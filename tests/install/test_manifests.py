@@ -67,6 +67,7 @@ def test_flags_reach_every_object(monkeypatch):
     assert container(objects)["args"][2:] == [
         "--service=$(POD_NAMESPACE)/hook",
         "--app=conversions/trainjob.py",
+        "--manage-crds",
         "--timeout=3",
     ]
 
@@ -80,7 +81,6 @@ def test_wrong_flags(flag):
 def test_they_apply_without_a_warning_and_reapply_without_a_change(empty_cluster, how):
     kubectl, folder = empty_cluster.kubectl, str(ROOT / "manifests")
     kubectl("apply", how, "--warnings-as-errors", "-k", folder)  # Pod Security would warn about the Deployment
-    empty_cluster.settle(NAME)
     assert kubectl("diff", how, "-k", folder, check=False).stdout == ""
     if how.endswith("false"):
         changed = [line for line in kubectl("apply", "-k", folder).stdout.splitlines() if "unchanged" not in line]
@@ -97,7 +97,7 @@ def test_they_apply_without_a_warning_and_reapply_without_a_change(empty_cluster
 def test_the_patch_wires_a_crd_that_a_chart_owns(rig):
     rig.apply(kinds()[0].crd.manifest)
     rig.cluster.kubectl("patch", "crd", NAME, "--type=merge", "-p", printed("--only=patch"))
-    assert rig.get(CRD)["spec"]["conversion"] == by_kind(printed())["CustomResourceDefinition"]["spec"]["conversion"]
+    assert rig.get(CRD)["spec"]["conversion"] == yaml.safe_load(printed("--only=crds"))["spec"]["conversion"]
 
 
 def test_the_cert_manager_overlay(api_server):

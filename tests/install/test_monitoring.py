@@ -44,7 +44,8 @@ CASES = {
     "overdue": (HEALTHY | certificate(4000), "CrdhookCertificateExpiring"),
     "errors": (HEALTHY | {"crdhook_wiring_errors_total": RISING}, "CrdhookWiringFails"),
     "fight": (HEALTHY | {"crdhook_wiring_conflicts_total": RISING}, "CrdhookWiringFight"),
-    "unchecked": (HEALTHY | {'crdhook_warnings_total check="unknown-kind"': RISING}, "CrdhookWritesUnchecked"),
+    "blocked": (HEALTHY | {"crdhook_release_blocked": ALWAYS}, "CrdhookReleaseBlocked"),
+    "pending": (HEALTHY | {"crdhook_release_pending": ALWAYS}, "CrdhookReleaseSlow"),
     "drift": (HEALTHY | {"crdhook_schema_drift": ALWAYS}, "CrdhookSchemaDrift"),
 }
 

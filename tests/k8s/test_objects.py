@@ -117,8 +117,8 @@ def test_a_mutator_changes_only_what_it_sets(pool):
     [lambda container: container.resources.limits, lambda container: container.to_dict().get("resources")],
     ids=["fields", "to_dict"],
 )
-def test_a_check_is_ratcheted_container_by_container(pool, limits_of):
-    @pool.check("v1")
+def test_a_check_is_ratcheted_by_a_field_of_each_container(pool, limits_of):
+    @pool.check("v1", ratchet=["spec.template.spec.containers[*].resources"])
     def limited(obj):
         for index, container in enumerate(obj.spec.template.spec.containers):
             if not limits_of(container):
@@ -126,7 +126,7 @@ def test_a_check_is_ratcheted_container_by_container(pool, limits_of):
 
     client, sidecar = Client(pool), {"name": "sidecar", "resources": {"limits": {"cpu": 1}}}
     assert_denied(client.create(manifest(WORKER)), "spec.template.spec.containers[0].resources")
-    assert_allowed(client.update(manifest(sidecar, WORKER), old=manifest(WORKER)))
+    assert_allowed(client.update(manifest(sidecar, WORKER), old=manifest(WORKER, sidecar)))
     reply = client.update(manifest(WORKER, {"name": "sidecar"}), old=manifest(WORKER, sidecar))
     assert_denied(reply, "spec.template.spec.containers[1].resources")
 

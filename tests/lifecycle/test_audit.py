@@ -137,6 +137,6 @@ def test_objects_that_change_between_the_lists_are_compared_at_one_revision(worl
 
     for name in ("changed", "deleted"):
         world.apply("v1alpha1", name, {"workerCount": 1})
-    api = Busy(ApiClient(str(world.cluster.kubeconfig)))
+    api = Busy(str(world.cluster.kubeconfig))
     seen = SideBySide(api, api.crd(NAME), ["v1alpha1", "v1beta1"], pytest.fail).objects(None)
     assert [[[*obj["spec"].values()] for obj in views.values()] for views in seen] == [[[2], [2]], [[3], [3]]]

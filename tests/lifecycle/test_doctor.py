@@ -114,8 +114,9 @@ def test_the_service_and_the_certificate_in_its_secret(sick):
     sick.request("POST", f"{CORE}/services", {"metadata": {"name": "hook"}, "spec": spec})
     assert faults(sick) == [("endpoints", "conversion")]
 
-    subsets = [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 9443}]}]
-    sick.request("POST", f"{CORE}/endpoints", {"metadata": {"name": "hook"}, "subsets": subsets})
+    metadata = {"name": "hook", "labels": {"kubernetes.io/service-name": "hook"}}
+    endpoints = {"metadata": metadata, "addressType": "IPv4", "endpoints": [{"addresses": ["192.0.2.1"]}]}
+    sick.request("POST", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", endpoints)
     point(sick, service=service(9443, "/validate"), caBundle=bundle)
     assert faults(sick) == [("port", "conversion"), ("route", "conversion")]
 

@@ -131,7 +131,7 @@ def test_failing_conversion_does_not_erase_managed_fields(due):
         """Conversion fails for the length of one write."""
 
         def patch(self, path, *arguments, **more):
-            if not path.endswith("/job-3/status") or more["query"]["dryRun"]:
+            if not path.endswith("/job-3/status") or more["dry_run"]:
                 return super().patch(path, *arguments, **more)
             convert_at("nowhere")
             written = super().patch(path, *arguments, **more)

@@ -1,19 +1,22 @@
 import subprocess
-import sys
-from pathlib import Path
+from functools import cache
 
 import pytest
 
-FIRST_RELEASE = "a052daca18b17f730fb8e2856a523f89e5cf8a34"
+from support import ROOT
+
+RELEASES = {"0.1.0": "a052daca18b17f730fb8e2856a523f89e5cf8a34", "0.2.0": "c764d95"}
 
 
 @pytest.fixture(scope="session")
-def first_release(tmp_path_factory):
-    """A folder for PYTHONPATH, with crdhook 0.1.0 installed from git history."""
-    folder = tmp_path_factory.mktemp("first-release")
-    source, site = folder / "source.tar.gz", folder / "site"
-    archive = ["git", "archive", "--prefix=crdhook/", f"--output={source}", FIRST_RELEASE]
-    subprocess.run(archive, cwd=Path(__file__).parents[2], check=True)
-    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", f"--target={site}", source]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    return site
+def released(tmp_path_factory):
+    """Gives a folder for PYTHONPATH, with that release of crdhook from git history."""
+
+    @cache
+    def unpack(version):
+        folder = tmp_path_factory.mktemp("release")
+        archive = subprocess.check_output(["git", "archive", RELEASES[version], "webhook"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        return folder / "webhook"
+
+    return unpack

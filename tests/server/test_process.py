@@ -30,7 +30,8 @@ def test_a_first_start_makes_certificates_and_a_second_keeps_them(tmp_path):
         assert logged(server, "listening")[0]["host"] == "127.0.0.1"
     assert server.process.returncode == 0
     assert stat.S_IMODE((tmp_path / "certs/tls.key").stat().st_mode) == 0o600
-    assert all(json.loads(line)["level"] for line in (tmp_path / "serve.log").read_text().splitlines())
+    lines = (tmp_path / "serve.log").read_text().splitlines()
+    assert [line for line in lines if not line.startswith('{"time":')][-1] == "Ctrl-C stops it."
     first = server.ca_file.read_bytes()
     with Server(APP, tmp_path, ["--max-body=100"]) as server:
         assert server.ca_file.read_bytes() == first

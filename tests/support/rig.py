@@ -151,7 +151,7 @@ class Rig:
         return path
 
     def pod(self, revision, env="POD_UID"):
-        """What the Deployment's controllers would make for this revision of its template. Returns the Pod's metadata."""
+        """What the Deployment's controllers would make for this revision. Returns the Pod's metadata."""
         labels = {"app.kubernetes.io/name": "crdhook"}
         container = {"name": "crdhook", "image": "crdhook", "env": [{"name": env}]}
         template = {

@@ -43,9 +43,10 @@ class Writer:
 
         workers = number % 100 + 1
         edited = self.v1.get(name)
-        edited["spec"] = {"workerCount": workers, "tasks": [{"name": key} for key in (f"c{number}", f"a{number}", "z")]}
+        edited["spec"] = {"workerCount": workers, "tasks": [{"name": f"c{number}"}, {"name": f"a{number}"}]}
         # As an update does, this sends back the annotations that it read. It cannot conflict with `migrate`.
         self.v1.patch(edited | {"metadata": {"annotations": edited["metadata"].get("annotations", {})}}, name=name)
+        self.v1.patch([{"op": "add", "path": "/spec/tasks/-", "value": {"name": "z"}}], name=name)
         self.v1.patch({"status": {"phase": f"P{number}"}}, "/status", name=name)
 
         spec = {"workers": workers, "tasks": [tasks[2], tasks[0], {"name": "z"}]}

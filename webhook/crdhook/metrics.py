@@ -96,3 +96,5 @@ MEMORY = Gauge("crdhook_memory_bytes", "Memory of the server and its workers.", 
 WORKERS = Gauge("crdhook_workers", "Workers at work on a review.", ("resource", "state"), registry=REGISTRY)
 STUCK = Counter("crdhook_stuck_calls", "Reviews whose worker was stopped.", ("resource",), registry=REGISTRY)
 REJECTED = Counter("crdhook_rejected_requests", "Requests that got no review back.", ("code",), registry=REGISTRY)
+RELEASE_PENDING = Gauge("crdhook_release_pending", "1 until the cluster has the release.", registry=REGISTRY)
+RELEASE_BLOCKED = Gauge("crdhook_release_blocked", "1 while a release needs a person.", registry=REGISTRY)

@@ -57,7 +57,7 @@ def admit(new, old=None, subresource="", manager="me"):
     obj = {key: value for key, value in (obj | kept | {"status": source.get("status")}).items() if value is not None}
     verdict = KIND.admission.validate(AdmissionRequest(obj, old, write.operation, subresource, manager=manager))
     told = (mutated.denials + verdict.denials, mutated.warnings + verdict.warnings)
-    return obj, *([(finding.source, finding.field) for finding in findings] for findings in told)
+    return obj, *(list(dict.fromkeys((each.source, each.field) for each in causes)) for causes in told)
 
 
 def as_v2(obj):
@@ -82,8 +82,8 @@ CREATES = {
         [],
         [("stash-dropped", "status.replicas (in v2)")],
     ),
-    "a field that the client can see": (forged("spec.image", "x"), {}, [], [("stash-dropped", "spec.image (in v2)")]),
-    "the client's own version": (forged("spec.image", "x", "v1"), {}, [], [("stash-dropped", "spec.image")]),
+    "a field that the client can see": (forged("spec.image", "x"), {}, [("stash-dropped", "spec.image (in v2)")], []),
+    "the client's own version": (forged("spec.image", "x", "v1"), {}, [("stash-dropped", "spec.image")], []),
     "junk": ({STASH: "{"}, {}, [], [("stash-dropped", f'metadata.annotations["{STASH}"]')]),
     "forgotten at once": (stash_of(stored({"priority": 7})) | {FORGET: "v2"}, {}, [], []),
 }
@@ -111,7 +111,6 @@ UPDATES = {
     "a stale stash": (rig("v1", SPEC, annotations=stash_of(stored({"priority": 1}))), WHOLE, {"epoch": 5}),
     "forged status": (rig("v1", SPEC, annotations=forged("status.epoch", 9)), WHOLE, {"epoch": 5}),
     "a parent removed": (rig("v1", {"size": 1}), {"replicas": 1, "priority": 7}, {"epoch": 5}),
-    "forget": (rig("v1", SPEC, annotations={FORGET: "v3, v2"}), {"replicas": 1, "tls": {}}, {}),
 }
 
 
@@ -121,6 +120,12 @@ def test_update(name):
     obj, *told = admit(new, OLD)
     assert (as_v2(obj), told) == ((spec, status), [[], []])
     assert FORGET not in obj["metadata"].get("annotations", {})
+
+
+def test_forgetting_leaves_hidden_status_to_a_write_of_status():
+    obj, *told = admit(rig("v1", SPEC, annotations={FORGET: "v3, v2"}), OLD)
+    assert as_v2(obj) == ({"replicas": 1, "tls": {}}, {"epoch": 5})
+    assert told == [[], [("hidden-fields", "status (in v2)")]]
 
 
 def test_a_dead_entry_goes_for_good():
@@ -172,8 +177,7 @@ BOTH = owner("me", "v2", "spec.priority", "spec.tls.issuer")
 PRIORITY = owner("me", "v2", "spec.priority")
 HOST = owner("me", "v2", "spec.host")
 REMOVALS = {
-    "a released hidden field goes": ([OTHER, BOTH], [OTHER, PRIORITY], {"tls"}),
-    "so does the last one": ([OTHER, PRIORITY], [OTHER], {"priority"}),
+    "a released hidden field goes": ([OTHER, PRIORITY], [OTHER], {"priority"}),
     "a part of a string goes": ([OTHER, HOST], [OTHER], {"host"}),
     "unless the string has an owner": (
         [owner("old", "v1", "spec.address"), HOST],
@@ -201,6 +205,12 @@ def test_apply(name):
     spec = {"replicas": 1, "priority": 7, "tls": {"issuer": "i"}, "host": "db", "port": 80, "image": "x"}
     obj = admit(rig("v2", spec, managers=after), rig("v2", spec, managers=before))[0]
     assert obj["spec"] == {key: value for key, value in spec.items() if key not in gone}
+
+
+def test_a_released_hidden_field_goes_and_its_visible_parent_stays():
+    spec = {"priority": 7, "tls": {"issuer": "i"}}
+    obj = admit(rig("v2", spec, managers=[OTHER, PRIORITY]), rig("v2", spec, managers=[OTHER, BOTH]))[0]
+    assert obj["spec"] == {"priority": 7, "tls": {}}
 
 
 def test_apply_to_status_removes_a_released_hidden_field():

@@ -98,6 +98,7 @@ def test_retries_do_not_multiply(front):
     with pytest.raises(ApiError, match="too many requests"):
         api.get("/version")
     assert len(front.seen) == 12
+    front.faults = []
     api = pooled(front, *["dropped"] * 30)
     for _ in range(3):
         with pytest.raises(Unreachable):

@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 from crdhook import Resource
-from support.apps.fleets import fleet
+
+from .fleets import fleet
 
 
 def set_defaults(obj):

@@ -1,7 +1,7 @@
-"""A hub and a chain, and in `APIS` the function that makes each small API, by name."""
+"""A hub and a chain, and in `EARLY_APIS` the function that makes each small API, by name."""
 
 from crdhook import added, list_to_map, map_to_list, removed, rename
-from support.apps import declared, handwritten, ready_made
+from support.apps import declared, handwritten
 from support.shapes import PAIR, enum, keyed, resource, seconds
 
 
@@ -38,9 +38,15 @@ def chain():
     return made
 
 
-APIS = {"hub": hub, "chain": chain} | {
-    name: make
-    for module in (declared, handwritten, ready_made)
-    for name, make in vars(module).items()
-    if getattr(make, "__module__", "") == module.__name__
-}
+def made_in(*modules):
+    """The functions of these modules, by name."""
+    return {
+        name: make
+        for module in modules
+        for name, make in vars(module).items()
+        if getattr(make, "__module__", "") == module.__name__
+    }
+
+
+EARLY_APIS = {"hub": hub, "chain": chain} | made_in(declared, handwritten)
+"""Every release of crdhook can load these."""

@@ -10,7 +10,7 @@ from crdhook.admission.lookups import LookupFailed
 from crdhook.admission.request import AdmissionRequest
 from crdhook.admission.updates import Update
 from crdhook.admission.views import Views
-from crdhook.errors import DefinitionError
+from crdhook.errors import DefinitionError, Unconvertible
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import MISSING
 from crdhook.problems import Cause, Problem
@@ -81,6 +81,8 @@ def run_check(check: Check, request: AdmissionRequest, new: Views, old: Views | 
     error = check.call(new.subject(check.version), stored, request, note)
     if error is None:
         return causes
+    if isinstance(error, Unconvertible):  # as from `quantity()`, so the fault is the object's
+        return [*causes, cause_at((), f"{check.label} met a value that {error}", warning=check.warn)]
     path: Path = ()
     message = check.describe_failure(error)
     if isinstance(error, TypeError | AttributeError | KeyError) and (absent := _absent_field(check.version, new)):
@@ -119,10 +121,14 @@ def on_update(cause: Cause, check: Check, update: Update) -> Cause:
 def distinct(causes: list[Cause]) -> list[Cause]:
     """The causes, with each denial's field and message once."""
     denials = [cause for cause in causes if not cause.warning]
-    reported_fields = {cause.field for cause in denials if cause.path and cause.error is None}
+
+    def is_vague(cause: Cause) -> bool:
+        return cause.error is not None or cause.source == "storage-schema"
+
+    reported_fields = {cause.field for cause in denials if cause.path and not is_vague(cause)}
     kept: dict[tuple[str, str], Cause] = {}
     for cause in denials:
-        # A check that tripped over a missing field adds nothing to a problem that already names that field.
-        if not (cause.error and cause.field in reported_fields):
+        # A check that tripped over a field, or another version's schema, adds nothing to a problem that names it.
+        if not (is_vague(cause) and cause.field in reported_fields):
             kept.setdefault((cause.field, cause.message), cause)
     return [*kept.values(), *(cause for cause in causes if cause.warning)]

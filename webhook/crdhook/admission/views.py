@@ -92,10 +92,10 @@ class Views:
 
     def _callers_path(self, path: Path, version: str, caller: str) -> Path | None:
         versions = self._crd.versions
-        if not versions[version].schema.at(path):  # no such field, so there is nothing to translate
+        if not self._converter and caller != version:
+            return path if path[:1] in ((), ("metadata",)) else None
+        if not self._converter or not versions[version].schema.at(path):  # there is nothing to translate
             return path
-        if not self._converter:
-            return path if caller in versions and versions[caller].schema.at(path) else None
         if caller not in versions:
             caller = self.version
         translated = self._converter.translate(path, version, caller)

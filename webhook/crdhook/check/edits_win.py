@@ -45,6 +45,8 @@ class Merge:
             yield from self._object_faults(sides, path)
         elif all(type(side) is list for side in sides):
             yield from self._list_faults(full, before, after, result, path)
+        elif full is MISSING and same(after, result) and any(under(path, each) for each in self._trip.filled_back):
+            return  # declared to mean the same
         elif same(before, after):
             if self._is_invisible(set_or_remove(path, full)) and not self._edited_under_two_names(path):
                 yield path, f"was {text(full)} and is now {text(result)}, though no edit touched it"

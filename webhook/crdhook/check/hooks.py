@@ -18,6 +18,7 @@ from crdhook.check.hook_runs import HookFault, HookRunner
 from crdhook.check.rounding import Rounding, roundings
 from crdhook.check.shrink import object_simplifications
 from crdhook.files.emit import dump
+from crdhook.jsontree.edit import without_paths
 from crdhook.jsontree.paths import Path, find, get, show
 from crdhook.jsontree.values import MISSING, Object
 from crdhook.problems import Finding
@@ -92,6 +93,8 @@ class _Search:
         for event in islice(cycle(self._events), count):
             with suppress(Unsatisfiable):
                 old = obj = self._object([path for path in self._focus if generator.below(3)])
+                if self._focus and generator.below(3) == 2:  # authors forget what is optional
+                    old = obj = without_paths(obj, [path for path, _ in find(obj, generator.pick(self._focus))])
                 for _ in range(generator.pick((1, 1, 2, 3)) if event in ("UPDATE", "STATUS") else 0):
                     obj = edit(generator, version.schema, obj, self._focus).apply(obj)
                 yield _write(version, event, obj, old), self._has_schema

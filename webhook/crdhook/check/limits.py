@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import Direction
-from crdhook.jsontree.paths import Path, show
+from crdhook.jsontree.paths import Path, show, under
 from crdhook.jsontree.values import MISSING, same
 from crdhook.problems import Finding
 from crdhook.schema.structural import Schema
@@ -41,7 +41,8 @@ def _field_limits(direction: Direction, parent: Schema, at: Path) -> Iterator[Fi
         case = f"{show(path)} in {direction.source.name}"
 
         if field.default is not MISSING:
-            if not _defaults_alike(field, counterpart, moved=target_path != path):
+            is_changed = target_path != path or any(under(path, each) for each in direction.changed)
+            if not _defaults_alike(field, counterpart, is_changed=is_changed):
                 yield Finding("info", "one-sided-default", case, _DEFAULT)
         elif _requires(parent, path) and not _is_always_set(target, target_path):
             yield Finding("info", "one-sided-required", case, _REQUIRED)
@@ -56,11 +57,11 @@ def _field_limits(direction: Direction, parent: Schema, at: Path) -> Iterator[Fi
             yield from _field_limits(direction, field, path)
 
 
-def _defaults_alike(field: Schema, counterpart: Schema | None, *, moved: bool) -> bool:
-    """A rule that moves a field may also transform it, so then any default will do."""
+def _defaults_alike(field: Schema, counterpart: Schema | None, *, is_changed: bool) -> bool:
+    """Where a rule moves or changes the field, any default will do."""
     if counterpart is None or counterpart.default is MISSING:
         return False
-    return moved or same(field.default, counterpart.default)
+    return is_changed or same(field.default, counterpart.default)
 
 
 def _is_always_set(root: Schema, path: Path | None) -> bool:

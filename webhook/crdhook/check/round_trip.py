@@ -41,12 +41,19 @@ class RoundTrip:
         """The same for the way back, by the target's names."""
         self.functions: list[str] = []
         """The `function` rules on the way."""
-        self.filled: list[Path] = []
+        self.filled = self._filled(self.directions)
         """The target's names for the fields that `absent_means` gives a value on the way."""
+        self.filled_back = self._filled(self.back_directions)
         for direction in self.directions:
-            filled = [*self.filled, *(field.path for field in direction.fields if field.kind == "fill")]
-            self.filled = list(filter(None, map(direction.translate, filled)))
             self.functions += [rule for rule, kind in direction.rules.items() if kind == "function"]
+
+    @staticmethod
+    def _filled(route: Route) -> list[Path]:
+        found: list[Path] = []
+        for direction in route:
+            filled = [*found, *(field.path for field in direction.fields if field.kind == "fill")]
+            found = list(filter(None, map(direction.translate, filled)))
+        return found
 
     @staticmethod
     def _named(route: Route) -> list[RuleField]:

@@ -8,7 +8,6 @@ from crdhook.cli.accepting import accept_option, leave_out_accepted
 from crdhook.cli.old_crds import OldCrd
 from crdhook.cli.options import app_option, cluster_options, converted_kinds
 from crdhook.cli.reports import finish, output_option
-from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.files.crd import named_files, objects_in
 from crdhook.lifecycle.report import Findings, Report
@@ -65,7 +64,7 @@ def command(
 def _against_crds(app: App, paths: tuple[str, ...], kubeconfig: str | None, context: str | None) -> list[Report]:
     ours = [kind.crd for kind in converted_kinds(app)]
     if not paths:
-        found = list(old_crds.in_cluster(ApiClient(kubeconfig, context), ours))
+        found = list(old_crds.in_cluster(kubeconfig, context, ours))
         return [_report(old_crds.replaced_by(new, found, ours), new) for new in ours]
     found = old_crds.in_files(objects_in(paths))
     replaced = [old_crds.replaced_by(new, found, ours) for new in ours]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from crdhook.cluster.client import METADATA_LIST, ApiClient
 from crdhook.files.crd import CrdNames, FileObject, crds_among, well_formed
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
@@ -32,9 +31,11 @@ def _from_file(crd: FileObject) -> Crd:
     return Crd(well_formed(crd._replace(value=with_schemas(crd.value))))
 
 
-def in_cluster(client: ApiClient, ours: list[Crd]) -> Iterator[OldCrd]:
+def in_cluster(kubeconfig: str | None, context: str | None, ours: list[Crd]) -> Iterator[OldCrd]:
     """The live CRDs with our names. If one is missing, all of its group too, since its plural may have changed."""
-    groups_to_search = set()
+    from crdhook.cluster.client import METADATA_LIST, ApiClient  # slow to load, and files need none
+
+    client, groups_to_search = ApiClient(kubeconfig, context), set()
     for new in ours:
         if crd := client.find(f"{CRDS}/{new.name}"):
             yield old_crd(crd)

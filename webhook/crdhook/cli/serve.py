@@ -46,9 +46,7 @@ def _duration_option(name: str, default: str | None, text: str, **more: Any) -> 
 )
 @click.option("--manage-crds", is_flag=True, help="With --service: create the CRDs, and move them to this release.")
 @_duration_option("--settle", "5s", "How long API servers get to see a change of a CRD. 0 waits for nothing.")
-@_duration_option(
-    "--request-timeout", "60s", "The API servers' flag of this name.", envvar="CRDHOOK_REQUEST_TIMEOUT"
-)
+@_duration_option("--request-timeout", "60s", "The API servers' flag of this name.", envvar="CRDHOOK_REQUEST_TIMEOUT")
 @_duration_option("--cert-lifetime", "30d", "Of the serving certificates in the Secret.")
 @_duration_option("--ca-lifetime", "3650d", "Of the CA in the Secret.")
 @_duration_option(

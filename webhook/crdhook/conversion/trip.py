@@ -57,6 +57,8 @@ class Conversion:
             if change and same(get(self.obj, change.path), entry.value):
                 if record.state:
                     spares.append(entry)
+            elif change is None and record.state == "spare" and same(get(self.obj, entry.path), entry.value):
+                spares.append(entry)  # its item is described as it was before the value moved into it
             elif not record.state:
                 events.append(Event("dropped", record.version, entry.path, reason=_OWN_VERSION))
             elif record.state == "waiting" and change and has_room(change):

@@ -12,7 +12,7 @@ from crdhook.install import cert_manager, derived, monitoring
 from crdhook.install.exemptions import own_namespace_label
 from crdhook.install.names import NAME_KEY, OWN_NAMESPACE, Service
 from crdhook.install.network_policy import network_policy
-from crdhook.install.rbac import rbac, user_roles
+from crdhook.install.rbac import MANAGES_CRDS, rbac, user_roles
 from crdhook.install.slots import Each, Extended, Slot, When, differs, either, merged, prefixed, value
 from crdhook.install.webhooks import KEEP, NOT_FOR_PRUNING, Address, Policy, wired_crd
 from crdhook.install.workload import COMMON_LABELS, workload
@@ -85,7 +85,7 @@ def _namespace(kinds: list[Kind], service: Service) -> Object:
 
 
 def _server(kinds: list[Kind], service: Service, app: str | None) -> list[Any]:
-    flags = [*app_flags(app), When(value("crds.create"), "--manage-crds"), *_policy_flags(), Each(derived.CHECK_MODE_FLAGS)]
+    flags = [*app_flags(app), When(MANAGES_CRDS, "--manage-crds"), *_policy_flags(), Each(derived.CHECK_MODE_FLAGS)]
     objects: list[Any] = [labelled(obj, service, "server") for obj in rbac(kinds, service) + workload(service, flags)]
     for certificate in cert_manager.certificates(service):
         objects.append(When(cert_manager.ENABLED, labelled(certificate, service, "server")))

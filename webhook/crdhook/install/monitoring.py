@@ -23,7 +23,7 @@ def _p99(histogram: str, by: str) -> tuple[str, str]:
 
 _PANELS = {
     "Ready replicas": (f"sum by (namespace) (crdhook_ready{_SELECTOR})", "none"),
-    "Memory": (f"max by (pod) (process_resident_memory_bytes{_SELECTOR})", "bytes"),
+    "Memory": (f"max by (pod) (crdhook_memory_bytes{_SELECTOR})", "bytes"),
     "Conversions": _rate("crdhook_conversions_total", "resource, result"),
     "Conversion latency, p99": _p99("crdhook_conversion_latency_seconds", "namespace"),
     "Writes by version": _rate("crdhook_writes_total", "resource, version"),

@@ -131,6 +131,8 @@ def detach(api: ApiClient, kind: Kind, report: Report, *, dry_run: bool) -> None
     report.summary = "Detached. The server can be uninstalled."
     if crd:
         report.summary += f" Before installing it again, run `kubectl annotate crd {report.resource} {DETACHED}-`."
+    else:
+        report.summary += " To attach it again, delete the configurations that stay."
 
 
 def _remove_webhooks(api: ApiClient, kind: Kind, collection: str, dry_run: bool) -> str | None:

@@ -103,7 +103,7 @@ class Dispatcher:
             self._loop.call_soon(answer, outcome[0], b"".join(outcome[1]))
             return
         queue = self._queues[is_conversion, len(body) > _LARGE_BYTES]
-        call = Call(f"{route} {token and self._tokens.screen(token)}".encode(), body, seconds, answer, give_up)
+        call = Call(f"{route} {self._tokens.screen(token)}".encode(), body, seconds, answer, give_up)
         connection.on_hang_up = hang_up
         self._pool.submit(queue, call)
 

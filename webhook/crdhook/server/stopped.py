@@ -80,6 +80,8 @@ def refuse(reviews: Reviews, body: Body, stopped: Stopped, *, is_conversion: boo
     if review is None:
         raise Rejected(500, str(stopped))
     obj, resource = review.subject, review.resource_in(reviews.app)
+    if kind := reviews.app.by_name.get(resource):
+        obj.kind = kind.crd.kind  # in place of Scale, say
     name = stopped.subject or describe(msgspec.to_builtins(obj))
     metrics.STUCK.labels(resource).inc()
     details = {"running": stopped.label or "crdhook", "reason": str(stopped), "stack": stopped.stack}

@@ -130,7 +130,8 @@ def _work(answer: Answer, board: Board, slot: int, channel: int, pipe: int) -> N
         Path("/proc/self/oom_score_adj").write_text("1000")
     running.write_to(board.page(slot))
     metrics.keep_journal()
-    with supervised(pipe), open(channel, "rb", 1 << 16) as calls, open(channel, "wb", 1 << 16, closefd=False) as out:
+    # Its last words must be said before the channel closes, on which the server ends it.
+    with open(channel, "rb", 1 << 16) as calls, open(channel, "wb", 1 << 16, closefd=False) as out, supervised(pipe):
         board.own_slot, board.pids[slot] = slot, os.getpid()
         while head := calls.read(CALL.size):
             seconds, task_size, body_size = CALL.unpack(head)

@@ -1,5 +1,7 @@
 """Carrying the stored object's stash through an update, whatever stash the client sent."""
 
+from dataclasses import replace
+
 from crdhook.admission.guard import ownership
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
@@ -7,6 +9,7 @@ from crdhook.conversion.hidden import unknown_data
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.format import Record
 from crdhook.conversion.stash.later_fields import not_shown
+from crdhook.conversion.stash.restore import UNMATCHED_EARLIER, UNMATCHED_ITEM
 from crdhook.jsontree.diff import unlike_both
 from crdhook.jsontree.edit import Draft
 from crdhook.jsontree.paths import get
@@ -24,7 +27,7 @@ def inherit(
     """
     found = converter.stash.read(old, events)
     if not status:
-        events += [Event("dropped", loss.version, loss.path, reason=loss.reason) for loss in found.lost]
+        events += _as_earlier([Event("dropped", loss.version, loss.path, reason=loss.reason) for loss in found.lost])
     bare = converter.stash.put(ownership.with_note(old, None), "")
     records: list[Record] = []
     for record in found.records:
@@ -39,11 +42,16 @@ def inherit(
     merged = _with_moved_values(new, bare, current)
     if merged is None:  # the two changes overlap, so the old entries are matched against the edited object instead
         return refresh(converter, converter.stash.put(new, text), events, status=status)
-    events += refresh_events
+    events += _as_earlier(refresh_events)
     merged = converter.stash.put(merged, member(current, "metadata", "annotations", converter.stash.key) or "")
     if _same_content(merged, current):
         return merged
     return refresh(converter, merged, events, status=status)
+
+
+def _as_earlier(events: list[Event]) -> list[Event]:
+    """For what the stored object meets by itself, so that this write's edit is not blamed for it."""
+    return [replace(event, reason=UNMATCHED_EARLIER) if event.reason == UNMATCHED_ITEM else event for event in events]
 
 
 def _remembered(converter: Converter, obj: Object, record: Record, status: bool) -> list[Record]:

@@ -1,7 +1,7 @@
 """Hidden values that a write would lose although the caller did not remove them: the write is refused.
 
 The client is only warned where a refusal would do more harm: of values in status, which controllers must be able to
-write, of a stash that is unreadable anyway, and on an update that must always be allowed.
+write, of what no read shows any more, and on an update that must always be allowed.
 """
 
 from collections import defaultdict
@@ -14,7 +14,7 @@ from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.annotation import annotated
-from crdhook.conversion.stash.restore import UNMATCHED_ITEM
+from crdhook.conversion.stash.restore import UNMATCHED_EARLIER, UNMATCHED_ITEM
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, member, same
 from crdhook.problems import Cause
@@ -77,7 +77,8 @@ def _sorted_out(
     refused: list[Event] = []
     tolerated: list[Event] = []
     for event in losses:
-        is_at_stake = event.kind == "dropped" and (event.version, event.path) not in past
+        is_past = (event.version, event.path) in past or event.reason == UNMATCHED_EARLIER
+        is_at_stake = event.kind == "dropped" and not is_past
         (refused if is_at_stake and event.path[0] != "status" else tolerated).append(event)
     return refused, tolerated
 

@@ -7,6 +7,7 @@ from typing import Any
 from crdhook.conversion.events import Event
 from crdhook.conversion.explain.effect import Action, Effect
 from crdhook.conversion.step.direction import Direction, Stage
+from crdhook.conversion.step.fills import Fill
 from crdhook.conversion.step.functions import FunctionCall
 from crdhook.conversion.step.ops import Hide, Move, Op
 from crdhook.conversion.step.run import Run
@@ -23,7 +24,7 @@ def rule_effects(direction: Direction, obj: Object) -> list[Effect]:
     for position, stage in enumerate(stages):
         if isinstance(stage.op, Move):
             effects += _moves(direction, stage, stage.op)
-        elif isinstance(stage.op, FunctionCall | Split | Join):
+        elif isinstance(stage.op, FunctionCall | Split | Join | Fill):
             effects += _edits(direction, stage, stages[position + 1 :])
         else:
             effects += _failures(direction, stage.op, stage.events)

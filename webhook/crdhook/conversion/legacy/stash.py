@@ -83,6 +83,9 @@ class StashWithLegacy(StashAnnotation):
         trip = Conversion(self.put(snapshot, ""), [], self._crd.storage)
         for direction in self._routes.between(version.name, obj["apiVersion"].rpartition("/")[2]):
             trip.cross(direction, [])
+        # Go has accepted every edit since the snapshot, and took an item with another name for another item.
+        for table in (table for record in trip.records for table in record.lists):
+            table.inferred = False
         return trip.records
 
     def _not_hidden_from(self, legacy: LegacyAnnotation, records: list[Record]) -> list[Record]:

@@ -21,6 +21,7 @@ from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.schema.structural import ENVELOPE, Schema, locate
 
 UNMATCHED_ITEM = "its list item cannot be recognised after this edit"
+UNMATCHED_EARLIER = "its list item cannot be recognised after an edit that crdhook did not admit"
 _GONE = "the list item or the parent that held it has been removed"
 EDITED = "what it belonged to has been edited or removed"
 _OTHER_VALUE = "another version has gained this field, and holds a different value"
@@ -102,7 +103,9 @@ class Restorer:
         is_gained = provenance.is_gained(entry)
         is_spare = record.state == "spare"
         is_copy = is_spare and is_gained  # the object has had the value since it moved there
-        if change is None and finder.is_in_doubt(entry) and not is_copy:
+        if change is None and is_copy and same(get(self.result, entry.path), entry.value):
+            into.spares.append(entry)  # its item is described as it was before the value moved into it
+        elif change is None and finder.is_in_doubt(entry) and not is_copy:
             self._note("dropped", entry, UNMATCHED_ITEM)
         elif change is None:
             self._note("replaced", entry, _GONE)

@@ -184,8 +184,9 @@ def _missed_requests(wanted: Object, webhook: Object, live: Crd) -> list[str]:
     live_rules = webhook.get("rules") or ()
     missed: dict[str, list[str]] = {}
     for rule in wanted["rules"]:
-        for version, resource, operation in product(rule["apiVersions"], rule["resources"], rule["operations"]):
-            if version not in live.served:
+        versions = [name for name in live.served if {name, "*"} & set(rule["apiVersions"])]
+        for version, resource, operation in product(versions, rule["resources"], rule["operations"]):
+            if resource.endswith("/scale") and live.is_custom and not live.versions[version].replicas:
                 continue
             if not any(_matches(each, live, version, resource, operation) for each in live_rules):
                 missed.setdefault(f"{resource} in {version}", []).append(operation)

@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
-from prometheus_client import Gauge
-
+from crdhook import metrics
 from crdhook.app.kind import Kind
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.reconcile.notices import Notices
@@ -25,11 +24,8 @@ from crdhook.lifecycle.release.lease import Lease
 from crdhook.lifecycle.release.readiness import Readiness
 from crdhook.lifecycle.release.stamp import has_reached, read_stamp
 from crdhook.lifecycle.release.steps import Call, HeldUp, Steps, Timing, converts_through
-from crdhook.metrics import REGISTRY
 
 _log = logging.getLogger(__name__)
-_PENDING = Gauge("crdhook_release_pending", "1 while the cluster has yet to reach the release.", registry=REGISTRY)
-_BLOCKED = Gauge("crdhook_release_blocked", "1 while it takes a person for a release to go on.", registry=REGISTRY)
 
 _POLL_SECONDS = 1
 _RESYNC_SECONDS = 600  # also how often the objects are searched for values in the fields that a CRD keeps for them
@@ -190,8 +186,8 @@ class Releases:
         return last
 
     def _report(self, holdups: list[Holdup], *, reached: bool = False) -> None:
-        _PENDING.set(not reached)
-        _BLOCKED.set(any(holdup.blocked for holdup in holdups))
+        metrics.RELEASE_PENDING.set(not reached)
+        metrics.RELEASE_BLOCKED.set(any(holdup.blocked for holdup in holdups))
         for holdup in holdups:
             if holdup not in self._holdups:
                 self.announce(holdup.subject, holdup.message, warning=holdup.blocked)
