@@ -6,10 +6,13 @@ ALL_TOOLS := $(KUBERNETES) scripts/with-tools go scripts/with-tools helm scripts
 END_TO_END := tests/e2e tests/cluster/test_*.py tests/install tests/lifecycle
 OLDEST_KUBERNETES := 1.29
 NEWEST_PYTHON := 3.14
+PREVIOUS := c764d95
+OLDEST := .tools/oldest-libraries
 NEWEST := .tools/python-$(NEWEST_PYTHON)
 
-.PHONY: run test lint reference manifests kubernetes-models bench bench-all bench-tricks
-.PHONY: test-long test-pods test-pods-long test-twin test-releases test-cel test-oldest-kubernetes test-newest-python
+.PHONY: run test lint reference manifests kubernetes-models bench bench-all
+.PHONY: test-long test-pods test-pods-all test-pods-long test-twin test-releases test-cel test-oldest-kubernetes test-newest-python
+.PHONY: test-oldest-libraries
 
 run: $(VENV)
 	@echo 'For the crdhook command in another terminal:  . $(BIN)/activate'
@@ -42,8 +45,11 @@ kubernetes-models: $(VENV)
 test-pods: $(VENV)
 	$(KUBERNETES) scripts/with-tools helm tests/pods/run $(ARGS)
 
+test-pods-all: $(VENV)
+	POD_TESTS=tests/pods PREVIOUS=$(PREVIOUS) $(KUBERNETES) scripts/with-tools helm tests/pods/run $(ARGS)
+
 test-pods-long: $(VENV)
-	POD_TESTS=tests/pods/long_run.py $(KUBERNETES) tests/pods/run -s $(ARGS)
+	POD_TESTS="tests/pods/random_releases.py tests/pods/long_run.py" $(KUBERNETES) scripts/with-tools helm tests/pods/run -s $(ARGS)
 
 test-twin: $(VENV)
 	TWIN_WRITES=100000 GOGC=600 $(KUBERNETES) $(BIN)/python -m pytest -n 2 -rP tests/twin $(ARGS)
@@ -56,6 +62,13 @@ test-newest-python:
 	$(NEWEST)/bin/python -m pip install --quiet -r requirements.txt -r requirements-dev.txt
 	$(NEWEST)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	$(ALL_TOOLS) $(NEWEST)/bin/python -m pytest -n 3 --dist loadfile $(ARGS)
+
+# Each dependency at the lower bound that pyproject.toml gives it.
+test-oldest-libraries: $(VENV)
+	$(BIN)/python -m venv --clear $(OLDEST)
+	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet -c $(OLDEST)/bounds.txt --editable '.[dev]'
+	$(KUBERNETES) $(OLDEST)/bin/python -m pytest -n 2 -m "not long" tests/server tests/admission tests/models tests/e2e/test_trainjob.py $(ARGS)
 
 test-releases: $(VENV)
 	RELEASE_PAIRS=5000 $(BIN)/python -m pytest tests/releases/test_generated.py $(ARGS)
@@ -71,12 +84,10 @@ bench-all: bench
 	$(KUBERNETES) scripts/with-tools go $(BIN)/python -m benchmarks.limits
 	scripts/with-tools go $(BIN)/python -m benchmarks.strain
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.long_list
 	$(KUBERNETES) $(BIN)/python -m benchmarks.lookups
 	$(KUBERNETES) $(BIN)/python -m benchmarks.kinds
 	$(BIN)/python -m benchmarks.cel
-
-bench-tricks: $(VENV)
-	scripts/with-tools go $(BIN)/python -m benchmarks.tricks $(ARGS)
 
 $(VENV): pyproject.toml requirements.txt requirements-cel.txt requirements-dev.txt
 	scripts/make-venv

@@ -19,7 +19,7 @@ from crdhook.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/reference.md"
-MODULES = ["crdhook", "crdhook.fields", "crdhook.transforms", "crdhook.testing"]
+MODULES = ["crdhook", "crdhook.fields", "crdhook.transforms", "crdhook.testing", "crdhook.kopf"]
 WIDTH = 120
 HEAD = """\
 <!-- Do not edit. Change the docstring or the command's help, and run: python scripts/reference.py -->

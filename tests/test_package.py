@@ -19,6 +19,7 @@ PUBLIC = {
         Nullable ObjectMeta OwnerReference PreserveUnknown Quantity Scale""",
     "crdhook.testing": """Client Cluster Reply assert_allowed assert_converts assert_denied assert_golden assert_laws
         load objects""",
+    "crdhook.kopf": "setup",
 }
 KIND = """
 from pydantic import BaseModel

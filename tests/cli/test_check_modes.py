@@ -50,7 +50,7 @@ def test_manifests_changes_only_the_server_s_arguments(crdhook):
 
 
 def test_the_manual_names_every_built_in_check():
-    page = (ROOT / "docs/check-modes.md").read_text()
+    page = (ROOT / "docs/admission.md").read_text()
     assert [name for name in (*ADJUSTABLE, *FIXED) if f"`{name}`" not in page] == []
 
 

@@ -10,5 +10,5 @@ def corpus():
     folder = os.environ.get("CRDHOOK_CORPUS", "")
     if not folder or not Path(folder).is_dir():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("CRDHOOK_CORPUS does not name a folder of public CRDs; see docs/testing.md")
+        give_up("CRDHOOK_CORPUS does not name a folder of public CRDs; see CONTRIBUTING.md")
     return Path(folder)

@@ -28,6 +28,6 @@ def test_the_traced_functions_exist():
     defined = {node.name for node in DEFINITIONS}
     for node in DEFINITIONS:
         defined |= {f"{node.name}.{inner.name}" for inner in node.body if isinstance(inner, FUNCTIONS)}
-    named = set(re.findall(r"`([A-Z][\w.]+|[a-z_]+)`", section("One object, down and up") + section("Threads")))
+    named = set(re.findall(r"`([A-Z][\w.]+|[a-z_]+)`", section("One object, down and up") + section("Processes")))
     assert len(named) > 20
-    assert named - defined == {"inline"}
+    assert named - defined == set()

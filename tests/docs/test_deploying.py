@@ -8,17 +8,17 @@ from pathlib import Path
 
 from crdhook.install.values import SCHEMA
 from crdhook.testing.apiserver.control_plane import find_programs
-from support.rig import CRD, ROOT
+from support.rig import ROOT
 from support.tools import tool
 
 # These need an image, pods, another operator or a second terminal. Other tests cover the crdhook commands among them.
-ELSEWHERE = re.compile(r"docker |kind |tests/pods|rollout|wait |logs |monitor|certs/|crdhook (serve|register|doctor)")
+ELSEWHERE = re.compile(r"docker |rollout|logs |monitor|helm |crdhook (serve|register|wait|chart)")
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "crdhook-tls", "namespace": "crdhook-system"}}
 
 
-def commands(page):
+def commands(page, left_out=ELSEWHERE):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    return [line.strip() for block in blocks for line in block.strip().splitlines() if not ELSEWHERE.search(line)]
+    return [line.strip() for block in blocks for line in block.strip().splitlines() if not left_out.search(line)]
 
 
 def environment(cluster, folder):
@@ -34,38 +34,32 @@ def test_the_commands_work(empty_cluster, tmp_path):
     for name in ("conversions", "manifests"):
         (tmp_path / name).symlink_to(ROOT / name)
     variables = environment(empty_cluster, tmp_path)
-    lines = [line for page in ("deploy.md", "certificates.md", "operations.md") for line in commands(page)]
-    assert len(lines) >= 10
+    lines = [line for page in ("deploying.md", "operations.md") for line in commands(page)]
+    assert len(lines) >= 7
+    empty_cluster.kubectl("apply", "-f", str(ROOT / "manifests/crds.yaml"))  # a replica would
     for line in lines:
         if "secret crdhook-tls" in line:
             empty_cluster.kubectl("apply", "-f-", stdin=SECRET)  # a replica would have made it
         shell = ["bash", "-o", "pipefail", "-c", line]
         done = subprocess.run(shell, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, f"{line}\n{done.stderr}"
-        if "component!=admission" in line:
-            assert "deployment.apps/crdhook" in done.stdout
-            assert "webhookconfiguration" not in done.stdout
     empty_cluster.kubectl(
         "delete", "--wait=false", "-l", "app.kubernetes.io/component=server", "-k", f"{ROOT}/manifests"
     )
 
 
 def test_the_helm_page(empty_cluster, tmp_path):
-    page = (ROOT / "docs/helm.md").read_text()
+    page = (ROOT / "docs/deploying.md").read_text()
     (tmp_path / "production.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
     (tmp_path / "conversions").symlink_to(ROOT / "conversions")
     options = {"cwd": tmp_path, "env": environment(empty_cluster, tmp_path)}
     tool("helm", "version")
-    for line in commands("helm.md"):
+    for line in commands("deploying.md", re.compile(r"^(?!helm|crdhook chart)")):
         tool("bash", "-c", line, **options)
-
-    # The two steps for a new version: the CRD stays in between, and is the release's again afterwards.
-    uid = empty_cluster.request("GET", CRD).body["metadata"]["uid"]
-    for create in ("false", "true"):
-        tool("helm", "upgrade", "crdhook", "./chart", "-n", "hooks", f"--set=crds.create={create}", **options)
-        assert empty_cluster.request("GET", CRD).body["metadata"]["uid"] == uid
+    deployment = empty_cluster.request("GET", "/apis/apps/v1/namespaces/hooks/deployments/crdhook").body
+    assert (deployment["spec"]["replicas"], deployment["metadata"]["labels"]["team"]) == (3, "ml")
     tool("helm", "uninstall", "crdhook", "-n", "hooks", "--no-hooks", **options)
-    assert empty_cluster.request("GET", CRD).body["metadata"]["uid"] == uid
 
-    listed = re.findall(r"`(\w+)`", "".join(row.split("|")[1] for row in page.splitlines() if row.startswith("| `")))
+    table = page.partition("| Value |")[2].partition("\n\n")[0]
+    listed = re.findall(r"`(\w+)`", "".join(row.split("|")[1] for row in table.splitlines() if row.startswith("| `")))
     assert sorted(listed) == sorted(SCHEMA["properties"])

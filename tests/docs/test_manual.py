@@ -11,18 +11,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(RO
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/other-kinds.md",
-        "docs/conversion.md",
-        "docs/stash.md",
-        "docs/admission.md",
-        "docs/cel.md",
-        "docs/lookups.md",
-        "docs/check-modes.md",
-        "docs/models.md",
-    ],
+    "page", ["README.md", "docs/models.md", "docs/conversion.md", "docs/stash.md", "docs/admission.md"]
 )
 def test_examples(page):
     names, runner = {"__name__": "example"}, doctest.DocTestRunner()
@@ -46,6 +35,12 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_manual_stays_short():
+    pages = list(ROOT.glob("docs/*.md"))
+    assert len(pages) <= 12
+    assert sum(len(page.read_text().split()) for page in pages) <= 25_000
 
 
 def test_the_readme_lists_every_page():

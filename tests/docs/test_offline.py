@@ -1,4 +1,4 @@
-"""The examples in docs/models.md, docs/offline.md and examples/README.md do what the pages say."""
+"""The examples in docs/models.md, docs/testing.md and examples/README.md do what the pages say."""
 
 import re
 import shlex
@@ -26,8 +26,8 @@ def test_models(api_server, tmp_path):
 
 
 def test_offline(crdhook):
-    Path("job.yaml").write_text(blocks("docs/offline.md", "yaml")[0])
-    for block in blocks("docs/offline.md", "console"):
+    Path("job.yaml").write_text(blocks("docs/testing.md", "yaml")[0])
+    for block in blocks("docs/testing.md", "console"):
         command, _, output = block.partition("\n")
         printed = crdhook(*shlex.split(command)[2:]).output.replace(f"{ROOT}/", "")
         assert re.sub(r"\.py:\d+", "", printed) == re.sub(r"\.py:\d+", "", output)

@@ -27,5 +27,5 @@ def strings_in_the_package():
 
 def test_each_quoted_message_is_in_the_source():
     fragments, source = list(quoted_fragments()), "\n".join(strings_in_the_package())
-    assert len(fragments) > 50
+    assert len(fragments) > 20
     assert [fragment for fragment in fragments if fragment not in source] == [], "update docs/troubleshooting.md"

@@ -183,8 +183,8 @@ def test_a_version_in_the_middle_cannot_be_retired_first():
 
 
 def test_the_commands_in_the_runbook_parse():
-    lines = re.findall(r"^(?:\$ |.*\| )?crdhook (.*?)(?: +[#>].*)?$", (ROOT / "docs/versions.md").read_text(), re.M)
+    lines = re.findall(r"^(?:\$ |.*\| )?crdhook (.*?)(?: +[#>|].*)?$", (ROOT / "docs/releases.md").read_text(), re.M)
     used = [shlex.split(line) for line in lines]
-    assert {name for name, *_ in used} >= {command.split()[0] for command in COMMANDS}
+    assert {name for name, *_ in used} >= {"wait", "diff", "audit", "migrate", "retire"}
     for name, *arguments in used:
         main.get_command(None, name).make_context(name, arguments)

@@ -1,4 +1,4 @@
-"""From v1alpha1 as the storage version to a CRD without it, as docs/versions.md tells it."""
+"""From v1alpha1 as the storage version to a CRD without it, by hand, as docs/releases.md tells it."""
 
 import itertools
 import subprocess

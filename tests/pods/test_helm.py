@@ -72,7 +72,8 @@ def chart(tmp_path_factory):
         assert "crdhook unregister" in helm("install", "crdhook", folder / "jobs", "--create-namespace").stdout
         here.kubectl("create", "configmap", "lamps", f"--from-file={folder / 'lamps.py'}")
         helm("install", "lamps", folder / "lamps", "-f-", "--wait", input=json.dumps(LAMP_VALUES))
-        here.await_two_ready_pods()
+        here.wait()
+        here.wait("lamps")
         eventually(lambda: client.create(here.jobs("v1alpha1"), job("first", "v1alpha1")))
         eventually(lambda: create_lamp(60))
         yield folder / "jobs"
@@ -95,9 +96,10 @@ def test_no_call_fails_through_an_upgrade_a_rollback_and_the_other_releases_unin
         for command, timeout in [(["upgrade", chart, "--set=timeoutSeconds=20"], 20), (["rollback", "1"], 10)]:
             old = here.pods()
             helm(command[0], "crdhook", *command[1:])
+            here.await_two_ready_pods(other_than=old)
+            here.wait()
             assert client.get(VALIDATOR)["webhooks"][0]["timeoutSeconds"] == timeout
             assert bundles() == before
-            here.await_two_ready_pods(other_than=old)
         assert calling("lamps") == [LAMPS]
         helm("uninstall", "lamps")
         wait_for(lambda: not here.pods("lamps") and not calling("lamps"), "its pods and its webhook to go", PATIENCE)

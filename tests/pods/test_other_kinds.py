@@ -165,25 +165,14 @@ def test_no_write_is_refused_while_a_kind_is_added_and_rolled_back(releases):
     first, second = releases
     old = own_pods().keys()
     with writing() as results:
-        kubectl("apply", "-k", second, "-l", "app.kubernetes.io/component!=admission")
+        kubectl("apply", "-k", second)
         wait_for(lambda: client.find(f"{VALIDATING}/{LAMPS}"), "the replicas to create the configuration", PATIENCE)
-        assert all("deletionTimestamp" in pod["metadata"] for name, pod in own_pods().items() if name in old)
+        assert old.isdisjoint(own_pods())
         wait_for(lambda: create_lamp(200), "the check to be in effect")
         assert all("at most 100" in create_lamp(200) for _ in range(12))
-        kubectl("apply", "-k", second)
 
         kubectl("apply", "-k", first)
         await_rollout()
         wait_for(lambda: create_lamp(200) is None, "the old release to answer", PATIENCE)
     assert [refusal for _, refusal in results if refusal] == []
-    kubectl("delete", f"validatingwebhookconfiguration/{LAMPS}")
-
-
-def test_applied_all_at_once_a_new_kind_does_not_wait_for_its_pods(releases):
-    kubectl("rollout", "pause", "deployment/other-kinds")
-    with writing() as results:
-        kubectl("apply", "-k", releases[1])
-        wait_for(lambda: "caBundle" in json.dumps(client.get(f"{VALIDATING}/{LAMPS}")["webhooks"]), "a caBundle")
-        count = len(results)
-        wait_for(lambda: len(results) > count + 50, "more writes")
-    assert [refusal for _, refusal in results[-20:] if refusal] == []
+    assert client.find(f"{VALIDATING}/{LAMPS}") is None

@@ -29,7 +29,7 @@ def overlay(tmp_path_factory):
     )
     try:
         kubectl("apply", "-k", str(folder))
-        await_two_ready_pods()
+        here.wait()
         eventually(lambda: client.create(jobs("v1alpha1"), job("first", "v1alpha1"), {"dryRun": "All"}))
         yield str(folder)
     finally:
@@ -66,6 +66,7 @@ def test_a_cold_start_with_objects_stored_in_the_old_version(overlay):
         edits = [{"op": "replace", "path": f"/spec/versions/{i}/storage", "value": on} for i, on in enumerate(flags)]
         client.patch(CRD, edits, "json")
 
+    kubectl("annotate", "crd", NAME, "crdhook/detached=true")  # or the replicas would undo all this
     store_as("v1alpha1")
     wait_for(lambda: "v1alpha1" in client.get(CRD)["status"]["storedVersions"], "the storage version to change")
     for n in range(20):
@@ -75,6 +76,7 @@ def test_a_cold_start_with_objects_stored_in_the_old_version(overlay):
     # As after a restore from a backup: objects, but no pod, no Secret and no caBundle.
     kubectl("scale", "deployment/crdhook", "--replicas=0")
     wait_for(lambda: not pods(), "the pods to go", PATIENCE)
+    kubectl("annotate", "crd", NAME, "crdhook/detached-")
     kubectl("delete", "secret/crdhook-tls")
     client.patch(CRD, {"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": None}}}}})
     for path in (VALIDATOR, MUTATOR):

@@ -14,6 +14,7 @@ from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
 from crdhook.testing.apiserver.control_plane import wait_for
 from support.rig import CRD, NAME, job
+from support.world import crdhook
 
 KUBECONFIG = os.environ.get("CRDHOOK_POD_KUBECONFIG")
 PATIENCE = 180
@@ -49,6 +50,10 @@ class Namespace:
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def wait(self, name="crdhook"):
+        done = crdhook("wait", name, "-n", self.name, f"--kubeconfig={KUBECONFIG}", f"--timeout={PATIENCE}s")
+        assert done.exit_code == 0, done.output
 
     def jobs(self, version, name=""):
         return f"/apis/ml.example.com/{version}/namespaces/{self.name}/trainjobs/{name}".rstrip("/")

@@ -1,6 +1,5 @@
-"""The steps of docs/coming-from.md, with its own commands and code, against a Go webhook and under a writer."""
+"""The steps of docs/kopf-and-go.md, with its own commands and code, against a Go webhook and under a writer."""
 
-import json
 import os
 import re
 import shutil
@@ -15,11 +14,11 @@ from support import ROOT
 from switch.go_webhook import DATA, NAME
 from switch.writer import Writer
 
-PAGE = (ROOT / "docs/coming-from.md").read_text()
+PAGE = (ROOT / "docs/kopf-and-go.md").read_text()
 
 
 def blocks(step, language):
-    [section] = re.findall(rf"^## {step}\. .*?(?=^## )", PAGE, re.DOTALL | re.MULTILINE)
+    [section] = re.findall(rf"^### {step}\. .*?(?=^### )", PAGE, re.DOTALL | re.MULTILINE)
     return re.findall(rf"^```{language}\n(.*?)^```", section, re.DOTALL | re.MULTILINE)
 
 
@@ -27,7 +26,7 @@ class Team:
     """Types the guide's commands in a project's folder. There is no kubelet, so the rig stands in for the pods."""
 
     def __init__(self, rig):
-        self.rig, self.releases, self.replica = rig, 0, None
+        self.rig, self.releases, self.replica, self.pod = rig, 0, None, None
         self.project = rig.folder / "project"
         self.project.mkdir()
 
@@ -38,8 +37,8 @@ class Team:
         output = ""
         for line in commands.splitlines():
             if line.startswith("crdhook manifests"):
-                self._build()
-            elif "rollout status" in line:
+                self._apply()
+            elif line == "crdhook wait":
                 self._roll_out()
             else:
                 output += self._shell(line, code)
@@ -54,19 +53,24 @@ class Team:
         assert done.returncode == code, f"{line}\n{done.stdout}{done.stderr}"
         return done.stdout + done.stderr
 
-    def _build(self):
+    def _apply(self):
         self.releases += 1
         self.image = shutil.copytree(self.project / "conversions", self.rig.folder / f"image-{self.releases}")
-        objects = {"apiVersion": "v1", "kind": "List", "items": self.rig.server(self.image, without="Service")}
-        (self.project / "server.yaml").write_text(json.dumps(objects))
+        self.rig.apply(*self.rig.server(self.image, without="Service", crds={"create": False}))
 
     def _roll_out(self):
-        old, self.replica = self.replica, self.rig.start("--shutdown-delay=3s", app=self.image)
+        old, old_pod, self.pod = self.replica, self.pod, self.rig.pod(self.releases)
+        self.replica = self.rig.start("--shutdown-delay=0", app=self.image, pod=self.pod)
         # Only now, since an ExternalName counts as ready at once, and the replica would send calls to nobody.
         self.rig.apply(self.rig.external_name())
         if old:
             old.process.send_signal(signal.SIGTERM)
             assert old.process.wait(60) == 0
+            self.rig.delete_pod(old_pod)
+        self.rig.until(lambda: self.replica.metric("crdhook_release_pending") == 0, "the release")
+
+    def restart(self):
+        self.replica = self.rig.start("--shutdown-delay=0", app=self.image, pod=self.pod)
 
     def conversions(self):
         return self.replica.metric("crdhook_conversions_total")
@@ -77,10 +81,9 @@ def test_a_switch_and_a_rollback_fail_no_call_and_lose_no_field(go, rig, storage
     go.install(storage)
     team, writer = Team(rig), Writer(rig.cluster)
     [app], [legacy], [check, external] = blocks(2, "python"), blocks(4, "python"), blocks(5, "python")
-    [init], [check_command], [audit], [move_admission], [roll_back], [migrate] = (
-        blocks(step, "sh") for step in (1, 3, 4, 5, 7, 8)
+    [init], [check_command], [audit], [move_admission], [deploy], [roll_back, switch], [migrate] = (
+        blocks(step, "sh") for step in (1, 3, 4, 5, 6, 7, 8)
     )
-    deploy, switch, tidy = blocks(6, "sh")
 
     def refusal():
         return writer.v1.create({"workerCount": 101}, "large", check=False).body["message"]
@@ -116,26 +119,27 @@ def test_a_switch_and_a_rollback_fail_no_call_and_lose_no_field(go, rig, storage
 
         team.write(app, legacy, check)
         team.run(deploy)
-        writer.verify()
-        assert team.conversions() == 0
-        team.run(switch)
         await_converting(team.conversions, go.conversions)
-        rig.until(lambda: rig.get(f"{MUTATING}/{NAME}") and rig.get(f"{VALIDATING}/{NAME}"), "the configurations")
-        team.run(tidy)
+        assert rig.get(f"{MUTATING}/{NAME}") and rig.get(f"{VALIDATING}/{NAME}")
+        assert not rig.get(f"{VALIDATING}/{NAME}.crdhook")
         rig.cluster.settle()
         assert "spec.workerCount: must be at most 100" in refusal()
         writer.add("under-crdhook")
         writer.add("under-both")
 
-        team.run(roll_back)
-        await_converting(go.conversions, team.conversions)
+    team.replica.stop()
+    team.run(roll_back)
+    rig.cluster.settle(NAME)
+    with writer:
+        writer.verify()
         assert "url" in rig.get(f"{CRDS}/{NAME}")["spec"]["conversion"]["webhook"]["clientConfig"]
         writer.edit("under-both", 30)
+        team.restart()
         team.run(switch)
         await_converting(team.conversions, go.conversions)
 
         team.write(app, legacy.replace("write=True", "write=False"), check)
-        team.run("\n".join(deploy.splitlines()[2:]))
+        team.run("\n".join(deploy.splitlines()[1:]))
         go.stop()
         moved = team.run(migrate)
         assert ("was moved into the stash of 3 objects" in moved) == (storage == "v1")

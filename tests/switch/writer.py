@@ -13,11 +13,12 @@ class Writer:
     def __init__(self, cluster):
         self.v1, self.v2 = (Api(cluster, f"{GROUP}/{version}", "Pipeline") for version in ("v1", "v2"))
         self.expected = {}
-        self.rounds, self.failures, self.done = 0, [], threading.Event()
-        self.thread = threading.Thread(target=self._run)
+        self.rounds, self.failures = 0, []
 
     def __enter__(self):
-        self.add("busy")
+        if "busy" not in self.expected:
+            self.add("busy")
+        self.done, self.thread = threading.Event(), threading.Thread(target=self._run)
         self.thread.start()
         return self
 

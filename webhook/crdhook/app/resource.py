@@ -57,7 +57,8 @@ class Declaration:
         status changes.
 
         `looks_up` lists the kinds that it may read through a parameter named `cluster`, such as `"v1/ConfigMap"` or
-        `"apps/v1/Deployment"`. An irregular plural is given as in `"example.com/v1/Mouse=mice"`.
+        `"apps/v1/Deployment"`. An irregular plural is given as in `"example.com/v1/Mouse=mice"`. To narrow one, add
+        a namespace or a name: `"v1/ConfigMap namespace=platform name=limits"`.
 
         `inline` has no effect.
         """

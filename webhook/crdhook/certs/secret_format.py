@@ -1,4 +1,4 @@
-"""A keyring as the `data` of a Secret. docs/certificates.md describes the format."""
+"""A keyring as the `data` of a Secret. docs/deploying.md describes the format."""
 
 import base64
 import json

@@ -19,11 +19,11 @@ from crdhook.check.rounding import Rounding, roundings
 from crdhook.check.shrink import object_simplifications
 from crdhook.files.emit import dump
 from crdhook.jsontree.edit import without_paths
-from crdhook.jsontree.paths import Path, find, get, show
+from crdhook.jsontree.paths import Path, find, get, overlap, show
 from crdhook.jsontree.values import MISSING, Object
 from crdhook.problems import Finding
 from crdhook.schema.crd import VersionInfo
-from crdhook.schema.structural import ANY
+from crdhook.schema.structural import ANY, ENVELOPE
 
 _PATIENCE = 5
 """Seconds of one function's own time, after which it is left alone."""
@@ -90,14 +90,26 @@ class _Search:
             if sample["apiVersion"] == version.api_version or self._kind.converter:
                 obj = self._kind.convert(sample, version.name)
                 yield from ((_write(version, event, obj, obj), True) for event in self._events)
-        for event in islice(cycle(self._events), count):
+        absent = cycle([path for path in self._focus if path[0] not in ENVELOPE] or [("status",)])
+        for number, event in enumerate(islice(cycle(self._events), count)):
             with suppress(Unsatisfiable):
                 old = obj = self._object([path for path in self._focus if generator.below(3)])
-                if self._focus and generator.below(3) == 2:  # authors forget what is optional
-                    old = obj = without_paths(obj, [path for path, _ in find(obj, generator.pick(self._focus))])
+                if number % 3 == 2:  # authors forget what is optional
+                    old = obj = without_paths(obj, [path for path, _ in find(obj, next(absent))])
                 for _ in range(generator.pick((1, 1, 2, 3)) if event in ("UPDATE", "STATUS") else 0):
                     obj = edit(generator, version.schema, obj, self._focus).apply(obj)
                 yield _write(version, event, obj, old), self._has_schema
+                for edited in self._edits_past_the_ratchet(old) if event == "UPDATE" else ():
+                    yield _write(version, event, edited, old), self._has_schema
+
+    def _edits_past_the_ratchet(self, obj: Object) -> Iterator[Object]:
+        """The object with another value in each field that the check names and its `ratchet=` does not."""
+        if not isinstance(self._hook, Check) or isinstance(self._hook.ratchet, bool):
+            return
+        for field in self._focus:
+            if field[0] not in ENVELOPE and not any(overlap(field, each) for each in self._hook.ratchet):
+                value = self._generator.value(self._hook.version.schema.at(field) or ANY, 3, "a")
+                yield from (set_or_remove(path, value).apply(obj) for path, _ in islice(find(obj, field), 1))
 
     def _object(self, focus: list[Path]) -> Object:
         self._generator.focus(self._hook.version.schema, focus)

@@ -1,12 +1,14 @@
 """The `crdhook` command. Each subcommand is the `command` of a module here, imported only when it runs."""
 
 import importlib
+import sys
 from typing import Any
 
 import click
 
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.nesting import allow_deep_nesting
+from crdhook.workers.command import limited
 
 _COMMANDS = {
     "init": "Write a working project.",
@@ -28,15 +30,19 @@ _COMMANDS = {
     "doctor": "Check the live path and give a fix for each fault.",
     "unregister": "Detach the CRDs from the webhook.",
 }
+_RUN_USERS_CODE = {"check", "convert", "explain", "validate", "diff", "audit", "retire", "unregister"}
 
 
 class _Commands(click.Group):
     """Imports a command only when it runs, and prints a user's mistake as one line instead of a traceback."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run as a program, which may raise its own limits on nesting. A call of `main.main` leaves them alone."""
+        """Run as a program, which sets its limits on nesting and on users' code. `main.main` leaves them alone."""
         allow_deep_nesting()
-        return super().__call__(*args, **kwargs)
+        if _RUN_USERS_CODE.isdisjoint(sys.argv[1:2]):
+            return super().__call__(*args, **kwargs)
+        with limited():
+            return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

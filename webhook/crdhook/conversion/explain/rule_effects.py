@@ -26,9 +26,20 @@ def rule_effects(direction: Direction, obj: Object) -> list[Effect]:
             effects += _moves(direction, stage, stage.op)
         elif isinstance(stage.op, FunctionCall | Split | Join | Fill):
             effects += _edits(direction, stage, stages[position + 1 :])
+        elif isinstance(stage.op, Hide) and direction.rules.get(stage.op.rule) != "function":
+            effects += _implied(direction, obj, stage.op)
         else:
             effects += _failures(direction, stage.op, stage.events)
     return effects
+
+
+def _implied(direction: Direction, obj: Object, op: Hide) -> Iterator[Effect]:
+    """A hidden value that needs no stash, because `absent_means` gives it back."""
+    returned = direction.back.apply(direction.apply(obj))
+    is_filled = any(field.kind == "fill" for field in direction.back.fields)
+    for path, value in find(obj, op.path) if is_filled else ():
+        if same(get(returned, path), value):
+            yield Effect("changed", direction.source.name, path, value, op=op, reason="absent means this value")
 
 
 def _moves(direction: Direction, stage: Stage, op: Move) -> Iterator[Effect]:

@@ -260,7 +260,9 @@ class Move(Op):
         def guarded(value: Any, run: Run) -> Any:
             try:
                 # Users' code gets a copy, in one key order whoever calls, and what it returns must be JSON.
-                changed = change(value) if trusted else as_json(call_rule(self.rule, change, sorted_clone(value)))
+                changed = (
+                    change(value) if trusted else as_json(call_rule(self.rule, change, sorted_clone(value), run.source))
+                )
             except BaseException as error:
                 if not is_failure(error):
                     raise
