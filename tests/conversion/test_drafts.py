@@ -2,7 +2,7 @@
 
 import pytest
 
-from crdhook import DefinitionError, todo
+from crdhook import DefinitionError, added, rename, todo
 from crdhook.testing import assert_laws
 from support.sketch import edited, stepped, there
 
@@ -42,3 +42,13 @@ def test_a_typeless_field_needs_no_rule(typed, fits, does_not_fit):
     assert there(resource, "v1", {"x": fits})["spec"] == there(resource, "v2", {"x": fits})["spec"] == {"x": fits}
     assert there(resource, "v1", {"x": does_not_fit})["spec"] == {}
     assert_laws(resource, count=100)
+
+
+def test_a_rename_that_is_held_back_in_a_list_without_keys_keeps_an_edit():
+    newer = {"inputs": [{"source": {"path": str, "codec": ({"type": "string", "default": "raw"},)}}]}
+    moved = rename("spec.inputs[*].path", "spec.inputs[*].source.path")
+    rules = moved, todo("spec.inputs[*].source.path", "a guess"), added("spec.inputs[*].source.codec")
+    resource = stepped({"inputs": [{"path": str}]}, newer, *rules)
+    old = there(resource, "v2", {"inputs": [{"source": {"codec": "zip"}}]})
+    old["spec"]["inputs"][0]["path"] = "new"
+    assert resource.convert(resource.convert(old, "v2"), "v1")["spec"] == {"inputs": [{"path": "new"}]}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from crdhook.app.kind import Kind
 from crdhook.check.hooks import hook_findings
+from crdhook.check.identities import undeclared_lists
 from crdhook.check.limits import limits
 from crdhook.check.lint_cel import lint_cel
 from crdhook.check.observations import NOTES, where
@@ -41,6 +42,8 @@ class Inspection:
         if self.kind.converter:
             if not self._has_error(found):
                 found += self._speed()
+            stashed = [(seen.version, seen.path) for seen in self.searched.notes.values() if seen.kind == "stashed"]
+            found += undeclared_lists(self.kind.converter, stashed)
             found += [*self._notes(), *limits(self.kind.converter)]
         return found
 

@@ -1,4 +1,4 @@
-"""Watches, one thread each. There are at most seven, however many kinds the app has."""
+"""Watches, one thread each. Their number does not grow with the app's kinds."""
 
 import threading
 import time
@@ -45,9 +45,6 @@ class Watches:
         self._ended: dict[Selection, threading.Event] = {}
         self._failing: set[Selection] = set()
 
-    @property
-    def all_work(self) -> bool:
-        return not any(selection in self._failing for selection in self._ended)
 
     def keep(self, selections: Collection[Selection]) -> None:
         """Start the watches that are missing, and let the others end."""
