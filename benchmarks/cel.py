@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.harness import table
-from crdhook.files.emit import dump
+from crdhook.files.scalars import dump
 
 HERE = Path(__file__).parent / "bodies"
 

@@ -12,8 +12,7 @@ from typing import Any
 
 import trustme
 
-from crdhook.testing.apiserver.control_plane import wait_for
-from crdhook.testing.apiserver.server import Server
+from crdhook.testing.control_plane import Server, wait_for
 
 HERE = Path(__file__).parent
 APP = HERE.parent / "conversions"

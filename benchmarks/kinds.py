@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from crdhook.install.names import CRDS, VALIDATING
-from crdhook.testing.apiserver.cluster import Cluster
-from crdhook.testing.apiserver.control_plane import wait_for, write_kubeconfig
+from crdhook.testing.cluster import Cluster
+from crdhook.testing.control_plane import wait_for, write_kubeconfig
 
 APP = """
 from pydantic import BaseModel

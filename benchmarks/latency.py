@@ -13,7 +13,7 @@ from benchmarks.harness import HERE, Bench, alternate, body, sample, table
 from conversions.trainjob import trainjob
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
-from crdhook.testing.apiserver.cluster import Cluster
+from crdhook.testing.cluster import Cluster
 
 OBJECTS = 1000
 

@@ -4,9 +4,8 @@ import statistics
 import time
 
 from benchmarks.harness import APP, Bench, body, megabytes, table
-from crdhook.testing.apiserver.cluster import Cluster
-from crdhook.testing.apiserver.control_plane import wait_for
-from crdhook.testing.apiserver.server import Server
+from crdhook.testing.cluster import Cluster
+from crdhook.testing.control_plane import Server, wait_for
 
 
 def kubernetes_targets(bench: Bench) -> None:

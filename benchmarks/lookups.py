@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.harness import table
-from crdhook.testing.apiserver.cluster import Cluster
+from crdhook.testing.cluster import Cluster
 
 APP = """
 from pydantic import BaseModel

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from crdhook.install.names import CRDS
-from crdhook.testing.apiserver.cluster import Cluster
+from crdhook.testing.cluster import Cluster
 
 APP = Path(__file__).parents[1] / "conversions"
 NAME = "trainjobs.ml.example.com"

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Bench, body, megabytes, table
-from crdhook.testing.apiserver.server import Server
+from crdhook.testing.control_plane import Server
 
 MANY_VARIABLES = [{"name": f"V{number}", "value": "x"} for number in range(50_000)]
 

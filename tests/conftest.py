@@ -4,7 +4,7 @@ from click.testing import CliRunner
 from crdhook.cli.main import main
 
 # Importing the fixtures, rather than naming a plugin, works whether or not the entry point is installed.
-from crdhook.testing.apiserver.fixtures import *  # noqa: F403
+from crdhook.testing.plugin import *  # noqa: F403
 from support.rig import Rig
 
 

@@ -16,7 +16,7 @@ from kopf._core.intents.causes import Activity
 from crdhook import DefinitionError
 from crdhook.app.loading import load_app
 from crdhook.kopf import setup
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support import ROOT
 
 EXAMPLE = ROOT / "examples/postgres"

@@ -2,7 +2,7 @@
 
 import re
 
-from crdhook.cel.lint import lint_rules
+from crdhook.cel.validator import lint_rules
 from crdhook.install.names import CRDS
 from crdhook.schema.structural import Schema
 from support.cel import (

@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 from crdhook.app.resource import kind_of
-from crdhook.cel.lint import lint_rules
 from crdhook.cel.rules import has_rules, rule_tree
-from crdhook.check.client_edits import edit
+from crdhook.cel.validator import lint_rules
+from crdhook.check.cases import edit
 from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.jsontree.values import clone, member
 from support.apps.zoo import install

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from crdhook.app.resource import kind_of
-from crdhook.check.client_edits import edit
+from crdhook.check.cases import edit
 from crdhook.check.generate import Generator
 from crdhook.jsontree.values import clone
 from support.agreement import offline

@@ -8,9 +8,18 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crdhook.certs import secret_format
-from crdhook.certs.issue import new_ca, read_certificates
-from crdhook.certs.rotation import Lifetimes, advance, begin_rotation, issued_by, start
+from crdhook.certs.rotation import (
+    Lifetimes,
+    advance,
+    begin_rotation,
+    is_newer,
+    issued_by,
+    new_ca,
+    read,
+    read_certificates,
+    start,
+    write,
+)
 
 T0 = datetime(2030, 1, 1, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -20,7 +29,7 @@ HOSTS = ["crdhook.hooks.svc"]
 
 def step(ring, now, published=True):
     """One pass, through the Secret."""
-    return secret_format.read(secret_format.write(advance(ring, HOSTS, now, LIFETIMES, published=published)))
+    return read(write(advance(ring, HOSTS, now, LIFETIMES, published=published)))
 
 
 def trusts(bundle, leaf):
@@ -77,13 +86,13 @@ def test_a_leaf_for_other_names_is_replaced():
 def test_format_1_is_frozen():
     """The sample's keys were made for this test and protect nothing."""
     data = json.loads(Path(__file__).with_name("secret-v1.json").read_text())
-    ring = secret_format.read(data)
-    assert secret_format.write(ring) == data
+    ring = read(data)
+    assert write(ring) == data
     assert ring.switch_at == T0 + HOUR + timedelta(minutes=1)
     assert [until for _, until in ring.retired] == [T0 + 9 * HOUR]
     assert issued_by(ring.leaf.certificate, ring.ca.certificate)
-    assert not secret_format.is_newer(data)
-    assert secret_format.read(data | {"state.json": None}).bundle == ring.bundle
-    no_dates = secret_format.read(data | {"state.json": base64.b64encode(b'{"version": 1}').decode()})
+    assert not is_newer(data)
+    assert read(data | {"state.json": None}).bundle == ring.bundle
+    no_dates = read(data | {"state.json": base64.b64encode(b'{"version": 1}').decode()})
     assert step(no_dates, T0 + HOUR).retired == ()
-    assert secret_format.read(data | {"ca.key": data["tls.key"]}) is None
+    assert read(data | {"ca.key": data["tls.key"]}) is None

@@ -7,8 +7,7 @@ import ssl
 import pytest
 import trustme
 
-from crdhook.testing.apiserver.control_plane import wait_for
-from crdhook.testing.apiserver.server import Server
+from crdhook.testing.control_plane import Server, wait_for
 from support.calls import REVIEW, connect, trusting
 from support.rig import APP, is_ready, logged
 

@@ -6,7 +6,7 @@ import pytest
 
 from crdhook.app.resource import kind_of
 from crdhook.check.search import search
-from crdhook.conversion import trip
+from crdhook.conversion import routes
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash import list_identity, locate, restore, save
 from crdhook.conversion.stash.list_identity import Alignment, ListShape
@@ -57,7 +57,7 @@ def failing(self, obj, events, run=Direction.run):
 
 UNCONTRADICTED = restore, "contradictions", lambda *_: []
 BREAKS = {
-    "nothing is saved": ("both_sides_lose", "round-trip", [(trip, "find_losses", lambda *_: [])]),
+    "nothing is saved": ("both_sides_lose", "round-trip", [(routes, "find_losses", lambda *_: [])]),
     "order is not saved": (
         "maps_and_lists",
         "round-trip",

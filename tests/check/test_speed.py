@@ -2,17 +2,17 @@
 
 import pytest
 
-from crdhook.check import speed
+from crdhook.check import findings
 
 APP = """
 from itertools import cycle
 from crdhook import function, transform
-from crdhook.check import speed
+from crdhook.check import findings
 from support.shapes import step
 
 delays = cycle([1, 1, 0])
 def spend(value):
-    speed.perf_counter.now += {cost}
+    findings.perf_counter.now += {cost}
     return value
 
 made = step({{"a": str, "b": int}}, {{"a": str, "b": int}},
@@ -31,7 +31,7 @@ class Clock:
 @pytest.fixture
 def warnings(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(speed, "perf_counter", Clock())
+    monkeypatch.setattr(findings, "perf_counter", Clock())
 
     def warnings(cost, down="lambda obj: None"):
         (tmp_path / "app.py").write_text(APP.format(cost=cost, down=down))

@@ -9,7 +9,7 @@ import trustme
 
 from crdhook.install.names import CRDS, VALIDATING
 from crdhook.jsontree.values import MISSING
-from crdhook.lifecycle.differences import Difference
+from crdhook.lifecycle.audit_writes import Difference
 from crdhook.schema.structural import Schema
 from support.cel import ANYTHING, INT_OR_STRING, INTEGER, STRING, crd_of, struct
 from support.foreign import foreign_webhook

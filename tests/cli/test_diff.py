@@ -144,7 +144,7 @@ def test_against_a_file_it_loads_no_cluster_client(app):
     command = [sys.executable, "-X", "importtime", "-m", "crdhook", "diff", app.with_name("crd.json"), "--app", app]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "crdhook.schema.crd_changes" in imported and not imported & {"kubernetes", "urllib3", "aiohttp"}
+    assert "crdhook.schema.changes" in imported and not imported & {"kubernetes", "urllib3", "aiohttp"}
     assert done.stdout == "things.example.com\nNo breaking changes.\n"
 
 

@@ -9,8 +9,8 @@ from crdhook.app.loading import load_app
 from crdhook.app.resource import kind_of
 from crdhook.check.generate import Generator
 from crdhook.cli.main import main
-from crdhook.conversion.explain.account import account_of
-from crdhook.jsontree.diff import differing_paths
+from crdhook.conversion.explain import account_of
+from crdhook.jsontree.edit import differing_paths
 from crdhook.jsontree.paths import overlap
 from support.apps.small_apis import APIS
 from support.shapes import thing

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from crdhook.testing.apiserver.control_plane import MissingPrograms, find_programs, wait_for
+from crdhook.testing.control_plane import MissingPrograms, find_programs, wait_for
 from support import ROOT
 
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text()

@@ -11,10 +11,10 @@ import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from crdhook.certs.issue import Pair, key_pem, new_key, new_leaf, pem
+from crdhook.certs.rotation import Pair, key_pem, new_key, new_leaf, pem
 from crdhook.cluster.client import ApiClient, ApiError, Unreachable
 from crdhook.errors import CrdhookError
-from crdhook.testing.apiserver.control_plane import free_ports, write_kubeconfig
+from crdhook.testing.control_plane import free_ports, write_kubeconfig
 from support.rig import jobs
 
 MAPS = "/api/v1/namespaces/default/configmaps"

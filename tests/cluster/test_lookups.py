@@ -10,7 +10,7 @@ import pytest
 from crdhook import CrdhookError
 from crdhook.admission.lookups import LookupKind, Query
 from crdhook.cluster.client import ApiClient
-from crdhook.cluster.lookups.live import LiveReader
+from crdhook.cluster.lookups import LiveReader
 
 MAPS = LookupKind("", "v1", "ConfigMap")
 DISCOVERY = {"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": True}]}

@@ -9,7 +9,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
-from crdhook.certs import rotation, secret_format
+from crdhook.certs import rotation
+from crdhook.certs.rotation import write
 from crdhook.install.names import CLUSTER_ROLES, DETACHED
 from support.calls import convert
 from support.rig import CRD, MUTATOR, NAME, VALIDATOR, is_ready, job, jobs, kinds, logged
@@ -187,7 +188,7 @@ def test_an_expired_or_corrupt_secret_heals_and_a_newer_one_is_only_used(rig):
         return base64.b64encode(text.encode()).decode()
 
     rig.install()
-    expired = {"metadata": {"name": "crdhook-tls"}, "data": secret_format.write(ring_made(timedelta(days=4000)))}
+    expired = {"metadata": {"name": "crdhook-tls"}, "data": write(ring_made(timedelta(days=4000)))}
     rig.cluster.request("POST", rig.service.collection("secrets"), expired)
     replica = rig.start()
     rig.await_wired()
@@ -200,7 +201,7 @@ def test_an_expired_or_corrupt_secret_heals_and_a_newer_one_is_only_used(rig):
     assert converts(rig)
 
     ring = ring_made(timedelta(days=29))  # due for renewal
-    data = secret_format.write(ring) | {"state.json": encoded('{"version": 2}')}
+    data = write(ring) | {"state.json": encoded('{"version": 2}')}
     written = rig.patch(rig.secret_path, {"data": data})["metadata"]["resourceVersion"]
     serial = f"{ring.leaf.certificate.serial_number:x}"
     rig.until(lambda: logged(replica, "serving a new")[-1]["serial"] == serial, "the Secret's leaf")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from crdhook.install.values import SCHEMA
-from crdhook.testing.apiserver.control_plane import find_programs
+from crdhook.testing.control_plane import find_programs
 from support.rig import ROOT
 from support.tools import tool
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from crdhook.install.names import MUTATING, VALIDATING
-from crdhook.jsontree.nesting import MOST_LEVELS
+from crdhook.jsontree.values import MOST_LEVELS
 from support import APPS
 
 APP = APPS / "sticky.py"

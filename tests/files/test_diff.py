@@ -3,7 +3,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crdhook.files.diff import unified_diff
+from crdhook.files.rewrite import unified_diff
 
 
 def patched(old, diff):

@@ -7,7 +7,7 @@ import pytest
 
 from crdhook import DefinitionError, Resource
 from crdhook.files.documents import read_documents
-from crdhook.files.emit import dump
+from crdhook.files.scalars import dump
 from crdhook.files.sources import MAX_BYTES, FileError, read_source
 from crdhook.jsontree.values import same
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crdhook.files.documents import read_documents
-from crdhook.files.emit import dump
 from crdhook.files.layout import comments
 from crdhook.files.rewrite import rewrite
+from crdhook.files.scalars import dump
 from crdhook.files.sources import Source
 from crdhook.jsontree.values import same, sorted_clone
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from crdhook.files.documents import read_documents
-from crdhook.files.emit import dump
+from crdhook.files.scalars import dump
 from crdhook.files.sources import Source
 from crdhook.install.names import Service
 from support import ROOT

@@ -13,7 +13,7 @@ from crdhook import Resource, Version, k8s
 from crdhook.files.crd import read_crd
 from crdhook.jsontree.paths import show
 from crdhook.models.translate import root_schema
-from crdhook.schema.lint.tree import nodes_of
+from crdhook.schema.lint_schema import nodes_of
 from support import ROOT
 from support.apps.zoo import install
 

@@ -13,16 +13,14 @@ from crdhook import Resource, list_to_map, removed, rename, transform
 from crdhook.app.loading import load_app
 from crdhook.app.resource import kind_of
 from crdhook.cli.main import main
-from crdhook.cli.progress import ProgressLine
-from crdhook.cli.reports import finish, table
+from crdhook.cli.reports import ProgressLine, finish, table
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report
-from crdhook.lifecycle.retire import Retirement
-from crdhook.lifecycle.stashed import real_data, stashed_versions
+from crdhook.lifecycle.retire import Retirement, real_data, stashed_versions
 from crdhook.transforms import duration_to_seconds, integer_to_quantity, quantity_to_integer, seconds_to_duration
 from support import ROOT
 from support.world import crdhook

@@ -14,7 +14,7 @@ import pytest
 import trustme
 
 from crdhook.install.names import MUTATING, VALIDATING
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.world import CRD, NAME, findings
 
 DAY = timedelta(days=1)

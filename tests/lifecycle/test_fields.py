@@ -3,9 +3,8 @@
 import pytest
 
 from crdhook.jsontree.paths import show
-from crdhook.lifecycle.release.fields import pruned_fields, retyped, widened, with_fields
-from crdhook.schema.structural import Schema
-from crdhook.schema.unknown import unknown_fields
+from crdhook.lifecycle.release.steps import pruned_fields, retyped, widened, with_fields
+from crdhook.schema.structural import Schema, unknown_fields
 from support.sketch import schema
 
 OPEN = ({"type": "object", "x-kubernetes-preserve-unknown-fields": True},)

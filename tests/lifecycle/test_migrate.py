@@ -7,7 +7,7 @@ from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.report import Report
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.world import CRD, GROUP, NAME, crdhook, etcd, findings, stored
 
 NAMES = [f"job-{number}" for number in range(6)]

@@ -5,8 +5,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from crdhook.testing.apiserver.control_plane import wait_for
-from crdhook.testing.apiserver.server import CRDHOOK
+from crdhook.testing.control_plane import CRDHOOK, wait_for
 from support.world import NAME, STASH, findings, stored
 
 OBJECTS = 48

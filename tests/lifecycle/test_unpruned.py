@@ -10,7 +10,7 @@ import trustme
 import yaml
 
 from crdhook.install.names import CRDS
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.shapes import crd
 from support.world import crdhook, etcd, findings
 

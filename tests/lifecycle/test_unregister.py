@@ -1,7 +1,7 @@
 """`crdhook unregister` on a real API server, beside a replica that repairs whatever it may."""
 
 from crdhook.install.names import DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.world import CRD, NAME, findings
 
 CORE = "/api/v1/namespaces/default"

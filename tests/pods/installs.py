@@ -8,7 +8,7 @@ import pytest
 
 from crdhook.cluster.client import ApiError
 from crdhook.install.names import CRDS
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.pods import KUBECONFIG, PATIENCE, Namespace, client
 from support.tools import tool
 from support.torches import APP, GROUP, Install, run_for

@@ -2,8 +2,8 @@
 
 import base64
 
-from crdhook.certs.issue import read_certificates
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.certs.rotation import read_certificates
+from crdhook.testing.control_plane import wait_for
 from pods.test_pods import here, overlay  # noqa: F401  (a fixture)
 from support.pods import client
 

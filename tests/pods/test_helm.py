@@ -9,7 +9,7 @@ import pytest
 from crdhook.cluster.client import ApiError
 from crdhook.install.names import CRDS
 from crdhook.install.webhooks import ROUTES
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.pods import KUBECONFIG, PATIENCE, Namespace, client, eventually
 from support.rig import APP, CRD, MUTATOR, NAME, VALIDATOR, job
 from support.tools import tool

@@ -12,8 +12,8 @@ import pytest
 from crdhook.app.loading import load_app
 from crdhook.cluster.client import ApiError
 from crdhook.install.names import CRDS, VALIDATING, Service
-from crdhook.schema.selector import parse_selector
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.schema.objectmeta import parse_selector
+from crdhook.testing.control_plane import wait_for
 from support.pods import PATIENCE, Namespace, client
 from support.rig import SERVER, installed
 

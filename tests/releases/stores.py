@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from crdhook.app.resource import kind_of
-from crdhook.check.client_edits import stored
+from crdhook.check.cases import stored
 from crdhook.schema.validation import prune
 from crdhook.testing import Client
 from releases.pairs import GROUP

@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from crdhook.app.resource import kind_of
-from crdhook.check.client_edits import stored
+from crdhook.check.cases import stored
 from crdhook.check.generate import Generator
 from releases.pairs import ORDINARY
 from releases.stores import Live, app_of

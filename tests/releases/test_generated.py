@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from crdhook.lifecycle.differences import differences
+from crdhook.lifecycle.audit_writes import differences
 from releases.pairs import ORDINARY, Pair, generated
 from releases.stores import Simulated
 

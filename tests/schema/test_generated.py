@@ -10,7 +10,7 @@ from pydantic import create_model
 from conversions.trainjob import trainjob
 from crdhook import Resource
 from crdhook.app.resource import kind_of
-from crdhook.check.client_edits import ClientEdit, edit
+from crdhook.check.cases import ClientEdit, edit
 from crdhook.check.generate import Generator, places
 from crdhook.jsontree.values import MISSING, encode
 from crdhook.k8s import JobTemplateSpec

@@ -10,8 +10,7 @@ from crdhook.install.names import CRDS
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import clone
 from crdhook.schema.crd import Crd
-from crdhook.schema.lint.crd import lint
-from crdhook.schema.openapi import crd_faults
+from crdhook.schema.lint import crd_faults, lint
 from support.agreement import STRICT
 from support.shapes import Raw, crd, keyed, schema
 

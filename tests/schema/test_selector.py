@@ -1,6 +1,6 @@
 import pytest
 
-from crdhook.schema.selector import parse_selector, selects
+from crdhook.schema.objectmeta import parse_selector, selects
 
 LABELS = {"ml": {"team": "ml"}, "web": {"team": "web", "legacy": ""}, "bare": {}}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from crdhook.testing.apiserver.server import Server
+from crdhook.testing.control_plane import Server
 from support import APPS
 
 

@@ -13,8 +13,7 @@ from click.testing import CliRunner
 
 from crdhook.cli.main import main
 from crdhook.server.logs import JsonFormatter
-from crdhook.testing.apiserver.control_plane import wait_for
-from crdhook.testing.apiserver.server import CRDHOOK, Server
+from crdhook.testing.control_plane import CRDHOOK, Server, wait_for
 from support.calls import REVIEW, connect, convert
 from support.rig import APP, logged
 

@@ -11,8 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from crdhook.testing.apiserver.control_plane import wait_for
-from crdhook.testing.apiserver.server import Server
+from crdhook.testing.control_plane import Server, wait_for
 from support import APPS
 from support.sketch import thing
 from support.wire import admission, answer, conversion, post

@@ -12,7 +12,7 @@ import yaml
 
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
-from crdhook.testing.apiserver.control_plane import ControlPlane
+from crdhook.testing.control_plane import ControlPlane
 
 WHOAMI = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}

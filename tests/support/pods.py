@@ -12,7 +12,7 @@ import pytest
 
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.errors import CrdhookError
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.rig import CRD, NAME, job
 from support.world import crdhook
 

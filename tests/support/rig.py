@@ -13,13 +13,13 @@ from functools import cache
 from unittest import mock
 
 from crdhook.app.loading import load_app
-from crdhook.certs.issue import read_certificates
+from crdhook.certs.rotation import read_certificates
 from crdhook.install import manifests
 from crdhook.install.names import CRDS, MUTATING, VALIDATING, Service
 from crdhook.install.slots import fill
 from crdhook.install.values import with_defaults
 from crdhook.jsontree.values import member
-from crdhook.testing.apiserver.control_plane import wait_for, write_kubeconfig
+from crdhook.testing.control_plane import wait_for, write_kubeconfig
 from support import ROOT
 
 APP = ROOT / "conversions"

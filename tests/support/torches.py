@@ -12,7 +12,7 @@ from functools import partial
 from crdhook.cluster.client import ApiError
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support import APPS
 from support.tools import tool
 from support.world import crdhook

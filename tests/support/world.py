@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from crdhook.app.loading import load_app
 from crdhook.cli.main import main
 from crdhook.install.names import CRDS, VALIDATING
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support import APPS
 
 GROUP = "life.example.com"

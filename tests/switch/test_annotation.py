@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crdhook.install.names import CRDS, VALIDATING
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.kube import Api
 from support.world import crdhook
 from switch.go_webhook import DATA, GROUP, NAME, GoWebhook, crd

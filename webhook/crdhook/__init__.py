@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from crdhook.admission.immutable import immutable
 from crdhook.admission.lookups import ClusterView
 from crdhook.admission.request import Request
+from crdhook.admission.updates import immutable
 from crdhook.app.builtin import Builtin
 from crdhook.app.resource import Resource
 from crdhook.conversion.rules import (

@@ -109,18 +109,18 @@ def integer_to_quantity(amount: int) -> str:
 
 def yaml_to_object(text: str) -> dict[str, Any] | list[Any] | None:
     """One YAML or JSON document that holds a mapping or a list, read as kubectl reads it. An empty one gives None."""
-    from crdhook.files import embedded  # keeps PyYAML out of `import crdhook`
+    from crdhook.files.documents import load  # keeps PyYAML out of `import crdhook`
 
     if not isinstance(text, str):
         raise Unconvertible("must be a string of YAML")
-    return embedded.load(text)
+    return load(text)
 
 
 def object_to_yaml(value: dict[str, Any] | list[Any]) -> str:
     """An object or a list as block YAML with sorted keys."""
-    from crdhook.files import embedded
+    from crdhook.files.documents import save
 
-    return embedded.save(value)
+    return save(value)
 
 
 def _whole(number: object) -> int:

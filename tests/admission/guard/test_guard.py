@@ -6,7 +6,7 @@ import pytest
 
 from crdhook.admission.request import AdmissionRequest
 from crdhook.app.resource import kind_of
-from crdhook.conversion.stash import status_note
+from crdhook.conversion.stash.annotation import note_entry
 from support.apps.rigs import GROUP, stored_as_v1
 
 KIND = kind_of(stored_as_v1)
@@ -135,8 +135,8 @@ def test_a_dead_entry_goes_for_good():
 
 @pytest.mark.parametrize("old", [None, OLD], ids=["create", "update"])
 def test_a_clients_status_note_is_removed(old):
-    note = status_note.note(OLD if old else rig("v1", SPEC), STASH, forged("status.epoch", 9)[STASH])
-    obj = admit(rig("v1", SPEC, managers=[note]), old)[0]
+    forged_note = note_entry(OLD if old else rig("v1", SPEC), STASH, forged("status.epoch", 9)[STASH])
+    obj = admit(rig("v1", SPEC, managers=[forged_note]), old)[0]
     assert obj["metadata"]["managedFields"] == []
 
 

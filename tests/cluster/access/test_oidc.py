@@ -10,7 +10,7 @@ import trustme
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import CrdhookError
 from crdhook.files.sources import Source
-from crdhook.testing.apiserver.control_plane import wait_for
+from crdhook.testing.control_plane import wait_for
 from support.desk import SECRET, Handler, b64, serving, token, whoami
 
 ACCOUNTS = "/api/v1/namespaces/default/serviceaccounts"
@@ -135,7 +135,7 @@ def test_the_refresh_token_is_not_spent_unless_the_next_can_be_saved(desk, issue
     def read_only(*_):
         raise CrdhookError("cannot be written")
 
-    monkeypatch.setattr("crdhook.cluster.access.oidc._LOCK_SECONDS", 0)
+    monkeypatch.setattr("crdhook.cluster.login._LOCK_SECONDS", 0)
     lock = desk.write("users.lock", "")
     assert "users.lock exists" in desk.refusal()
     lock.unlink()

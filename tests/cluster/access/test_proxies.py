@@ -8,9 +8,9 @@ from contextlib import suppress
 import pytest
 import trustme
 
-from crdhook.cluster.access.connection import proxy_for
-from crdhook.cluster.access.kubeconfig import ClusterEntry
 from crdhook.cluster.client import ApiClient
+from crdhook.cluster.connection import proxy_for
+from crdhook.cluster.kubeconfig import ClusterEntry
 from crdhook.errors import CrdhookError
 from support.desk import SECRET, Handler, b64, serving, token
 

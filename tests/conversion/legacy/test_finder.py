@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crdhook.app.resource import kind_of
-from crdhook.conversion.legacy.finder import LegacyFinder
+from crdhook.conversion.legacy import LegacyFinder
 from support.sketch import thing, things
 
 DEFINITION = kind_of(things({"a": int}, {"a": int, "b": int, "c": int}, {"a": int, "b": int})).crd

@@ -5,7 +5,7 @@ import pytest
 from crdhook import map_to_list, removed, rename, transform
 from crdhook.app.resource import kind_of
 from crdhook.check.search import search
-from crdhook.lifecycle.stashed import real_data
+from crdhook.lifecycle.retire import real_data
 from crdhook.transforms import (
     duration_to_seconds,
     integer_to_quantity,

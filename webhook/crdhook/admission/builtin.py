@@ -4,15 +4,14 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from crdhook.admission.pipeline import Admission
-from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse
+from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse, Views
 from crdhook.admission.updates import Update
-from crdhook.admission.views import Views
-from crdhook.jsontree.diff import differing_paths
+from crdhook.jsontree.edit import differing_paths
 from crdhook.jsontree.paths import Path, get, parse, under
 from crdhook.jsontree.values import Object, member, same
 from crdhook.problems import Cause
 from crdhook.schema.crd import Crd
-from crdhook.schema.selector import selects
+from crdhook.schema.objectmeta import selects
 
 _CHANGE_THE_SPEC = ("ephemeralcontainers", "resize")
 """These send the whole Pod. Without them, `kubectl debug` would get past a check of images."""

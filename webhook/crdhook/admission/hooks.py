@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from crdhook import running
 from crdhook.admission.lookups import LookupFailed, failure_of, open_view, parse_kinds
 from crdhook.admission.request import AdmissionRequest
-from crdhook.conversion.step.calling import is_failure
+from crdhook.conversion.step.run import is_failure
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.schema.crd import Crd, VersionInfo
@@ -204,7 +204,7 @@ def require_own_model(function: Callable[..., Any], version: VersionInfo, crd: C
     """Raises `DefinitionError` if the object or `old` is annotated with models, of which none fits `version`."""
     if not any(each.model for each in crd.versions.values()):
         return  # pydantic may not even be loaded
-    from crdhook.models.annotations import members_of
+    from crdhook.models.wire import members_of
 
     try:
         parameters = list(inspect.signature(function, eval_str=True).parameters.values())

@@ -13,8 +13,8 @@ from typing import Any, Protocol, TypeVar
 
 from crdhook.errors import CrdhookError, DefinitionError
 from crdhook.jsontree.values import Object, clone, member
-from crdhook.schema.names import LABEL
-from crdhook.schema.selector import parse_selector, selects
+from crdhook.schema.crd import LABEL
+from crdhook.schema.objectmeta import parse_selector, selects
 
 NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _ENTRY = re.compile(

@@ -10,9 +10,8 @@ from typing import Any
 
 from crdhook.admission.hooks import Mutator
 from crdhook.admission.lookups import LookupFailed
-from crdhook.admission.request import AdmissionRequest
+from crdhook.admission.request import AdmissionRequest, Views, instantiate
 from crdhook.admission.updates import Update, parts_by_identity
-from crdhook.admission.views import Views, instantiate
 from crdhook.conversion.events import Event
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, clone, member, same

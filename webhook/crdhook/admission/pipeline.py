@@ -10,15 +10,23 @@ from copy import copy
 from dataclasses import replace
 from typing import Self
 
-from crdhook.admission.checks import ADJUSTABLE, Modes, distinct, in_modes, is_ratcheted, on_update, run_check
-from crdhook.admission.deprecations import Deprecation, deprecated_uses
-from crdhook.admission.guard.target import Guard
+from crdhook.admission.checks import (
+    ADJUSTABLE,
+    Deprecation,
+    Modes,
+    deprecated_uses,
+    distinct,
+    in_modes,
+    is_ratcheted,
+    on_update,
+    run_check,
+)
+from crdhook.admission.guard import Guard
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.lookups import LookupKind, LookupReader, Snapshot
 from crdhook.admission.mutators import Mutation, has_unasked_edits, leave_out, run_mutators, schema_objections
-from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse
+from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse, Views
 from crdhook.admission.updates import Update
-from crdhook.admission.views import Views
 from crdhook.conversion.converter import Converter
 from crdhook.jsontree.values import Object, same
 from crdhook.problems import Cause

@@ -1,17 +1,94 @@
 """What an update changes, leaving aside what the API server and the guard do to every write."""
 
-from collections import Counter
+from collections import Counter, abc
+from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from types import NoneType
+from typing import Any, get_args, get_origin
 
-from crdhook.admission.equivalence import equivalent
-from crdhook.admission.guard.target import Guard
-from crdhook.admission.views import Views
+from crdhook.admission.guard import Guard
+from crdhook.admission.hooks import CURRENT_CALL
+from crdhook.admission.request import Views
 from crdhook.conversion.stash.annotation import annotated
-from crdhook.jsontree.paths import Path, Wildcard, get
+from crdhook.errors import DefinitionError, Unconvertible
+from crdhook.jsontree.paths import ITEMS, Path, Wildcard, get, parse, show
 from crdhook.jsontree.values import Object, children, key_of, member, same
+from crdhook.problems import Problem
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY, Schema
+from crdhook.transforms import duration_to_seconds, nanoseconds, quantity, seconds_to_duration
+
+# Whether two values differ only in spelling, as they do once a typed Go client has read and written an object.
+
+_QUANTITY_SUFFIX = "[KMGTPE]i"
+"""In the pattern that both crdhook and controller-gen give a quantity."""
+_RESOURCE_REQUIREMENTS = {"limits", "requests", "claims"}
+
+
+def equivalent(schema: Schema, left: Any, right: Any) -> bool:
+    """`1024Mi` is `1Gi` in a quantity, and an empty list or map is an absent one, which is given as None.
+
+    An empty object is not an absent one, since `emptyDir: {}` has a meaning, and nor is `false`, `0` or `""`.
+    """
+    if same(left, right):
+        return True
+    if left is None or right is None:
+        return _says_nothing(schema, right if left is None else left)
+    if type(left) is dict and type(right) is dict:
+        keys = left.keys() | right.keys()
+        return all(_field_is_equivalent(schema, key, left.get(key), right.get(key)) for key in keys)
+    if type(left) is list and type(right) is list:
+        items = schema.items or ANY
+        return len(left) == len(right) and all(equivalent(items, *pair) for pair in zip(left, right, strict=True))
+    try:
+        return _is_respelt(schema, left, right)
+    except (Unconvertible, TypeError, ValueError):
+        return False
+
+
+def _field_is_equivalent(parent: Schema, key: str, left: Any, right: Any) -> bool:
+    if key not in parent.properties and (left is None or right is None):
+        return left is right  # an entry of a map counts, whatever it holds
+    schema = parent.child(key) or ANY
+    if key == "metadata":  # Go holds a template's by value, and so always writes it
+        left, right = left or {}, right or {}
+    return equivalent(schema, left, right)
+
+
+def _says_nothing(schema: Schema, value: Any) -> bool:
+    if type(value) is list:
+        return not value
+    if type(value) is not dict:
+        return False
+    if schema.values:
+        return not value
+    # Go holds a container's `resources` by value too.
+    is_resources = bool(schema.properties) and schema.properties.keys() <= _RESOURCE_REQUIREMENTS
+    return is_resources and equivalent(schema, value, {})
+
+
+def _is_respelt(schema: Schema, left: Any, right: Any) -> bool:
+    """Raises where one of the two does not parse."""
+    parse: Callable[[Any], object]
+    if _QUANTITY_SUFFIX in schema.openapi.get("pattern", ""):
+        parse = quantity
+    elif schema.openapi.get("format") == "date-time":
+        parse = datetime.fromisoformat
+    elif schema.openapi.get("format") == "duration" or _is_printed_by_go(left) or _is_printed_by_go(right):
+        parse = nanoseconds
+    else:
+        return False
+    return parse(left) == parse(right)
+
+
+def _is_printed_by_go(duration: Any) -> bool:
+    """Such as `1h0m0s`. Nothing in a schema marks a metav1.Duration, so this spelling has to."""
+    return bool(duration == seconds_to_duration(duration_to_seconds(duration)))
+
+
+# What an update changes, leaving aside what the API server and the guard do to every write.
 
 _SIDE_EFFECTS = ("managedFields", "resourceVersion", "generation")
 # A client can change none of these, but may leave them out of what a mutator sees.
@@ -146,3 +223,138 @@ def parts_by_identity(schema: Schema, node: Any) -> dict[Any, Any]:
         parts[key, seen[key]] = item
         seen[key] += 1
     return parts
+
+
+# Immutable fields: `Resource.immutable`, and `crdhook.immutable`, which a check calls on models or on dicts.
+
+
+def immutable_check(version: VersionInfo, text: str, label: str) -> Callable[[Object, Object], Iterator[Problem]]:
+    """The check, on dicts, behind `Resource.immutable`. Raises `DefinitionError` for a path that cannot be followed."""
+    path = parse(text)
+    schemas = version.require_path(path, label)
+    _require_keyed_lists(path, schemas, label)
+
+    def immutable(obj: Object, old: Object) -> Iterator[Problem]:
+        return _changes(schemas, path, obj, old, ())
+
+    return immutable
+
+
+def _changes(schemas: list[Schema], path: Path, new: Any, old: Any, at: Path) -> Iterator[Problem]:
+    """With `spec.volumes[*].size`, volumes may come, go and move. One that stays must keep its size.
+
+    `schemas` are those along `path`, and `at` is how far it has been followed.
+    """
+    if len(at) == len(path):
+        if not equivalent(schemas[-1], new, old):
+            yield Problem(show(at), "is immutable")
+        return
+    segment = path[len(at)]
+    if isinstance(segment, str):
+        yield from _changes(schemas, path, member(new, segment), member(old, segment), (*at, segment))
+    elif type(new) is type(old) is (list if segment is ITEMS else dict):
+        stored = parts_by_identity(schemas[len(at)], old)
+        for index, (identity, part) in enumerate(parts_by_identity(schemas[len(at)], new).items()):
+            if segment is ITEMS and identity not in stored:
+                identity = identity[0], 0  # a further item with the same keys is no way round
+            if identity in stored:
+                place = index if segment is ITEMS else identity
+                yield from _changes(schemas, path, part, stored[identity], (*at, place))
+
+
+def _require_keyed_lists(path: Path, parents: list[Schema], label: str) -> None:
+    """Raises `DefinitionError` if the path leads into a list whose items cannot be matched with their old selves."""
+    for depth, segment in enumerate(path):
+        items = show(path[:depth])
+        if type(segment) is int:
+            raise DefinitionError(f"{label}: an item's position can change; write {items}[*], or name the whole list")
+        if segment is ITEMS and not parents[depth].keys:
+            raise DefinitionError(
+                f"{label}: {items} has no keys to match its items by; "
+                "declare them with ListMap or x-kubernetes-list-map-keys, or name the whole list"
+            )
+
+
+def immutable(obj: Any, old: Any, *paths: str) -> Iterator[Problem]:
+    """A problem for each of these fields that an update changes, sets or clears. None on CREATE.
+
+    Another spelling of the same value, such as `1Gi` for `1024Mi`, is no change.
+    """
+    for text in paths:
+        path, label = parse(text), f"immutable({text!r})"
+        if not all(isinstance(segment, str) for segment in path):
+            raise DefinitionError(f"{label}: name the whole list or map, or use resource.immutable, which takes [*]")
+        if _is_model(obj):
+            _require_in_model(obj.__class__, path, label)
+        schemas = _schemas_of(obj, old, path, label)
+        if old is not None:
+            yield from _changes(schemas, path, _plain(obj, path), _plain(old, path), ())
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(value.__class__, "model_fields")
+
+
+def _fields(model: Any) -> dict[str, Any]:
+    """A model's values, by their names on the wire."""
+    from crdhook.models.instances import layout_of
+
+    wire = layout_of(model.__class__).wire
+    return {wire.get(name, name): value for name, value in model}
+
+
+def _plain(value: Any, path: Path = ()) -> Any:
+    """The value with its models as dicts, and only what lies along `path`. A model's own `==` takes 1 for true."""
+    if _is_model(value):
+        value = _fields(value)
+    if isinstance(value, dict):
+        return {key: _plain(child, path[1:]) for key, child in value.items() if not path or key == path[0]}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _require_in_model(annotation: Any, path: Path, label: str) -> None:
+    """Raises `DefinitionError` if the model has no such field. Goes by types, as the object may lack the parent."""
+    from crdhook.models.instances import layout_of
+    from crdhook.models.wire import members_of
+
+    for segment in path:
+        member = next(member for member in members_of(annotation)[0] if member is not NoneType)
+        origin = get_origin(member) or member
+        if origin in (Any, object):
+            return
+        if isinstance(origin, type) and issubclass(origin, abc.Mapping):
+            annotation = get_args(member)[1] if get_args(member) else Any
+            continue
+        if not hasattr(origin, "model_fields"):
+            raise DefinitionError(f"{label}: no field {segment}, as its parent has no fields; name the parent")
+        fields = layout_of(origin).fields
+        if segment not in fields:
+            raise DefinitionError(f"{label}: no field {segment}; the fields are {', '.join(fields)}")
+        annotation = origin.model_fields[fields[str(segment)][0]].annotation
+
+
+def _schemas_of(obj: Any, old: Any, path: Path, label: str) -> list[Schema]:
+    """The schemas that lead to the field at `path` below `obj`. Raises `DefinitionError` if there is no such field.
+
+    `obj` may be a part, as in `immutable(obj["spec"], old["spec"], "image")`. It is looked for in the object that the
+    running check was given.
+    """
+    call = CURRENT_CALL.get(None)
+    if call is None:
+        return [ANY]
+    if type(obj) is type(call.subject) and (_is_model(obj) or obj.get("apiVersion") == call.version.api_version):
+        return call.version.require_path(path, label)
+    for place, node in chain(_parts(call.subject), _parts(call.old)):
+        if node is obj or node is old:
+            return call.version.require_path((*place, *path), label)[len(place) :]
+    return [ANY]
+
+
+def _parts(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every model and dict in the value, with its path."""
+    if _is_model(node) or type(node) is dict:
+        yield path, node
+    for key, child in children(_fields(node) if _is_model(node) else node):
+        yield from _parts(child, (*path, key))

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.app.resource import Declaration, kind_of
 from crdhook.errors import CrdhookError, DefinitionError
 

@@ -7,20 +7,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
-from crdhook.admission import deprecations
+from crdhook.admission.checks import declare, note_in_crd
 from crdhook.admission.hooks import Check, Mutator, require_own_model
-from crdhook.admission.immutable import immutable_check
 from crdhook.admission.pipeline import Admission
-from crdhook.app.kind import Kind
+from crdhook.admission.updates import immutable_check
+from crdhook.app import Kind
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.hidden import hidden_values
-from crdhook.conversion.rules import Rule
+from crdhook.conversion.explain import hidden_values
+from crdhook.conversion.step.ops import Rule
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import parse, show
 from crdhook.jsontree.values import Object, clone
 from crdhook.models.version import Version
-from crdhook.schema.crd import Crd
-from crdhook.schema.names import refuse_built_in_group
+from crdhook.schema.crd import Crd, refuse_built_in_group
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -130,8 +129,10 @@ class Resource(Declaration):
         short_names: Sequence[str] = (),
         categories: Sequence[str] = (),
     ) -> None:
-        from crdhook.models.crd import build_crd  # keeps pydantic out of `import crdhook`
-        from crdhook.models.deprecated import deprecated_fields
+        from crdhook.models.crd import (
+            build_crd,  # keeps pydantic out of `import crdhook`
+            deprecated_fields,
+        )
 
         refuse_built_in_group(group, kind, storage)
         declared = {name: v if isinstance(v, Version) else Version(v) for name, v in versions.items()}
@@ -177,8 +178,8 @@ class Resource(Declaration):
         """
         crd, admission = self._kind.crd, self._kind.admission
         label = f"{crd.kind}: deprecated({path!r})"
-        new = deprecations.declare(crd.version(version), path, message, label)
-        deprecations.note_in_crd(crd.manifest, new)
+        new = declare(crd.version(version), path, message, label)
+        note_in_crd(crd.manifest, new)
         admission.deprecations = [each for each in admission.deprecations if not each.is_of_field(new)] + [new]
 
     def legacy_annotation(self, key: str, *, version: str, write: bool = False) -> None:
@@ -206,7 +207,7 @@ class Resource(Declaration):
 
         Nothing is validated, since a stored object may predate its schema: a required field that is absent is None.
         """
-        from crdhook.models.objects import parse_object
+        from crdhook.models.instances import parse_object
 
         return parse_object(self._kind.crd, obj, model, self.convert)
 
@@ -215,7 +216,7 @@ class Resource(Declaration):
 
         What `parse` read stays as it was unless edited, so fields that the model lacks survive. No default is added.
         """
-        from crdhook.models.objects import dump_object
+        from crdhook.models.instances import dump_object
 
         return dump_object(self._kind.crd, instance)
 

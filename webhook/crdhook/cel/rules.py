@@ -9,8 +9,7 @@ from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from crdhook.cel.errors import CompileError, NotEvaluated
-from crdhook.cel.shapes import Shape, escape
+from crdhook.cel.shapes import CompileError, NotEvaluated, Shape, escape
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment
 from crdhook.jsontree.values import Object
 from crdhook.schema.structural import Schema

@@ -1,21 +1,59 @@
 """Run a schema's rules on an object, and on what it replaces."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crdhook.cel.correlation import old_items, unchanged
-from crdhook.cel.errors import CompileError, EvaluationError, NotEvaluated
 from crdhook.cel.rules import CelRule, RuleTree, rule_tree
-from crdhook.jsontree.paths import ITEMS, VALUES, Path
-from crdhook.jsontree.values import MISSING, Object, member
+from crdhook.cel.shapes import CompileError, EvaluationError, NotEvaluated
+from crdhook.jsontree.paths import ITEMS, VALUES, Path, show
+from crdhook.jsontree.values import MISSING, Object, member, same
 from crdhook.problems import Cause
-from crdhook.schema.json_paths import field_names
+from crdhook.schema.lint_schema import field_names
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import shown
 
 if TYPE_CHECKING:
+    from crdhook.cel.program import CelProgram
     from crdhook.cel.values import Converted
+
+
+# Which part of the old object a part of the new one is, and whether it changed, by the API server's reckoning.
+
+
+def old_items(node: Object, items: list[Any], old: Any) -> Iterator[Any]:
+    """For each item, the old one with the same keys, or MISSING. Only the items of a keyed list have a past."""
+    keys = node.get("x-kubernetes-list-map-keys") or []
+    before: dict[object, Any] = {}
+    for item in old if keys and type(old) is list else ():
+        before.setdefault(_key(keys, item), item)
+    before.pop(None, None)
+    return (before.get(_key(keys, item), MISSING) for item in items)
+
+
+def _key(keys: list[str], item: Any) -> tuple[Any, ...] | None:
+    if type(item) is not dict or any(type(item.get(key)) not in (str, int, float, bool) for key in keys):
+        return None
+    return tuple(item[key] for key in keys)
+
+
+def unchanged(node: Object, value: Any, old: Any) -> bool:
+    """Whether a failure is excused. A keyed list may be reordered; an undeclared field always counts as changed."""
+    if type(value) is list and type(old) is list and node.get("x-kubernetes-list-map-keys"):
+        pairs = zip(value, old_items(node, value, old), strict=True)
+        return len(value) == len(old) and all(unchanged(node.get("items") or {}, *pair) for pair in pairs)
+    if type(value) is dict and type(old) is dict:
+        return value.keys() == old.keys() and all(_field_unchanged(node, key, value, old) for key in value)
+    return same(value, old)
+
+
+def _field_unchanged(node: Object, key: str, value: Object, old: Object) -> bool:
+    child = (node.get("properties") or {}).get(key, node.get("additionalProperties"))
+    return type(child) is dict and unchanged(child, value[key], old[key])
+
+
+# Run a schema's rules on an object, and on what it replaces.
 
 _BLOCKING = {f"FieldValue{kind}" for kind in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")}
 _LONGEST_MESSAGE = 5 * 1024
@@ -163,3 +201,104 @@ def _error_message(rule: CelRule, error: str) -> str:
         mismatch = "call arguments did not match a supported operator, function or macro signature"
         return f"'{error}': {mismatch} for rule: {rule.label}"
     return f"{error} evaluating rule: {rule.label}"
+
+
+# What the API server would say of a schema's rules when the CRD is applied, their cost aside.
+#
+# This takes a schema that has passed `schema.lint`, which judges all of a rule but its expressions.
+
+_FIRST_ACCEPTED = {
+    30: ("format", "strings.quote", "sets.*"),
+    31: ("ip", "isIP", "ip.isCanonical", "cidr", "isCIDR"),
+    32: ("format.*",),
+    33: ("first", "last", "optional.unwrap", "unwrapOpt"),
+    34: ("semver", "isSemver"),
+    35: ("slice", "flatten", "distinct", "reverse", "sort", "sortBy", "lists.range"),
+}
+"""By the first minor release of Kubernetes that takes them in a new rule. The methods of a type come with its maker.
+
+That is one release after a library's `IntroducedVersion` in k8s.io/apiserver's pkg/cel/environment/base.go, so that a
+cluster can be rolled back. Those of 1.33 are not in that file: they came with cel-go 0.23.
+"""
+_TWO_VARIABLES = 33
+
+
+@dataclass
+class RuleReport:
+    compiled: int = 0
+    """How many rules have nothing wrong with them."""
+    errors: list[Cause] = field(default_factory=list)
+    warnings: list[Cause] = field(default_factory=list)
+    skipped: list[SkippedRule] = field(default_factory=list)
+
+
+def lint_rules(schema: Schema) -> RuleReport:
+    report = RuleReport()
+    tree = rule_tree(schema)
+    for path, node in tree.walk() if tree else ():
+        for rule in node.rules:
+            _lint(rule, path, _unkeyed_list(schema, path), report)
+    # The API server tries the defaults only once all the rules compile.
+    for path, node in tree.walk() if tree and not report.errors else ():
+        for error in evaluate_default(node).errors:
+            where = f" at {show(error.path)}" if error.path else ""
+            report.errors.append(Cause(path, f"the default breaks a CEL rule{where}: {error.message}"))
+    return report
+
+
+def _lint(rule: CelRule, path: Path, unkeyed: Path | None, report: RuleReport) -> None:
+    name = f"the CEL rule {shown(' '.join(rule.text('rule').split()))}"
+    try:
+        faults = list(_expression_faults(rule, unkeyed))
+    except NotEvaluated as why:
+        report.skipped.append(SkippedRule(path, rule.text("rule"), str(why)))
+        return
+    report.errors += (Cause(path, f"{name} {fault}") for fault in faults)
+    if faults:
+        return
+    report.compiled += 1
+    needs = _too_new(rule.program)
+    if rule.text("messageExpression"):
+        needs |= _too_new(rule.message_program)
+    if needs:
+        uses = ", ".join(sorted(needs))
+        report.warnings.append(Cause(path, f"{name} uses {uses}, and so needs Kubernetes 1.{max(needs.values())}"))
+
+
+def _too_new(program: "CelProgram") -> dict[str, int]:
+    """What it uses that the oldest supported cluster refuses, each with the first minor release that takes it."""
+    needs = {}
+    for function in program.functions:
+        name = function.replace("@sortByAssociatedKeys", "sortBy")
+        for minor, patterns in _FIRST_ACCEPTED.items():
+            if any(fnmatchcase(name, pattern) for pattern in patterns):
+                needs[name] = minor
+    if program.has_two_variable_loop:
+        needs["a loop with two variables"] = _TWO_VARIABLES
+    return needs
+
+
+def _expression_faults(rule: CelRule, unkeyed: Path | None) -> Iterator[str]:
+    try:
+        uses_old_self = rule.program.uses_old_self
+    except CompileError as error:
+        yield f"does not compile: {error}"
+        return
+    if uses_old_self and unkeyed is not None:
+        yield f"uses oldSelf inside {show(unkeyed)}, whose items cannot be matched with old ones; give that list keys"
+    if not uses_old_self and rule.entry.get("optionalOldSelf") is not None:
+        yield "sets optionalOldSelf, but does not use oldSelf"
+    try:
+        if rule.text("messageExpression"):
+            _ = rule.message_program
+    except CompileError as error:
+        yield f"has a messageExpression that does not compile: {error}"
+
+
+def _unkeyed_list(schema: Schema, path: Path) -> Path | None:
+    """The outermost list on the way whose items cannot be matched with old ones."""
+    for depth, segment in enumerate(path):
+        holder = schema.at(path[:depth])
+        if segment is ITEMS and holder and not holder.keys:
+            return path[:depth]
+    return None

@@ -1,18 +1,20 @@
 """The server's TLS context. New handshakes get a new certificate; open connections are untouched."""
 
+import logging
 import os
 import ssl
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-from prometheus_client import Gauge
+from prometheus_client import Counter, Gauge
 
-from crdhook.certs.issue import new_key, pem, read_certificates
+from crdhook.certs.rotation import key_pem, new_ca, new_key, new_leaf, pem, read_certificates
 from crdhook.errors import CrdhookError
 from crdhook.metrics import REGISTRY
 
@@ -123,3 +125,70 @@ def _as_file(data: bytes) -> Iterator[str]:
             with open(path, "wb") as on_disk:
                 on_disk.write(data)
             yield path
+
+
+# Certificates in a folder: made for local use where there are none, and reloaded when they change.
+
+_log = logging.getLogger(__name__)
+_LOCAL_LIFETIME = timedelta(days=825)  # the longest that macOS accepts
+_ALL_ADDRESSES = ("", "0.0.0.0", "::")  # these can be listened on, but no client dials them
+_ERRORS = Counter("crdhook_certificate_reload_errors", "Broken pairs found in --cert-dir.", registry=REGISTRY)
+
+
+def make_local(folder: Path, host: str) -> None:
+    """Write a pair for this machine, unless the folder has one. The CA's key is not kept: it signs nothing else."""
+    if any(os.path.lexists(folder / name) for name in ("tls.crt", "tls.key")):
+        return
+    hosts = ["localhost", "127.0.0.1", "::1"]
+    if host not in hosts and host not in _ALL_ADDRESSES:
+        hosts.append(host)
+    now = datetime.now(UTC)
+    ca = new_ca(now, _LOCAL_LIFETIME)
+    leaf = new_leaf(ca, hosts, now, _LOCAL_LIFETIME)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(os.open(folder / "tls.key", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(key_pem(leaf.key))
+        (folder / "ca.crt").write_bytes(pem(ca.certificate))
+        (folder / "tls.crt").write_bytes(pem(leaf.certificate))
+    except OSError as error:
+        raise CrdhookError(f"cannot write certificates to {folder}: {error.strerror}; pass --cert-dir") from None
+
+
+class Folder:
+    """Serves the tls.crt and tls.key in a folder.
+
+    It compares contents, not times or inodes, so it follows any way of replacing the files.
+    """
+
+    def __init__(self, path: Path, tls: Tls) -> None:
+        self._path = path
+        self._tls = tls
+        self._in_use: tuple[bytes, bytes] | None = None
+        self.problem: str | None = None
+        """Why the last `reload` failed, or None if it did not."""
+
+    def load(self) -> None:
+        """Serve the files if they have changed. Raises if they cannot be read, or are not a pair."""
+        try:
+            files = (self._path / "tls.crt").read_bytes(), (self._path / "tls.key").read_bytes()
+        except OSError as error:
+            raise CrdhookError(f"cannot read {error.filename}: {error.strerror}") from None
+        if files != self._in_use:
+            try:
+                self._tls.use(*files)
+            except CrdhookError as error:
+                raise CrdhookError(f"in {self._path}, {error}") from None
+            self._in_use = files
+            _log.info("loaded the serving certificate", extra={"fields": {"folder": str(self._path)}})
+
+    def reload(self) -> None:
+        """Like `load`, but a fault leaves the last good pair in use, and is logged and counted once."""
+        try:
+            self.load()
+            self.problem = None
+        except CrdhookError as error:
+            if str(error) != self.problem:
+                _ERRORS.inc()
+                _log.warning("%s; %s", error, "keeping the last good pair" if self._in_use else "waiting")
+            self.problem = str(error)

@@ -13,11 +13,10 @@ The result must have every edit, and all hidden data that no edit touched.
 from collections.abc import Iterator
 from typing import Any
 
-from crdhook.check.client_edits import ClientEdit, set_or_remove
-from crdhook.check.observations import text
-from crdhook.check.round_trip import RoundTrip
+from crdhook.check.cases import ClientEdit, set_or_remove
+from crdhook.check.round_trip import RoundTrip, text
 from crdhook.conversion.stash.list_identity import list_shape
-from crdhook.jsontree.diff import differing_paths
+from crdhook.jsontree.edit import differing_paths
 from crdhook.jsontree.paths import Path, find, get, under
 from crdhook.jsontree.values import MISSING, Object, children, member, same
 from crdhook.schema.structural import ANY, ENVELOPE

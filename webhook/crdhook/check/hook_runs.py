@@ -10,15 +10,14 @@ from crdhook.admission.checks import run_check
 from crdhook.admission.hooks import Check, Hook, Mutator
 from crdhook.admission.lookups import LookupKind, LookupReader, Query, Snapshot
 from crdhook.admission.mutators import Mutation, run_mutators
-from crdhook.admission.request import AdmissionRequest
-from crdhook.admission.views import Views, instantiate
-from crdhook.app.kind import Kind
+from crdhook.admission.request import AdmissionRequest, Views, instantiate
+from crdhook.app import Kind
 from crdhook.cel.validator import evaluate_rules
-from crdhook.check.client_edits import stored
-from crdhook.check.observations import text
-from crdhook.conversion.step.place import Place
+from crdhook.check.cases import stored
+from crdhook.check.round_trip import text
+from crdhook.conversion.step.run import Place
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.diff import differing_paths
+from crdhook.jsontree.edit import differing_paths
 from crdhook.jsontree.paths import Path, find, get, parse, show
 from crdhook.jsontree.values import MISSING, Object
 from crdhook.problems import Cause, Level

@@ -1,29 +1,140 @@
 """Searching for valid objects on which a user's check or mutator goes wrong."""
 
-from collections.abc import Collection, Iterator, Sequence
+import ast
+import inspect
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from random import Random
-from textwrap import indent
-from typing import Any
+from textwrap import dedent, indent
+from typing import Any, NamedTuple
 
 from crdhook.admission.hooks import Check, Hook
 from crdhook.admission.request import AdmissionRequest
-from crdhook.app.kind import Kind
-from crdhook.check.client_edits import ClientEdit, edit, set_or_remove
+from crdhook.app import Kind
+from crdhook.check.cases import ClientEdit, edit, set_or_remove
 from crdhook.check.generate import Generator, Unsatisfiable
-from crdhook.check.hook_code import HookCode
 from crdhook.check.hook_runs import HookFault, HookRunner
-from crdhook.check.rounding import Rounding, roundings
-from crdhook.check.shrink import object_simplifications
-from crdhook.files.emit import dump
-from crdhook.jsontree.edit import without_paths
+from crdhook.check.round_trip import RoundTrip, text
+from crdhook.check.search import object_simplifications
+from crdhook.conversion.converter import Converter
+from crdhook.conversion.step import flow
+from crdhook.conversion.step.direction import say_the_same
+from crdhook.files.scalars import dump
+from crdhook.jsontree.edit import differing_paths, without_paths
 from crdhook.jsontree.paths import Path, find, get, overlap, show
 from crdhook.jsontree.values import MISSING, Object
 from crdhook.problems import Finding
 from crdhook.schema.crd import VersionInfo
-from crdhook.schema.structural import ANY, ENVELOPE
+from crdhook.schema.structural import ANY, ENVELOPE, Schema
+
+# What the source of a check or mutator says, which leads the search to the fields and values that it cares about.
+
+
+@dataclass
+class HookCode:
+    """Of a function, and the functions of its module that it names. Empty where there is no source to read."""
+
+    words: set[str] = field(default_factory=set)
+    """Its attributes and strings, as `_word` spells them."""
+    constants: list[Any] = field(default_factory=list)
+    problem_paths: list[str] = field(default_factory=list)
+    """The paths that are written out in its own calls of `Problem`."""
+
+    @classmethod
+    def read(cls, function: Callable[..., Any]) -> "HookCode":
+        code = cls()
+        own = _nodes(function)
+        code.problem_paths = [path for node in own if (path := _problem_path(node))]
+        names = getattr(function, "__globals__", {})
+        named = [names.get(node.id) for node in own if isinstance(node, ast.Name)]
+        helpers = [each for each in named if inspect.isfunction(each) and each.__module__ == function.__module__]
+        nodes = [*own, *(node for helper in dict.fromkeys(helpers) for node in _nodes(helper))]
+        values = [*named, *(node.value for node in nodes if isinstance(node, ast.Constant))]
+        code.constants = list(dict.fromkeys(value for value in values if type(value) in (str, int, float)))
+        code.words = {_word(node.attr) for node in nodes if isinstance(node, ast.Attribute)}
+        code.words |= {_word(part) for value in code.constants for part in str(value).split(".")}
+        return code
+
+    def fields(self, schema: Schema, path: Path = ()) -> Iterator[Path]:
+        """The fields that it names, as it does all of their parents."""
+        for step, child in flow.children(schema):
+            if not isinstance(step[0], str) or _word(step[0]) in self.words:
+                yield path + step
+                yield from self.fields(child, path + step)
+
+
+def _nodes(function: Callable[..., Any]) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(dedent(inspect.getsource(function)))))
+    except (
+        OSError,
+        TypeError,
+        SyntaxError,
+    ):  # typed at a prompt, not a function, or a lambda inside a longer statement
+        return []
+
+
+def _problem_path(node: ast.AST) -> str:
+    match node:
+        case ast.Call(func=ast.Name("Problem") | ast.Attribute(attr="Problem"), args=[ast.Constant(str(path)), *_]):
+            return path
+    return ""
+
+
+def _word(name: str) -> str:
+    """`disk_size` and `diskSize` are one word."""
+    return "".join(filter(str.isalnum, name)).lower()
+
+
+# Finding the fields in which one version shows a coarser value than a client of another wrote.
+
+_OBJECTS = 60
+_FRACTIONS = ["1500Mi", "1500m", "1.5s", "90s", "1.5", 1.5, 1500, 90]
+
+
+class Rounding(NamedTuple):
+    path: Path
+    """In the version that rounds."""
+    exact_version: str
+    example: str
+
+
+def roundings(converter: Converter, version: str, seed: int) -> list[Rounding]:
+    """Those of `version`. Showing only the first item of a list is one too."""
+    crd = converter.crd
+    generator = Generator(Random(seed).randrange)
+    generator.constants = _FRACTIONS
+    found: dict[Path, Rounding] = {}
+    for source in [name for name in crd.served if name != version]:
+        trip = RoundTrip(converter, source, version)
+        changed = [field.path for field in trip.named if field.kind in ("transform", "reshape", "function")]
+        for _ in range(_OBJECTS if changed else 0):
+            generator.focus(trip.source.schema, [generator.pick(changed) for _ in range(6)])
+            with suppress(Unsatisfiable):
+                obj = trip.source.schema.defaulted(generator.object(crd, source))
+                seen = trip.plain_there(obj)
+                returned = trip.plain_back(seen)
+                for path in differing_paths(obj, returned):
+                    there = converter.translate(path, source, version)
+                    if not there or get(seen, there) is MISSING:
+                        continue
+                    if _is_rounded(get(obj, path), get(returned, path), get(seen, there)):
+                        pattern = trip.target.schema.pattern(there)
+                        example = f"{text(get(obj, path))} in {source} is {text(get(seen, there))} there"
+                        found.setdefault(pattern, Rounding(pattern, source, example))
+    return list(found.values())
+
+
+def _is_rounded(written: Any, returned: Any, seen: Any) -> bool:
+    if type(written) is type(returned) is list:
+        return len(written) > len(returned) == 1 and type(seen) is not list
+    are_scalars = {type(written), type(returned)} <= {str, int, float}
+    return are_scalars and say_the_same(written, returned) is False
+
+
+# Searching for valid objects on which a user's check or mutator goes wrong.
 
 _PATIENCE = 5
 """Seconds of one function's own time, after which it is left alone."""
@@ -106,10 +217,10 @@ class _Search:
         """The object with another value in each field that the check names and its `ratchet=` does not."""
         if not isinstance(self._hook, Check) or isinstance(self._hook.ratchet, bool):
             return
-        for field in self._focus:
-            if field[0] not in ENVELOPE and not any(overlap(field, each) for each in self._hook.ratchet):
-                value = self._generator.value(self._hook.version.schema.at(field) or ANY, 3, "a")
-                yield from (set_or_remove(path, value).apply(obj) for path, _ in islice(find(obj, field), 1))
+        for named in self._focus:
+            if named[0] not in ENVELOPE and not any(overlap(named, each) for each in self._hook.ratchet):
+                value = self._generator.value(self._hook.version.schema.at(named) or ANY, 3, "a")
+                yield from (set_or_remove(path, value).apply(obj) for path, _ in islice(find(obj, named), 1))
 
     def _object(self, focus: list[Path]) -> Object:
         self._generator.focus(self._hook.version.schema, focus)

@@ -3,21 +3,29 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdhook.check.cases import Case, storable
-from crdhook.check.client_edits import stored
+from crdhook.cel.validator import evaluate_rules
+from crdhook.check.cases import Case, ClientEdit, storable, stored
+from crdhook.check.edits_win import Merge
 from crdhook.check.generate import places
-from crdhook.check.observations import FAULTS, Observation, in_source, in_target, text
-from crdhook.check.round_trip import RoundTrip, is_dropped_spelling
-from crdhook.check.rule_faults import judge_rules
+from crdhook.check.round_trip import (
+    FAULTS,
+    NOTES,
+    Observation,
+    RoundTrip,
+    in_source,
+    in_target,
+    is_dropped_spelling,
+    text,
+)
 from crdhook.check.scopes import judge_scopes
-from crdhook.check.stored_trip import judge_stored_trip, without_scalars
 from crdhook.conversion.events import Event
-from crdhook.conversion.step.fills import Fill
+from crdhook.conversion.step.reshapes import Fill
 from crdhook.conversion.step.run import Run, within
-from crdhook.jsontree.diff import differing_paths
-from crdhook.jsontree.paths import Path, find, get, show, under
+from crdhook.jsontree.edit import differing_paths
+from crdhook.jsontree.paths import Path, find, get, overlap, show, under
 from crdhook.jsontree.values import MISSING, Object, clone, encode, same
 from crdhook.schema.structural import ANY, ENVELOPE
+from crdhook.schema.validation import prune, validate
 
 
 def judge(case: Case) -> list[Observation]:
@@ -128,3 +136,175 @@ def _values_from_nothing(trip: RoundTrip, obj: Object) -> Iterator[Observation]:
 
 def _going(trip: RoundTrip) -> str:
     return "" if trip.directions[-1].up else ", going='down'"
+
+
+# What the rules of one step did. The stash would hide a rule that crashes or makes nonsense from the laws.
+
+
+def judge_rules(trip: RoundTrip, obj: Object, converted: Object, events: list[Event]) -> Iterator[Observation]:
+    """Faults and notes from the conversion of `obj`, which gave `converted` and `events`.
+
+    Rules are held to account only for valid objects. A partial one can give a note, and any other nothing.
+    """
+    as_stored = stored(trip.source.schema, obj)
+    null_was_replaced = any(value is None and get(as_stored, path) is not None for path, value in places(obj))
+    if validate(trip.source.schema, as_stored) or null_was_replaced:
+        yield from _raised_on_partial_object(trip, obj, events)
+        return
+    found = list(_on_valid_object(trip, obj, as_stored, converted, events))
+    # CEL is slow beside the rest, so it is asked only where a fault is at stake.
+    if all(each.kind in NOTES for each in found) or not evaluate_rules(trip.source.schema, as_stored).errors:
+        yield from found
+
+
+def _on_valid_object(
+    trip: RoundTrip, obj: Object, as_stored: Object, converted: Object, events: list[Event]
+) -> Iterator[Observation]:
+    if as_stored != obj:
+        events = []
+        converted = trip.there(as_stored, events)
+    yield from _from_events(trip, events)
+    for path in prune(trip.target.schema, converted)[1]:
+        yield in_target(trip, "pruned", path, f"{trip.target.name} has no such field")
+    yield from _invalid_in_target(trip, as_stored, stored(trip.target.schema, converted), events)
+
+
+def _raised_on_partial_object(trip: RoundTrip, obj: Object, events: list[Event]) -> Iterator[Observation]:
+    for event in events:
+        if event.kind == "raised" and event.rule in trip.functions and _only_lacks_required_fields(trip, obj):
+            yield Observation("partial", event.version, event.path, event.reason, event.rule)
+
+
+def _only_lacks_required_fields(trip: RoundTrip, obj: Object) -> bool:
+    return all(violation.reason == "FieldValueRequired" for violation in validate(trip.source.schema, obj))
+
+
+def _from_events(trip: RoundTrip, events: list[Event]) -> Iterator[Observation]:
+    for event in events:
+        if event.kind in ("raised", "declined", "unfit") or (event.kind == "pruned" and event.rule):
+            message = f"{event.reason} (the value is {text(event.value)})"
+            yield Observation(event.kind, event.version, event.path, message, event.rule)
+        elif event.kind == "saved":
+            # Name the field that the rule names, not each of the values inside it.
+            depths = [len(field.path) for field in trip.named if under(event.path, field.path)]
+            yield Observation("stashed", event.version, event.path[: min(depths, default=None)], "")
+
+
+def _invalid_in_target(trip: RoundTrip, original: Object, result: Object, events: list[Event]) -> Iterator[Observation]:
+    """What the target's schema rejects: a fault if a rule made the value, and a note if it was only carried over."""
+    given = [value for _, value in places(original)]
+    given += [path[-1] for path, _ in places(original) if type(path[-1]) is str]  # a map's key can become a value
+    unfit = {event.rule for event in events if event.kind == "unfit"}
+    noted = [field.path for field in trip.named_there if field.rule in unfit]
+    for violation in validate(trip.target.schema, result):
+        if any(under(violation.path, path) for path in noted):
+            continue
+        value = get(result, violation.path)
+        is_scalar = value is not MISSING and type(value) not in (dict, list)
+        is_new = is_scalar and not any(same(value, old) for old in given)
+        kind = "rejected" if is_new and _is_authors_choice(trip, violation.path) else "invalid"
+        yield in_target(trip, kind, violation.path, violation.message)
+
+
+def _is_authors_choice(trip: RoundTrip, path: Path) -> bool:
+    """Whether the app's own code or table made the target's value. A ready-made rule passes on what it is given."""
+    for field in trip.named_there:  # the last rule to run comes first
+        if overlap(path, field.path) and field.kind in ("transform", "function", "values", "fill"):
+            return True
+        if overlap(path, field.path) and field.kind in ("reshape", "split") and len(path) == len(field.path):
+            return False
+    return bool(trip.functions)
+
+
+# Laws 1 and 2 as a client meets them: the API server prunes and defaults the object after each conversion.
+
+
+def judge_stored_trip(trip: RoundTrip, obj: Object, edits: tuple[ClientEdit, ...]) -> Iterator[Observation]:
+    """The faults when a client of the target reads a stored object, and writes it back: as it is, and then edited."""
+    source, target = trip.source.schema, trip.target.schema
+    read = stored(target, clone(trip.there(obj)))
+    full = trip.back(read)
+    before = trip.plain_back(read)
+
+    kept = stored(source, trip.bare(full))
+    for path in differing_paths(trip.bare(obj), kept):
+        if is_dropped_spelling(trip.directions, path, obj, kept):
+            continue
+        if not _is_target_default(trip, obj, read, path, get(kept, path)):
+            message = f"went in as {text(get(obj, path))} and, once stored, came back as {text(get(kept, path))}"
+            yield in_source(trip, "round-trip", path, message)
+            return
+
+    written = read
+    for change in edits:
+        written = change.apply(written)
+    written = stored(target, written)
+    if same(written, read):
+        return
+    result = clone(trip.back(written))
+    reread = stored(target, trip.there(stored(source, result)))
+    after = trip.plain_back(written)
+    yield from _edits_that_do_not_read_back(trip, written, reread, after)
+    yield from _edits_that_only_the_stash_has(trip, written, result)
+    for path, message in Merge(trip, before, after, result).faults(full, before, after, result):
+        yield in_source(trip, "edits-win", path, message)
+
+
+def _is_target_default(trip: RoundTrip, obj: Object, read: Object, path: Path, value: Any) -> bool:
+    """Whether a value that the object gained is a default that only the target has. Those do come along."""
+    converted = trip.there(obj)
+    if same(converted, read):
+        return False
+    if get(obj, path) is not MISSING:
+        # A string that is an object in the target, such as YAML, takes in the defaults of that object.
+        there = trip.converter.translate(path, trip.source.name, trip.target.name)
+        if type(value) is not str or not there or same(get(converted, there), get(read, there)):
+            return False
+    by_rules_alone = stored(trip.source.schema, trip.plain_back(read))
+    return same(value, get(by_rules_alone, path))
+
+
+def _edits_that_do_not_read_back(
+    trip: RoundTrip, written: Object, reread: Object, after: Object
+) -> Iterator[Observation]:
+    """The client must read what it wrote, but for the defaults that only the source has."""
+    with_defaults = trip.plain_there(stored(trip.source.schema, after))
+    for path in differing_paths(trip.bare(written), trip.bare(reread)):
+        left_out = get(written, path) is MISSING and get(trip.plain_there(after), path) is MISSING
+        if left_out and same(get(reread, path), get(with_defaults, path)):
+            continue
+        if is_dropped_spelling(trip.back_directions, path, written, reread):
+            continue
+        if _took_in_defaults(trip, written, reread, with_defaults, path):
+            continue
+        message = f"was written as {text(get(written, path))} and reads back as {text(get(reread, path))}"
+        yield in_target(trip, "edits-win", path, message)
+
+
+def _took_in_defaults(trip: RoundTrip, written: Object, reread: Object, with_defaults: Object, path: Path) -> bool:
+    """Whether a string that is an object in the source, such as YAML, reads back with that object's defaults."""
+    value = get(reread, path)
+    without_defaults = trip.plain_there(trip.plain_back(written))
+    is_string = type(value) is type(get(written, path)) is str
+    return is_string and same(value, get(with_defaults, path)) and not same(value, get(without_defaults, path))
+
+
+def _edits_that_only_the_stash_has(trip: RoundTrip, written: Object, result: Object) -> Iterator[Observation]:
+    """An edit must reach the source's own fields, wherever the rules can take it there."""
+    meant = trip.plain_there(result)
+    expressible = trip.plain_there(trip.plain_back(written))
+    for path in differing_paths(meant, written):
+        value = get(written, path)
+        if path[0] in ENVELOPE or not same(get(expressible, path), value):
+            continue
+        if get(meant, path) is MISSING and type(value) is dict and same(value, without_scalars(value)):
+            continue  # a move drops the parent that it empties, so only the stash can hold that one
+        message = f"was written as {text(value)}, but {trip.source.name} holds what means {text(get(meant, path))}"
+        yield in_target(trip, "edits-win", path, message)
+
+
+def without_scalars(container: Any) -> Any:
+    """Only the objects and lists of a value: {a: 1, b: {c: [2]}} gives {b: {c: []}}."""
+    if type(container) is dict:
+        return {key: without_scalars(child) for key, child in container.items() if type(child) in (dict, list)}
+    return [without_scalars(item) for item in container if type(item) in (dict, list)]

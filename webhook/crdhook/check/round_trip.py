@@ -1,13 +1,17 @@
 """The way from one version to another and back, with and without the stash."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.routes import Route
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import RuleField
-from crdhook.jsontree.paths import ITEMS, Path, get, overlap
-from crdhook.jsontree.values import Object
+from crdhook.jsontree.paths import ITEMS, Path, get, overlap, show
+from crdhook.jsontree.values import MISSING, Object
 from crdhook.schema.crd import VersionInfo
+from crdhook.schema.validation import shown
 
 
 def is_dropped_spelling(route: Route, path: Path, obj: Object, other: Object) -> bool:
@@ -121,3 +125,68 @@ class RoundTrip:
         named = self.named_there if there else self.named
         rules = [each.rule for each in named if path and overlap(path, each.path)]
         return " or ".join(dict.fromkeys(rules or self.functions))
+
+
+# What judging a case gives back: faults, which fail `crdhook check`, and notes, which it only lists.
+
+FAULTS = {
+    "round-trip": "law 1, round trip",
+    "edits-win": "law 2, edits win",
+    "absent": "law 3, absent in, absent out",
+    "total": "law 4, total",
+    "deterministic": "law 5, deterministic",
+    "raised": "a rule raised on a valid value",
+    "scope": "a function needs more than its covers and reads",
+    "pruned": "a rule made what the target prunes",
+    "rejected": "a rule made what the target rejects",
+}
+"""The heading of each kind of fault."""
+
+NOTES = {
+    "stashed": "Fields that need the stash",
+    "declined": "Values that a rule declines; they are stashed",
+    "unfit": "Amounts outside the other version's bounds; admission refuses a new one if that version is the newer",
+    "respelled": "Spellings that are not kept; see that nothing else is lost",
+    "invalid": "Unchanged or missing values that the other version rejects; they can block its clients' edits",
+    "partial": "Functions that raise on a partial object, so that a server-side apply can be refused",
+}
+"""The heading of each kind of note."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A fault or a note about one field of one version, with the rule that is likely behind it."""
+
+    kind: str
+    """A key of FAULTS or NOTES."""
+    version: str
+    path: Path
+    message: str
+    rule: str = ""
+
+
+def in_source(trip: RoundTrip, kind: str, path: Path, message: str) -> Observation:
+    """An observation about a field of the source version."""
+    return Observation(kind, trip.source.name, path, message, trip.blame(path))
+
+
+def in_target(trip: RoundTrip, kind: str, path: Path, message: str) -> Observation:
+    """An observation about a field of the target version."""
+    return Observation(kind, trip.target.name, path, message, trip.blame(path, there=True))
+
+
+def text(value: Any) -> str:
+    """A value for a message, where it may be MISSING."""
+    return "absent" if value is MISSING else shown(value)
+
+
+def where(observation: Observation, trip: RoundTrip) -> str:
+    """The observation's field, with wildcards for items and map keys: `spec.tasks[*].name`."""
+    path = observation.path
+    if path[:1] == ("metadata",):
+        return show(path)
+    schema = trip.converter.crd.versions[observation.version].schema
+    known = len(path)
+    while schema.at(path[:known]) is None:
+        known -= 1
+    return show(schema.pattern(path[:known]) + path[known:])

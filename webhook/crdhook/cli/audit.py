@@ -10,21 +10,26 @@ from typing import TypeVar
 import click
 
 from crdhook.admission.checks import Modes
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.app.loading import load_app
 from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.check.round_trip import RoundTrip
-from crdhook.cli.check_modes import require_checks
-from crdhook.cli.options import all_namespaces_option, app_option, chunk_option, cluster_options, kinds_argument
+from crdhook.cli.inputs import read_samples
+from crdhook.cli.options import (
+    all_namespaces_option,
+    app_option,
+    chunk_option,
+    cluster_options,
+    kinds_argument,
+    require_checks,
+)
 from crdhook.cli.reports import finish, output_option
-from crdhook.cli.samples import read_samples
 from crdhook.cluster.client import ApiClient
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse
 from crdhook.jsontree.values import Object, describe
 from crdhook.lifecycle.audit import AuditOptions, audit
-from crdhook.lifecycle.audit_writes import GENERATED, WRITES
-from crdhook.lifecycle.differences import Allowance
+from crdhook.lifecycle.audit_writes import GENERATED, WRITES, Allowance
 
 _T = TypeVar("_T")
 _FEWEST_GENERATED = 40
@@ -68,7 +73,7 @@ def _paths(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> lis
 @output_option
 @app_option
 @cluster_options
-def command(
+def audit_command(
     kinds: tuple[str, ...],
     namespace: str | None,
     allowed: list[Path],

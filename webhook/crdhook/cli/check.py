@@ -9,13 +9,11 @@ import click
 
 from crdhook.app.loading import load_app
 from crdhook.check.findings import Inspection
-from crdhook.cli.accepting import accept_option, leave_out_accepted
-from crdhook.cli.options import app_option, kinds_argument
+from crdhook.cli.inputs import read_samples
+from crdhook.cli.options import accept_option, app_option, kinds_argument, leave_out_accepted
 from crdhook.cli.reports import finish, output_option
-from crdhook.cli.samples import read_samples
 from crdhook.lifecycle.report import Findings, Report
-from crdhook.problems import Finding
-from crdhook.text import counted, printable
+from crdhook.problems import Finding, counted, printable
 
 _SHOWN = 6
 
@@ -28,7 +26,7 @@ _SHOWN = 6
 @click.option("-v", "--verbose", is_flag=True, help=f"List every field of a note, not just the first {_SHOWN}.")
 @accept_option
 @output_option
-def command(
+def check_command(
     kinds: tuple[str, ...],
     app_location: str,
     count: int,

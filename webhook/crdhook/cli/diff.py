@@ -1,19 +1,90 @@
 """`crdhook diff`: the breaking changes between the CRDs or the app in use, and this app."""
 
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
 import click
 
 from crdhook.app.loading import App, load_app
-from crdhook.cli import old_crds
-from crdhook.cli.accepting import accept_option, leave_out_accepted
-from crdhook.cli.old_crds import OldCrd
-from crdhook.cli.options import app_option, cluster_options, converted_kinds
+from crdhook.cli.options import accept_option, app_option, cluster_options, converted_kinds, leave_out_accepted
 from crdhook.cli.reports import finish, output_option
 from crdhook.errors import CrdhookError
-from crdhook.files.crd import named_files, objects_in
+from crdhook.files.crd import CrdNames, FileObject, crds_among, named_files, objects_in, well_formed
+from crdhook.install.names import CRDS
+from crdhook.jsontree.values import Object
 from crdhook.lifecycle.report import Findings, Report
-from crdhook.schema.crd import Crd
-from crdhook.schema.crd_changes import crd_changes
-from crdhook.text import counted, printable
+from crdhook.problems import counted, printable
+from crdhook.schema.changes import crd_changes
+from crdhook.schema.crd import Crd, with_schemas
+
+# The CRDs that `crdhook diff` compares the app with: finding them, and pairing them with the app's.
+
+
+class OldCrd(NamedTuple):
+    """Only its names are read until it proves to be one of the app's, so another's may be of any age or shape."""
+
+    names: CrdNames
+    read: Callable[[], Crd]
+
+
+def old_crd(crd: Object) -> OldCrd:
+    return OldCrd(CrdNames.of(crd), partial(Crd, crd))
+
+
+def in_files(objects: Iterable[FileObject]) -> list[OldCrd]:
+    """The CRDs among these. Reading a malformed one is an error with its file and line."""
+    return [OldCrd(CrdNames.of(crd.value), partial(_from_file, crd)) for crd in crds_among(objects)]
+
+
+def _from_file(crd: FileObject) -> Crd:
+    return Crd(well_formed(crd._replace(value=with_schemas(crd.value))))
+
+
+def in_cluster(kubeconfig: str | None, context: str | None, ours: list[Crd]) -> Iterator[OldCrd]:
+    """The live CRDs with our names. If one is missing, all of its group too, since its plural may have changed."""
+    from crdhook.cluster.client import METADATA_LIST, ApiClient  # slow to load, and files need none
+
+    client, groups_to_search = ApiClient(kubeconfig, context), set()
+    for new in ours:
+        if crd := client.find(f"{CRDS}/{new.name}"):
+            yield old_crd(crd)
+        else:
+            groups_to_search.add(new.group)
+    if not groups_to_search:
+        return
+    for listed in client.request("GET", CRDS, headers={"Accept": METADATA_LIST})["items"] or ():
+        name = listed["metadata"]["name"]
+        _, _, group = name.partition(".")
+        if group not in groups_to_search:
+            continue
+        if crd := client.find(f"{CRDS}/{name}"):
+            yield old_crd(crd)
+
+
+def replaced_by(new: Crd, found: list[OldCrd], ours: list[Crd]) -> OldCrd | None:
+    """The CRD that `new` would replace: the one with its name, or else one that seems to have been renamed.
+
+    A renamed CRD differs in just one of its group, kind and plural. One in the same group is the likelier.
+    """
+    for old in found:
+        if old.names.name == new.name:
+            return old
+    for old in sorted(not_named_in(ours, found), key=lambda old: old.names.group != new.group):
+        group, kind, plural = old.names
+        differences = [group != new.group, kind != new.kind, plural != new.plural]
+        if differences.count(True) == 1:
+            return old
+    return None
+
+
+def not_named_in(ours: list[Crd], found: list[OldCrd]) -> list[OldCrd]:
+    """Those of the CRDs found whose names the app does not have."""
+    names = {new.name for new in ours}
+    return [old for old in found if old.names.name not in names]
+
+
+# `crdhook diff`: the breaking changes between the CRDs or the app in use, and this app.
 
 _NO_BREAKS = "No breaking changes."
 
@@ -30,7 +101,7 @@ _NO_BREAKS = "No breaking changes."
 @output_option
 @app_option
 @cluster_options
-def command(
+def diff_command(
     paths: tuple[str, ...],
     old_location: str | None,
     accepted: tuple[str, ...],
@@ -64,14 +135,14 @@ def command(
 def _against_crds(app: App, paths: tuple[str, ...], kubeconfig: str | None, context: str | None) -> list[Report]:
     ours = [kind.crd for kind in converted_kinds(app)]
     if not paths:
-        found = list(old_crds.in_cluster(kubeconfig, context, ours))
-        return [_report(old_crds.replaced_by(new, found, ours), new) for new in ours]
-    found = old_crds.in_files(objects_in(paths))
-    replaced = [old_crds.replaced_by(new, found, ours) for new in ours]
+        found = list(in_cluster(kubeconfig, context, ours))
+        return [_report(replaced_by(new, found, ours), new) for new in ours]
+    found = in_files(objects_in(paths))
+    replaced = [replaced_by(new, found, ours) for new in ours]
     if ours and not any(replaced):
         names = ", ".join(old.names.name for old in found) or "none"
         raise CrdhookError(printable(f"no CRD of this app is in {named_files(paths)}; the CRDs there are: {names}"))
-    _note_skipped([old for old in old_crds.not_named_in(ours, found) if old not in replaced])
+    _note_skipped([old for old in not_named_in(ours, found) if old not in replaced])
     return [_report(old, new) for old, new in zip(replaced, ours, strict=True)]
 
 
@@ -84,21 +155,21 @@ def _against_old_app(old_location: str, new_location: str, paths: tuple[str, ...
 
     old_app = OldApp(old_location, new_location)
     ours = [kind.crd for kind in converted_kinds(old_app.new.app)]
-    declared = [old_crds.old_crd(kind.crd.manifest) for kind in old_app.old.app.converted]
+    declared = [old_crd(kind.crd.manifest) for kind in old_app.old.app.converted]
     given = list(objects_in(paths))
-    in_files = old_crds.in_files(given)
-    unrelated = old_crds.not_named_in(ours, in_files)
+    from_files = in_files(given)
+    unrelated = not_named_in(ours, from_files)
     _note_skipped(unrelated)
-    in_files = [old for old in in_files if old not in unrelated]
+    from_files = [old for old in from_files if old not in unrelated]
     taken = old_app.take_objects(given)
-    if paths and not taken and not in_files:
+    if paths and not taken and not from_files:
         raise CrdhookError(printable(f"no object or CRD that both apps have is in {named_files(paths)}"))
 
-    replaced = [old_crds.replaced_by(new, in_files + declared, ours) for new in ours]
+    replaced = [replaced_by(new, from_files + declared, ours) for new in ours]
     reports = [_report(old, new) for old, new in zip(replaced, ours, strict=True)]
     for report in reports:
         old_app.compare_conversions(report)
-    reports += [_removal(old) for old in old_crds.not_named_in(ours, declared) if old not in replaced]
+    reports += [_removal(old) for old in not_named_in(ours, declared) if old not in replaced]
     by_name = {report.resource: report for report in reports}
     for name, findings in old_app.lost_hooks().items():
         by_name.setdefault(name, Report(name, _NO_BREAKS)).findings += findings

@@ -6,16 +6,15 @@ from typing import Any
 
 import click
 
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.app.loading import App, load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option
-from crdhook.conversion.explain.account import Account, account_of
-from crdhook.conversion.explain.effect import Effect
+from crdhook.conversion.explain import Account, Effect, account_of
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import MISSING, Object, describe, member
-from crdhook.text import counted, printable
+from crdhook.problems import counted, printable
 
 FORMAT = 1
 """The version of the JSON output, for the scripts that read it."""
@@ -28,7 +27,7 @@ _INDENT = " " * 14
 @click.option("--to", "target", required=True, metavar="VERSION", help="The version to convert to: v1, or GROUP/v1.")
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @app_option
-def command(paths: tuple[str, ...], target: str, output: str, app_location: str) -> None:
+def explain_command(paths: tuple[str, ...], target: str, output: str, app_location: str) -> None:
     """Show what a conversion does to each field, and which rule does it.
 
     Also shows what comes from the stash, what goes into it, and why an entry is dropped. Each PATH is a YAML or JSON

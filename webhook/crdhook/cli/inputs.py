@@ -1,6 +1,8 @@
 """Find the app's objects in the files that a command is given, and report faults with their file and line."""
 
+import pathlib
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -8,17 +10,16 @@ from typing import Any, NamedTuple
 
 import click
 
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.app.loading import App
 from crdhook.errors import CrdhookError
 from crdhook.files.documents import Document, read_documents
 from crdhook.files.sources import STDIN, FileError, find_files, read_source
 from crdhook.jsontree.paths import Path, show
-from crdhook.jsontree.values import describe, member
-from crdhook.problems import Finding, Level
+from crdhook.jsontree.values import Object, describe, member
+from crdhook.problems import Finding, Level, printable
 from crdhook.schema.crd import Crd
 from crdhook.schema.validation import shown
-from crdhook.text import printable
 
 paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(allow_dash=True))
 
@@ -185,3 +186,27 @@ def _is_close(written: str, right: str) -> bool:
 def _folded(kind: str) -> str:
     """Only its letters and digits, in lower case: `Train-Job` gives `trainjob`."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
+
+
+# The manifests that an app keeps in its `samples` folder.
+
+
+def samples_folder(location: pathlib.Path) -> pathlib.Path:
+    """It is inside the app's folder, or beside its file."""
+    app_folder = location.parent if location.is_file() else location
+    return app_folder / "samples"
+
+
+def read_samples(app: App, location: pathlib.Path) -> dict[Kind, list[Object]]:
+    """The objects of each kind. Faulty files are printed, and then raise `CrdhookError`."""
+    folder = samples_folder(location)
+    found: dict[Kind, list[Object]] = defaultdict(list)
+    if not folder.is_dir():
+        return found
+    inputs = Inputs(app)
+    for manifest in inputs.manifests([str(folder)], may_be_empty=True):
+        if manifest.kind:
+            found[manifest.kind].append(manifest.value)
+    if inputs.errors:
+        raise CrdhookError(f"mend the samples in {folder}, and run the command again")
+    return found

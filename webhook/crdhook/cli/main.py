@@ -1,4 +1,4 @@
-"""The `crdhook` command. Each subcommand is the `command` of a module here, imported only when it runs."""
+"""The `crdhook` command. Each subcommand is the `NAME_command` of a module here, imported only when it runs."""
 
 import importlib
 import sys
@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from crdhook.errors import CrdhookError
-from crdhook.jsontree.nesting import allow_deep_nesting
-from crdhook.workers.command import limited
+from crdhook.jsontree.values import allow_deep_nesting
+from crdhook.workers.child import limited
 
 _COMMANDS = {
     "init": "Write a working project.",
@@ -30,6 +30,9 @@ _COMMANDS = {
     "doctor": "Check the live path and give a fix for each fault.",
     "unregister": "Detach the CRDs from the webhook.",
 }
+_MODULES = dict.fromkeys(("manifests", "chart"), "install")
+_MODULES |= dict.fromkeys(("register", "wait", "migrate", "retire", "doctor", "unregister"), "cluster")
+"""Any other command has a module of its own name."""
 _RUN_USERS_CODE = {"check", "convert", "explain", "validate", "diff", "audit", "retire", "unregister"}
 
 
@@ -50,7 +53,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"crdhook.cli.{cmd_name}").command
+        module = importlib.import_module(f"crdhook.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         command.short_help = _COMMANDS[cmd_name]
         return command
 

@@ -1,15 +1,63 @@
 """Flags and arguments that several commands share."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import functools
+import re
+from collections.abc import Callable, Collection
+from datetime import timedelta
+from difflib import get_close_matches
+from typing import Any, TypeVar, cast, get_args
 
 import click
 
-from crdhook.app.kind import Kind
+from crdhook.admission.checks import ADJUSTABLE, FIXED, Mode, Modes
+from crdhook.app import Kind
 from crdhook.app.loading import App, load_app
 from crdhook.errors import CrdhookError
+from crdhook.install.webhooks import Policy
+from crdhook.lifecycle.report import Findings, Report
+from crdhook.schema.objectmeta import parse_selector
+
+# Read the values of flags: durations and sizes, and any parser as a click callback.
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+
+
+def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    """A click callback that parses a flag's value, if it has one. The parser's CrdhookError becomes a usage error."""
+
+    def callback(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+        if text is None:
+            return None
+        try:
+            return parse(text)
+        except CrdhookError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def duration(text: str) -> timedelta:
+    """A duration in Go's style, with days added: `90s`, `1h30m`, `30d` or `0`."""
+    if text != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd]){1,4}", text):
+        raise CrdhookError(f"{text!r} is not a duration such as 90s, 1h30m or 30d")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([0-9.]+)(.)", text))
+    if seconds > 36500 * _SECONDS["d"]:
+        raise CrdhookError(f"{text} is more than 100 years")
+    return timedelta(seconds=seconds)
+
+
+def size(text: str) -> int:
+    """A number of bytes in Kubernetes' style: `1048576`, `500k` or `64Mi`."""
+    match = re.fullmatch(r"([1-9][0-9]{0,14})(k|M|G|Ki|Mi|Gi|)B?", text)
+    if not match:
+        raise CrdhookError(f"{text!r} is not a size such as 1048576 or 64Mi")
+    return int(match[1]) * _BYTES[match[2]]
+
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+
+# Flags and arguments that several commands share.
 
 app_option = click.option(
     "--app",
@@ -54,3 +102,114 @@ def converted_kinds(app: App, names: tuple[str, ...] = ()) -> list[Kind]:
             raise CrdhookError(f"{reason}, and this command is for the CRDs that the app converts")
         click.echo(f"note: {reason}, so it is skipped", err=True)
     return kinds or app.converted
+
+
+# `--check-mode`, which `serve` and `manifests` share, and the names that it and `validate --skip` take.
+
+
+def _parse(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Modes:
+    """Of two modes for one check the later wins, so that a patch can append to a Deployment's arguments."""
+    modes: dict[str, Mode] = {}
+    for value in values:
+        name, _equals, mode = value.rpartition("=")
+        if not name or "=" in name or mode not in get_args(Mode):
+            raise click.BadParameter(f"{value!r} is not CHECK=deny, CHECK=warn or CHECK=off; repeat the flag for more")
+        modes[name] = cast(Mode, mode)
+    return modes
+
+
+check_mode_option = click.option(
+    "--check-mode",
+    "check_modes",
+    multiple=True,
+    metavar="CHECK=deny|warn|off",
+    callback=_parse,
+    help="Enforce a check, have it only warn, or turn it off. CHECK is its function's name, or a built-in one's.",
+)
+
+
+def allowed_modes(app: App) -> dict[str, tuple[Mode, ...]]:
+    """The modes that each check may be given, the built-in ones among them."""
+    allowed: dict[str, tuple[Mode, ...]] = {name: (fixed.mode,) for name, fixed in FIXED.items()}
+    return allowed | dict.fromkeys(_adjustable(app), get_args(Mode))
+
+
+def _adjustable(app: App) -> list[str]:
+    return sorted({*ADJUSTABLE, *(check.name for kind in app.kinds for check in kind.admission.checks)})
+
+
+def mode_fault(app: App, name: str, mode: str) -> str | None:
+    """Why the check of this name cannot have this mode, or None if it can."""
+    if mode in allowed_modes(app).get(name, ()):
+        return None
+    if name in FIXED:
+        return f"{name} is built in, and must stay at {FIXED[name].mode}: {FIXED[name].why}"
+    if any(mutator.name == name for kind in app.kinds for mutator in kind.admission.mutators):
+        return f"{name} is a mutator, and only checks can be changed this way"
+    if close := get_close_matches(name, _adjustable(app), 1):
+        return f"the app has no check {name!r}; did you mean {close[0]}?"
+    return f"the app has no check {name!r}; name one of: {', '.join(_adjustable(app))}"
+
+
+def require_checks(app: App, modes: Modes, flag: str = "--check-mode") -> None:
+    """Raises a usage error for a name that is no check of the app, or a built-in one that must keep its mode."""
+    for name, mode in modes.items():
+        if reason := mode_fault(app, name, mode):
+            raise click.BadParameter(reason, param_hint=f"'{flag}'")
+
+
+# The flags that shape the webhook configurations, which `serve`, `register` and `manifests` share.
+
+
+def policy_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the admission flags, and passes them on as `policy`."""
+
+    @click.option(
+        "--failure-policy",
+        type=click.Choice(["Fail", "Ignore"]),
+        default=Policy.failure,
+        show_default=True,
+        help="What becomes of a write when the admission webhook cannot be called.",
+    )
+    @click.option(
+        "--timeout",
+        type=click.IntRange(1, 30),
+        default=Policy.timeout,
+        show_default=True,
+        metavar="SECONDS",
+        help="How long the API server waits for an admission reply.",
+    )
+    @click.option(
+        "--namespace-selector",
+        metavar="SELECTOR",
+        default="",
+        help="Admit only in namespaces with these labels, written as for kubectl -l. Default: all.",
+    )
+    @functools.wraps(command)
+    def with_policy(failure_policy: str, timeout: int, namespace_selector: str, **others: Any) -> None:
+        try:
+            parse_selector(namespace_selector)
+        except CrdhookError as error:
+            raise click.BadParameter(str(error), param_hint="'--namespace-selector'") from None
+        command(policy=Policy(failure_policy, timeout, namespace_selector), **others)
+
+    return with_policy
+
+
+# `--accept`, for `check` and `diff`.
+
+accept_option = click.option(
+    "--accept",
+    "accepted",
+    multiple=True,
+    metavar="NAME",
+    help="Leave out the finding CHECK:SUBJECT, or all notes and warnings of a CHECK, as resource.accept(NAME) does.",
+)
+
+
+def leave_out_accepted(report: Report, names: Collection[str]) -> None:
+    """They are only counted."""
+    found = report.findings
+    report.findings = Findings(each for each in found if not each.is_accepted(names))
+    if left_out := len(found) - len(report.findings):
+        report.counts["accepted"] = left_out

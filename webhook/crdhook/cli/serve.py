@@ -9,10 +9,16 @@ from typing import Any, TypeVar
 import click
 
 from crdhook.app.loading import load_app
-from crdhook.cli.check_modes import check_mode_option, require_checks
-from crdhook.cli.options import app_option, cluster_options
-from crdhook.cli.parsers import duration, parsed, size
-from crdhook.cli.policy_options import policy_options
+from crdhook.cli.options import (
+    app_option,
+    check_mode_option,
+    cluster_options,
+    duration,
+    parsed,
+    policy_options,
+    require_checks,
+    size,
+)
 from crdhook.install.names import PORT, PROBE_PORT, Service
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -73,7 +79,7 @@ def _duration_option(name: str, default: str | None, text: str, **more: Any) -> 
 @check_mode_option
 @cluster_options
 @policy_options
-def command(
+def serve_command(
     app_location: str,
     settle: timedelta,
     request_timeout: timedelta,

@@ -12,25 +12,23 @@ from crdhook.admission.checks import Modes
 from crdhook.admission.hooks import Hook
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.simulate import SimulatedWrite, submit
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.app.loading import App, load_app
 from crdhook.cel.rules import NOT_INSTALLED, rule_tree
-from crdhook.cli.check_modes import require_checks
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument, print_finding
-from crdhook.cli.options import app_option
+from crdhook.cli.options import app_option, require_checks
 from crdhook.cli.reports import finish, output_option
-from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
+from crdhook.cluster.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import CrdhookError
 from crdhook.files.scalars import resolve
 from crdhook.files.sources import STDIN, FileError
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import Object, describe, member
 from crdhook.lifecycle.report import Report
-from crdhook.problems import Cause, Finding
+from crdhook.problems import Cause, Finding, counted, printable
 from crdhook.schema.objectmeta import METADATA
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import shown
-from crdhook.text import counted, printable
 
 _ALL_RULES = "cel"
 _ASK_A_CLUSTER = "use `kubectl apply --dry-run=server`"
@@ -73,7 +71,7 @@ class _ObjectKey(NamedTuple):
 )
 @output_option
 @app_option
-def command(
+def validate_command(
     paths: tuple[str, ...],
     old_paths: tuple[str, ...],
     with_paths: tuple[str, ...],

@@ -15,16 +15,15 @@ import msgspec
 import urllib3
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ReadTimeoutError, SSLError
 
-from crdhook.cluster.access.connection import open_pool, proxy_for
-from crdhook.cluster.access.kubeconfig import Destination, Login, User, find_target, with_saved_credentials
-from crdhook.cluster.access.login import log_in
+from crdhook.cluster.connection import open_pool, proxy_for
+from crdhook.cluster.kubeconfig import Destination, Login, User, find_target, with_saved_credentials
+from crdhook.cluster.login import log_in
 from crdhook.cluster.paths import object_path, readable_version, storage_key
 from crdhook.errors import CrdhookError, PermissionDenied
 from crdhook.install.names import CRDS, FIELD_MANAGER
-from crdhook.jsontree import nesting
-from crdhook.jsontree.values import Object, decode, encode, member
+from crdhook.jsontree.values import Object, decode, deepest, encode, explain, member, outline
+from crdhook.problems import printable
 from crdhook.schema.crd import Crd
-from crdhook.text import printable
 
 _T = TypeVar("_T")
 Query = Mapping[str, str | int | None]
@@ -377,8 +376,8 @@ def _decoded(text: bytes | bytearray) -> Object:
     try:
         answer: Object = decode(text or b"{}")
     except RecursionError:  # too deep to decode, so read just enough to name the object at fault
-        top = decode(nesting.outline(bytes(text)) or b"{}")
-        raise CrdhookError(nesting.explain(nesting.deepest(top.get("items") or [top]))) from None
+        top = decode(outline(bytes(text)) or b"{}")
+        raise CrdhookError(explain(deepest(top.get("items") or [top]))) from None
     return answer
 
 

@@ -4,6 +4,7 @@ Each replica puts a `Card` in the ConfigMap NAME-release before it becomes Ready
 cards of the Deployment's newest template, so an old pod that restarts meanwhile changes nothing.
 """
 
+import math
 import os
 import threading
 import time
@@ -11,13 +12,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from crdhook.app.kind import Kind
-from crdhook.cluster.client import ApiClient
+from crdhook.app import Kind
+from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.install.names import NAME_KEY, Service
 from crdhook.jsontree.values import Object, encode, fingerprint, member
 
@@ -263,3 +265,78 @@ def _versions(kind: Kind) -> Versions | None:
         return None
     crd = kind.crd
     return Versions(list(crd.versions), crd.storage, fingerprint(crd.manifest))
+
+
+# Whether a Service has pods to answer its calls.
+
+State = Literal["absent", "external", "unready", "ready"]
+"""Of a Service. "external" is an ExternalName, which has no pods."""
+
+
+def slice_selector(service: Service) -> str:
+    """The label selector of the Service's EndpointSlices."""
+    return f"kubernetes.io/service-name={service.name}"
+
+
+def service_state(client: ApiClient, service: Service) -> State:
+    """Whether a call to the Service would be answered."""
+    live = client.find(f"{service.collection('services')}/{service.name}")
+    if live is None:
+        return "absent"
+    if member(live, "spec", "type") == "ExternalName":
+        return "external"
+    for each in client.get(service.endpoint_slices, {"labelSelector": slice_selector(service)})["items"]:
+        for endpoint in each.get("endpoints") or ():
+            if member(endpoint, "conditions", "ready") is not False:  # unset means ready
+                return "ready"
+    return "unready"
+
+
+# When it is safe to point something new at the Service.
+
+_ROUTING_SECONDS = 2  # for kube-proxy, which writes its rules at most once a second, to route to a new endpoint
+
+
+class Routing:
+    def __init__(self, client: ApiClient, service: Service) -> None:
+        self._client = client
+        self._service = service
+        self._routed_at = math.inf
+        self.state: State = "absent"
+
+    def until_routed(self) -> float:
+        """The seconds until calls to the Service reach a pod: infinity while there is no end in sight.
+
+        An ExternalName needs no kube-proxy, so it is routed at once.
+        """
+        self.state = service_state(self._client, self._service)
+        if self.state in ("absent", "unready"):
+            self._routed_at = math.inf
+        elif self._routed_at == math.inf:
+            self._routed_at = time.monotonic()
+            if self.state == "ready":
+                self._routed_at += _ROUTING_SECONDS
+        return self._routed_at - time.monotonic()
+
+
+# Recognise an install whose objects kustomize has renamed, while its flags and RBAC rules kept the old names.
+
+_WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+
+
+def why_misnamed(client: ApiClient, service: Service) -> str | None:
+    """The manifests give the ServiceAccount the Service's name, so the account shows what that has become."""
+    try:
+        user = client.create(_WHO_AM_I, {})["status"]["userInfo"]["username"]
+        account = user.removeprefix(f"system:serviceaccount:{service.namespace}:")
+        is_renamed = account not in (user, service.name) and service.name in account
+        if not is_renamed or service_state(client, service) != "absent":
+            return None
+    except ApiError:
+        return None
+    return (
+        f"the Service {service} does not exist, and this pod runs as {account}: kustomize's namePrefix or nameSuffix "
+        "has renamed the install's objects, but not its flags, RBAC rules or CRDs. Keep the install out of that "
+        f"kustomization, name it with `crdhook manifests --name {account}`, and delete the renamed webhook "
+        "configurations, which refuse every write"
+    )

@@ -16,11 +16,10 @@ from contextlib import suppress
 
 from cryptography import x509
 
-from crdhook.app.kind import Kind
-from crdhook.certs.issue import read_certificates
-from crdhook.certs.rotation import issued_by
+from crdhook.app import Kind
+from crdhook.certs.rotation import issued_by, read_certificates
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.cluster.reconcile.notices import WIRING_ERRORS, Notices
+from crdhook.cluster.watches import WIRING_ERRORS, Notices
 from crdhook.cluster.wiring import OVERLAP_SECONDS, TOKEN_SECONDS, Link, read_link
 from crdhook.errors import CrdhookError
 from crdhook.install.webhooks import ROUTES, reads_behind, reads_cluster

@@ -8,22 +8,20 @@ from functools import partial
 
 from crdhook.conversion import last_applied
 from crdhook.conversion.events import Event
-from crdhook.conversion.legacy.snapshot import LegacyAnnotation, encode_snapshot
-from crdhook.conversion.legacy.stash import StashWithLegacy, with_snapshot
-from crdhook.conversion.routes import Route, Routes
+from crdhook.conversion.legacy import LegacyAnnotation, StashWithLegacy, encode_snapshot, with_snapshot
+from crdhook.conversion.routes import Conversion, Route, Routes
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import StashAnnotation, annotation_bytes, is_from_cluster
 from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Record, Stash
-from crdhook.conversion.stash.later_fields import with_unknown_saved
+from crdhook.conversion.stash.locate import with_unknown_saved
 from crdhook.conversion.stash.provenance import is_outdated, is_within_reach
 from crdhook.conversion.step.direction import Direction
-from crdhook.conversion.trip import Conversion
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import get
 from crdhook.jsontree.values import MISSING, Object, clone, member
 from crdhook.schema.crd import Crd
 from crdhook.schema.objectmeta import is_qualified
-from crdhook.schema.unknown import surely_known
+from crdhook.schema.structural import surely_known
 
 _MOST_LOSSES = 20
 

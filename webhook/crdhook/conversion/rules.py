@@ -1,50 +1,20 @@
 """The rules that users write. Each is a pair of op lists, one for each direction."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
 from typing import Any, Literal
 
-from crdhook.conversion.step.calling import as_json
-from crdhook.conversion.step.fills import Fill
 from crdhook.conversion.step.functions import FunctionCall
-from crdhook.conversion.step.items import Unwrap, Wrap
-from crdhook.conversion.step.keys import KeyedBy
-from crdhook.conversion.step.ops import Expect, Hide, Move, Op
-from crdhook.conversion.step.place import callers_place
-from crdhook.conversion.step.reshapes import Pairs, ToNumber, ToQuantity, Values
+from crdhook.conversion.step.ops import Expect, Hide, Move, Op, Rule
+from crdhook.conversion.step.reshapes import Fill, KeyedBy, Pairs, Todo, ToNumber, ToQuantity, Unwrap, Values, Wrap
+from crdhook.conversion.step.run import as_json
 from crdhook.conversion.step.splits import Join, Split
-from crdhook.conversion.step.todo import Todo
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path, Wildcard, common, overlap, parse, show, under
 from crdhook.jsontree.values import Object, clone
 from crdhook.schema.structural import ENVELOPE
 from crdhook.transforms import UNITS
-
-
-@dataclass(frozen=True, repr=False)
-class Rule:
-    """One difference between two versions. Made by `rename`, `added` and the other rule functions."""
-
-    _text: str
-    _up: list[Op]
-    _down: list[Op]
-
-    def __post_init__(self) -> None:
-        place = callers_place()
-        for op in (*self._up, *self._down):
-            op.place = place
-
-    def __repr__(self) -> str:
-        return self._text
-
-
-def ops_of(rules: Iterable[Rule], *, up: bool) -> list[Op]:
-    """Rules run in order going up, and in reverse going down."""
-    if up:
-        return [op for rule in rules for op in rule._up]
-    return [op for rule in reversed(list(rules)) for op in rule._down]
 
 
 def rename(old: str, new: str) -> Rule:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from crdhook.errors import DefinitionError
 from crdhook.files.documents import Document, read_documents
-from crdhook.files.emit import dump
+from crdhook.files.scalars import dump
 from crdhook.files.sources import STDIN, FileError, find_files, read_source
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import Object, member
-from crdhook.schema.openapi import crd_faults
+from crdhook.schema.lint import crd_faults
 
 _API_VERSION = "apiextensions.k8s.io/v1"
 _SET_BY_THE_CLUSTER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from crdhook.files import jsonstream
-from crdhook.files.nodes import MAX_ALIASED, Builder, Node, parse
-from crdhook.files.slips import explain
+from crdhook.errors import Unconvertible
+from crdhook.files.nodes import MAX_ALIASED, Builder, Node, events, parse, values
+from crdhook.files.scalars import dump_quickly
 from crdhook.files.sources import FileError, Source
-from crdhook.files.syntax import Malformed
+from crdhook.files.syntax import Malformed, explain
 from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, clone, member
 
@@ -73,7 +73,7 @@ def read_documents(source: Source, *, most_aliased: int = MAX_ALIASED) -> list[D
     if not source.text.lstrip().startswith("{"):
         return list(_yaml(source, most_aliased))
     try:
-        spans = jsonstream.values(source.text)
+        spans = values(source.text)
     except Malformed as error:
         return _yaml_after_all(source, error, most_aliased)
     return list(_json(source, spans))
@@ -97,7 +97,7 @@ def _json(source: Source, spans: list[tuple[int, int]]) -> Iterator[Document]:
         line += source.text.count("\n", previous_start, start)
         previous_start = start
         try:
-            root = builder.document(jsonstream.events(source.text[start:end]))
+            root = builder.document(events(source.text[start:end]))
         except Malformed as error:
             raise FileError(source.name, line + error.line, str(error)) from None
         if root:
@@ -109,7 +109,7 @@ def _yaml(source: Source, most_aliased: int) -> Iterator[Document]:
     for start, end, line in _between_separators(source):
         text = as_parsed(source.text[start:end])
         if start == 0 and _is_json_object(text):  # kubectl turns to YAML only where JSON fails
-            yield from _json(source, jsonstream.values(source.text[:end]))
+            yield from _json(source, values(source.text[:end]))
             continue
         try:
             root = parse(text, builder)
@@ -122,7 +122,7 @@ def _yaml(source: Source, most_aliased: int) -> Iterator[Document]:
 
 def _is_json_object(text: str) -> bool:
     try:
-        return bool(_STARTS_LIKE_JSON.match(text)) and len(jsonstream.values(text)) == 1
+        return bool(_STARTS_LIKE_JSON.match(text)) and len(values(text)) == 1
     except Malformed:
         return False
 
@@ -138,3 +138,33 @@ def _between_separators(source: Source) -> Iterator[tuple[int, int, int]]:
             raise FileError(source.name, line, "only a comment may follow --- on its line; move the rest down")
         start, line = separator.end(), line + 1
     yield start, len(source.text), line
+
+
+# YAML inside a string field, such as a config file. Conversion reads and writes it, so its cost is bounded.
+
+_EXPANSION = 32
+"""How many times its own size aliases may add to a text. One object can hold thousands of texts."""
+
+
+def load(text: str) -> dict[str, Any] | list[Any] | None:
+    """The mapping or list in the text, or None if it has only comments and blanks. Raises `Unconvertible`."""
+    source = Source("", text.removeprefix("\ufeff"))
+    try:
+        documents = read_documents(source, most_aliased=min(_EXPANSION * len(text), MAX_ALIASED))
+    except FileError as error:
+        raise Unconvertible(f"must be YAML that Kubernetes can read; on line {str(error).removeprefix(':')}") from None
+    if not documents:
+        return None
+    if len(documents) > 1:
+        raise Unconvertible(f"must be one YAML document, but another starts on line {documents[1].line}")
+    value = documents[0].root.value
+    if not isinstance(value, dict | list):
+        raise Unconvertible("must be a YAML mapping or list, such as key: value")
+    return value
+
+
+def save(value: Any) -> str:
+    """The text that `load` reads as this value. Raises `Unconvertible`."""
+    if not isinstance(value, dict | list):
+        raise Unconvertible("must be an object or a list")
+    return dump_quickly(value)

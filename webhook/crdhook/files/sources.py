@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crdhook.errors import CrdhookError
-from crdhook.text import printable
+from crdhook.problems import printable
 
 MAX_BYTES = 16 << 20
 """Five objects of the largest size that the API server takes, or thousands of ordinary ones."""

@@ -5,17 +5,29 @@ pods that are not there yet, or that lack a kind or a version. The replicas writ
 """
 
 import json
+from importlib.resources import files
 from typing import Any
 
-from crdhook.app.kind import Kind
-from crdhook.install import cert_manager, derived, monitoring
-from crdhook.install.exemptions import own_namespace_label
+import yaml
+
+from crdhook.app import Kind
 from crdhook.install.names import NAME_KEY, OWN_NAMESPACE, Service
-from crdhook.install.network_policy import network_policy
 from crdhook.install.rbac import MANAGES_CRDS, rbac, user_roles
-from crdhook.install.slots import Each, Extended, Slot, When, differs, either, merged, prefixed, value
-from crdhook.install.webhooks import KEEP, NOT_FOR_PRUNING, Address, Policy, wired_crd
-from crdhook.install.workload import COMMON_LABELS, workload
+from crdhook.install.slots import (
+    CHECK_MODE_FLAGS,
+    NAMESPACE_SELECTOR,
+    Each,
+    Extended,
+    Slot,
+    When,
+    differs,
+    either,
+    merged,
+    prefixed,
+    value,
+)
+from crdhook.install.webhooks import KEEP, NOT_FOR_PRUNING, Address, Policy, own_namespace_label, wired_crd
+from crdhook.install.workload import COMMON_LABELS, ENABLED, certificates, network_policy, workload
 from crdhook.jsontree.values import Object
 
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
@@ -60,9 +72,9 @@ def _kept(crd: Object, marks: Object) -> Object:
 def monitors(service: Service) -> dict[str, Object]:
     """The objects for monitoring, by the name of their switch."""
     objects = {
-        "podMonitor": monitoring.pod_monitor(service),
-        "alerts": monitoring.alerts(service),
-        "dashboard": monitoring.dashboard(service),
+        "podMonitor": pod_monitor(service),
+        "alerts": alerts(service),
+        "dashboard": dashboard(service),
     }
     objects["dashboard"]["metadata"]["labels"] = {"grafana_dashboard": "1"}
     more = merged(value("monitoring.labels"), COMMON_LABELS)
@@ -85,10 +97,10 @@ def _namespace(kinds: list[Kind], service: Service) -> Object:
 
 
 def _server(kinds: list[Kind], service: Service, app: str | None) -> list[Any]:
-    flags = [*app_flags(app), When(MANAGES_CRDS, "--manage-crds"), *_policy_flags(), Each(derived.CHECK_MODE_FLAGS)]
+    flags = [*app_flags(app), When(MANAGES_CRDS, "--manage-crds"), *_policy_flags(), Each(CHECK_MODE_FLAGS)]
     objects: list[Any] = [labelled(obj, service, "server") for obj in rbac(kinds, service) + workload(service, flags)]
-    for certificate in cert_manager.certificates(service):
-        objects.append(When(cert_manager.ENABLED, labelled(certificate, service, "server")))
+    for certificate in certificates(service):
+        objects.append(When(ENABLED, labelled(certificate, service, "server")))
     objects.append(When(value("networkPolicy.enabled"), labelled(network_policy(service), service, "server")))
     for role in user_roles(kinds, service):
         objects.append(When(value("userRoles.enabled"), labelled(role, service, "server")))
@@ -101,7 +113,7 @@ def app_flags(app: str | None) -> list[str]:
 
 def _policy_flags() -> list[When]:
     """The policy as flags of `serve`, whose replicas write the configurations."""
-    failure, timeout, selector = value("failurePolicy"), value("timeoutSeconds"), derived.NAMESPACE_SELECTOR
+    failure, timeout, selector = value("failurePolicy"), value("timeoutSeconds"), NAMESPACE_SELECTOR
     return [
         When(differs(failure, Policy.failure), prefixed("--failure-policy=", failure)),
         When(differs(timeout, Policy.timeout), prefixed("--timeout=", timeout)),
@@ -112,3 +124,86 @@ def _policy_flags() -> list[When]:
 def labelled(obj: Object, service: Service, component: str, more: Slot = COMMON_LABELS) -> Object:
     labels = {NAME_KEY: service.name, "app.kubernetes.io/component": component, **obj["metadata"].get("labels", {})}
     return obj | {"metadata": obj["metadata"] | {"labels": Extended(labels, more)}}
+
+
+# A PodMonitor and alerts for the Prometheus Operator, and a dashboard for Grafana's sidecar.
+
+_OPERATOR = "monitoring.coreos.com/v1"
+_SELECTOR = '{job="JOB",namespace=~"$namespace"}'
+
+
+def _rate(counter: str, by: str) -> tuple[str, str]:
+    return f"sum by ({by}) (rate({counter}{_SELECTOR}[$__rate_interval]))", "ops"
+
+
+def _p99(histogram: str, by: str) -> tuple[str, str]:
+    buckets, _ = _rate(f"{histogram}_bucket", f"{by}, le")
+    return f"histogram_quantile(0.99, {buckets})", "s"
+
+
+_PANELS = {
+    "Ready replicas": (f"sum by (namespace) (crdhook_ready{_SELECTOR})", "none"),
+    "Memory": (f"max by (pod) (crdhook_memory_bytes{_SELECTOR})", "bytes"),
+    "Conversions": _rate("crdhook_conversions_total", "resource, result"),
+    "Conversion latency, p99": _p99("crdhook_conversion_latency_seconds", "namespace"),
+    "Writes by version": _rate("crdhook_writes_total", "resource, version"),
+    "Admission latency, p99": _p99("crd_operations_latency_seconds", "resource"),
+    "Denials": _rate("crdhook_denials_total", "resource, check"),
+    "Warnings": _rate("crdhook_warnings_total", "resource, check"),
+    "Stash events": _rate("crdhook_stash_events_total", "resource, event"),
+    "Rejected requests": _rate("crdhook_rejected_requests_total", "code"),
+    "Workers": (f"sum by (resource, state) (crdhook_workers{_SELECTOR})", "none"),
+    "Certificates' time left": (
+        f"min by (certificate) (crdhook_certificate_expiry_timestamp_seconds{_SELECTOR}) - time()",
+        "s",
+    ),
+}
+"""The query and the unit of each graph."""
+
+
+def pod_monitor(service: Service) -> Object:
+    spec = {
+        "jobLabel": NAME_KEY,
+        "selector": {"matchLabels": {NAME_KEY: service.name}},
+        "podMetricsEndpoints": [{"port": "probes"}],
+    }
+    return service.object(_OPERATOR, "PodMonitor", service.name, spec=spec)
+
+
+def alerts(service: Service) -> Object:
+    text = (files(__package__) / "templates" / "alerts.yaml").read_text(encoding="utf-8")
+    group = {"name": service.name, "rules": yaml.safe_load(text.replace("JOB", service.name))}
+    return service.object(_OPERATOR, "PrometheusRule", service.name, spec={"groups": [group]})
+
+
+def dashboard(service: Service) -> Object:
+    source = {"type": "prometheus", "uid": "${datasource}"}
+    panels = [
+        {
+            "id": index + 1,
+            "type": "timeseries",
+            "title": title,
+            "datasource": source,
+            "gridPos": {"x": index % 2 * 12, "y": index // 2 * 8, "w": 12, "h": 8},
+            "fieldConfig": {"defaults": {"unit": unit}},
+            "targets": [{"refId": "A", "expr": query}],
+        }
+        for index, (title, (query, unit)) in enumerate(_PANELS.items())
+    ]
+    namespaces = {
+        "name": "namespace",
+        "type": "query",
+        "datasource": source,
+        "query": 'label_values(up{job="JOB"}, namespace)',
+        "refresh": 2,  # whenever the time range changes
+        "includeAll": True,
+    }
+    board = {
+        "title": "crdhook / JOB",
+        "schemaVersion": 39,
+        "time": {"from": "now-6h", "to": "now"},
+        "templating": {"list": [{"name": "datasource", "type": "datasource", "query": "prometheus"}, namespaces]},
+        "panels": panels,
+    }
+    data = {f"{service.name}.json": json.dumps(board).replace("JOB", service.name)}
+    return service.object("v1", "ConfigMap", f"{service.name}-dashboard", data=data)

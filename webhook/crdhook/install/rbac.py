@@ -1,14 +1,15 @@
 """What the server may do in the cluster, and what the roles view and edit may do with the app's kinds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from crdhook.app.kind import Kind
-from crdhook.install import cert_manager
-from crdhook.install.lookups import plural_of, verbs_for
+from crdhook.admission.lookups import LookupKind
+from crdhook.app import Kind
 from crdhook.install.names import Service
 from crdhook.install.slots import When, fill, is_off, value
 from crdhook.install.webhooks import ROUTES, reads_objects
+from crdhook.install.workload import ENABLED
 from crdhook.jsontree.values import Object
+from crdhook.schema.crd import default_plural
 
 RBAC = "rbac.authorization.k8s.io"
 MANAGES_CRDS = value("crds.create")
@@ -29,7 +30,7 @@ def rbac(kinds: list[Kind], service: Service) -> list[Object]:
         _rule(RBAC, ["clusterroles"], [running_role(service.cluster_role)], "get", "watch", "patch"),
     ]
     namespace_rules = [
-        When(is_off(cert_manager.ENABLED), _rule("", ["secrets"], [service.secret], *_KEEP_UP)),
+        When(is_off(ENABLED), _rule("", ["secrets"], [service.secret], *_KEEP_UP)),
         _rule("", ["configmaps"], [f"{service.name}-release"], *_KEEP_UP),
         _rule("", ["services"], [service.name], "get", "watch"),
         # The names of these are generated.
@@ -143,3 +144,40 @@ def role_and_binding(service: Service, name: str, namespace: str, rules: list[An
         "subjects": [{"kind": "ServiceAccount", "name": service.name, "namespace": service.namespace}],
     }
     return [role | {"rules": rules} if rules else role, binding]
+
+
+# What is known without a cluster of the kinds that an app looks up.
+
+
+class ApiResource(NamedTuple):
+    """What discovery says of a kind."""
+
+    plural: str
+    namespaced: bool
+
+
+def known_resource(looked_up: LookupKind, kinds: list[Kind]) -> ApiResource | None:
+    """None for someone else's CRD."""
+    for kind in kinds:
+        crd = kind.crd
+        if (crd.group, crd.kind) == (looked_up.group, looked_up.kind):
+            return ApiResource(crd.plural, crd.namespaced)
+    if str(looked_up) == "v1/Endpoints":  # the one built-in kind whose plural breaks the rule
+        return ApiResource("endpoints", namespaced=True)
+    return None
+
+
+def plural_of(looked_up: LookupKind, kinds: list[Kind]) -> str:
+    """The name that RBAC knows the kind by. For someone else's CRD it is a guess, unless `looks_up` gives it."""
+    if known := known_resource(looked_up, kinds):
+        return known.plural
+    for kind in kinds:  # any one entry may give it for all
+        for entry in kind.admission.looks_up():
+            if entry.plural and (entry.group, entry.kind) == (looked_up.group, looked_up.kind):
+                return entry.plural
+    return default_plural(looked_up.kind.lower())
+
+
+def verbs_for(looked_up: LookupKind) -> tuple[str, ...]:
+    """What the server must be allowed to do with it."""
+    return ("get",) if looked_up.name else ("get", "list")

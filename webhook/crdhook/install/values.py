@@ -10,7 +10,7 @@ from crdhook.jsontree.paths import Path
 from crdhook.jsontree.values import Object, clone
 from crdhook.models.translate import field_schema
 from crdhook.problems import Cause
-from crdhook.schema.selector import LABEL_KEY, LABEL_VALUE
+from crdhook.schema.objectmeta import LABEL_KEY, LABEL_VALUE
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import validate
 

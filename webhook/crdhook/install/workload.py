@@ -2,10 +2,54 @@
 
 from typing import Any
 
-from crdhook.install import cert_manager, derived
 from crdhook.install.names import NAME_KEY, PORT, PROBE_PORT, Service
-from crdhook.install.slots import Each, Extended, When, is_set, merged, optional, value
+from crdhook.install.slots import IMAGE, PULL_POLICY, Each, Extended, When, is_set, merged, optional, value
 from crdhook.jsontree.values import Object
+
+# What changes when cert-manager issues the certificates.
+
+ENABLED = value("certManager.enabled")
+FOLDER = "/certs"
+MOUNT = {"name": "certs", "mountPath": FOLDER, "readOnly": True}
+
+
+def volume(service: Service) -> Object:
+    return {"name": "certs", "secret": {"secretName": _serving(service)}}
+
+
+def certificates(service: Service) -> list[Object]:
+    """A long-lived CA signs the serving certificate, so that a renewal changes no caBundle."""
+    root, ca, serving = f"{service.name}-self-signed", f"{service.name}-ca", _serving(service)
+    key = {"algorithm": "ECDSA", "size": 256}
+    authority = {
+        "isCA": True,
+        "commonName": "crdhook CA",
+        "duration": "87600h",
+        "privateKey": key | {"rotationPolicy": "Never"},
+        "secretName": ca,
+        "issuerRef": {"kind": "Issuer", "name": root},
+    }
+    leaf = {
+        "dnsNames": [service.host],
+        "duration": "720h",
+        "privateKey": key | {"rotationPolicy": "Always"},
+        "secretName": serving,
+        "issuerRef": {"kind": "Issuer", "name": ca},
+    }
+    parts: list[tuple[str, str, Object]] = [
+        ("Issuer", root, {"selfSigned": {}}),
+        ("Certificate", ca, authority),
+        ("Issuer", ca, {"ca": {"secretName": ca}}),
+        ("Certificate", serving, leaf),
+    ]
+    return [service.object("cert-manager.io/v1", kind, name, spec=spec) for kind, name, spec in parts]
+
+
+def _serving(service: Service) -> str:
+    return f"{service.name}-serving"
+
+
+# The objects that run the server: a Deployment, its Service and its PodDisruptionBudget.
 
 COMMON_LABELS = value("commonLabels")
 _GRACE_SECONDS = 60  # 5 s of delay, up to 15 s for traffic to move, and a conversion call's 30 s
@@ -60,8 +104,8 @@ def container(args: list[Any]) -> Object:
     ]
     return {
         "name": "crdhook",
-        "image": derived.IMAGE,
-        "imagePullPolicy": When(derived.PULL_POLICY, derived.PULL_POLICY),
+        "image": IMAGE,
+        "imagePullPolicy": When(PULL_POLICY, PULL_POLICY),
         "command": ["crdhook"],
         "args": args,
         "env": [*about_pod, Each(value("env"))],
@@ -75,26 +119,26 @@ def container(args: list[Any]) -> Object:
 def _server_pod(service: Service, flags: list[Any], selector: Object) -> Object:
     # The namespace comes from the pod, so that kustomize can change it. An empty host is IPv4 and IPv6.
     args = ["serve", "--host=", f"--service=$(POD_NAMESPACE)/{service.name}", *flags]
-    server = container([*args, When(cert_manager.ENABLED, f"--cert-dir={cert_manager.FOLDER}")]) | {
+    server = container([*args, When(ENABLED, f"--cert-dir={FOLDER}")]) | {
         "ports": [
             {"name": "https", "containerPort": PORT, "protocol": "TCP"},
             {"name": "probes", "containerPort": PROBE_PORT, "protocol": "TCP"},
         ],
         "readinessProbe": _probe("/readyz", period=1, failures=5),
         "livenessProbe": _probe("/healthz", period=10, failures=6),
-        "volumeMounts": _with_certificates(cert_manager.MOUNT, "volumeMounts"),
+        "volumeMounts": _with_certificates(MOUNT, "volumeMounts"),
     }
     return pod(service) | {
         "terminationGracePeriodSeconds": _GRACE_SECONDS,
         **_spread(selector),
         "containers": [server],
-        "volumes": _with_certificates(cert_manager.volume(service), "volumes"),
+        "volumes": _with_certificates(volume(service), "volumes"),
     }
 
 
 def _with_certificates(item: Object, path: str) -> When:
     """One of the values' lists, and before it the item for cert-manager's Secret if that is in use."""
-    return When(cert_manager.ENABLED, [item, Each(value(path))], optional(path))
+    return When(ENABLED, [item, Each(value(path))], optional(path))
 
 
 def _spread(selector: Object) -> Object:
@@ -126,3 +170,21 @@ def _spread(selector: Object) -> Object:
 def _probe(path: str, *, period: int, failures: int) -> Object:
     request = {"path": path, "port": "probes"}
     return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+
+
+# A NetworkPolicy that lets the server work in a namespace that denies all by default.
+
+
+def network_policy(service: Service) -> Object:
+    """It names no peers by default: the API server's address differs by cluster, and is often no pod's."""
+    pods = {"key": NAME_KEY, "operator": "In", "values": [service.name, service.uninstall_job]}
+    spec = {
+        "podSelector": {"matchExpressions": [pods]},
+        "policyTypes": ["Ingress", "Egress"],
+        "ingress": [
+            {"ports": [{"port": PORT, "protocol": "TCP"}], "from": optional("networkPolicy.webhookFrom")},
+            {"ports": [{"port": PROBE_PORT, "protocol": "TCP"}], "from": optional("networkPolicy.metricsFrom")},
+        ],
+        "egress": optional("networkPolicy.egress"),
+    }
+    return service.object("networking.k8s.io/v1", "NetworkPolicy", service.name, spec=spec)

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from crdhook.fields import Int32, Int64, ListType, ObjectMeta
-from crdhook.models.kubernetes import KubernetesModel, empty
+from crdhook.models.base import KubernetesModel, empty
 
 from .core import PodTemplateSpec
 from .meta import LabelSelector

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from crdhook.fields import Int32, Int64, ListMap, ListType, MapType, ObjectMeta
-from crdhook.models.kubernetes import KubernetesModel, ResourceQuantity, empty
+from crdhook.models.base import KubernetesModel, ResourceQuantity, empty
 
 from .meta import LabelSelector
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from crdhook.fields import ListType, MapType
-from crdhook.models.kubernetes import KubernetesModel
+from crdhook.models.base import KubernetesModel
 
 
 class LabelSelectorRequirement(KubernetesModel):

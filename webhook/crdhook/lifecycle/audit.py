@@ -1,31 +1,187 @@
 """`crdhook audit`: try the local app on every live object, and compare it with the live webhook. Only reads."""
 
+import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from crdhook.admission.checks import Modes
-from crdhook.app.kind import Kind
+from crdhook.admission.guard.refusals import STASH_DROPPED
+from crdhook.admission.lookups import LookupKind, LookupReader, Query
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse
+from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.cluster.paths import stored_versions
+from crdhook.cluster.lookups import LiveReader
+from crdhook.cluster.paths import path_of, storage_key, stored_versions
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
-from crdhook.errors import ConversionError, CrdhookError
+from crdhook.conversion.stash.annotation import annotated
+from crdhook.errors import ConversionError, CrdhookError, PermissionDenied
 from crdhook.install.names import CRDS, OWN_NAMESPACE
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.audit_checks import StoredObjectChecks
-from crdhook.lifecycle.audit_writes import WriteComparison
-from crdhook.lifecycle.differences import Allowance, Difference, differences, shown_value, stored_candidates
+from crdhook.lifecycle.audit_writes import (
+    Allowance,
+    Difference,
+    WriteComparison,
+    differences,
+    shown_value,
+    stored_candidates,
+)
 from crdhook.lifecycle.legacy import LegacyCensus
-from crdhook.lifecycle.report import Report, name_of
-from crdhook.lifecycle.side_by_side import SideBySide
-from crdhook.lifecycle.stashed import real_data, stashed_versions
-from crdhook.lifecycle.writers import Writers, superseded
-from crdhook.problems import Finding, Level
+from crdhook.lifecycle.report import Report, Writers, name_of, superseded
+from crdhook.lifecycle.retire import real_data, stashed_versions
+from crdhook.problems import Cause, Finding, Level, counted
 from crdhook.schema.crd import Crd, VersionInfo
 from crdhook.schema.validation import prune, validate
-from crdhook.text import counted
+
+# Reading every object in several versions at once, one page of each at a time.
+
+_REREADS = 5
+_OUTAGE = 12  # this many failed reads in a row mean that the webhook is down, not that the objects are bad
+
+
+class SideBySide:
+    """Gives each object as a dict by version, all at one resourceVersion. A version that cannot be read is left out."""
+
+    def __init__(self, api: ApiClient, live: Crd, versions: list[str], unreadable: Callable[[str, str], None]) -> None:
+        """`unreadable` is told the object, or the version, that could not be read, and why."""
+        self._api, self._live, self._versions, self._unreadable = api, live, versions, unreadable
+        self._failed_lists: dict[str, ApiError] = {}
+        self._failures_in_a_row = Counter[str]()
+
+    def objects(self, namespace: str | None) -> Iterator[dict[str, Object]]:
+        """Merges one list for each version. They come in the same order, so only a page of each is held."""
+        lists = [self._listed(version, namespace) for version in self._versions]
+        for _, group in groupby(heapq.merge(*lists, key=_key), key=_key):
+            views = dict(group)
+            if len(views) < len(self._versions) or not _is_one_revision(views):
+                views = self._read_again(views)
+            if views:
+                yield views
+        for version, error in self._failed_lists.items():
+            self._unreadable(version, f"cannot be listed: {error}")
+
+    def _listed(self, version: str, namespace: str | None) -> Iterator[tuple[str, Object]]:
+        try:
+            for obj in self._api.objects(self._live, version, namespace):
+                yield version, obj
+        except ApiError as error:
+            self._failed_lists[version] = error
+            if isinstance(error, PermissionDenied) or len(self._failed_lists) == len(self._versions):
+                raise
+
+    def _read_again(self, listed: dict[str, Object]) -> dict[str, Object]:
+        """Get the object in each version, since the lists disagree on it or lack it. Empty if it has been deleted."""
+        first_version, obj = next(iter(listed.items()))
+        versions = [version for version in self._versions if self._failures_in_a_row[version] < _OUTAGE]
+        if listed.keys() >= set(versions) and _is_one_revision(listed):
+            return listed  # it lacks only the versions that have been given up on
+        for _ in range(_REREADS):
+            views = self._get(obj, versions)
+            if _is_one_revision(views):
+                return views
+            versions = list(views)  # a version that has failed is not tried, or reported, again
+        self._unreadable(name_of(obj), f"changed on each of {_REREADS} reads, so its versions were not compared")
+        return {first_version: obj}
+
+    def _get(self, obj: Object, versions: list[str]) -> dict[str, Object]:
+        """The object in those of the versions that can be read. Empty if it has been deleted."""
+        views = {}
+        for version in versions:
+            try:
+                views[version] = self._api.get(path_of(self._live, version, obj))
+                self._failures_in_a_row[version] = 0
+            except ApiError as error:
+                if error.status == 404:
+                    return {}
+                if error.status < 500:
+                    raise
+                self._failures_in_a_row[version] += 1
+                self._unreadable(name_of(obj), f"cannot be read as {version}: {error}")
+        return views
+
+
+def _key(listed: tuple[str, Object]) -> str:
+    return storage_key(listed[1])
+
+
+def _is_one_revision(views: dict[str, Object]) -> bool:
+    return len({obj["metadata"]["resourceVersion"] for obj in views.values()}) <= 1
+
+
+# What an app's checks and mutators say of stored objects, with look-ups made as the user.
+
+_REMEMBERED = 16
+
+
+class _Remembering(LookupReader):
+    """Keeps the last few answers, since most objects ask the same."""
+
+    def __init__(self, reader: LookupReader) -> None:
+        self._reader = reader
+        self._read = lru_cache(_REMEMBERED)(lambda query: reader.read(query, None))
+
+    def is_namespaced(self, kind: LookupKind, deadline: float | None) -> bool | None:
+        return self._reader.is_namespaced(kind, deadline)
+
+    def read(self, query: Query, deadline: float | None) -> list[Object]:
+        return self._read(query)
+
+
+class StoredObjectChecks:
+    def __init__(self, client: ApiClient, kind: Kind, modes: Modes) -> None:
+        self._kind = kind
+        self._admission = kind.admission.configured(_Remembering(LiveReader(client)), modes)
+
+    def findings(self, obj: Object) -> Iterator[Finding]:
+        """An error for each reason to refuse an update of its metadata or status. A warning if none is refused."""
+        yield from self._findings(obj, "")
+        if self._kind.crd.version_of(obj).has_status:
+            yield from self._findings(obj, "status")
+
+    def _findings(self, obj: Object, subresource: str) -> Iterator[Finding]:
+        response = self._touch(obj, subresource)
+        # The update's own messages end in advice for whoever made it, and a check with `ratchet=` gave none at all.
+        plain = []
+        if response.denials or response.ratcheted:
+            plain = self._admission.inspect(AdmissionRequest(obj, obj, "UPDATE", subresource, dry_run=True)).denials
+        for source in dict.fromkeys(cause.source for cause in response.denials):
+            causes = [cause for cause in plain if cause.source == source]
+            for cause in causes or [cause for cause in response.denials if cause.source == source]:
+                yield self._refusal(obj, cause, subresource)
+        tolerated = [cause for cause in plain if cause.source in response.ratcheted]
+        for cause in (*tolerated, *response.warnings):
+            if cause.source != STASH_DROPPED:  # the audit has those by itself
+                yield Finding("warning", "check", name_of(obj), f"{cause} ({cause.source})")
+
+    def _touch(self, obj: Object, subresource: str) -> AdmissionResponse:
+        """The answer to an update that takes an annotation away, so that the checks see the object as it is."""
+        request = AdmissionRequest(obj, annotated(obj, "crdhook/audit", "true"), "UPDATE", subresource, dry_run=True)
+        mutated = self._admission.mutate(request)
+        if not mutated.allowed:
+            return mutated
+        request.object = mutated.object or obj
+        return self._admission.validate(request)
+
+    def _refusal(self, obj: Object, cause: Cause, subresource: str) -> Finding:
+        is_check = any(check.name == cause.source for check in self._admission.checks)
+        if cause.unjudged:
+            fix = "mend the code; for a look-up, get the permission to read that kind"
+            if is_check:
+                fix += f"; or pass --skip {cause.source}"
+            return Finding("error", "unjudged", name_of(obj), str(cause), fix)
+        fix = f"an update that changes only {subresource or 'metadata'} would be refused; mend the object"
+        if is_check:
+            fix += f", or give the check {cause.source} ratchet=[the paths it reads]"
+            fix += "" if subresource else " or ratchet=True"
+        return Finding("error", "check", name_of(obj), f"{cause} ({cause.source})", fix)
+
+
+# `crdhook audit`: try the local app on every live object, and compare it with the live webhook. Only reads.
 
 _COUNTS = {
     "convert": "unconvertible",

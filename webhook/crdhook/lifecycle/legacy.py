@@ -7,16 +7,14 @@ from functools import partial
 
 from crdhook.cluster.client import ApiClient, ApiError, retry_on_conflict
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.legacy.finder import LegacyFinder, could_be_snapshot
-from crdhook.conversion.legacy.snapshot import LegacyAnnotation
+from crdhook.conversion.legacy import LegacyAnnotation, LegacyFinder, could_be_snapshot
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.lost_owners import restore_owners
+from crdhook.lifecycle.ownership import restore_owners
 from crdhook.lifecycle.report import Report
-from crdhook.problems import Finding
+from crdhook.problems import Finding, counted
 from crdhook.schema import managed_fields
 from crdhook.schema.crd import Crd
-from crdhook.text import counted
 
 
 class LegacyCensus:

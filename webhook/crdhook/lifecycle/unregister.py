@@ -4,20 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, retry_on_conflict
 from crdhook.cluster.paths import has_webhook, readable_version, stored_versions
 from crdhook.cluster.wiring import Link, read_link
 from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.report import Report
-from crdhook.lifecycle.stashed import real_data, stashed_versions
-from crdhook.lifecycle.writers import Writers
-from crdhook.problems import Finding
+from crdhook.lifecycle.report import Report, Writers
+from crdhook.lifecycle.retire import real_data, stashed_versions
+from crdhook.problems import Finding, counted
 from crdhook.schema import managed_fields
+from crdhook.schema.changes import disagreements
 from crdhook.schema.crd import Crd
-from crdhook.schema.crd_changes import disagreements
-from crdhook.text import counted
 
 
 def needs_webhook(kind: Kind, live: Crd, version: str) -> str | None:

@@ -1,14 +1,23 @@
 """A CustomResourceDefinition from models."""
 
-from collections.abc import Mapping, Sequence
+from collections import abc
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.values import Object
-from crdhook.models.descriptions import add_descriptions
+from crdhook.jsontree.paths import ITEMS, VALUES, Path
+from crdhook.jsontree.values import Object, decode
+from crdhook.models.base import KubernetesModel
 from crdhook.models.translate import root_schema
 from crdhook.models.version import Column, Scale, Version
-from crdhook.schema.json_paths import COLUMN_TYPES, MAX_SELECTABLE, SCALE_PATHS, dotted, field_at, simple_path
-from crdhook.schema.names import GROUP, LABEL, MAX_WARNING, default_plural, dns_labels, is_warning
+from crdhook.models.wire import members_of, wire_name
+from crdhook.schema.crd import GROUP, LABEL, MAX_WARNING, default_plural, dns_labels, is_warning
+from crdhook.schema.lint_schema import COLUMN_TYPES, MAX_SELECTABLE, SCALE_PATHS, dotted, field_at, simple_path
 from crdhook.schema.structural import Schema
 
 _METADATA_TYPES = {"creationTimestamp": "date", "deletionTimestamp": "date", "generation": "integer"}
@@ -130,3 +139,70 @@ def _column_type(column: Column, schema: Schema) -> str:
     if field.openapi.get("format") == "date-time":
         return "date"
     return field.type if field.type in COLUMN_TYPES else "string"
+
+
+# Kubernetes' descriptions of the fields of `crdhook.k8s`, for a version that asks for them.
+
+
+def add_descriptions(node: Object, annotation: Any) -> None:
+    """Describe the fields of Kubernetes' types, at any depth in the schema of this type. The author's words stay."""
+    for member in members_of(annotation)[0]:
+        inner = node.get("items") or node.get("additionalProperties")
+        if isinstance(inner, dict):
+            for argument in get_args(member):
+                add_descriptions(inner, argument)
+        elif "properties" in node and isinstance(member, type) and issubclass(member, BaseModel):
+            _describe_fields(node["properties"], member)
+
+
+def _describe_fields(properties: Object, model: type[BaseModel]) -> None:
+    texts: dict[str, str] = {}
+    for base in model.__mro__:
+        if issubclass(base, KubernetesModel):
+            texts |= _descriptions().get(base.__name__, {})
+    for name, field in model.model_fields.items():
+        wire = wire_name(name, field)
+        if wire not in properties:
+            continue  # a CRD lists only some fields of metadata
+        if wire in texts:
+            properties[wire].setdefault("description", texts[wire])
+        add_descriptions(properties[wire], field.annotation)
+
+
+@cache
+def _descriptions() -> dict[str, dict[str, str]]:
+    """By the name of the model, and then the wire name of the field."""
+    found: dict[str, dict[str, str]] = decode((files("crdhook") / "k8s" / "descriptions.json").read_bytes())["types"]
+    return found
+
+
+# Finding the fields that a model marks with `Field(deprecated=...)`.
+
+
+@cache
+def deprecated_fields(model: type[BaseModel]) -> dict[Path, str]:
+    """The message of each, by its path on the wire, at any depth. `deprecated=True` has an empty message."""
+    found: dict[Path, str] = {}
+    for name, field in model.model_fields.items():
+        wire = wire_name(name, field)
+        for path, message in _in_type(field.annotation, [field]):
+            found[wire, *path] = message
+    return found
+
+
+def _in_type(annotation: Any, metadata: list[Any]) -> Iterator[tuple[Path, str]]:
+    """The same for a value of this type. The empty path is the value itself."""
+    members, inner = members_of(annotation)
+    for item in (*inner, *metadata):
+        if isinstance(item, FieldInfo) and item.deprecated:
+            yield (), "" if item.deprecated is True else item.deprecation_message or ""
+    for member in members:
+        origin, arguments = get_origin(member) or member, get_args(member)
+        if not isinstance(origin, type):
+            continue
+        if issubclass(origin, BaseModel):
+            yield from deprecated_fields(origin).items()
+        elif issubclass(origin, abc.Mapping) and arguments:
+            yield from (((VALUES, *path), message) for path, message in _in_type(arguments[1], []))
+        elif issubclass(origin, abc.Collection) and arguments:
+            yield from (((ITEMS, *path), message) for path, message in _in_type(arguments[0], []))

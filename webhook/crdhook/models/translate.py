@@ -22,15 +22,10 @@ from pydantic_core import PydanticUndefined
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, clone
-from crdhook.models.annotations import members_of
-from crdhook.models.base import Model
-from crdhook.models.keywords import annotate
-from crdhook.models.markers import markers_of
-from crdhook.models.meta import ObjectMeta
-from crdhook.models.unsupported import Unsupported
-from crdhook.models.verify import finish, in_model_words
-from crdhook.models.wire import to_wire, wire_name
-from crdhook.schema.lint.tree import structure_faults
+from crdhook.models.base import Model, ObjectMeta
+from crdhook.models.markers import annotate, finish, in_model_words, markers_of
+from crdhook.models.wire import Unsupported, members_of, to_wire, wire_name
+from crdhook.schema.lint_schema import structure_faults
 
 _log = logging.getLogger(__name__)
 

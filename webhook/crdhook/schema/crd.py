@@ -1,19 +1,117 @@
 """A kind's names and versions, read from its CRD. Models become a CRD first, so both sources end up here."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from crdhook.errors import ConversionError, DefinitionError
 from crdhook.jsontree.paths import Path, parse, show
-from crdhook.jsontree.values import Object, describe
+from crdhook.jsontree.values import Object, describe, member
+from crdhook.problems import Finding, Level
 from crdhook.schema.structural import Schema
-from crdhook.schema.unpruned import with_schemas
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
+
+
+# The forms that the names in a CRD must have.
+
+LABEL = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
+GROUP = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+")
+MAX_WARNING = 256
+
+_BUILT_IN_DOMAINS = """admissionregistration apiextensions apiregistration authentication authorization certificates
+    coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource
+    scheduling storage storagemigration"""
+BUILT_IN_GROUPS = {
+    "",
+    "apps",
+    "autoscaling",
+    "batch",
+    "policy",
+    *(f"{each}.k8s.io" for each in _BUILT_IN_DOMAINS.split()),
+}
+"""Those of kube-apiserver itself. Other groups below k8s.io, such as the Gateway API's, are CRDs."""
+
+
+def refuse_built_in_group(group: str, kind: str, version: str) -> None:
+    """Raises `DefinitionError` for a group in which a CRD would be hidden by Kubernetes' own kinds."""
+    if group in BUILT_IN_GROUPS or group == "core":
+        api_version = version if group in ("", "core") else f"{group}/{version}"
+        raise DefinitionError(
+            f"{kind}: the group {group!r} is built into Kubernetes, so it can have no CRD; "
+            f'for checks and mutators, use Builtin("{api_version}", "{kind}")'
+        )
+
+
+def dns_labels(kind: str, option: str, names: Iterable[str]) -> list[str]:
+    """The names as a list. Raises `DefinitionError` for one that cannot be a plural, a short name or a version."""
+    if isinstance(names, str):
+        raise DefinitionError(f"{kind}: {option} is a list; write [{names!r}]")
+    for name in names:
+        if not (isinstance(name, str) and LABEL.fullmatch(name)):
+            raise DefinitionError(
+                f"{kind}: {name!r} in {option} must be up to 63 lower-case letters, digits and dashes, a letter first"
+            )
+    return list(names)
+
+
+def default_plural(singular: str) -> str:
+    """By the regular rules of English: `policy` gives `policies`."""
+    if re.search(r"[^aeiou]y$", singular):
+        return f"{singular[:-1]}ies"
+    if singular.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{singular}es"
+    return f"{singular}s"
+
+
+def is_warning(text: str) -> bool:
+    """Whether the text can be a version's deprecation warning."""
+    return 0 < len(text.encode()) <= MAX_WARNING and text.isprintable()
+
+
+# CRDs with `spec.preserveUnknownFields: true`, which apiextensions.k8s.io/v1beta1 gave them by default.
+#
+# The API server prunes nothing from their objects, asks no schema of them, and refuses them a conversion webhook.
+
+_FREE_FORM = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+
+
+def is_unpruned(crd: Object | None) -> bool:
+    return member(crd, "spec", "preserveUnknownFields") is True
+
+
+def with_schemas(crd: Object) -> Object:
+    """The CRD with a schema that allows anything in each version that does without one."""
+    versions = member(crd, "spec", "versions")
+    if not is_unpruned(crd) or type(versions) is not list:
+        return crd
+    return crd | {"spec": crd["spec"] | {"versions": [_with_schema(entry) for entry in versions]}}
+
+
+def _with_schema(entry: Any) -> Any:
+    if type(entry) is not dict or member(entry, "schema", "openAPIV3Schema") is not None:
+        return entry
+    return entry | {"schema": _FREE_FORM}
+
+
+def unpruned_finding(level: Level, name: str) -> Finding:
+    """What to know before clearing the field of the CRD with this name, and how to do it."""
+    message = (
+        "is true, so the API server refuses a conversion webhook. "
+        "Clearing it starts pruning: every field that the schema lacks goes from every object"
+    )
+    fix = (
+        f"1. run `crdhook audit {name}`, which reports those fields as pruned; "
+        "2. add them to the schema, or mark their parents x-kubernetes-preserve-unknown-fields, and apply that; "
+        f"""3. kubectl patch crd {name} --type=merge -p '{{"spec":{{"preserveUnknownFields":false}}}}'"""
+    )
+    return Finding(level, "preserve-unknown", "spec.preserveUnknownFields", message, fix)
+
+
+# A kind's names and versions, read from its CRD. Models become a CRD first, so both sources end up here.
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,155 @@
 """Answering an AdmissionReview."""
 
+import base64
 import logging
+import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from time import monotonic
 from typing import Literal
 
 from crdhook import metrics
-from crdhook.admission.checks import UNKNOWN_KIND
+from crdhook.admission.checks import DEPRECATED, UNKNOWN_KIND
+from crdhook.admission.guard.refusals import STASH_DROPPED
+from crdhook.admission.lookups import LookupFailed
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse, make_whole, replicas
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.app.loading import App
 from crdhook.cluster.client import ApiError
 from crdhook.cluster.tokens import Callers, UnknownCaller
-from crdhook.conversion.step.calling import is_failure
+from crdhook.conversion.step.run import is_failure
 from crdhook.errors import CrdhookError
-from crdhook.jsontree import nesting
-from crdhook.jsontree.edit import put
-from crdhook.jsontree.values import Object, describe, encode, member
-from crdhook.problems import Cause
+from crdhook.jsontree.edit import json_patch, put
+from crdhook.jsontree.values import MOST_LEVELS, Object, deepest, describe, encode, explain, is_too_deep, member
+from crdhook.problems import Cause, printable
 from crdhook.schema.crd import Crd
 from crdhook.server import envelopes
-from crdhook.server.admission_records import instruments, record_verdict
-from crdhook.server.admission_reply import NOT_FOUND, encode_reply
-from crdhook.server.envelopes import Body, Rejected
-from crdhook.server.faults import report
+from crdhook.server.envelopes import AdmissionEnvelope, Body, Rejected
+from crdhook.server.logs import report, report_always
+
+# A verdict as the bytes of an AdmissionReview.
+
+MOST_CAUSES = 100
+NOT_FOUND = "not-found"
+"""The source of a denial for an object that has gone. `kubectl drain` takes its 404 to mean that it is done."""
+_HEAD = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":'
+_LONGEST_MESSAGE = 2048
+
+
+def encode_reply(request: AdmissionEnvelope[Object], kind: str, judged: Object, verdict: AdmissionResponse) -> bytes:
+    """`judged` is the object that the verdict is about, and that any patch applies to."""
+    response: Object = {"uid": request.uid, "allowed": not verdict.denials}
+    if verdict.denials:
+        name = request.name or str(member(judged, "metadata", "name") or "")
+        response["status"] = _status(verdict.denials, request.resource.group, kind, name)
+    elif verdict.object is not None:
+        patch = encode(list(json_patch(judged, verdict.object)))
+        response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
+    if verdict.warnings:
+        # The API server drops a warning that holds a line break or another control character.
+        response["warnings"] = [_one_line(str(cause)) for cause in verdict.warnings[:MOST_CAUSES]]
+    return b"%b%b}" % (_HEAD, encode(response))
+
+
+def _status(denials: list[Cause], group: str, kind: str, name: str) -> Object:
+    """kubectl prints the causes and hides the message; other clients do the reverse."""
+    shown = denials[:MOST_CAUSES]
+    if len(denials) > len(shown):
+        shown.append(Cause((), f"and {len(denials) - len(shown)} more problems"))
+    causes = [
+        {"reason": "FieldValueInvalid", "field": _one_line(cause.field) or kind, "message": _one_line(cause.message)}
+        for cause in shown
+    ]
+    code, reason = _code_and_reason(denials)
+    return {
+        "status": "Failure",
+        "code": code,
+        "reason": reason,
+        "message": "; ".join(_one_line(str(cause)) for cause in shown),
+        "details": {"group": group, "kind": kind, "name": name, "causes": causes},
+    }
+
+
+def _code_and_reason(denials: list[Cause]) -> tuple[int, str]:
+    if any(cause.unjudged for cause in denials):
+        # On a 422, `kubectl apply --force` deletes the object, and a broken check would then refuse to create it again.
+        return 500, "InternalError"
+    if denials[0].source == NOT_FOUND:
+        return 404, "NotFound"
+    return 422, "Invalid"
+
+
+def _one_line(text: str) -> str:
+    """One line that cannot drive the terminal that kubectl prints it to."""
+    if len(text) > _LONGEST_MESSAGE:
+        text = f"{text[: _LONGEST_MESSAGE - 3]}..."
+    return printable(re.sub(r"\s", " ", text))
+
+
+# The metrics and the log entries of admission.
+
+_SETTLED_BY_GUARD = ("moved", "replaced", "dropped", "corrupt")
+"""Events that admission counts, because the conversion that follows it will not meet them."""
+
+
+def record_verdict(verdict: AdmissionResponse, write: AdmissionRequest, uid: str, resource: str) -> None:
+    """Count and log what was denied, warned of, skipped or lost."""
+    for event in verdict.events:
+        if event.kind in _SETTLED_BY_GUARD:
+            metrics.STASH_EVENTS.labels(resource, event.kind).inc()
+    for check in verdict.ratcheted:
+        metrics.EXCUSED.labels(resource, check).inc()
+    if not (verdict.denials or verdict.warnings):
+        return
+    name = describe(write.object)
+    checks = sorted({cause.source for cause in verdict.denials})
+    for check in checks:
+        metrics.DENIALS.labels(resource, check).inc()
+    if checks:
+        report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
+    warned = sorted({cause.source for cause in verdict.warnings})
+    for check in warned:
+        metrics.WARNINGS.labels(resource, check).inc()
+    if warned:
+        report(logging.INFO, "warned", uid, name, operation=write.operation, checks=",".join(warned))
+    lost = [cause.field for cause in verdict.warnings if cause.source == STASH_DROPPED]
+    if lost and not (checks or write.dry_run):
+        report_always(logging.WARNING, "a write dropped hidden data", uid, name, field=", ".join(lost[:MOST_CAUSES]))
+    for cause in (*verdict.denials, *verdict.warnings):
+        if isinstance(cause.error, LookupFailed):
+            report(logging.ERROR, "a look-up failed", uid, name, cause.error, check=cause.source, kind=cause.error.kind)
+        elif cause.error:
+            report(logging.ERROR, "a check or mutator raised", uid, name, cause.error, check=cause.source)
+
+
+def start_counters(kind: Kind, admission: Admission) -> None:
+    """Export zeros for the counters that people watch for silence. Without one, `increase()` misses the first count."""
+    resource = kind.crd.name
+    if kind.admission.validates() or kind.admission.mutates():
+        for version in kind.crd.served:
+            metrics.WRITES.labels(resource, version)
+    for check in admission.checks:
+        if check.warn:
+            metrics.WARNINGS.labels(resource, check.name)
+    if admission.deprecations:
+        metrics.WARNINGS.labels(resource, DEPRECATED)
+
+
+@cache
+def instruments(
+    operation: str, resource: str, version: str, webhook: str
+) -> tuple[Callable[[], None], Callable[[], None], Callable[[float], None]]:
+    """What counts the operation, what counts the write by its version, and what takes its latency."""
+    labels = operation.lower(), resource
+    return (
+        metrics.OPERATIONS.labels(*labels).inc,
+        metrics.WRITES.labels(resource, version).inc,
+        metrics.OPERATION_LATENCY.labels(*labels, webhook).observe,
+    )
+
+
+# Answering an AdmissionReview.
 
 ReadObject = Callable[[Crd, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""
@@ -90,7 +215,7 @@ class AdmissionCall:
         except RecursionError:
             # It gets a denial, since under failurePolicy Ignore an HTTP error would let the write through.
             self._outlined = True
-            return envelopes.admission_request(envelopes.outline(body))
+            return envelopes.admission_request(envelopes.outlined(body))
 
     @property
     def uid(self) -> str:
@@ -194,15 +319,15 @@ class AdmissionCall:
 
     def _deepens(self) -> bool:
         """Whether the write makes an object that the API server can store, but cannot have converted."""
-        if len(self._body) <= 2 * nesting.MOST_LEVELS:
+        if len(self._body) <= 2 * MOST_LEVELS:
             return False
-        return nesting.is_too_deep(encode(self._write.object)) and not nesting.is_too_deep(encode(self._write.old))
+        return is_too_deep(encode(self._write.object)) and not is_too_deep(encode(self._write.old))
 
     def _refuse_deep(self) -> AdmissionResponse:
-        request = envelopes.admission_request(envelopes.outline(self._body))
-        obj = nesting.deepest(filter(None, (request.object, request.old_object)))
+        request = envelopes.admission_request(envelopes.outlined(self._body))
+        obj = deepest(filter(None, (request.object, request.old_object)))
         report(logging.ERROR, "an object is nested too deeply", self.uid, describe(obj))
-        return AdmissionResponse([Cause((), nesting.explain(obj), source="nesting")])
+        return AdmissionResponse([Cause((), explain(obj), source="nesting")])
 
     def reply(self, verdict: AdmissionResponse) -> bytes:
         try:

@@ -11,12 +11,11 @@ from crdhook.app.loading import App
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event, EventKind
 from crdhook.errors import ConversionError
-from crdhook.jsontree import nesting
 from crdhook.jsontree.paths import Path, show
-from crdhook.jsontree.values import Object, clone, decode, describe, encode
+from crdhook.jsontree.values import Object, clone, decode, deepest, describe, encode, explain, is_too_deep, outline
 from crdhook.server import envelopes
 from crdhook.server.envelopes import Body, ConversionRequest, Rejected
-from crdhook.server.faults import report
+from crdhook.server.logs import report
 
 FieldTree = dict[str, "FieldTree | None"]
 """The fields to decode, such as {"spec": {"size": None}}. None stands for the whole of a value."""
@@ -88,23 +87,21 @@ class Conversions:
                 converted = encode(self._convert(obj, request, is_raw))
             except ConversionError as error:
                 return [failure(request.uid, str(error))]
-            if nesting.is_too_deep(converted):  # the API server would fail on the reply, and name no object
-                return self._refuse_deep(
-                    request, decode(nesting.outline(converted)) | {"apiVersion": obj["apiVersion"]}
-                )
+            if is_too_deep(converted):  # the API server would fail on the reply, and name no object
+                return self._refuse_deep(request, decode(outline(converted)) | {"apiVersion": obj["apiVersion"]})
             parts.append(converted)
         parts.append(b"]}}")
         return parts
 
     def _refuse_undecodable(self, body: Body) -> list[bytes]:
         """Name the object that is too deep for this Python."""
-        request = envelopes.conversion_request(envelopes.outline(body), raw=False)
-        return self._refuse_deep(request, nesting.deepest(request.objects or ()))
+        request = envelopes.conversion_request(envelopes.outlined(body), raw=False)
+        return self._refuse_deep(request, deepest(request.objects or ()))
 
     def _refuse_deep(self, request: ConversionRequest[Any], outlined: Object) -> list[bytes]:
         self.count_failure(str(outlined.get("kind")), str(outlined.get("apiVersion")), request.desired)
         report(logging.ERROR, "an object is nested too deeply", request.uid, describe(outlined))
-        return [failure(request.uid, nesting.explain(outlined))]
+        return [failure(request.uid, explain(outlined))]
 
     def _convert(self, obj: Object, request: ConversionRequest[Any], is_raw: bool) -> Object:
         """`is_raw` tells whether the object's fields are still undecoded."""

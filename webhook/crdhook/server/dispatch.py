@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 
 from crdhook import metrics, running
 from crdhook.cluster.tokens import TokenRotation
-from crdhook.conversion.stash.inflate import InflateBudget, OverBudget
+from crdhook.conversion.stash.format import InflateBudget, OverBudget
 from crdhook.errors import CrdhookError
 from crdhook.install.webhooks import split_token
 from crdhook.server.envelopes import Body, Rejected
-from crdhook.server.faults import report
 from crdhook.server.http import PATIENCE, Connection
-from crdhook.server.reviews import Reviews
-from crdhook.server.stopped import refuse, summarize
+from crdhook.server.logs import report
+from crdhook.server.reviews import Reviews, refuse, summarize
 from crdhook.workers.child import Stopped
 from crdhook.workers.pool import Call, Pool, Queue
 from crdhook.workers.worker import Board

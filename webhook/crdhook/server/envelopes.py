@@ -6,8 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from crdhook.errors import CrdhookError
-from crdhook.jsontree import nesting
-from crdhook.jsontree.values import Object
+from crdhook.jsontree.values import Object, outline
 
 Body = bytes | memoryview
 
@@ -89,9 +88,9 @@ def admission_request(body: Body) -> AdmissionEnvelope[Object]:
     return _decode_admission(body).request
 
 
-def outline(body: Body) -> bytes:
+def outlined(body: Body) -> bytes:
     """The top of a review that is too deep to decode, which is enough to name its object."""
-    top = nesting.outline(body)
+    top = outline(body)
     if not top:
         raise Rejected(400, "the body is nested too deeply")
     return top

@@ -18,17 +18,16 @@ from prometheus_client import generate_latest
 from crdhook import metrics
 from crdhook.admission.checks import Modes
 from crdhook.app.loading import App
-from crdhook.cel.errors import NotEvaluated
 from crdhook.cel.rules import load_compiler, rule_tree
-from crdhook.certs.folder import Folder, make_local
+from crdhook.cel.shapes import NotEvaluated
 from crdhook.certs.rotation import Lifetimes
-from crdhook.certs.tls import Tls
+from crdhook.certs.tls import Folder, Tls, make_local
 from crdhook.cluster.client import ApiClient
-from crdhook.cluster.lookups.live import LiveReader
+from crdhook.cluster.lookups import LiveReader
 from crdhook.cluster.paths import object_path
-from crdhook.cluster.reconcile.reconciler import Reconciler
-from crdhook.cluster.reconcile.secret import MountedCertificates, SharedCertificates
+from crdhook.cluster.reconciler import Reconciler
 from crdhook.cluster.rollout import Member
+from crdhook.cluster.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.tokens import Callers, TokenRotation, calls_this_server
 from crdhook.cluster.wiring import Link
 from crdhook.errors import CrdhookError

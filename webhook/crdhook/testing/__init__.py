@@ -1,8 +1,8 @@
 """Support for the tests of an app, from the quickest to the most real:
 
-- assertions.py and strategies.py try conversion, on given objects and on generated ones;
+- assertions.py tries conversion, on given objects and on generated ones;
 - client.py stands in for the API server, so that checks and mutators run in the test's own process;
-- apiserver/ starts a real API server, and plugin.py offers it to pytest as fixtures.
+- cluster.py starts a real API server, and plugin.py offers it to pytest as fixtures.
 
 Each name is imported on first use, because pytest loads this package in every project where crdhook is installed.
 """
@@ -11,7 +11,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crdhook.testing.apiserver.cluster import Cluster
     from crdhook.testing.assertions import (
         assert_allowed,
         assert_converts,
@@ -19,9 +18,10 @@ if TYPE_CHECKING:
         assert_golden,
         assert_laws,
         load,
+        objects,
     )
     from crdhook.testing.client import Client, Reply
-    from crdhook.testing.strategies import objects
+    from crdhook.testing.cluster import Cluster
 
 __all__ = [
     "Client",
@@ -35,7 +35,7 @@ __all__ = [
     "load",
     "objects",
 ]
-_MODULES = {"Client": "client", "Reply": "client", "Cluster": "apiserver.cluster", "objects": "strategies"}
+_MODULES = {"Client": "client", "Reply": "client", "Cluster": "cluster"}
 
 if not TYPE_CHECKING:  # or a misspelt name would pass a type check
 

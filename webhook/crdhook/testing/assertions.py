@@ -9,16 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crdhook.app.resource import Resource, kind_of
+from crdhook.check.cases import damaged
 from crdhook.check.findings import Inspection
+from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.errors import CrdhookError, DefinitionError
 from crdhook.files.documents import read_documents
-from crdhook.files.emit import dump
+from crdhook.files.scalars import dump
 from crdhook.files.sources import FileError, read_source
-from crdhook.jsontree.values import Object, clone, decode, describe, encode_sorted, member, same
+from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode_sorted, member, same
 
 if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
     from crdhook.problems import Problem
     from crdhook.testing.client import Reply
+
 
 __tracebackhide__ = True  # pytest shows the caller's line, not ours
 
@@ -126,3 +131,44 @@ def _compare(expected: Object, actual: Object, title: str) -> None:
             _yaml(expected).splitlines(), _yaml(actual).splitlines(), "expected", "actual", lineterm=""
         )
         raise AssertionError("\n".join([title, *lines]))
+
+
+# Hypothesis strategies. Hypothesis is imported on first use, so the rest of the package works without it.
+
+
+def objects(resource: Resource, version: str, *, partial: bool = False, nulls: bool = False) -> SearchStrategy[Object]:
+    """Objects that the version's schema accepts, and its CEL rules too where a short search can meet them.
+
+    Checks are not consulted. With `partial` some subtrees are removed, required or not, and with `nulls` some are null.
+    """
+    try:
+        from hypothesis import event, reject, strategies
+    except ImportError:
+        raise CrdhookError("objects() needs Hypothesis; install crdhook[test]") from None
+    crd = kind_of(resource).crd
+    crd.version(version)  # refuses an unknown version now, and not at the first draw
+    replacements: list[Any] = []
+    if partial:
+        replacements.append(MISSING)
+    if nulls:
+        replacements.append(None)
+
+    @strategies.composite
+    def generated(draw: strategies.DrawFn) -> Object:
+        def choose(count: int) -> int:
+            """Hypothesis makes every choice, so it can shrink the object."""
+            if count <= 1:
+                return 0
+            return draw(strategies.integers(0, count - 1))
+
+        generator = Generator(choose)
+        try:
+            obj = generator.object(crd, version)
+        except Unsatisfiable as error:
+            event(str(error))
+            reject()
+        if replacements:
+            return damaged(generator, obj, replacements)
+        return obj
+
+    return generated()

@@ -11,15 +11,14 @@ from crdhook.admission.checks import path_named
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import AdmissionRequest, AdmissionResponse
 from crdhook.admission.simulate import SimulatedWrite, apply_cel_rules, submit
+from crdhook.app import Kind
 from crdhook.app.builtin import Builtin
-from crdhook.app.kind import Kind
 from crdhook.app.loading import App, load_app
 from crdhook.app.resource import Declaration, Resource
-from crdhook.check.client_edits import stored
-from crdhook.cluster.lookups.offline import OfflineReader, can_be_looked_up
+from crdhook.check.cases import stored
+from crdhook.cluster.offline import OfflineReader, can_be_looked_up
 from crdhook.errors import ConversionError, CrdhookError
-from crdhook.jsontree.diff import patched
-from crdhook.jsontree.edit import put
+from crdhook.jsontree.edit import patched, put
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, clone, decode, describe, encode, member
 from crdhook.problems import Cause, Problem

@@ -8,21 +8,29 @@ a later write to /status    gets the stored object's
 The forget annotation drops versions from the part that the write is for: status, or all the rest.
 """
 
-from crdhook.admission.guard import ownership
-from crdhook.admission.guard.apply_leftovers import leftovers
-from crdhook.admission.guard.apply_nulls import without_emptied_nulls
-from crdhook.admission.guard.apply_removals import finish_removals, marked_as_finished
-from crdhook.admission.guard.inheritance import inherit, refresh
-from crdhook.admission.guard.losses import report_guarded
-from crdhook.admission.guard.spellings import with_stored_spellings
+from functools import cache
+
+from crdhook.admission.guard.apply import finish_removals, leftovers, marked_as_finished, without_emptied_nulls
+from crdhook.admission.guard.inheritance import (
+    inherit,
+    is_first_status,
+    refresh,
+    restore_owners_of_kept_fields,
+    status_entries,
+    with_note,
+    with_stash_unowned,
+)
+from crdhook.admission.guard.refusals import report_guarded
 from crdhook.admission.request import AdmissionRequest, AdmissionResponse
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash import format as stash_format
-from crdhook.conversion.stash import status_note
-from crdhook.conversion.stash.annotation import annotated
-from crdhook.jsontree.values import Object, member
+from crdhook.conversion.stash.annotation import annotated, note_entry
+from crdhook.jsontree.edit import Draft, differing_paths
+from crdhook.jsontree.paths import get
+from crdhook.jsontree.values import MISSING, Object, member, same
 from crdhook.problems import Cause
+from crdhook.schema.structural import ENVELOPE
 
 _STATUS_ON_CREATE = "a create cannot set status; to restore it, write the same export, annotations included, to /status"
 
@@ -50,7 +58,7 @@ def _status_not_forgotten(converter: Converter, sent: Object, guarded: Object) -
 def _guard_object(converter: Converter, request: AdmissionRequest, events: list[Event]) -> Object:
     """Guard a create, or an update of the object itself."""
     has_status = converter.version_of(request.object).has_status
-    obj = ownership.with_note(request.object, None)
+    obj = with_note(request.object, None)
     if has_status:
         # The status in the request will be discarded, so it must not count as an edit.
         obj = with_status(obj, request.old or {})
@@ -63,7 +71,7 @@ def _guard_object(converter: Converter, request: AdmissionRequest, events: list[
         obj = inherit(converter, request.old, obj, forgotten, events)
         obj = _mend_field_management(converter, obj, request)
         obj = with_stored_spellings(converter, obj, request.old)
-    obj = ownership.with_stash_unowned(converter, obj)
+    obj = with_stash_unowned(converter, obj)
     return with_status(obj, request.object) if has_status else obj
 
 
@@ -88,7 +96,7 @@ def _versions_to_forget(converter: Converter, obj: Object) -> set[str]:
 def _mend_field_management(converter: Converter, obj: Object, request: AdmissionRequest) -> Object:
     """Mend what field management gets wrong because it sees the stash as one annotation."""
     obj = without_emptied_nulls(converter, obj, request)
-    obj = ownership.restore_owners_of_kept_fields(converter, obj, request)
+    obj = restore_owners_of_kept_fields(converter, obj, request)
     return finish_removals(converter, obj, request)
 
 
@@ -117,13 +125,13 @@ def _guard_status(converter: Converter, request: AdmissionRequest, events: list[
     """Guard a write to /status.
 
     The API server keeps only its status and managedFields. So a change to the stash cannot go in the annotation, and
-    goes in managedFields as a `status_note`.
+    goes in managedFields as a status note.
     """
     sent, old = request.object, request.old or {}
     # What the API server would make of the write by itself.
     managed = {"managedFields": member(sent, "metadata", "managedFields") or []}
     unguarded = with_status(old, sent) | {"metadata": old["metadata"] | managed}
-    unguarded = ownership.with_note(unguarded, None)
+    unguarded = with_note(unguarded, None)
 
     forgotten = _versions_to_forget(converter, sent)
     obj = inherit(converter, old, unguarded, forgotten, events, status=True)
@@ -131,12 +139,12 @@ def _guard_status(converter: Converter, request: AdmissionRequest, events: list[
         obj = _with_restored_status(converter, obj, sent, forgotten, events)
     obj = _mend_field_management(converter, obj, request)
 
-    note = None
+    new_note = None
     with_old_annotation = with_status(unguarded, obj)
     if _stored_status(converter, obj) != _stored_status(converter, with_old_annotation):
-        note = status_note.note(old, converter.stash.note_key(old), _status_entries(converter, obj))
-    obj = ownership.with_stash_unowned(converter, obj)
-    obj = ownership.with_note(obj, note)
+        new_note = note_entry(old, converter.stash.note_key(old), status_entries(converter, obj))
+    obj = with_stash_unowned(converter, obj)
+    obj = with_note(obj, new_note)
 
     metadata = sent["metadata"] | {"managedFields": obj["metadata"]["managedFields"]}
     if not metadata["managedFields"] and "managedFields" not in sent["metadata"]:
@@ -145,17 +153,11 @@ def _guard_status(converter: Converter, request: AdmissionRequest, events: list[
     return result if "generation" in obj["metadata"] else marked_as_finished(result)
 
 
-def is_first_status(converter: Converter, old: Object) -> bool:
-    """Whether the stored object has no status yet, hidden or not."""
-    status = converter.version_of(old).schema.undefaulted(old).get("status")
-    return not status and not _status_entries(converter, old)
-
-
 def _with_restored_status(
     converter: Converter, obj: Object, sent: Object, forgotten: set[str], events: list[Event]
 ) -> Object:
     """The object with the status entries of the stash that the client sent added to its own."""
-    brought = stash_format.section(converter.stash.read(ownership.with_note(sent, None)).records, status=True)
+    brought = stash_format.section(converter.stash.read(with_note(sent, None)).records, status=True)
     brought = [record for record in brought if record.version not in forgotten]
     if not brought:
         return obj
@@ -164,16 +166,11 @@ def _with_restored_status(
     return refresh(converter, obj, events, status=True)
 
 
-def _status_entries(converter: Converter, obj: Object) -> str:
-    """The part of the stash that is about status, as text. Empty if there is none."""
-    return stash_format.write(stash_format.section(converter.stash.read(obj).records, status=True))
-
-
 def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]:
     """All that etcd would hold of the object's status, and how many entries would be dropped on the way there."""
     events: list[Event] = []
     stored = converter.stored(obj, events)
-    return stored.get("status"), _status_entries(converter, stored), sum(event.kind == "dropped" for event in events)
+    return stored.get("status"), status_entries(converter, stored), sum(event.kind == "dropped" for event in events)
 
 
 def with_status(obj: Object, source: Object) -> Object:
@@ -182,3 +179,35 @@ def with_status(obj: Object, source: Object) -> Object:
     if "status" not in source:
         del result["status"]
     return result
+
+
+# Updates that only respell a value whose spelling is not kept.
+#
+# With keep_spelling=False, `90s` is stored as 90 and reads as `1m30s`. Applying the manifest with `90s` again would
+# look like an edit: it would raise the generation, and be refused where the field is immutable.
+
+
+def with_stored_spellings(converter: Converter, obj: Object, old: Object) -> Object:
+    """The object with the old value wherever the new one would read back as that anyway."""
+    if not _drops_spellings(converter, obj["apiVersion"]):
+        return obj
+    storage = converter.crd.versions[converter.crd.storage]
+    changed = [path for path in differing_paths(obj, old) if path[0] not in ENVELOPE]
+    if not changed:
+        return obj
+    stored = storage.schema.defaulted(converter.convert(obj, storage.name, storable=False))
+    reread = converter.convert(stored, obj["apiVersion"], storable=False)
+    draft = Draft(obj)
+    for path in changed:
+        before = get(old, path)
+        is_replaced = before is not MISSING and get(obj, path) is not MISSING
+        if is_replaced and same(get(reread, path), before):
+            draft.set(path, before)
+    return draft.root
+
+
+@cache
+def _drops_spellings(converter: Converter, api_version: str) -> bool:
+    """Whether a rule on the way from this version to storage has keep_spelling=False."""
+    route = converter.route(api_version.rpartition("/")[2], converter.crd.storage)
+    return any(direction.drops_spellings for direction in route)

@@ -9,9 +9,12 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from crdhook.cel.errors import EvaluationError
-from crdhook.cel.library import conversions, formats, formatting, lists, network, quantity, regex, semver, strings, urls
-from crdhook.cel.library.go import TYPE_NAMES
+from crdhook.cel.equality import LIST_FUNCTIONS
+from crdhook.cel.library.conversions import FORMATTING_FUNCTIONS, REPLACED_CONVERSIONS
+from crdhook.cel.library.formats import FORMAT_FUNCTIONS, QUANTITY_FUNCTIONS, SEMVER_FUNCTIONS
+from crdhook.cel.library.network import NETWORK_FUNCTIONS, URL_FUNCTIONS
+from crdhook.cel.library.strings import REGEX_FUNCTIONS, REPLACED_MATCHES, STRING_FUNCTIONS, TYPE_NAMES
+from crdhook.cel.shapes import EvaluationError
 from crdhook.cel.syntax import CelType
 from crdhook.cel.values import from_engine, type_name, unsigned
 
@@ -38,9 +41,8 @@ class Overload(NamedTuple):
 
 
 def _declared() -> list[Overload]:
-    signatures: dict[str, Callable[..., Any]] = {}
-    for module in (strings, formatting, regex, lists, urls, network, quantity, semver, formats):
-        signatures |= module.FUNCTIONS
+    signatures = STRING_FUNCTIONS | FORMATTING_FUNCTIONS | REGEX_FUNCTIONS | LIST_FUNCTIONS | URL_FUNCTIONS
+    signatures |= NETWORK_FUNCTIONS | QUANTITY_FUNCTIONS | SEMVER_FUNCTIONS | FORMAT_FUNCTIONS
     return [Overload.parse(signature, function) for signature, function in signatures.items()]
 
 
@@ -49,7 +51,7 @@ DECLARED = _declared()
 
 OVERLOADS = {overload.id: overload for overload in DECLARED}
 """What runs in Python, by the id that the type checker gives it."""
-OVERLOADS |= {name: Overload.parse(*entry) for name, entry in (conversions.REPLACED | regex.REPLACED).items()}
+OVERLOADS |= {name: Overload.parse(*entry) for name, entry in (REPLACED_CONVERSIONS | REPLACED_MATCHES).items()}
 
 
 def dispatch(overloads: list[Overload], *passed: Any) -> Any:

@@ -7,11 +7,18 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from crdhook.cel.errors import EvaluationError
-from crdhook.cel.library.go import TYPE_NAMES, shortest
 from crdhook.cel.library.network import IpAddress, Network
-from crdhook.cel.times import in_cel_range, parse_duration, parse_timestamp
-from crdhook.cel.values import duration, timestamp
+from crdhook.cel.library.strings import TYPE_NAMES, quote, shortest
+from crdhook.cel.shapes import EvaluationError, NotEvaluated
+from crdhook.cel.values import (
+    duration,
+    from_engine,
+    in_cel_range,
+    parse_duration,
+    parse_timestamp,
+    timestamp,
+    type_name,
+)
 
 _BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
 _BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
@@ -95,7 +102,7 @@ def duration_text(span: timedelta) -> str:
     return f"{Decimal(repr(span.total_seconds())).normalize():f}s"
 
 
-REPLACED: dict[str, tuple[str, Callable[..., Any]]] = {
+REPLACED_CONVERSIONS: dict[str, tuple[str, Callable[..., Any]]] = {
     "double_to_string": ("string(double) -> string", shortest),
     "timestamp_to_string": ("string(timestamp) -> string", timestamp_text),
     "duration_to_string": ("string(duration) -> string", duration_text),
@@ -107,3 +114,146 @@ REPLACED: dict[str, tuple[str, Callable[..., Any]]] = {
     "string(net.IP)": ("string(net.IP) -> string", IpAddress.__str__),
     "string(net.CIDR)": ("string(net.CIDR) -> string", Network.__str__),
 }
+
+
+# `'%s has %d'.format([name, count])`, in the early form that Kubernetes keeps: 1234.5 is `1,234.500000`.
+
+_CLAUSE = re.compile(r"%%|%(?:\.([0-9]*))?(.?)", re.DOTALL)
+_INTEGERS = ("int", "uint")
+PRINTABLE = (
+    *_INTEGERS,
+    "string",
+    "bool",
+    "bytes",
+    "double",
+    "map",
+    "list",
+    "type",
+    "duration",
+    "timestamp",
+    "null_type",
+)
+_HEX = (*_INTEGERS, "string", "bytes"), "only integers, byte buffers, and strings can be formatted as hex"
+_VERBS = {
+    "s": (
+        PRINTABLE,
+        "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, durations, "
+        "and timestamps",
+    ),
+    "d": (_INTEGERS, "decimal clause can only be used on integers"),
+    "f": (("double", "string"), "fixed-point clause can only be used on doubles"),
+    "e": (("double", "string"), "scientific clause can only be used on doubles"),
+    "b": ((*_INTEGERS, "bool"), "only integers and bools can be formatted as binary"),
+    "o": (_INTEGERS, "octal clause can only be used on integers"),
+    "x": _HEX,
+    "X": _HEX,
+}
+"""The types that each verb takes, and the complaint about any other."""
+_SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+
+
+def check_clauses(template: str, types: list[str]) -> None:
+    """What the API server checks when it compiles a literal template with a literal list."""
+    clauses = [found for found in _CLAUSE.finditer(template) if found[0] != "%%"]
+    for index, clause in enumerate(clauses):
+        _check_clause(clause, index, types)
+    if len(types) > len(clauses):
+        raise EvaluationError(
+            f"too many arguments supplied to string.format (expected {len(clauses)}, got {len(types)})"
+        )
+
+
+def _check_clause(clause: re.Match[str], index: int, types: list[str]) -> None:
+    if index >= len(types):
+        raise EvaluationError(f"index {index} out of range")
+    if clause[0] == "%":
+        raise EvaluationError("unexpected end of string")
+    if clause[1] == "" or clause[2] not in _VERBS:
+        raise EvaluationError(f'could not parse formatting clause: unrecognized formatting clause "{clause[2]}"')
+    if types[index] not in (*_VERBS[clause[2]][0], "dyn"):
+        raise _wrong_type(clause[2], types[index])
+
+
+def _wrong_type(verb: str, name: str) -> EvaluationError:
+    return EvaluationError(f"error during formatting: {_VERBS[verb][1]}, was given {name}")
+
+
+def _format(template: str, passed: list[Any]) -> str:
+    arguments = [from_engine(argument) for argument in passed]
+    types = [type_name(argument) for argument in arguments]
+    indexes = iter(range(len(template)))
+
+    def fill(clause: re.Match[str]) -> str:
+        if clause[0] == "%%":
+            return "%"
+        index = next(indexes)
+        _check_clause(clause, index, types)
+        return _clause(clause[2], int(clause[1] or 6), arguments[index])
+
+    return _CLAUSE.sub(fill, template)
+
+
+def _clause(verb: str, precision: int, value: Any) -> str:
+    if verb == "s":
+        return _text(value)
+    if verb in "fe":
+        return _real(verb, precision, value)
+    if type(value) in (str, bytearray):
+        digits = bytes(value.encode() if type(value) is str else value).hex()
+        return digits.upper() if verb == "X" else digits
+    return format(int(value), verb)
+
+
+def _real(verb: str, precision: int, value: float | str) -> str:
+    if isinstance(value, str) and value not in ("NaN", "Infinity", "-Infinity"):
+        raise _wrong_type(verb, "string")
+    if precision > 100:
+        raise NotEvaluated("it formats a number to more than 100 places")
+    number = float(value)
+    if not math.isfinite(number):
+        return {"inf": "∞", "-inf": "-∞"}.get(str(number), "NaN")
+    if verb == "f":
+        return f"{number:,.{precision}f}"
+    digits, exponent = f"{number:e}".split("e")  # here Go takes the precision for a width
+    power = exponent.removeprefix("+").translate(_SUPERSCRIPTS)
+    return f"{digits}\N{MULTIPLICATION SIGN}10{power}".rjust(precision)
+
+
+def _text(value: Any) -> str:
+    kind = type_name(value)
+    if kind == "list":
+        return f"[{', '.join(map(_literal, value))}]"
+    if kind == "map":
+        entries = sorted((_literal(key), _literal(item)) for key, item in value.items())
+        return "{" + ", ".join(f"{key}:{item}" for key, item in entries) + "}"
+    if kind not in _PRINTERS:
+        raise EvaluationError(f"error during formatting: no formatting function for {kind}")
+    return _PRINTERS[kind](value)
+
+
+def _literal(passed: Any) -> str:
+    """A value inside a list or a map, much as a rule would write it."""
+    value = from_engine(passed)
+    kind = type_name(value)
+    if kind == "double":
+        return f"{value:f}" if math.isfinite(value) else quote(shortest(value))
+    if kind in ("timestamp", "duration"):
+        return f"{kind}({quote(_text(value))})"
+    if kind == "bytes":
+        return f"b{quote(_text(value))}"
+    return quote(value) if kind == "string" else _text(value)
+
+
+_PRINTERS: dict[str, Callable[[Any], str]] = {
+    "string": str,
+    "int": str,
+    "double": shortest,
+    "bool": lambda value: str(value).lower(),
+    "bytes": lambda value: value.decode(errors="replace"),
+    "null_type": lambda value: "null",
+    "timestamp": timestamp_text,
+    "duration": duration_text,
+    "type": lambda value: value.name().lower().partition("<")[0],
+}
+
+FORMATTING_FUNCTIONS: dict[str, Callable[..., Any]] = {"string.format(list<dyn>) -> string": _format}

@@ -1,14 +1,20 @@
-"""`format.dns1123Label().validate(text)` and its kin. Rules put the complaints in messages, so they are Kubernetes'."""
+"""Kubernetes' named formats, and its types for versions and quantities."""
 
+import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
-from crdhook.cel.errors import EvaluationError
-from crdhook.cel.library.urls import parse_request_uri
+from crdhook.cel.library.network import parse_request_uri
+from crdhook.cel.library.strings import quote
+from crdhook.cel.shapes import EvaluationError, NotEvaluated, succeeds
 from crdhook.cel.values import LibraryValue
 from crdhook.schema.formats import DNS_LABEL, compile_pattern, has_format
+
+# `format.dns1123Label().validate(text)` and its kin. Rules put the complaints in messages, so they are Kubernetes'.
 
 _ENDS = "must start and end with an alphanumeric character"
 _LOWER = "must consist of lower case alphanumeric characters"
@@ -123,8 +129,197 @@ _FORMATS: dict[str, Callable[[str], list[str]]] = {
 }
 
 _F = NamedFormat.type_name
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FORMAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"format.{name}() -> {_F}": partial(NamedFormat, name) for name in _FORMATS},
     f"format.named(string) -> optional_type<{_F}>": lambda name: NamedFormat(name) if name in _FORMATS else None,
     f"{_F}.validate(string) -> optional_type<list<string>>": lambda named, text: _FORMATS[named.name](text) or None,
+}
+
+
+# `semver()`: Semantic Versioning 2.0.0, and with `true` also `v1.2` and `01.2.3`.
+
+
+@dataclass(frozen=True)
+class Semver(LibraryValue):
+    """Build metadata is dropped, since nothing depends on it."""
+
+    type_name = "kubernetes.Semver"
+    major: int
+    minor: int
+    patch: int
+    prerelease: str
+
+    @property
+    def rank(self) -> tuple[Any, ...]:
+        """A release follows its prereleases, and in those a word follows any number."""
+        words = [(0, int(word)) if word.isdigit() else (1, word) for word in self.prerelease.split(".")]
+        return self.major, self.minor, self.patch, not self.prerelease, words
+
+
+def _semver(text: str, normalize: bool = False) -> Semver:
+    if normalize:
+        text = _normalized(text)
+    if not text:
+        raise EvaluationError("Version string empty")
+    if text.count(".") < 2:
+        raise EvaluationError("No Major.Minor.Patch elements found")
+    major, minor, rest = text.split(".", 2)
+    rest, plus, build = rest.partition("+")
+    patch, dash, prerelease = rest.partition("-")
+    version = Semver(_number("major", major), _number("minor", minor), _number("patch", patch), prerelease)
+    for word in prerelease.split(".") if dash else ():
+        _require_word(word, "Prerelease", "prerelease")
+        if re.fullmatch("0[0-9]+", word):
+            raise EvaluationError(f"Numeric PreRelease version must not contain leading zeroes {quote(word)}")
+        if word.isdigit():
+            _number("prerelease", word)
+    for word in build.split(".") if plus else ():
+        _require_word(word, "Build meta data", "build meta data")
+    return version
+
+
+def _normalized(text: str) -> str:
+    parts = [re.sub("^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
+    parts = [f"0{part}" if re.match("[^0-9].", part, re.DOTALL) else part for part in parts]
+    if len(parts) < 3 and re.search("[-+]", parts[-1]):
+        raise EvaluationError("short version cannot contain PreRelease/Build meta data")
+    return ".".join([*parts, "0", "0"][:3])
+
+
+def _number(name: str, text: str) -> int:
+    if not re.fullmatch("[0-9]*", text):
+        raise EvaluationError(f"Invalid character(s) found in {name} number {quote(text)}")
+    if len(text) > 1 and text[0] == "0":
+        raise EvaluationError(f"{name.title()} number must not contain leading zeroes {quote(text)}")
+    if not text:
+        raise EvaluationError('strconv.ParseUint: parsing "": invalid syntax')
+    if int(text[:21]) >= 2**64:
+        raise EvaluationError(f"strconv.ParseUint: parsing {quote(text)}: value out of range")
+    return int(text)
+
+
+def _require_word(word: str, title: str, name: str) -> None:
+    if not word:
+        raise EvaluationError(f"{title} is empty")
+    if not re.fullmatch("[-0-9a-zA-Z]+", word):
+        raise EvaluationError(f"Invalid character(s) found in {name} {quote(word)}")
+
+
+_V = Semver.type_name
+SEMVER_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    f"semver(string) -> {_V}": _semver,
+    f"semver(string, bool) -> {_V}": _semver,
+    "isSemver(string) -> bool": succeeds(_semver),
+    "isSemver(string, bool) -> bool": succeeds(_semver),
+    f"{_V}.major() -> int": lambda version: version.major,
+    f"{_V}.minor() -> int": lambda version: version.minor,
+    f"{_V}.patch() -> int": lambda version: version.patch,
+    f"{_V}.compareTo({_V}) -> int": lambda left, right: (left.rank > right.rank) - (left.rank < right.rank),
+    f"{_V}.isGreaterThan({_V}) -> bool": lambda left, right: left.rank > right.rank,
+    f"{_V}.isLessThan({_V}) -> bool": lambda left, right: left.rank < right.rank,
+}
+
+
+# `quantity()`. Kubernetes holds one either in an int64 or as a big decimal, and `isInteger` gives away which.
+
+_SYNTAX = re.compile(r"([-+]?)([0-9]*)(?:\.([0-9]*))?([eEinumkKMGTP]*[-+]?[0-9]*)")
+_PATTERN = "^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$"
+_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_POWERS_OF_TWO = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
+_INT64 = range(-(2**63), 2**63)
+
+
+@dataclass(frozen=True)
+class Quantity(LibraryValue):
+    """`digits` times ten to the `exponent`."""
+
+    type_name = "kubernetes.Quantity"
+    digits: str
+    exponent: int
+    is_int64: bool = True
+
+    @property
+    def value(self) -> Fraction:
+        return int(self.digits) * Fraction(10) ** self.exponent
+
+    def equals(self, other: Any) -> bool:
+        return bool(self.value == other.value)
+
+
+def _split(text: str) -> tuple[str, str, str, int, int]:
+    """The sign, the digits before and after the point, and the powers of ten and of two."""
+    found = _SYNTAX.fullmatch(text)
+    if not text or not found:
+        raise EvaluationError(f"quantities must match the regular expression '{_PATTERN}'")
+    sign, whole, fraction, suffix = found.groups("")
+    if re.fullmatch("[eE][-+]?[0-9]{1,18}", suffix):
+        tens, twos = int(suffix[1:]), 0
+    elif suffix in _POWERS_OF_TEN or suffix in _POWERS_OF_TWO:
+        tens, twos = _POWERS_OF_TEN.get(suffix, 0), _POWERS_OF_TWO.get(suffix, 0)
+    else:
+        raise EvaluationError("unable to parse quantity's suffix")
+    if not whole and not fraction and not _fits_int64("0", "", tens, twos):
+        raise EvaluationError("unable to parse numeric part of quantity")
+    return sign, whole.lstrip("0") or "0", fraction, tens, twos
+
+
+def _fits_int64(whole: str, fraction: str, tens: int, twos: int) -> bool:
+    """Kubernetes goes by the number of digits, not by the value."""
+    if twos:
+        return not fraction and len(whole) + twos * 3 // 10 <= 14
+    return len(whole + fraction) <= 18 and tens - len(fraction) >= -9
+
+
+def _quantity(text: str) -> Quantity:
+    sign, whole, fraction, tens, twos = _split(text)
+    if abs(tens) + len(whole + fraction) > 1000:
+        raise NotEvaluated("it reads a quantity of more than 1,000 digits")
+    digits, exponent = int(whole + fraction) << twos, tens - len(fraction)
+    if _fits_int64(whole, fraction, tens, twos):
+        return Quantity(f"{sign}{digits}", exponent)
+    nanos = math.ceil(digits * Fraction(10) ** (exponent + 9))
+    if twos and nanos > _INT64[-1] * 10**9:
+        return Quantity(f"{sign}{_INT64[-1]}", 0, is_int64=False)
+    return Quantity(f"{sign}{nanos}", -9, is_int64=False)
+
+
+def _add(sign: int, left: Quantity, right: Quantity | int) -> Quantity:
+    if isinstance(right, int):
+        right = Quantity(str(right), 0)
+    is_int64 = left.is_int64 and right.is_int64
+    exponent = min(left.exponent, right.exponent)
+    if is_int64 and not right.value:
+        return left
+    if is_int64 and not left.value:
+        exponent = right.exponent
+    terms = [int(term / Fraction(10) ** exponent) for term in (left.value, sign * right.value)]
+    return Quantity(str(sum(terms)), exponent, is_int64 and all(term in _INT64 for term in (*terms, sum(terms))))
+
+
+def _as_integer(quantity: Quantity) -> int:
+    """So `1000m` and `1.5Gi` are not integers."""
+    if not quantity.is_int64 or quantity.exponent < 0 or int(quantity.value) not in _INT64:
+        raise EvaluationError("cannot convert value to integer")
+    return int(quantity.value)
+
+
+def _compare(left: Quantity, right: Quantity) -> int:
+    return (left.value > right.value) - (left.value < right.value)
+
+
+_Q = Quantity.type_name
+QUANTITY_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    f"quantity(string) -> {_Q}": _quantity,
+    "isQuantity(string) -> bool": succeeds(_split),
+    f"sign({_Q}) -> int": lambda quantity: _compare(quantity, Quantity("0", 0)),
+    f"{_Q}.compareTo({_Q}) -> int": _compare,
+    f"{_Q}.isGreaterThan({_Q}) -> bool": lambda left, right: left.value > right.value,
+    f"{_Q}.isLessThan({_Q}) -> bool": lambda left, right: left.value < right.value,
+    f"{_Q}.isInteger() -> bool": succeeds(_as_integer),
+    f"{_Q}.asInteger() -> int": _as_integer,
+    f"{_Q}.asApproximateFloat() -> double": lambda quantity: float(quantity.digits) * float(f"1e{quantity.exponent}"),
+    f"{_Q}.add({_Q}) -> {_Q}": lambda left, right: _add(1, left, right),
+    f"{_Q}.add(int) -> {_Q}": lambda left, right: _add(1, left, right),
+    f"{_Q}.sub({_Q}) -> {_Q}": lambda left, right: _add(-1, left, right),
+    f"{_Q}.sub(int) -> {_Q}": lambda left, right: _add(-1, left, right),
 }

@@ -1,13 +1,49 @@
 """The string functions, at the edges where Go's differ from the engine's. Indexes count characters."""
 
+import math
 import re
 import string
 from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
-from crdhook.cel.errors import EvaluationError
-from crdhook.cel.library.go import ESCAPES
+from crdhook.cel.shapes import EvaluationError, NotEvaluated
 from crdhook.cel.values import from_engine
+from crdhook.schema.formats import compile_as_go
+
+# Go's way of printing values, which shows in the API server's messages.
+
+TYPE_NAMES = {"timestamp": "google.protobuf.Timestamp", "duration": "google.protobuf.Duration"}
+ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\v": r"\v"}
+ESCAPES |= {"\\": "\\\\", '"': r"\""}
+
+
+def quote(text: str) -> str:
+    """`%q`"""
+    return f'"{"".join(map(_quoted, text))}"'
+
+
+def _quoted(character: str) -> str:
+    if character in ESCAPES or character.isprintable():
+        return ESCAPES.get(character, character)
+    code = ord(character)
+    if code < 0x80:
+        return f"\\x{code:02x}"
+    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
+
+
+def shortest(number: float) -> str:
+    """`%g`"""
+    if not math.isfinite(number):
+        return {"inf": "+Inf", "-inf": "-Inf"}.get(str(number), "NaN")
+    digits = Decimal(repr(number)).normalize()
+    if number == 0 or -4 <= digits.adjusted() < 6:
+        return f"{digits:f}"
+    return f"{digits.scaleb(-digits.adjusted()):f}e{digits.adjusted():+03d}"
+
+
+# The string functions, at the edges where Go's differ from the engine's. Indexes count characters.
 
 _SPACES = "".join(re.findall(r"[^\S\x1c-\x1f]", "".join(map(chr, range(0x3001)))))
 _TO_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -61,7 +97,7 @@ def _join(items: list[Any], separator: str = "") -> str:
     return separator.join(items)
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+STRING_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "string.charAt(int) -> string": _char_at,
     "string.indexOf(string) -> int": _index_of,
     "string.indexOf(string, int) -> int": _index_of,
@@ -79,4 +115,59 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "list<string>.join() -> string": _join,
     "list<string>.join(string) -> string": _join,
     "strings.quote(string) -> string": lambda text: '"' + text.translate(str.maketrans(ESCAPES)) + '"',
+}
+
+
+# `matches`, `find` and `findAll`. The engine has the first, but compiles its pattern at every call.
+
+_WORDING = {
+    "missing )": "missing closing )",
+    "missing ]": "missing closing ]",
+    "no argument for repetition operator": "missing argument to repetition operator",
+    "bad repetition operator": "invalid nested repetition operator",
+    "invalid repetition size": "invalid repeat count",
+    "invalid perl operator": "invalid or unsupported Perl syntax",
+    "trailing \\": "trailing backslash at end of expression",
+}
+
+
+@lru_cache(maxsize=256)  # bounded, since a pattern can come from the object
+def compile_regex(pattern: str) -> Any:
+    try:
+        return compile_as_go(pattern)
+    except ValueError as error:
+        problem, _, where = str(error).partition(": ")
+    if "too large" in problem:
+        raise NotEvaluated("its pattern is too large for RE2")
+    raise EvaluationError(f"error parsing regexp: {_WORDING.get(problem, problem)}: `{where}`")
+
+
+def _matches(text: str, pattern: str) -> bool:
+    return compile_regex(pattern).search(text.encode()) is not None
+
+
+def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
+    try:
+        regex = compile_regex(pattern)
+    except EvaluationError as error:
+        raise EvaluationError(f"Illegal regex: {error}") from None
+    found: list[str] = []
+    previous_end = -1
+    for match in regex.finditer(text):
+        if len(found) == most:
+            break
+        if match.end() != previous_end:  # Go skips an empty match that touches the one before
+            found.append(match.group())
+        previous_end = match.end()
+    return found
+
+
+REGEX_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "string.find(string) -> string": lambda text, pattern: "".join(_find_all(text, pattern, 1)),
+    "string.findAll(string) -> list<string>": _find_all,
+    "string.findAll(string, int) -> list<string>": _find_all,
+}
+REPLACED_MATCHES: dict[str, tuple[str, Callable[..., Any]]] = {
+    "matches": ("matches(string, string) -> bool", _matches),
+    "matches_string": ("string.matches(string) -> bool", _matches),
 }

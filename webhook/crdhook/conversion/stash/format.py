@@ -3,6 +3,7 @@
 import base64
 import zlib
 from collections import Counter
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -11,10 +12,59 @@ from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict, replace
 
 from crdhook.conversion.events import Event
-from crdhook.conversion.stash.inflate import EXPANDED_LIMIT, inflate
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.nesting import is_too_deep
 from crdhook.jsontree.paths import Path, parse, under
+from crdhook.jsontree.values import is_too_deep
+from crdhook.running import Interrupted
+
+# Expanding a compressed stash, within bounds: a few bytes of annotation can stand for megabytes of work.
+
+EXPANDED_LIMIT = 4 << 20
+"""Bounds what a forged stash can expand to. etcd takes objects of up to 1.5 MiB."""
+
+
+class OverBudget(Interrupted):
+    """The work has to be done again, somewhere that has time for it. The stash itself may be sound."""
+
+
+class InflateBudget:
+    """Within `with InflateBudget(n):`, all stashes together may expand to n bytes, or it raises OverBudget."""
+
+    __slots__ = ("_token", "left")
+
+    def __init__(self, size: int) -> None:
+        self.left = size
+
+    def __enter__(self) -> None:
+        self._token = _budget.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _budget.reset(self._token)
+        if self.left < 0:
+            raise OverBudget  # even if a check has caught it, and given a verdict
+
+
+_budget: ContextVar[InflateBudget | None] = ContextVar("inflate_budget", default=None)
+
+
+def inflate(packed: str) -> bytes:
+    """The bytes behind base64 and zlib. Raises ValueError or zlib.error for junk."""
+    budget = _budget.get()
+    most = EXPANDED_LIMIT
+    if budget:
+        most = max(budget.left, 0) + 1  # one more tells a stash that is too large from one that just fits
+    inflater = zlib.decompressobj()
+    expanded = inflater.decompress(base64.b64decode(packed, validate=True), min(most, EXPANDED_LIMIT))
+    if budget:
+        budget.left -= len(expanded)
+        if budget.left < 0:
+            raise OverBudget
+    if not inflater.eof:
+        raise ValueError(f"is cut short or expands past {EXPANDED_LIMIT} bytes")
+    return expanded
+
+
+# The stash annotation's format. docs/stash.md is its specification.
 
 FORMAT = 1
 ANNOTATION_LIMIT = 262_144

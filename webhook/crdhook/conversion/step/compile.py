@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crdhook.conversion.rules import Rule, ops_of
-from crdhook.conversion.step.conform import Conform
-from crdhook.conversion.step.coverage import Gaps, explain
-from crdhook.conversion.step.direction import Program, RuleField, Step
+from crdhook.conversion.step.coverage import Conform, Gaps, explain
+from crdhook.conversion.step.direction import Program, RuleField, SpelledField, Step, spelled_field
 from crdhook.conversion.step.functions import FunctionCall
-from crdhook.conversion.step.items import Unwrap
-from crdhook.conversion.step.keys import KeyedBy
-from crdhook.conversion.step.ops import CompileContext, Hide, Move, Op, translations
+from crdhook.conversion.step.ops import CompileContext, Hide, Move, Op, Rule, ops_of, translations
+from crdhook.conversion.step.reshapes import KeyedBy, Unwrap
 from crdhook.conversion.step.run import PlacedEdit, in_order
-from crdhook.conversion.step.spellings import SpelledField, spelled_field
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path
 from crdhook.schema.crd import VersionInfo

@@ -1,21 +1,43 @@
 """What a rule does in one direction: to the schema, to objects, and to paths."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, Literal
 
+from crdhook import transforms
 from crdhook.conversion.events import Event
 from crdhook.conversion.step import flow
-from crdhook.conversion.step.amounts import bounds_for, misfit
-from crdhook.conversion.step.calling import as_json, call_rule, is_failure
-from crdhook.conversion.step.place import Place
-from crdhook.conversion.step.run import Edit, PlacedEdit, Run
+from crdhook.conversion.step.run import Edit, Place, PlacedEdit, Run, as_json, call_rule, callers_place, is_failure
 from crdhook.errors import Unconvertible
 from crdhook.jsontree.edit import put, without
 from crdhook.jsontree.paths import Path, bind, common, get, overlap, rebase, under
-from crdhook.jsontree.values import MISSING, sorted_clone
+from crdhook.jsontree.values import MISSING, Object, sorted_clone
 from crdhook.schema.structural import ANY, Schema
+from crdhook.schema.validation import unmet_limits
+
+# The ready-made transforms to a number, held to the bounds of the field that they fill.
+
+_EXACT = (transforms.duration_to_seconds, transforms.quantity_to_integer)
+"""Where the result of one of these is out of bounds, the fault is the value's and not the function's."""
+
+
+def bounds_for(function: Callable[[Any], Any], destination: Schema | None) -> Object | None:
+    """The schema to hold the function's results to, or None if there is nothing to hold them to."""
+    if function not in _EXACT or destination is None:
+        return None
+    node = destination.openapi
+    is_bounded = node.get("format") == "int32" or node.keys() & {"minimum", "maximum", "multipleOf"}
+    return node if is_bounded else None
+
+
+def misfit(bounds: Object, amount: int) -> str:
+    """Why the amount is out of bounds, such as `it is -5 there, and must be at least 0`. Empty if it is not."""
+    limit = next(unmet_limits(bounds, amount), None)
+    return f"it is {amount} there, and must be {limit}" if limit else ""
+
+
+# What a rule does in one direction: to the schema, to objects, and to paths.
 
 RuleKind = Literal[
     "note",  # `added`, `removed` and `keyed_by`: they move no value and change none
@@ -293,3 +315,27 @@ class Move(Op):
 
     def tracks_loss(self, schema: Schema) -> bool:
         return self._in_place()
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    """One difference between two versions. Made by `rename`, `added` and the other rule functions."""
+
+    _text: str
+    _up: list[Op]
+    _down: list[Op]
+
+    def __post_init__(self) -> None:
+        place = callers_place()
+        for op in (*self._up, *self._down):
+            op.place = place
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def ops_of(rules: Iterable[Rule], *, up: bool) -> list[Op]:
+    """Rules run in order going up, and in reverse going down."""
+    if up:
+        return [op for rule in rules for op in rule._up]
+    return [op for rule in reversed(list(rules)) for op in rule._down]

@@ -1,4 +1,4 @@
-"""The declared changes of a value: a table of values, maps as lists of keyed items, and numbers as quantities."""
+"""The ops of the declared rules, other than moves and `split`."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -7,12 +7,15 @@ from fractions import Fraction
 from typing import Any
 
 from crdhook.conversion.step import flow
-from crdhook.conversion.step.ops import CompileContext, Move, RuleKind
-from crdhook.conversion.step.run import PlacedEdit
+from crdhook.conversion.step.ops import CompileContext, Hide, Move, Op, RuleKind
+from crdhook.conversion.step.run import Edit, PlacedEdit, Run
 from crdhook.errors import Unconvertible
-from crdhook.jsontree.paths import ITEMS, Path
+from crdhook.jsontree.paths import ITEMS, Path, Wildcard, bind, rebase, show, under
+from crdhook.jsontree.values import MISSING, clone
 from crdhook.schema.structural import ANY, Schema
 from crdhook.transforms import quantity
+
+# The declared changes of a value: a table of values, maps as lists of keyed items, and numbers as quantities.
 
 _MOST = 2**63 - 1
 
@@ -173,3 +176,172 @@ def _amount(text: Any) -> Fraction:
     if abs(amount) > _MOST:
         raise Unconvertible("must be a quantity that fits in 64 bits")
     return amount
+
+
+# `list_to_item` and `item_to_list`: a list in one version, and its first item in the other.
+
+
+@dataclass
+class _ItemMove(Move):
+    @property
+    def kind(self) -> RuleKind:
+        return "reshape"
+
+    def carries(self, hidden: Path) -> Path | None:
+        return None if under(hidden, self.old) else super().carries(hidden)
+
+    def tracks_loss(self, schema: Schema) -> bool:
+        return self.old == self.new
+
+
+@dataclass
+class Wrap(_ItemMove):
+    """A value becomes the only item of a list."""
+
+    def outcome(self, node: Schema, context: CompileContext) -> Schema:
+        return Schema("array", items=replace(node, nullable=False), nullable=node.nullable)
+
+    def value_edit(self, context: CompileContext) -> Edit:
+        return lambda value, _: [value]
+
+    def translate(self, path: Path) -> list[Path]:
+        if not under(path, self.old):
+            return [path]
+        whole, below = rebase(path[: len(self.old)], self.old, self.new), path[len(self.old) :]
+        if not below:
+            return [whole]
+        is_pattern = any(isinstance(segment, Wildcard) for segment in path)
+        return [(*whole, ITEMS if is_pattern else 0, *below)]
+
+    def untranslate(self, path: Path) -> Path:
+        if not under(path, self.new):
+            return path
+        return rebase(path[: len(self.new)], self.new, self.old) + path[len(self.new) + 1 :]
+
+
+@dataclass
+class Unwrap(_ItemMove):
+    """A list becomes its first item. The other items are left out, and so go to the stash."""
+
+    def outcome(self, node: Schema, context: CompileContext) -> Schema:
+        if node.items is None:
+            context.faults.append(f"{self.rule} needs a list in {context.source}, which has {node.type} there")
+            return node
+        return replace(node.items, nullable=node.nullable)
+
+    def value_edit(self, context: CompileContext) -> Edit:
+        def first(items: Any, run: Run) -> Any:
+            if type(items) is not list:
+                run.lossy = True
+                error = Unconvertible("must be a list")
+                run.events.append(context.failure(self.rule, bind(self.old, run.bound), items, error))
+                return MISSING
+            # Null would stand for the whole list on the way back.
+            item = MISSING if not items or items[0] is None else items[0]
+            run.lossy |= item is MISSING or len(items) > 1
+            return item
+
+        return first
+
+    def translate(self, path: Path) -> list[Path]:
+        if not under(path, self.old):
+            return [path]
+        whole, below = rebase(path[: len(self.old)], self.old, self.new), path[len(self.old) :]
+        if below and below[0] not in (0, ITEMS):
+            return []
+        return [whole + below[1:]]
+
+    def untranslate(self, path: Path) -> Path:
+        if not under(path, self.new):
+            return path
+        whole, below = rebase(path[: len(self.new)], self.new, self.old), path[len(self.new) :]
+        return (*whole, ITEMS, *below) if below else whole
+
+
+# `absent_means`: a field that one version leaves out, and the other spells out.
+
+
+@dataclass
+class Fill(Op):
+    """Sets a field where its parent lacks it. No parent is made, so an object with no spec stays without one."""
+
+    path: Path
+    value: Any
+
+    @property
+    def kind(self) -> RuleKind:
+        return "fill"
+
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        field = context.arrival(self.path)
+        if context.destination(self.path) is None:
+            context.faults.append(f"{self.rule}: {show(self.path)} does not exist in {context.target}")
+        elif field and not field.well_typed(self.value):
+            context.faults.append(f"{self.rule}: {show(self.path)} is of type {field.type} in {context.target}")
+        return schema
+
+    def compile(self, context: CompileContext) -> PlacedEdit:
+        name = self.path[-1]
+
+        def fill(parent: Any, _: Run) -> Any:
+            if type(parent) is not dict or name in parent:
+                return parent
+            return parent | {name: clone(self.value)}
+
+        return PlacedEdit(self.path[:-1], fill)
+
+
+# `keyed_by` and `by_position`: what identifies the items of a list whose schema names no keys.
+
+
+@dataclass
+class KeyedBy(Op):
+    """Changes no object. The stash reads it."""
+
+    path: Path
+    keys: tuple[str, ...]
+    """With none, an item is known by its index."""
+
+    def item_and_keys(self) -> list[Path]:
+        item = (*self.path, ITEMS)
+        return [item, *((*item, key) for key in self.keys)]
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        node = flow.at(schema, self.path)
+        if node is None:
+            context.unknown.append((self.rule, self.path, schema))
+        elif node.type not in ("array", "any"):
+            context.faults.append(f"{self.rule}: {show(self.path)} is not a list in {context.source}; name the list")
+        elif node.keys and not self.keys:
+            context.faults.append(f"{self.rule}: the list has keys in {context.source}, which identify its items")
+        elif node.items:
+            fields = ", ".join(node.items.properties) or "no fields"
+            context.faults += [
+                f"{self.rule}: the items have no field {key} in {context.source}; they have {fields}"
+                for key in self.keys
+                if node.items.child(key) is None
+            ]
+        return schema
+
+    def tracks_loss(self, schema: Schema) -> bool:
+        return True
+
+
+# `todo`: a field whose conversion is still to be decided.
+
+
+@dataclass
+class Todo(Hide):
+    """Hides the field in either direction. It need exist in one version only."""
+
+    why: str
+
+    def flow(self, schema: Schema, context: CompileContext) -> Schema:
+        if flow.at(schema, self.path) is None:
+            context.unknown_covers.append((self.rule, self.path, schema))
+            return schema
+        # The field stays in the schema, so that a guessed rule beside the todo still finds it.
+        return flow.replaced(schema, self.path, flow.opaque(self.rule)) or schema

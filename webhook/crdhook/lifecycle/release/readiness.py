@@ -3,18 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.paths import stored_versions
 from crdhook.cluster.rollout import Holdup, Member, Release, Rollout, Versions
 from crdhook.install.names import is_detached
 from crdhook.jsontree.paths import find, show
 from crdhook.jsontree.values import Object
-from crdhook.lifecycle.release.fields import retyped, widened
-from crdhook.lifecycle.release.steps import HeldUp, converts_through, with_version_schemas, write_crd
+from crdhook.lifecycle.release.steps import HeldUp, converts_through, retyped, widened, with_version_schemas, write_crd
 from crdhook.lifecycle.report import name_of
-from crdhook.schema.crd import Crd
-from crdhook.schema.unpruned import is_unpruned
+from crdhook.schema.crd import Crd, is_unpruned
 
 
 class Readiness:

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,21 +12,77 @@ from functools import partial
 from typing import NamedTuple
 
 from crdhook import metrics
-from crdhook.app.kind import Kind
+from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.cluster.reconcile.notices import Notices
-from crdhook.cluster.reconcile.watches import Selection, Watches, covering
 from crdhook.cluster.rollout import Holdup, Member, Release, Rollout, apps_collection, cards_name
+from crdhook.cluster.watches import Notices, Selection, Watches, covering
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CRDS, FIELD_MANAGER, is_detached
 from crdhook.install.webhooks import Address
 from crdhook.jsontree.values import Object, member
-from crdhook.lifecycle.release.lease import Lease
+from crdhook.lifecycle.release import has_reached, read_stamp
 from crdhook.lifecycle.release.readiness import Readiness
-from crdhook.lifecycle.release.stamp import has_reached, read_stamp
 from crdhook.lifecycle.release.steps import Call, HeldUp, Steps, Timing, converts_through
 
+# Which replica leads. The Lease is held only while there is work, so an install at rest writes nothing.
+
+_API_VERSION = "coordination.k8s.io/v1"
+_SECONDS = 15
+
+
+class Lease:
+    def __init__(self, client: ApiClient, replica: Member) -> None:
+        self._client = client
+        self._member = replica
+        self._identity = replica.uid or str(uuid.uuid4())
+        self._collection = f"/apis/{_API_VERSION}/namespaces/{replica.service.namespace}/leases"
+        self._path = f"{self._collection}/{replica.service.name}"
+        self._held: Object | None = None
+        self._seen_version = ""
+        self._seen_at = 0.0
+
+    def hold(self, rollout: Rollout) -> bool:
+        """Take the Lease or renew it. False if another replica has it."""
+        live = self._client.find(self._path)
+        if live is None:
+            live = self._member.create(_API_VERSION, "Lease", self._member.service.name, self._collection, rollout)
+        self._held = None
+        if self._is_taken(live, rollout):
+            return False
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        self._held = self._write(live, holderIdentity=self._identity, leaseDurationSeconds=_SECONDS, renewTime=now)
+        return self._held is not None
+
+    def give_up(self) -> None:
+        if self._held:
+            self._write(self._held, holderIdentity=None)
+            self._held = None
+
+    def _is_taken(self, live: Object, rollout: Rollout) -> bool:
+        """Goes by when this replica saw the last renewal, since the holder's clock may be off."""
+        if live["metadata"]["resourceVersion"] != self._seen_version:
+            self._seen_version, self._seen_at = live["metadata"]["resourceVersion"], time.monotonic()
+        holder = member(live, "spec", "holderIdentity")
+        if holder in (None, "", self._identity):
+            return False
+        if self._member.uid and holder not in {pod.uid for pod in rollout.pods if not pod.terminating}:
+            return False
+        return time.monotonic() - self._seen_at < _SECONDS
+
+    def _write(self, live: Object, **spec: object) -> Object | None:
+        """None if another replica was first."""
+        precondition = {"resourceVersion": live["metadata"]["resourceVersion"]}
+        try:
+            return self._client.patch(self._path, {"metadata": precondition, "spec": spec})
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            return None
+
+
 _log = logging.getLogger(__name__)
+
+# The thread in each pod that says when the pod may serve, and that leads a release if no other pod does.
 
 _POLL_SECONDS = 1
 _RESYNC_SECONDS = 600  # also how often the objects are searched for values in the fields that a CRD keeps for them
