@@ -5,6 +5,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +37,7 @@ def trusts(bundle, leaf):
     return any(issued_by(leaf.certificate, ca) for ca in read_certificates(bundle))
 
 
+@pytest.mark.long
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(1, 150), st.sampled_from(["wired"] * 6 + ["blocked", "rotate"])), min_size=60))
 def test_every_valid_leaf_is_trusted_however_far_a_replica_lags(passes):

@@ -56,6 +56,7 @@ def point_at(go, config):
     go.cluster.request("PATCH", f"{CRDS}/{NAME}", [replace], patch="json")
 
 
+@pytest.mark.long
 def test_a_field_that_go_carries_over_is_missed_with_no_object_in_the_cluster(go):
     arguments = go.cluster.kubeconfig, go.folder
     assert audit(*arguments, PORTED) == (0, [])

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from benchmarks.kinds import api_calls, write_app
 from crdhook.install.names import CRDS, VALIDATING
 from support.rig import logged
@@ -22,6 +24,7 @@ def wipe_and_await_repair(rig):
     rig.until(is_repaired, "a repair")
 
 
+@pytest.mark.long
 def test_an_event_costs_the_reads_of_one_kind_and_threads_stay_few(rig):
     app = write_app(rig.folder, 12)
     rig.apply(*rig.server(app), *rig.crds(app))

@@ -3,6 +3,8 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.rig import APP, CRD, NAME, VALIDATOR, Traffic, is_ready, job, jobs, kinds, logged
 
 THIRD = "tests.support.apps.third_version"
@@ -12,6 +14,7 @@ def leaves(replica):
     return [entry["serial"] for entry in logged(replica, "serving a new certificate")]
 
 
+@pytest.mark.long
 def test_leaf_renewal_and_a_full_ca_rotation(rig):
     rig.install()
     with ThreadPoolExecutor() as pool:
@@ -42,6 +45,7 @@ def test_a_deleted_secret_is_restored_and_its_ca_replaced(rig):
     assert logged(replica, "gone or corrupt")
 
 
+@pytest.mark.long
 def test_adopting_a_crd_with_live_objects(rig):
     rig.apply(kinds()[0].crd.manifest)  # as a chart has it: strategy None
     rig.cluster.settle(NAME)
@@ -58,6 +62,7 @@ def test_adopting_a_crd_with_live_objects(rig):
     assert rig.cluster.request("POST", jobs("v1beta1"), job("bad", psReplicas=9), check=False).status == 422
 
 
+@pytest.mark.long
 def test_adding_a_third_version_and_rolling_it_back(rig):
     def replace(old, app):
         new = rig.start("--shutdown-delay=0", app=app)

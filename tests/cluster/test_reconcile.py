@@ -106,6 +106,7 @@ def test_edits_are_repaired_and_reapplying_changes_nothing(rig):
     assert replica.metric("crdhook_schema_drift") == 1
 
 
+@pytest.mark.long
 def test_a_fight_is_reported_and_a_detached_crd_is_left_alone(rig):
     rig.install()
     replica = rig.start()
@@ -179,6 +180,7 @@ def test_not_ready_until_the_ca_is_in_every_bundle(rig):
     assert rig.bundles()[0] == rig.secret("ca.crt")
 
 
+@pytest.mark.long
 def test_an_expired_or_corrupt_secret_heals_and_a_newer_one_is_only_used(rig):
     def ring_made(ago):
         then, lifetimes = datetime.now(UTC) - ago, rotation.Lifetimes()
@@ -210,6 +212,7 @@ def test_an_expired_or_corrupt_secret_heals_and_a_newer_one_is_only_used(rig):
     assert rig.get(rig.secret_path)["metadata"]["resourceVersion"] == written
 
 
+@pytest.mark.long
 def test_with_a_cert_dir_the_bundle_is_its_ca_unless_someone_else_has_put_that_in(rig, tmp_path):
     rig.apply(*rig.server(without=("Issuer", "Certificate"), certManager={"enabled": True}), *rig.crds())
     replica = rig.start(f"--cert-dir={tmp_path}", ready=False)
@@ -232,6 +235,7 @@ def test_with_a_cert_dir_the_bundle_is_its_ca_unless_someone_else_has_put_that_i
     assert rig.bundles()[0] == both
 
 
+@pytest.mark.long
 def test_it_serves_while_the_api_server_is_away_and_repairs_afterwards(rig):
     rig.install()
     replica = rig.start()

@@ -108,6 +108,7 @@ def test_the_cluster_fixture_is_in_effect_at_once_and_forgets_objects(cluster, t
     assert cluster.kubectl("get", "tj", "demo", "-ojsonpath={.spec.workerReplicas}").stdout == "5"
 
 
+@pytest.mark.long
 def test_an_upgrade_keeps_objects_and_removal_needs_no_server(empty_cluster):
     with empty_cluster.installed(APP) as first:
         empty_cluster.request("POST", jobs("v1alpha1"), job("demo", "v1alpha1"))

@@ -32,6 +32,7 @@ def second(api_server, tmp_path_factory):
         control.stop()
 
 
+@pytest.mark.long
 def test_no_call_fails_through_a_ca_rotation(rig, second):
     rig.install()
     kubeconfigs = [rig.kubeconfig(cluster=cluster) for cluster in (rig.cluster, second)]
@@ -46,6 +47,7 @@ def test_no_call_fails_through_a_ca_rotation(rig, second):
         rig.until(lambda: first_ca not in rig.trusted() and rig.is_wired(), "the first CA to be dropped")
 
 
+@pytest.mark.long
 def test_migrate_through_one_while_the_other_takes_writes(empty_cluster, second, tmp_path):
     world = World(empty_cluster, tmp_path)
     world.current = world.app(storage="v1alpha1")

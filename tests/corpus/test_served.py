@@ -37,6 +37,7 @@ def apply(cluster, obj, manager, **query):
     return cluster.request("PATCH", url(obj), obj, patch="apply", query={"fieldManager": manager, **query}).body
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", KINDS)
 def test_generated_objects_survive_a_write_in_every_served_version(served, kind):
     api = resource(kind)

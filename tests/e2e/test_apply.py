@@ -29,6 +29,7 @@ def wish(rng, newer):
     return spec | ({"pools": pools} if pools else {})
 
 
+@pytest.mark.long
 def test_random_applies(old, new):
     def apply(api, name, manager, spec):
         query = {"fieldManager": manager, "force": "true"}

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from crdhook.install.names import MUTATING, VALIDATING
 from support.rig import APP, CRD, NAME, job, jobs, logged
 
@@ -13,6 +15,7 @@ def create(cluster, version, **spec):
     return cluster.request("POST", jobs(version), job("demo", version, **spec), query={"dryRun": "All"}, check=False)
 
 
+@pytest.mark.long
 def test_each_check_gets_its_version_and_the_crd_is_never_touched(rig):
     cluster = rig.cluster
     cluster.install(APP)

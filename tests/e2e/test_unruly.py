@@ -60,6 +60,7 @@ def test_an_object_on_which_a_rule_loops_is_not_stored(cluster, version):
     assert cluster.request("GET", f"{path('v2', 'plains')}/loop", check=False).status == 404
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="later Pythons have a fixed limit on recursion in C")
 def test_deep_objects_are_converted_and_the_commands_cope(cluster):
     nests = {"maps": '{"a":' * 1100 + "1" + "}" * 1100, "lists": lists(MOST_LEVELS)}
@@ -80,6 +81,7 @@ def test_an_object_too_deep_for_any_webhook_is_refused(cluster):
     assert "Plain default/abyss is nested 9998 levels deep in spec.free" in refused.stderr
 
 
+@pytest.mark.long
 def test_objects_that_were_stored_unchecked_are_named_and_harm_no_other(cluster, server):
     """This one comes last, as it takes admission away."""
     for collection in (MUTATING, VALIDATING):

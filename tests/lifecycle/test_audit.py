@@ -20,6 +20,7 @@ def edited(world, old, new):
     return path
 
 
+@pytest.mark.long
 def test_it_reports_what_the_next_release_would_trip_over(world):
     world.apply("v1alpha1", "plain", {"workerCount": 1})
     world.apply("v1alpha1", "large", {"workerCount": 50}, namespace="kube-public")

@@ -177,6 +177,7 @@ def test_a_release_that_cannot_be_reached_leaves_the_old_pods_serving(deployment
     deployment.verify(first)
 
 
+@pytest.mark.long
 def test_a_refused_object_and_a_killed_leader_only_delay_the_removal_of_a_version(deployment, rig):
     deployment.release("v1* v2")
     [old] = deployment.pods

@@ -41,6 +41,7 @@ def pauses(monkeypatch, meanwhile=lambda: None):
     return slept
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", [["migrate", "Job"], ["retire", "Job", "v1alpha1", "--yes"]], ids=lambda c: c[0])
 def test_the_sweep_waits_for_it(world, gate, monkeypatch, command):
     def finish_the_create():

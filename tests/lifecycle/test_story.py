@@ -5,6 +5,8 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from crdhook.testing.control_plane import CRDHOOK, wait_for
 from support.world import NAME, STASH, findings, stored
 
@@ -13,6 +15,7 @@ SPEC = {"image": "a", "workerCount": 3, "timeout": "90s", "env": {"A": "1", "B":
 NAMESPACES = ("default", "kube-public")
 
 
+@pytest.mark.long
 def test_a_version_is_retired_and_its_manager_carries_on(world):
     cluster = world.cluster
     homes = {f"job-{number:02}": NAMESPACES[number % 2] for number in range(OBJECTS)}

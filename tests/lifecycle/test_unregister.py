@@ -1,5 +1,7 @@
 """`crdhook unregister` on a real API server, beside a replica that repairs whatever it may."""
 
+import pytest
+
 from crdhook.install.names import DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
 from crdhook.testing.control_plane import wait_for
 from support.world import CRD, NAME, findings
@@ -7,6 +9,7 @@ from support.world import CRD, NAME, findings
 CORE = "/api/v1/namespaces/default"
 
 
+@pytest.mark.long
 def test_it_refuses_until_the_old_version_is_retired_and_then_leaves_nothing_behind(world):
     cluster = world.cluster
     assert findings(world.report("unregister", "--dry-run"), "warning") == [("served", "v1beta1")]

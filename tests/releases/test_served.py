@@ -10,6 +10,7 @@ from releases.stores import Live, app_of
 from support.world import crdhook
 
 
+@pytest.mark.long
 def test_ordinary_releases_and_their_rollback(empty_cluster, tmp_path):
     first, second = (app_of(tmp_path, release, ORDINARY) for release in (1, 2))
     stores = [Live(empty_cluster, pair) for pair in ORDINARY]

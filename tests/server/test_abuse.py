@@ -71,6 +71,7 @@ def test_abuse_neither_starves_nor_leaks_nor_logs(server, abuse):
     assert server.logs()[logged:] == []
 
 
+@pytest.mark.long
 def test_past_the_connection_limit_the_idle_make_way_for_real_callers(server):
     with ExitStack() as stack:
         regular = idle(stack, server)

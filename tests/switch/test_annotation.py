@@ -64,6 +64,7 @@ def switched(api_server, go_program, tmp_path_factory):
     api_server.reset()
 
 
+@pytest.mark.long
 def test_the_commands_warn_while_go_converts(switched):
     [(level, message)] = switched.under_go["audit"]
     assert (level, message.partition(".")[0]) == ("warning", "is on 4 objects")

@@ -10,7 +10,11 @@ from twin.twins import Telling, install_twins
 
 WRITES = int(os.environ.get("TWIN_WRITES", "1800"))
 FIRST_SEED = int(os.environ.get("TWIN_SEED", "0"))
-CASES = [(storage, clients) for storage in ("v1", "v2", "v3") for clients in (1, 3)]
+CASES = [
+    pytest.param(storage, clients, marks=[] if (storage, clients) == ("v2", 3) else pytest.mark.long)
+    for storage in ("v1", "v2", "v3")
+    for clients in (1, 3)
+]
 LENGTH = 20
 
 

@@ -133,6 +133,7 @@ def test_a_write_whose_answer_is_lost_is_repeated_only_if_that_is_harmless(front
     assert (front.seen, made()) == (["DELETE", "DELETE"], [])
 
 
+@pytest.mark.long
 def test_each_command_outlives_faults_and_each_writer_says_where(front, empty_cluster):
     server = empty_cluster.install(APP)
     using = f'Using context "test" at {front.url}'
