@@ -86,6 +86,7 @@ bench-all: bench
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.long_list
 	$(KUBERNETES) $(BIN)/python -m benchmarks.lookups
+	PYTHONPATH=tests $(KUBERNETES) $(BIN)/python -m benchmarks.crowds
 	$(KUBERNETES) $(BIN)/python -m benchmarks.kinds
 	$(BIN)/python -m benchmarks.cel
 

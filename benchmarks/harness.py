@@ -5,11 +5,13 @@ import socket
 import statistics
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import trustme
 
 from crdhook.testing.control_plane import Server, wait_for
@@ -77,6 +79,15 @@ def sample(name: str) -> Any:
     return json.loads(body(name).read_text())["request"]["objects"][0]
 
 
+def of_size(make: Callable[[int], Any], size: int) -> Any:
+    """The object, of all that `make` gives for 0, 1, 2 and so on, whose JSON is nearest to this many bytes."""
+    return min(map(make, range(700)), key=lambda obj: abs(size_of(obj) - size))
+
+
+def size_of(obj: Any) -> int:
+    return len(json.dumps(obj, separators=(",", ":")))
+
+
 def alternate(ours: Callable[[], float], theirs: Callable[[], float], turns: int) -> tuple[float, float]:
     """The median of each. They take turns to go first, after one turn of warming up, so that noise falls on both."""
     results: dict[Callable[[], float], list[float]] = {ours: [], theirs: []}
@@ -86,10 +97,29 @@ def alternate(ours: Callable[[], float], theirs: Callable[[], float], turns: int
     return statistics.median(results[ours][1:]), statistics.median(results[theirs][1:])
 
 
-def megabytes(server: Server, field: str = "VmRSS") -> float:
-    """Resident memory, or with `VmHWM` its peak. Linux only."""
-    lines = Path(f"/proc/{server.process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+def megabytes(server: Server) -> float:
+    """The memory of a replica and its workers. A page that they share counts once, as it does for a container."""
+    parent, total = psutil.Process(server.process.pid), 0
+    for process in (parent, *parent.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 1e6
+
+
+@contextmanager
+def memory_samples(server: Server) -> Iterator[list[float]]:
+    """`megabytes`, every 20 ms while the block runs."""
+    samples, done = [megabytes(server)], threading.Event()
+
+    def keep_sampling() -> None:
+        while not done.wait(0.02):
+            samples.append(megabytes(server))
+
+    threading.Thread(target=keep_sampling).start()
+    try:
+        yield samples
+    finally:
+        done.set()
 
 
 @contextmanager

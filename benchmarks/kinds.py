@@ -91,7 +91,7 @@ def measure(count: int, folder: Path) -> dict[str, float]:
         _await_quiet(replica)
         status = Path(f"/proc/{replica.process.pid}/status").read_text()
         figures["threads"] = int(re.findall(r"Threads:\s*(\d+)", status)[0])
-        figures["memory, MB"] = replica.metric("process_resident_memory_bytes") / 1e6
+        figures["memory, MB"] = replica.metric("crdhook_memory_bytes") / 1e6
         figures["watches"] = api_calls(cluster, "apiserver_longrunning_requests", "WATCH") - watches
 
         reads = api_calls(cluster, "apiserver_request_total", "GET")

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import HERE, Bench, alternate, body, sample, table
+from benchmarks import long_list
+from benchmarks.harness import HERE, Bench, alternate, body, of_size, sample, size_of, table
 from conversions.trainjob import trainjob
 from crdhook.install.names import CRDS
 from crdhook.jsontree.values import Object
@@ -62,15 +63,22 @@ def train_job(variables: int) -> Object:
 
 
 def beside_go(bench: Bench, go: int, turns: int, report: Callable[..., None]) -> None:
-    """Kinds with a `function`. Go gets a TrainJob review of the same size, since the baseline knows no other kind."""
+    """Public kinds with a `function`."""
     from benchmarks import real_kinds
 
     port = bench.crdhook(app=HERE / "real_kinds.py").port
-    for work, target, obj, desired in real_kinds.cases():
-        ours = bench.review([obj], desired)
-        theirs = bench.review([real_kinds.of_size(train_job, real_kinds.size_of(obj))], "ml.example.com/v1beta1")
-        runs = (partial(median, bench, *each, 1500, 1, "/convert") for each in ((port, ours), (go, theirs)))
-        report(work, target, *alternate(*runs, turns))
+    for work, target, obj, desired, callers in real_kinds.cases():
+        report(work, target, *same_size(bench, (port, go), obj, desired, callers, turns))
+
+
+def same_size(
+    bench: Bench, ports: tuple[int, int], obj: Object, desired: str, callers: int, turns: int, calls: int = 1500
+) -> tuple[float, float]:
+    """Go gets a TrainJob review of the same size, since the baseline knows no other kind."""
+    twin = of_size(train_job, size_of(obj))
+    reviews = bench.review([obj], desired), bench.review([twin], "ml.example.com/v1beta1")
+    runs = (partial(median, bench, *each, calls, callers, "/convert") for each in zip(ports, reviews, strict=True))
+    return alternate(*runs, turns)
 
 
 def main() -> None:
@@ -94,6 +102,10 @@ def main() -> None:
             ("1,500 objects of 10 KB in one review", 0.3, bench.batch(1500), 3, 1, "/convert"),
         ):
             report(work, target, *alternate(*(partial(median, bench, port, *load) for port in ports), flags.turns))
+        pool_ports = bench.crdhook(app=HERE / "long_list.py").port, ports[1]
+        for work, callers in (("A `function` that expands a list of 1,000 items", 1), ("The same, 10 callers", 10)):
+            times = same_size(bench, pool_ports, long_list.pool(), "example.com/v2", callers, flags.turns, calls=200)
+            report(work, None, *times)
         if not flags.no_cluster:
             cluster = bench.enter_context(Cluster())
             service = {"metadata": {"name": "webhook"}, "spec": {"type": "ExternalName", "externalName": "localhost"}}

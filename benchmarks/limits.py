@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from benchmarks.harness import APP, Bench, body, megabytes, table
+from benchmarks.harness import APP, Bench, body, megabytes, memory_samples, table
 from crdhook.testing.cluster import Cluster
 from crdhook.testing.control_plane import Server, wait_for
 
@@ -11,10 +11,10 @@ from crdhook.testing.control_plane import Server, wait_for
 def kubernetes_targets(bench: Bench) -> None:
     with table("Objects of 10 KB", "Calls", "p99, ms", "Target, ms", "Peak memory above idle, over the body") as row:
         for count, calls, target in ((1, 5000, 50), (1500, 100, 1000), (10_000, 20, 6000)):
-            with bench.crdhook("--max-body=128Mi") as server:
-                review, idle = bench.batch(count), megabytes(server)
+            with bench.crdhook("--max-body=128Mi", "--max-memory=1Gi") as server, memory_samples(server) as memory:
+                review = bench.batch(count)
                 p99 = bench.load(server.port, review, calls)["p99_ms"]
-                growth = (megabytes(server, "VmHWM") - idle) * 1e6 / review.stat().st_size
+                growth = (max(memory) - memory[0]) * 1e6 / review.stat().st_size
                 row(f"{count:,}", f"{calls:,}", f"{p99:.2f}", f"{target:,}", f"{growth:.1f}" if count > 1 else "")
 
 

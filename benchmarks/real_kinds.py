@@ -3,19 +3,20 @@
 This file is an app: the benchmark serves it.
 """
 
-import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks.harness import of_size
 from crdhook import Resource, Unconvertible, function
 from tests.corpus.apps.cluster_api import deployment
 
 Object = dict[str, Any]
 _PARTS = ("minute", "hour", "dayOfMonth", "month", "dayOfWeek")
+_GROUP = "batch.tutorial.kubebuilder.io"
 _NOW = "2026-01-01T00:00:00Z"
 
 
@@ -38,14 +39,14 @@ def cron_job_kind(group: str, reads: list[str] | None) -> Resource:
     """The kubebuilder book's CronJob, which embeds a pod template."""
     [source] = Path(os.environ["CRDHOOK_CORPUS"], "kubebuilder-cronjob/crd").iterdir()
     with tempfile.NamedTemporaryFile("w", suffix=source.suffix) as crd:
-        crd.write(source.read_text().replace("batch.tutorial.kubebuilder.io", group))
+        crd.write(source.read_text().replace(_GROUP, group))
         crd.flush()
         kind = Resource.from_crd(crd.name)
     kind.step("v1", "v2", function(split_schedule, join_schedule, covers=["spec.schedule"], reads=reads))
     return kind
 
 
-cron_jobs = cron_job_kind("batch.tutorial.kubebuilder.io", reads=[])
+cron_jobs = cron_job_kind(_GROUP, reads=[])
 unscoped = cron_job_kind("unscoped.example.com", reads=None)
 machine_deployments = deployment
 
@@ -128,27 +129,25 @@ def _stored(api_version: str, kind: str, spec: Object, status: Object) -> Object
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec, "status": status}
 
 
-def of_size(make: Callable[[int], Object], size: int) -> Object:
-    """The object, of all that `make` gives for 0, 1, 2 and so on, whose JSON is nearest to this many bytes."""
-    return min(map(make, range(400)), key=lambda obj: abs(size_of(obj) - size))
-
-
-def size_of(obj: Object) -> int:
-    return len(json.dumps(obj, separators=(",", ":")))
-
-
-def cases() -> Iterator[tuple[str, float | None, Object, str]]:
-    """Each row's name, its target, the object, and the apiVersion to convert it to."""
+def cases() -> Iterator[tuple[str, float | None, Object, str, int]]:
+    """Each row's name, its target, the object, the apiVersion to convert it to, and the number of callers."""
     newer = "cluster.x-k8s.io/v1beta2"
     hiding = of_size(partial(machine_deployment, progressDeadlineSeconds=600, revisionHistoryLimit=1), 3000)
-    yield "MachineDeployment, 3 KB", 1.2, of_size(machine_deployment, 3000), newer
-    yield "The same, saving a stash", 1.6, hiding, newer
-    yield "The same, restoring a stash", 1.6, machine_deployments.convert(hiding, newer), hiding["apiVersion"]
-    yield "MachineDeployment, 10 KB", 0.7, of_size(machine_deployment, 10_000), newer
-    for name, kind, targets in (("CronJob", cron_jobs, (1.2, 1.6, 0.7)), ("CronJob without `reads`", unscoped, None)):
-        make = partial(cron_job, group=kind.crd()["spec"]["group"])
-        newer = make(0)["apiVersion"].replace("/v1", "/v2")
-        small, saving, large = targets or (None, None, None)
-        yield f"{name}, 3 KB", small, of_size(make, 3000), newer
-        yield "The same, saving a stash", saving, of_size(partial(make, schedule="@hourly"), 3000), newer
-        yield f"{name}, 10 KB", large, of_size(make, 10_000), newer
+    yield "MachineDeployment, 3 KB", 1.2, of_size(machine_deployment, 3000), newer, 1
+    yield "The same, saving a stash", 1.6, hiding, newer, 1
+    yield "The same, restoring a stash", 1.6, machine_deployments.convert(hiding, newer), hiding["apiVersion"], 1
+    yield "MachineDeployment, 10 KB", 0.7, of_size(machine_deployment, 10_000), newer, 1
+
+    make, newer = partial(cron_job, group=_GROUP), f"{_GROUP}/v2"
+    plain, saving = of_size(make, 2500), of_size(partial(make, schedule="@hourly"), 2500)
+    yield "CronJob, 2.5 KB", 1.0, plain, newer, 1
+    yield "The same, 10 callers", 1.1, plain, newer, 10
+    yield "CronJob, 2.5 KB, saving a stash", 1.21, saving, newer, 1
+    yield "The same, 10 callers", 1.4, saving, newer, 10
+    yield "CronJob, 11 KB", 0.67, of_size(make, 11_000), newer, 1
+    yield "The same, 10 callers", 0.71, of_size(make, 11_000), newer, 10
+
+    make, newer = partial(cron_job, group="unscoped.example.com"), "unscoped.example.com/v2"
+    yield "CronJob without `reads`, 3 KB", None, of_size(make, 3000), newer, 1
+    yield "The same, saving a stash", None, of_size(partial(make, schedule="@hourly"), 3000), newer, 1
+    yield "CronJob without `reads`, 10 KB", None, of_size(make, 10_000), newer, 1

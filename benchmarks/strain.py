@@ -12,7 +12,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Bench, body, megabytes, table
+from benchmarks.harness import Bench, body, memory_samples, table
 from crdhook.testing.control_plane import Server
 
 MANY_VARIABLES = [{"name": f"V{number}", "value": "x"} for number in range(50_000)]
@@ -98,11 +98,11 @@ def main() -> None:
                 8,
             ),
         ):
-            with bench.crdhook() as server:
+            with bench.crdhook() as server, memory_samples(server) as memory:
                 sending = senders.submit(send, server.port, ca_file, path, review, callers, calls)
                 wait = longest_wait(server, ca_file, sending.done)
                 statuses = ", ".join(f"{count} × {status}" for status, count in sorted(sending.result().items()))  # noqa: RUF001
-                size, peak = review.stat().st_size / 1e6, megabytes(server, "VmHWM")
+                size, peak = review.stat().st_size / 1e6, max(memory)
                 row(name, f"{size:.0f}", callers, statuses, f"{wait:.0f}", f"{peak:.0f}")
 
 

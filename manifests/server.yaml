@@ -368,6 +368,66 @@ spec:
     matchLabels:
       app.kubernetes.io/name: crdhook
 ---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: crdhook.crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 10
+    limitResponse:
+      type: Queue
+      queuing:
+        queues: 1
+        handSize: 1
+        queueLengthLimit: 500
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: crdhook.crdhook-system
+  labels:
+    app.kubernetes.io/name: crdhook
+    app.kubernetes.io/component: server
+spec:
+  priorityLevelConfiguration:
+    name: crdhook.crdhook-system
+  matchingPrecedence: 1000
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount:
+        name: crdhook
+        namespace: crdhook-system
+    resourceRules:
+    - apiGroups:
+      - '*'
+      resources:
+      - '*'
+      verbs:
+      - get
+      - list
+      clusterScope: true
+      namespaces:
+      - '*'
+    - apiGroups:
+      - admissionregistration.k8s.io
+      resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      verbs:
+      - patch
+      clusterScope: true
+    nonResourceRules:
+    - verbs:
+      - get
+      nonResourceURLs:
+      - '*'
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -56,7 +56,7 @@ from typing import Annotated
 from pydantic import Field
 
 from crdhook.fields import Int32, Int64, ListMap, ListType, MapType, ObjectMeta
-from crdhook.models.kubernetes import KubernetesModel, ResourceQuantity, empty
+from crdhook.models.base import KubernetesModel, ResourceQuantity, empty
 """
 INIT = '''
 """Typed models of the types of Kubernetes {release} that CRDs embed, such as PodTemplateSpec and LabelSelector.

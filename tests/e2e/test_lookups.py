@@ -1,6 +1,7 @@
 """Look-ups, check modes and deprecated fields on a real API server, with replicas under the shipped RBAC."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -95,6 +96,18 @@ def test_a_manifest_may_hold_a_config_map_and_then_its_user(site):
         objects += [config_map(name), shelf({"config": name, "tier": "inherit"}, name)]
     site.apply(*objects)
     assert site.get(shelves("v2", "pair-9"))["spec"]["tier"] == "default"
+
+
+def test_look_ups_do_not_queue_behind_the_writes_that_wait_for_them(site):
+    def dispatched():
+        level = re.escape(f'priority_level="{site.service.cluster_role}"')
+        metrics = site.cluster.kubectl("get", "--raw=/metrics").stdout
+        return sum(map(int, re.findall(rf"dispatched_requests_total{{.*{level}}} (\d+)", metrics)))
+
+    before = dispatched()
+    for _ in range(20):
+        create(site, {"config": "absent"})
+    assert dispatched() >= before + 20
 
 
 def test_a_user_of_a_deleted_config_map_cannot_be_edited_but_can_be_migrated_and_deleted(site):

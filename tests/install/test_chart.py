@@ -84,6 +84,7 @@ VALUES = {
         "namespace": {"create": False},
         "crds": {"create": False},
         "userRoles": {"enabled": False},
+        "flowControl": {"enabled": False},
         "monitoring": {"alerts": {"enabled": True}},
         "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [TERM]}},
         "topologySpreadConstraints": [TERM | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}],

@@ -1,6 +1,7 @@
 """A write that began before a storage switch is stored in the old version, however late it ends."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -37,7 +38,8 @@ def gate(world):
 def pauses(monkeypatch, meanwhile=lambda: None):
     """The seconds that a migration would sleep. `meanwhile` runs in their place."""
     slept = []
-    monkeypatch.setattr(migrate, "time", SimpleNamespace(sleep=lambda seconds: (slept.append(seconds), meanwhile())))
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: (slept.append(seconds), meanwhile()))
+    monkeypatch.setattr(migrate, "time", clock)
     return slept
 
 

@@ -10,14 +10,16 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
 from itertools import islice
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from crdhook.cluster.client import ApiClient
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.report import Findings, Report
 from crdhook.problems import Finding, printable
+
+if TYPE_CHECKING:  # slow to load, and the offline commands need none
+    from crdhook.cluster.client import ApiClient
 
 FORMAT = 1
 """The version of the JSON and YAML output, for the scripts that read it."""
@@ -139,7 +141,7 @@ _FIRST_LOG_SECONDS = 1
 _ERASE_REST_OF_LINE = "\x1b[K"
 
 
-def announce_cluster(client: ApiClient) -> None:
+def announce_cluster(client: "ApiClient") -> None:
     """Name the cluster and the context. A command that writes calls this before it does anything there."""
     click.echo(f"Using {client.target}", err=True)
 

@@ -12,7 +12,7 @@ import yaml
 
 from crdhook.app import Kind
 from crdhook.install.names import NAME_KEY, OWN_NAMESPACE, Service
-from crdhook.install.rbac import MANAGES_CRDS, rbac, user_roles
+from crdhook.install.rbac import MANAGES_CRDS, flow_control, rbac, user_roles
 from crdhook.install.slots import (
     CHECK_MODE_FLAGS,
     NAMESPACE_SELECTOR,
@@ -102,6 +102,8 @@ def _server(kinds: list[Kind], service: Service, app: str | None) -> list[Any]:
     for certificate in certificates(service):
         objects.append(When(ENABLED, labelled(certificate, service, "server")))
     objects.append(When(value("networkPolicy.enabled"), labelled(network_policy(service), service, "server")))
+    for obj in flow_control(kinds, service):
+        objects.append(When(value("flowControl.enabled"), labelled(obj, service, "server")))
     for role in user_roles(kinds, service):
         objects.append(When(value("userRoles.enabled"), labelled(role, service, "server")))
     return objects

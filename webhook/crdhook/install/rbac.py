@@ -103,6 +103,35 @@ def _lookup_rules(kinds: list[Kind]) -> list[tuple[str, Object]]:
     ]
 
 
+def flow_control(kinds: list[Kind], service: Service) -> list[Object]:
+    """A priority level of their own for the requests that reviews wait on, if the app has any.
+
+    A write holds its seat in the API server while it is reviewed. Were a look-up to queue for the same seats, a crowd
+    of writers would leave it none. The replicas' own writes of objects are reviewed too, so they stay where they are.
+    """
+    if not any(kind.admission.looks_up() or reads_objects(kind) for kind in kinds):
+        return []
+    name, everywhere = service.cluster_role, {"clusterScope": True, "namespaces": ["*"]}
+    rule = {
+        "subjects": [
+            {"kind": "ServiceAccount", "serviceAccount": {"name": service.name, "namespace": service.namespace}}
+        ],
+        "resourceRules": [
+            _rule("*", ["*"], [], "get", "list") | everywhere,
+            _rule(*_CONFIGURATIONS, [], "patch") | {"clusterScope": True},  # which replaces the callers' token
+        ],
+        "nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": ["*"]}],
+    }
+    # Kubernetes' own schema for service accounts has the precedence 9000, and its smallest level 10 shares.
+    schema = {"priorityLevelConfiguration": {"name": name}, "matchingPrecedence": 1000, "rules": [rule]}
+    waiting = {"type": "Queue", "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 500}}
+    level = {"type": "Limited", "limited": {"nominalConcurrencyShares": 10, "limitResponse": waiting}}
+    return [
+        {"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+        for kind, spec in (("PriorityLevelConfiguration", level), ("FlowSchema", schema))
+    ]
+
+
 def user_roles(kinds: list[Kind], service: Service) -> list[Object]:
     """ClusterRoles that add the app's own kinds to Kubernetes' view, edit and admin.
 

@@ -149,6 +149,7 @@ SCHEMA = _fields(
         dashboard=_fields(enabled=_switch(False)),
         labels=_LABELS | {"default": {}},
     ),
+    flowControl=_group("Give look-ups a priority level of their own in the API server.", enabled=_switch(True)),
     userRoles=_group("Add the app's own kinds to Kubernetes' roles view, edit and admin.", enabled=_switch(True)),
     certManager=_group("Have cert-manager issue the certificates.", enabled=_switch(False)),
     networkPolicy=_group(

@@ -111,7 +111,8 @@ def shared(copy: Any, original: Any, take: Callable[[Any], Any]) -> Any:
         return original
     if kind is dict and all(type(key) is str for key in copy):
         return {key: shared(child, original.get(key, MISSING), take) for key, child in copy.items()}
-    if kind is list and len(copy) == len(original):
+    # Where the items changed their type there is nothing to share.
+    if kind is list and len(copy) == len(original) and type(copy[0]) is type(original[0]):
         return [shared(item, other, take) for item, other in zip(copy, original, strict=True)]
     return take(copy)
 

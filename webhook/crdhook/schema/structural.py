@@ -25,6 +25,7 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "integer": (int,),
     "number": (int, float),
     "int-or-string": (int, str),
+    "any": (dict, list, str, bool, int, float),
 }
 
 
@@ -102,9 +103,13 @@ class Schema:
             node = node and node.child(segment)
         return tuple(pattern)
 
+    @cached_property
+    def python_types(self) -> tuple[Any, ...]:
+        return _PYTHON_TYPES.get(self.type, ())
+
     def admits(self, value: Any) -> bool:
         """Whether the value itself has the right JSON type. Null always has: the API server prunes it."""
-        if value is None or self.type == "any" or type(value) in _PYTHON_TYPES.get(self.type, ()):
+        if value is None or self.type == "any" or type(value) in self.python_types:
             return True
         return type(value) is float and value.is_integer() and self.type in ("integer", "int-or-string")
 

@@ -46,6 +46,8 @@ class Conform(Op):
                 return None if is_passed_on else MISSING
             if type(value) not in (dict, list) or schema.is_free_form:
                 return value
+            if type(value) is list and _all_fit(schema, [value]):
+                return value
             kept = {}
             for key, child in value.items() if type(value) is dict else enumerate(value):
                 result = conform(child, schema.child(key), get(before, (key,)), (*path, key), run)
@@ -54,7 +56,7 @@ class Conform(Op):
             return kept if type(value) is dict else list(kept.values())
 
         def start(value: Any, run: Run) -> Any:
-            if not self.changes_only and _fits(self.schema, value):
+            if not self.changes_only and _all_fit(self.schema, [value]):
                 return value
             path = bind(self.path, run.bound)
             return conform(value, self.schema, get(run.source, path), path, run)
@@ -62,15 +64,26 @@ class Conform(Op):
         return PlacedEdit(self.path, start)
 
 
-def _fits(schema: Schema | None, value: Any) -> bool:
-    """Whether there is surely nothing to leave out, which is the usual case and quick to tell."""
-    if schema is None or value is None or not schema.admits(value):
+def _all_fit(schema: Schema | None, values: list[Any]) -> bool:
+    """Whether there is surely nothing to leave out of these values, which is the usual case.
+
+    A list's items are looked at one field at a time, so that the length of the list adds no Python calls.
+    """
+    if schema is None:
         return False
-    if type(value) is dict and not schema.is_free_form:
-        return all(map(_fits, map(schema.child, value), value.values()))
-    if type(value) is list and not schema.is_free_form:
-        item_schema = schema.child(0)
-        return all(_fits(item_schema, item) for item in value)
+    types = set(map(type, values))
+    if not types.issubset(schema.python_types):
+        return False
+    if schema.is_free_form:
+        return True
+    if list in types:
+        items = [item for value in values if type(value) is list for item in value]
+        if items and not _all_fit(schema.child(0), items):
+            return False
+    if dict in types:
+        objects = [value for value in values if type(value) is dict]
+        fields = set().union(*objects)
+        return all(_all_fit(schema.child(key), [obj[key] for obj in objects if key in obj]) for key in fields)
     return True
 
 
