@@ -422,6 +422,8 @@ spec:
       verbs:
       - patch
       clusterScope: true
+      namespaces:
+      - '*'
     nonResourceRules:
     - verbs:
       - get

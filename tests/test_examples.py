@@ -33,6 +33,7 @@ def patch(cluster, target, body, *args):
     return done.stderr if done.returncode else ""
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", NAMES)
 def test_the_crds_pass_strict_validation_with_no_warning(empty_cluster, name):
     for resource in load_app(EXAMPLES / name).resources:
@@ -170,6 +171,7 @@ def test_a_second_manager_applies_a_sidecar_without_a_conflict(cluster):
     assert apply("owner", {"name": "worker", "image": "a:2"}) == {"worker": "a:2", "proxy": "p:1"}
 
 
+@pytest.mark.long
 def test_a_crd_with_a_pod_in_two_versions_fits_client_side_apply(empty_cluster):
     (resource,) = load_app(EXAMPLES / "workerpool").resources
     assert "created" in empty_cluster.kubectl("apply", "-f-", stdin=resource.crd()).stdout
@@ -181,6 +183,7 @@ def test_the_laws_hold_for_a_pod_template(crdhook):
     assert "could not be generated" not in done.stdout
 
 
+@pytest.mark.long
 def test_the_sidecar_is_injected_once_and_its_path_is_kept_free(cluster):
     cluster.kubectl("apply", "-f", sample("sidecar", "v1"))
     cluster.kubectl("annotate", "pod/web", "a=b")

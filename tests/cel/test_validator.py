@@ -81,6 +81,7 @@ def compare(api_server, tmp_path):
     api_server.remove("probes.example.com")
 
 
+@pytest.mark.long
 def test_generated_creates_and_updates(compare, tmp_path):
     crd = kind_of(resource_of(crd_of(without_rules(HISTORY)), tmp_path)).crd
     schema, generator = crd.version("v1").schema, Generator(random.Random(0).randrange, size=8)

@@ -46,6 +46,7 @@ def handshake(server, context):
         return ssl.DER_cert_to_PEM_cert(tls.getpeercert(binary_form=True)).encode()
 
 
+@pytest.mark.long
 def test_reloading_keeps_the_last_good_pair_and_open_connections(tmp_path, ca):
     first, second, third = (ca.issue_cert("localhost") for _ in range(3))
     rsa = ca.issue_cert("localhost", key_type=trustme.KeyType.RSA)

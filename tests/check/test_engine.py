@@ -13,6 +13,7 @@ from support.apps.small_apis import APIS
 from support.shapes import keyed, preserving, seconds, step, thing
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", APIS)
 def test_the_laws_hold(name):
     count, seed = int(os.environ.get("CRDHOOK_OBJECTS", 200)), int(os.environ.get("CRDHOOK_SEED", 0))

@@ -50,6 +50,7 @@ USES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("use", "reads"), USES.values(), ids=USES)
 def test_the_suggestion_is_what_the_function_uses_and_passes(use, reads):
     assert list(suggested_reads(declare(use), 0).values()) == [reads]

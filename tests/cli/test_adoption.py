@@ -110,6 +110,7 @@ def rules(tmp_path):
     return [call.partition(",")[0] + ")" if call.startswith("todo") else call[:-1] for call in calls]
 
 
+@pytest.mark.long
 def test_each_guess_has_a_todo_that_fails_the_generated_test(init, tmp_path):
     definition = crd(
         v1={"replicas": int, "env": [{"name": str, "value": str}], "mode": enum("Fast"), "ttlSeconds": int},

@@ -121,7 +121,7 @@ def test_the_wheel_holds_one_typed_package(wheel):
     assert "crdhook/py.typed" in package(wheel)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def reader(programs, tmp_path_factory):
     try:
         kubernetes = {Path(program).parent for program in find_programs().values()}
@@ -185,13 +185,15 @@ def make_edits_that_are_refused(reader):
     reader.dev_says("checked demo", "KeyError: 'red'")
 
 
-def test_the_tutorial_and_then_harder_edits(reader):
+@pytest.mark.parametrize("goes_on", [False, pytest.param(True, marks=pytest.mark.long)], ids=["", "then harder edits"])
+def test_the_tutorial(reader, goes_on):
     """One test, since each part goes on with the cluster of the last."""
     follow_the_tutorial(reader)
     reader.terminals["kopf"].stop()
     assert reader.get("crd widgets.example.com")["status"]["storedVersions"] == ["v1"]
-    remove_the_storage_version_and_another(reader)
-    make_edits_that_are_refused(reader)
+    if goes_on:
+        remove_the_storage_version_and_another(reader)
+        make_edits_that_are_refused(reader)
 
     dev = reader.terminals["crdhook"]
     assert dev.stop() == 0
@@ -199,6 +201,7 @@ def test_the_tutorial_and_then_harder_edits(reader):
     assert not Path(reader.environment["KUBECONFIG"]).parent.exists()
 
 
+@pytest.mark.long
 def test_a_new_project_holds_the_wheel_that_its_image_installs(wheel, programs, tmp_path):
     reader = Reader(tmp_path, programs)
     assert "\ncluster -- " in reader.run("crdhook init && pytest --fixtures")

@@ -40,6 +40,7 @@ def stop(rig, replica, pod):
     rig.delete_pod(pod)
 
 
+@pytest.mark.long
 def test_a_kind_with_a_look_up_comes_and_goes_with_no_failed_write(rig, lamps):
     role = f"/apis/rbac.authorization.k8s.io/v1/namespaces/default/roles/{rig.service.cluster_role}"
     running = f"{CLUSTER_ROLES}/{rig.service.cluster_role}.running"
@@ -80,6 +81,7 @@ def test_a_kind_with_a_look_up_comes_and_goes_with_no_failed_write(rig, lamps):
     assert third.metric("crdhook_wiring_errors_total") == 0
 
 
+@pytest.mark.long
 def test_doctor_finds_what_calls_the_service_for_a_kind_that_the_app_lacks(rig, lamps):
     def stale(*flags):
         done = rig.cluster.crdhook("doctor", f"--app={APP}", "-ojson", *flags, check=False)

@@ -33,6 +33,7 @@ def test_leaf_renewal_and_a_full_ca_rotation(rig):
     assert all(replica.process.poll() is None for replica in replicas)
 
 
+@pytest.mark.long
 def test_a_deleted_secret_is_restored_and_its_ca_replaced(rig):
     rig.install()
     replica = rig.start("--cert-lifetime=7s")

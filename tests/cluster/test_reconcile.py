@@ -61,6 +61,7 @@ def test_three_replicas_race_to_one_ca(rig):
     assert "must not exceed" in json.dumps(scale.body)  # the shipped RBAC lets /scale read its object
 
 
+@pytest.mark.long
 def test_edits_are_repaired_and_reapplying_changes_nothing(rig):
     rig.install()
     replica = rig.start("--timeout=3")
@@ -129,6 +130,7 @@ def test_a_fight_is_reported_and_a_detached_crd_is_left_alone(rig):
     assert rig.get(VALIDATOR) is None
 
 
+@pytest.mark.long
 def test_nothing_is_pointed_at_the_service_until_it_has_endpoints(rig):
     service = rig.service.object("v1", "Service", "crdhook", spec={"clusterIP": "None"})
     rig.apply(*rig.server(without="Service"), service, kinds()[0].crd.manifest)
@@ -150,6 +152,7 @@ def test_nothing_is_pointed_at_the_service_until_it_has_endpoints(rig):
     rig.until(rig.is_wired, "the configuration to be made again")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("change", "account"), [("namePrefix", "my-crdhook"), ("nameSuffix", "crdhook-my")])
 def test_an_install_that_kustomize_has_renamed_says_so(rig, change, account):
     (folder := rig.folder / "overlay").mkdir()

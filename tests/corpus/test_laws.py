@@ -9,6 +9,7 @@ from corpus.upstream import KINDS, resource
 from crdhook.testing import assert_laws
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["TrainJob", *KINDS])
 def test_the_laws_hold(kind):
     count, seed = int(os.environ.get("CRDHOOK_OBJECTS", 300)), int(os.environ.get("CRDHOOK_SEED", 0))

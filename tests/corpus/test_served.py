@@ -79,6 +79,7 @@ def contains(whole, part):
     return whole == part
 
 
+@pytest.mark.long
 def test_cronjob_is_applied_server_side_as_v1_and_then_as_v2(served, corpus):
     (v1,), (v2,) = (read(corpus / f"kubebuilder-cronjob/examples/{name}/cronjob.yaml") for name in ("v1", "v2"))
     assert apply(served, v1, "deployer")["spec"]["schedule"] == "*/1 * * * *"
@@ -108,6 +109,7 @@ def test_cronjob_is_applied_server_side_as_v1_and_then_as_v2(served, corpus):
     assert apply(served, v2, "deployer")["spec"]["schedule"] == {"minute": "5"}
 
 
+@pytest.mark.long
 def test_a_new_schedule_that_does_not_parse_is_refused(served, corpus):
     (job,) = read(corpus / "kubebuilder-cronjob/examples/v1/cronjob.yaml")
     job["metadata"]["name"], job["spec"]["schedule"] = "odd", "@hourly"

@@ -55,6 +55,7 @@ def test_a_hidden_limit_binds_until_it_is_forgotten(cluster):
     assert beta.spec() == {"image": IMAGE, "workerReplicas": 99}  # as if a v1beta1 client had removed the limit
 
 
+@pytest.mark.long
 def test_an_object_that_predates_a_constraint_still_reaches_the_checks(empty_cluster):
     cluster, name = empty_cluster, "trainjobs.ml.example.com"
     cluster.install()
@@ -109,6 +110,7 @@ class TestHooks:
         assert "Error from server (InternalError)" in error and " raised " in error
         assert api.get()["metadata"]["uid"] == uid
 
+    @pytest.mark.long
     def test_a_stuck_check_is_our_denial_rather_than_the_api_servers_timeout(self, api):
         assert "check dreamy did not finish" in self.refusal(api, act="sleep")
 

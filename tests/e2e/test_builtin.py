@@ -259,6 +259,7 @@ def test_with_the_server_down_all_that_brings_it_back_still_works(rig, monkeypat
     assert create_as("system:serviceaccount:tenant:app", "Node") == 1
 
 
+@pytest.mark.long
 def test_doctor_is_content_and_then_names_each_fault(rig):
     rig.cluster.request("POST", pods(), pod(inject="true"))
     findings = doctor(rig)

@@ -46,6 +46,7 @@ def test_each_check_gets_its_version_and_the_crd_is_never_touched(rig):
     assert "never run" in cluster.crdhook("doctor", f"--app={BYSTANDER}", check=False).stdout
 
 
+@pytest.mark.long
 def test_register_and_unregister_by_url(empty_cluster, tmp_path):
     cluster, app = empty_cluster, tmp_path / "app.py"
     app.write_text(f"from {BYSTANDER} import jobs\nfrom tests.support.apps.natives import pods\n")

@@ -219,6 +219,7 @@ def test_a_write_that_leaves_no_room_for_the_stash_is_refused(new):
     assert "no room for its stash in v1" in refused.body["message"]
 
 
+@pytest.mark.long
 def test_a_value_outlives_a_tightened_bound(stored, cluster, old, new):
     crd, bound = f"{old.plural}.example.com", "/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties"
     tighten = [{"op": "replace", "path": f"{bound}/priority/maximum", "value": 10}]
@@ -229,6 +230,7 @@ def test_a_value_outlives_a_tightened_bound(stored, cluster, old, new):
     assert new.spec() == SPEC | {"replicas": 3}
 
 
+@pytest.mark.long
 def test_an_object_stored_with_no_room_fails_loudly_and_can_be_repaired(cluster):
     old, new = (Api(cluster, f"example.com/{version}", "NewFleet") for version in ("v1", "v2"))
     paths = [f"{collection}/newfleets.example.com" for collection in (MUTATING, VALIDATING)]

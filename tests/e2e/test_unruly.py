@@ -43,6 +43,7 @@ def lists(levels):
     return "[" * (levels - 3) + "]" * (levels - 3)
 
 
+@pytest.mark.long
 def test_a_scale_whose_check_loops_is_denied_and_named(cluster, server):
     cluster.request("POST", path("v2"), manifest("scaled", replicas=1))
     scale, hurry = f"{path('v2')}/scaled/scale", {"timeout": "4s"}
@@ -52,6 +53,7 @@ def test_a_scale_whose_check_loops_is_denied_and_named(cluster, server):
     assert cluster.request("PATCH", scale, {"spec": {"replicas": 2}}).body["spec"]["replicas"] == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_an_object_on_which_a_rule_loops_is_not_stored(cluster, version):
     body = manifest("loop", "Plain", version, act="spin")
@@ -103,6 +105,7 @@ def test_objects_that_were_stored_unchecked_are_named_and_harm_no_other(cluster,
     assert server.probe("/healthz")[0] == 200
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", [["convert", "--to=v1"], ["validate"]])
 @pytest.mark.parametrize("levels", [1100, 100_000])
 def test_the_offline_commands_name_a_file_that_is_too_deep(api_server, command, levels):

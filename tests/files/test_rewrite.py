@@ -101,6 +101,7 @@ VALUES = st.recursive(
 OBJECTS = st.dictionaries(KEYS, VALUES, min_size=1)
 
 
+@pytest.mark.long
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(OBJECTS, OBJECTS, st.booleans())
 def test_any_edit_reads_back_and_keeps_every_comment(old, new, related):

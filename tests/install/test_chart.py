@@ -129,6 +129,7 @@ def test_helm_renders_what_manifests_prints(chart, name):
     assert by_identity(rendered(folder, VALUES[name], "--no-hooks")) == by_identity(printed(app, VALUES[name]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["pods", "admission", "parts", "nulls"])
 def test_the_api_server_takes_the_objects(chart, api_server, name):
     text = rendered(chart[1], VALUES[name] | {"namespace": {"name": "default", "create": False}, "monitoring": {}})

@@ -51,6 +51,7 @@ def test_every_model_has_the_fields_of_its_type_and_no_description(source):
         assert not any("description" in node for _, node in nodes_of(schema))
 
 
+@pytest.mark.long
 def test_a_version_can_have_the_descriptions_for_kubectl_explain(source, api_server):
     sidecar = create_model("Sidecar", __base__=k8s.Container, image=(str, Field(description="Our own words.")))
     spec = create_model("Spec", template=(k8s.PodTemplateSpec, ...), sidecars=(dict[str, sidecar] | None, None))

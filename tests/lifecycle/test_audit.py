@@ -58,6 +58,7 @@ def messages(report, check):
     return [(each["subject"], each["message"]) for each in report["findings"] if each["check"] == check]
 
 
+@pytest.mark.long
 def test_a_release_that_reads_an_object_differently_is_an_error_until_allowed(world):
     world.apply("v1alpha1", "slow", {"timeout": "2m", "ports": [{"id": "a"}]})
     world.apply("v1alpha1", "other", {"image": "a"}, namespace="kube-public")
@@ -113,6 +114,7 @@ def served_by_another_webhook(world):
             world.cluster.settle(NAME)
 
 
+@pytest.mark.long
 def test_it_compares_with_a_webhook_that_is_not_crdhook(world):
     for name, spec in {
         "a": {"workerCount": 13},

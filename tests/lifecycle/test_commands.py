@@ -29,6 +29,7 @@ APP = f"--app={ROOT / 'conversions'}"
 COMMANDS = ["diff", "audit", "migrate TrainJob", "retire TrainJob v1alpha1", "doctor", "unregister"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", COMMANDS)
 def test_no_kubeconfig_and_no_cluster_are_one_line_each(command, tmp_path):
     path = tmp_path / "kubeconfig"

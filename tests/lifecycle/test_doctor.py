@@ -76,6 +76,7 @@ def presenting(certificate):
             thread.join()
 
 
+@pytest.mark.long
 def test_a_healthy_install_then_stale_versions(world):
     assert ("write", "v1alpha1") in findings(world.report("doctor"), "ok")
     world.apply("v1alpha1", "job", {"workerCount": 1})

@@ -67,6 +67,7 @@ def test_an_object_deleted_after_it_was_listed_stays_deleted(due):
     assert stored(due.cluster) == dict.fromkeys(NAMES[:5], "v1beta1")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("switches", [["v1alpha1"], ["v1alpha1", "v1beta1"]], ids=["back", "back and forth"])
 def test_a_change_of_storage_version_blocks_the_trim(due, switches):
     with pytest.raises(CrdhookError, match="changed during the migration"):
@@ -98,6 +99,7 @@ def test_conflicts_and_a_passing_fault_are_retried(due):
     assert stored(due.cluster) == dict.fromkeys(NAMES, "v1beta1")
 
 
+@pytest.mark.long
 def test_an_expired_continue_token_is_survived(due):
     client, jobs = Watched(due), f"/apis/{GROUP}/v1beta1/jobs"
 

@@ -155,6 +155,7 @@ def test_a_version_comes_and_another_goes_and_both_are_rolled_back(deployment, r
     assert deployment.release(second) == ""  # with v1's own field, and the colors
 
 
+@pytest.mark.long
 def test_a_release_that_cannot_be_reached_leaves_the_old_pods_serving(deployment):
     first, skipping = "v1* +check", "v3* +color"
     deployment.release(first)

@@ -45,6 +45,7 @@ def test_a_value_that_two_records_hold_is_not_reported_lost_when_one_of_them_is_
         live_through(pair, random.Random(seed))
 
 
+@pytest.mark.long
 def test_generated_releases():
     for seed in range(SEEDS):
         live_through(generated(seed), random.Random(seed))

@@ -45,6 +45,7 @@ def without_cel(value):
     return list(map(without_cel, value)) if type(value) is list else value
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("source", [zoo, *CORPUS], ids=lambda source: getattr(source, "stem", "zoo"))
 def test_schemas(api_server, tmp_path, source):
     crd = without_cel((source if source is zoo else Resource.from_crd(source)).crd())
@@ -59,6 +60,7 @@ def test_schemas(api_server, tmp_path, source):
     api_server.remove(crd["metadata"]["name"])
 
 
+@pytest.mark.long
 def test_kubernetes_models(api_server):
     root = create_model("Root", spec=(JobTemplateSpec, ...))
     batch = Resource("example.com", "Batch", {"v1": root}, "v1")
@@ -67,11 +69,13 @@ def test_kubernetes_models(api_server):
     api_server.remove("batches.example.com")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", ["v1alpha1", "v1beta1"])
 def test_creates_behind_the_webhooks(cluster, version):
     assert_agreement(cluster, trainjob, collection(trainjob, version), list(generated(trainjob, version)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", ["v1alpha1", "v1beta1"])
 def test_updates_behind_the_webhooks(cluster, version):
     spec = {"workerReplicas": 3, "psReplicas": 2, "image": "a/b:c", "elastic": {"minReplicas": 2, "maxReplicas": 5}}

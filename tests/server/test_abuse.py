@@ -58,6 +58,7 @@ ABUSES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("abuse", ABUSES)
 def test_abuse_neither_starves_nor_leaks_nor_logs(server, abuse):
     before, logged = descriptors(server), len(server.logs())

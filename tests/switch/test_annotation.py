@@ -71,6 +71,7 @@ def test_the_commands_warn_while_go_converts(switched):
     assert switched.under_go["migrate"] == [("error", "stays on 4 objects")]
 
 
+@pytest.mark.long
 def test_a_replace_without_it_keeps_the_data_and_its_owner(switched):
     switched.cluster.kubectl("replace", "-f-", stdin=switched.v1.manifest({"workerCount": 1}, "replaced"))
     assert DATA not in switched.annotations("replaced")

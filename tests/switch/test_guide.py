@@ -76,7 +76,8 @@ class Team:
         return self.replica.metric("crdhook_conversions_total")
 
 
-@pytest.mark.parametrize("storage", ["v1", pytest.param("v2", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("storage", ["v1", "v2"])
 def test_a_switch_and_a_rollback_fail_no_call_and_lose_no_field(go, rig, storage):
     go.install(storage)
     team, writer = Team(rig), Writer(rig.cluster)

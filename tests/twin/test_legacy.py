@@ -20,8 +20,9 @@ def rigs(api_server):
         api_server.remove(*twins)
 
 
-@pytest.mark.parametrize("clients", [pytest.param(1, marks=pytest.mark.long), 3])
-@pytest.mark.parametrize("storage", [pytest.param("v1", marks=pytest.mark.long), "v3"])
+@pytest.mark.long
+@pytest.mark.parametrize("clients", [1, 3])
+@pytest.mark.parametrize("storage", ["v1", "v3"])
 def test_random_writes(api_server, rigs, storage, clients):
     telling, seed = Telling(api_server, f"Rig{storage}"), FIRST_SEED
     while telling.writes < WRITES:

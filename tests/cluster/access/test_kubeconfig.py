@@ -26,6 +26,7 @@ CLOSED = {"server": "https://127.0.0.1:1"}
         ("~/dev:prod", "bob"),
     ],
 )
+@pytest.mark.long
 def test_the_first_file_wins(desk, monkeypatch, listed, user):
     desk.write("dev", desk.config(ALICE))
     desk.write("prod", desk.config(BOB, name="prod"))

@@ -165,6 +165,7 @@ def test_a_replica_logs_where_it_works(empty_cluster):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page_size", [1, 2, 3])
 def test_a_list_that_starts_again_gives_no_object_twice(front, cluster, page_size):
     keys = ["team-a/x", "team-a/x-1", "team/a", "team/b", "team0/a"]  # in the API server's order

@@ -118,7 +118,7 @@ def flow_control(kinds: list[Kind], service: Service) -> list[Object]:
         ],
         "resourceRules": [
             _rule("*", ["*"], [], "get", "list") | everywhere,
-            _rule(*_CONFIGURATIONS, [], "patch") | {"clusterScope": True},  # which replaces the callers' token
+            _rule(*_CONFIGURATIONS, [], "patch") | everywhere,  # which replaces the callers' token
         ],
         "nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": ["*"]}],
     }
