@@ -21,7 +21,7 @@ run: $(VENV)
 
 test: $(VENV)
 	$(BIN)/python -m compileall -q webhook  # tests start hundreds of processes, which may not write bytecode
-	GOGC=400 $(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile -m "not long" $(ARGS)
+	GOGC=400 $(ALL_TOOLS) $(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not long" $(ARGS)
 
 test-long: $(VENV)
 	GOGC=400 $(ALL_TOOLS) $(BIN)/python -m pytest -n 2 --dist loadfile -m long $(ARGS)

@@ -41,6 +41,7 @@ def test_the_crds_pass_strict_validation_with_no_warning(empty_cluster, name):
             assert empty_cluster.kubectl("create", "--validate=strict", "-f-", stdin=resource.crd()).stderr == ""
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", NAMES)
 def test_the_samples_are_valid_offline_and_online(cluster, name):
     cluster.crdhook("validate", f"--app={EXAMPLES / name}", str(EXAMPLES / name / "samples"))

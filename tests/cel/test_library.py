@@ -439,6 +439,7 @@ def probes(api_server, tmp_path_factory):
     api_server.remove(crd["metadata"]["name"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_errors(api_server, probes, name):
     comparison = Comparison(api_server, probes)

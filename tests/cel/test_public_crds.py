@@ -74,6 +74,7 @@ def generated(generator, crd, version):
         yield obj, focus
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("crd", CRDS, ids=lambda crd: crd["metadata"]["name"])
 def test_verdicts_paths_and_messages(api_server, tmp_path, totals, crd):
     name, resource = crd["metadata"]["name"], resource_of(crd, tmp_path)

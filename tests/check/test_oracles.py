@@ -96,6 +96,7 @@ BREAKS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", BREAKS)
 def test_a_broken_engine_is_caught(name, monkeypatch):
     api, law, patches = BREAKS[name]

@@ -33,6 +33,7 @@ def after_a_pass(rig, replica):
         rig.until(lambda count=count: replica.metric("crdhook_wiring_reconciles_total") > count, "a pass")
 
 
+@pytest.mark.long
 def test_three_replicas_race_to_one_ca(rig):
     rig.apply(*rig.server(without=("Binding",)), *rig.crds())
     rig.kubeconfig()

@@ -67,6 +67,7 @@ def test_a_version_can_have_the_descriptions_for_kubectl_explain(source, api_ser
     api_server.remove("describeds.example.com")
 
 
+@pytest.mark.long
 def test_the_api_server_accepts_every_model_with_no_warning(api_server):
     outermost = ("JobTemplateSpec", "ObjectReference", "SecretReference")
     spec = create_model("Spec", **{name.lower(): (getattr(k8s, name), ...) for name in outermost})
@@ -91,6 +92,7 @@ def test_the_api_server_accepts_every_model_with_no_warning(api_server):
         ("volumes[*].azureDisk.kind", "default", None),
     ],
 )
+@pytest.mark.long
 def test_a_pod_has_what_controller_gen_gives_it(path, keyword, value):
     assert keywords(schema_of(k8s.PodSpec))[path].get(keyword) == value
 

@@ -183,6 +183,7 @@ def plain_crd(cluster, fields, storage):
     return name
 
 
+@pytest.mark.long
 def test_a_new_default_bumps_no_generation_and_a_lost_field_stops_it(installed):
     cluster, size = installed.cluster, {"size": {"type": "integer"}}
     name = plain_crd(cluster, {"v1": size}, "v1")

@@ -1,5 +1,7 @@
 """`crdhook retire` on a real API server."""
 
+import pytest
+
 from crdhook.app.loading import load_app
 from crdhook.cluster.client import ApiClient
 from crdhook.install.names import MUTATING
@@ -101,6 +103,7 @@ def test_writes_during_the_run_keep_their_data_and_make_removal_unsafe(world):
     assert retire(lambda: world.apply("v1alpha1", "a", {"image": "b"}, "late")) == [("rewritten", "default/a")]
 
 
+@pytest.mark.long
 def test_it_works_without_the_guard_and_after_a_removal_that_came_too_early(world):
     world.apply("v1alpha1", "job", {"workerReplicas": 1, "image": "a"})
     world.release(storage="v1beta1")

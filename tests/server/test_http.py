@@ -50,6 +50,7 @@ def test_nesting_beyond_all_limits_is_named(server, path, body):
     assert_serving(server)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", ["/convert", "/validate"])
 @pytest.mark.parametrize("opening", [b"[", b'{"a":'])
 @pytest.mark.parametrize("size", [4000, 16_000, 60_000, 1_000_000])

@@ -129,6 +129,7 @@ def both_ways():
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make", [both_ways, chain])
 def test_the_laws_accept_it(make):
     samples = [thing("v1", config="# why\na: 1\n", free="{z: 1, a: 2}")] if make is both_ways else []
