@@ -43,7 +43,7 @@ def footprint(bench: Bench) -> None:
             time.sleep(5)
             row("Idle, with `--service`", f"{megabytes(replica):.0f} MB")
         with bench.crdhook() as server:
-            for calls, total in ((10_000, "20,000"), (240_000, "500,000"), (250_000, "1,000,000")):
+            for calls, total in ((10_000, "20,000"), (90_000, "200,000")):
                 bench.load(server.port, body("convert-1kb-stash"), calls, 4)
                 bench.load(server.port, body("validate-update"), calls, 4, "/validate")
                 row(f"After {total} calls, half of them admission", f"{megabytes(server):.1f} MB")
