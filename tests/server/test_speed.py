@@ -2,9 +2,9 @@
 
 import base64
 import json
+import re
 import tomllib
 import zlib
-from importlib.metadata import version
 
 import psutil
 import pytest
@@ -88,7 +88,7 @@ def test_a_model_built_through_pydantics_slots_is_the_one_that_pydantic_builds()
 
 
 def test_pydantic_is_bounded_at_the_minor_version_that_is_tested():
-    major, minor, *_ = version("pydantic").split(".")
+    [(major, minor)] = re.findall(r"(?m)^pydantic==(\d+)\.(\d+)", (ROOT / "requirements.txt").read_text())
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     [requirement] = [each for each in declared if each.startswith("pydantic>")]
     assert requirement.endswith(f",<{major}.{int(minor) + 1}")
