@@ -15,7 +15,7 @@ from support.rig import APP, CRD, MUTATOR, NAME, VALIDATOR, job
 from support.tools import tool
 from support.world import crdhook
 
-here = Namespace("crdhook-pod-test-helm")
+here = Namespace("crdhook-pod-test-chart")
 LAMPS = "lamps.helm-test.example.com"
 LAMP_PATH = f"/apis/helm-test.example.com/v1/namespaces/{here.name}/lamps"
 LAMP_APP = """
