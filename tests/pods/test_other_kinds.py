@@ -167,7 +167,9 @@ def test_no_write_is_refused_while_a_kind_is_added_and_rolled_back(releases):
     with writing() as results:
         kubectl("apply", "-k", second)
         wait_for(lambda: client.find(f"{VALIDATING}/{LAMPS}"), "the replicas to create the configuration", PATIENCE)
-        assert old.isdisjoint(own_pods())
+        # A pod's object outlives its process by a moment.
+        left = {pod["status"]["phase"] for name, pod in own_pods().items() if name in old}
+        assert left <= {"Succeeded"}
         wait_for(lambda: create_lamp(200), "the check to be in effect")
         assert all("at most 100" in create_lamp(200) for _ in range(12))
 
