@@ -58,8 +58,7 @@ def _start_replica(cluster: Cluster, folder: Path, app: Path):
     for obj in objects:
         if obj["kind"] == "Service":
             obj["spec"] = {"type": "ExternalName", "externalName": "localhost"}
-    wanted = [obj for obj in objects if not obj["kind"].endswith("WebhookConfiguration")]
-    cluster.kubectl("apply", "-f-", stdin={"apiVersion": "v1", "kind": "List", "items": wanted})
+    cluster.kubectl("apply", "-f-", stdin={"apiVersion": "v1", "kind": "List", "items": objects})
     token = cluster.request("POST", f"{NAMESPACE}/serviceaccounts/crdhook/token", {"spec": {}}).body["status"]["token"]
     admin = json.loads(cluster.kubeconfig.read_text())["clusters"][0]["cluster"]
     kubeconfig = write_kubeconfig(folder / "replica", admin["server"], admin["certificate-authority"], {"token": token})

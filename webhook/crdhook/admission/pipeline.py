@@ -25,7 +25,7 @@ from crdhook.admission.guard import Guard
 from crdhook.admission.hooks import Check, Mutator
 from crdhook.admission.lookups import LookupKind, LookupReader, Snapshot
 from crdhook.admission.mutators import Mutation, has_unasked_edits, leave_out, run_mutators, schema_objections
-from crdhook.admission.request import PARTIAL_SUBRESOURCES, AdmissionRequest, AdmissionResponse, Views
+from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Views
 from crdhook.admission.updates import Update
 from crdhook.conversion.converter import Converter
 from crdhook.jsontree.values import Object, same
@@ -103,10 +103,6 @@ class Admission:
     def separate_subresources(self) -> dict[str, str]:
         """Those that need a webhook entry of their own, each with a matchCondition or an empty string."""
         return {}
-
-    def reads_objects(self) -> bool:
-        """Whether the server must read the objects of this kind, as some reviews hold only a part of one."""
-        return any(subresource in PARTIAL_SUBRESOURCES for subresource in self.validates())
 
     def checks_updates(self) -> bool:
         return any("UPDATE" in check.on for check in self.checks)

@@ -10,7 +10,7 @@ import click
 
 from crdhook.app.loading import App, load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
-from crdhook.cli.options import app_option
+from crdhook.cli.options import app_option, kinds_with
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
@@ -126,12 +126,7 @@ class DocumentConverter:
         self._stash = stash
         group, _, self._version = target.rpartition("/")
         self._kinds = [kind for kind in app.converted if group in ("", kind.crd.group)]
-        if not self._kinds:
-            for kind in app.kinds:
-                if group in ("", kind.crd.group):
-                    raise CrdhookError(f"{kind.why_no_converter}, so this app cannot convert it")
-        if not any(self._version in kind.crd.versions for kind in self._kinds):
-            raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
+        kinds_with(app, target)  # a mistake in --to is one error, not one for each object
         self.changed = 0
         """How many objects conversion has changed so far."""
 

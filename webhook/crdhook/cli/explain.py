@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
-from crdhook.app import Kind
-from crdhook.app.loading import App, load_app
+from crdhook.app.loading import load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
-from crdhook.cli.options import app_option
+from crdhook.cli.options import app_option, kinds_with
 from crdhook.conversion.explain import Account, Effect, account_of
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
@@ -36,7 +35,7 @@ def explain_command(paths: tuple[str, ...], target: str, output: str, app_locati
     app = load_app(app_location)
     inputs = Inputs(app)
     version = target.rpartition("/")[2]
-    kinds = _kinds_with(app, target)
+    kinds = kinds_with(app, target)
     explained = []
     for manifest in inputs.manifests(paths):
         if manifest.kind in kinds:
@@ -55,17 +54,6 @@ def explain_command(paths: tuple[str, ...], target: str, output: str, app_locati
     else:
         text = "\n\n".join("\n".join(map(printable, _lines(*each, version))) for each in explained)
     click.echo(text.encode(errors="surrogateescape"))  # UTF-8, whatever the locale
-
-
-def _kinds_with(app: App, target: str) -> list[Kind]:
-    group, _, version = target.rpartition("/")
-    in_group = [kind for kind in app.kinds if group in ("", kind.crd.group)]
-    kinds = [kind for kind in in_group if kind.converter and version in kind.crd.versions]
-    if in_group and all(not kind.converter for kind in in_group):
-        raise CrdhookError(f"{in_group[0].why_no_converter}, so this app cannot convert it")
-    if not kinds:
-        raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
-    return kinds
 
 
 def _lines(manifest: Manifest, account: Account, version: str) -> Iterator[str]:

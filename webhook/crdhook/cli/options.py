@@ -15,6 +15,7 @@ from crdhook.app.loading import App, load_app
 from crdhook.errors import CrdhookError
 from crdhook.install.webhooks import Policy
 from crdhook.lifecycle.report import Findings, Report
+from crdhook.problems import printable
 from crdhook.schema.objectmeta import parse_selector
 
 # Read the values of flags: durations and sizes, and any parser as a click callback.
@@ -89,6 +90,18 @@ def chosen_kinds(app_location: str, names: tuple[str, ...]) -> list[Kind]:
     if not names:
         return app.kinds
     return list(dict.fromkeys(map(app.named, names)))
+
+
+def kinds_with(app: App, target: str) -> list[Kind]:
+    """The kinds that can be converted to `--to TARGET`. It is an error if there are none."""
+    group, _, version = target.rpartition("/")
+    in_group = [kind for kind in app.kinds if group in ("", kind.crd.group)]
+    kinds = [kind for kind in in_group if kind.converter and version in kind.crd.versions]
+    if in_group and all(not kind.converter for kind in in_group):
+        raise CrdhookError(f"{in_group[0].why_no_converter}, so this app cannot convert it")
+    if not kinds:
+        raise CrdhookError(printable(f"--to {target}: no kind has this version; the app has {app.summary()}"))
+    return kinds
 
 
 def converted_kinds(app: App, names: tuple[str, ...] = ()) -> list[Kind]:

@@ -139,7 +139,7 @@ def apps_collection(service: Service, plural: str) -> str:
 
 def pod_selector(client: ApiClient, service: Service) -> str:
     """The labels of the Service's pods, and of their ReplicaSets. kustomize may have changed them."""
-    live = client.find(f"{service.collection('services')}/{service.name}")
+    live = client.find(service.path)
     labels = member(live, "spec", "selector") or {NAME_KEY: service.name}
     return ",".join(f"{key}={value}" for key, value in labels.items())
 
@@ -280,7 +280,7 @@ def slice_selector(service: Service) -> str:
 
 def service_state(client: ApiClient, service: Service) -> State:
     """Whether a call to the Service would be answered."""
-    live = client.find(f"{service.collection('services')}/{service.name}")
+    live = client.find(service.path)
     if live is None:
         return "absent"
     if member(live, "spec", "type") == "ExternalName":

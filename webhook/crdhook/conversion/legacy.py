@@ -16,9 +16,9 @@ from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import StashAnnotation, annotated, annotation_bytes, noted_text
 from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Entry, Record, Stash, section
 from crdhook.jsontree.edit import without_paths
-from crdhook.jsontree.paths import ITEMS, Path, get, overlap, show
+from crdhook.jsontree.paths import ITEMS, Path, get, in_any_item, overlap, show
 from crdhook.jsontree.values import Object, clone, decode, encode, encode_sorted, fingerprint, is_too_deep, member
-from crdhook.schema.crd import Crd, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo, newness
 from crdhook.schema.structural import ENVELOPE
 from crdhook.schema.validation import prune, walk
 
@@ -169,7 +169,7 @@ class LegacyFinder:
         found = []
         for key, fits in sorted(self._fits.items()):
             best = [version for version, count in fits.items() if count == max(fits.values())]
-            found.append(Sighting(key, max(best, key=_newness)))
+            found.append(Sighting(key, max(best, key=newness)))
         return found
 
     def _versions_of(self, key: str, text: object, own: VersionInfo) -> list[str]:
@@ -199,14 +199,6 @@ def _fits(version: VersionInfo, content: Object) -> bool:
     """Go writes some empty values, such as `creationTimestamp: null`, that its own CRD lacks."""
     _, unknown = prune(version.schema, content)
     return version.schema.well_typed(content) and not any(get(content, path) for path in unknown)
-
-
-def _newness(version: str) -> tuple[int, str, int]:
-    """Sorts v1alpha1, v1beta1, v1 and v2alpha1 in that order."""
-    parts = re.fullmatch(r"v(\d+)(?:(alpha|beta)(\d+))?", version)
-    if parts is None:
-        return 0, version, 0
-    return int(parts[1]), parts[2] or "stable", int(parts[3] or 0)
 
 
 # The stash of a kind that has legacy annotations.
@@ -327,15 +319,11 @@ def _not_in(stashed: list[Record], records: list[Record]) -> list[Record]:
 def _fields_of(records: list[Record], version: str) -> Iterator[Path]:
     for record in records:
         if record.version == version:
-            yield from (_in_any_item(entry.path) for entry in record.entries)
+            yield from (in_any_item(entry.path) for entry in record.entries)
 
 
 def _is_taken(entry: Entry, taken: set[Path]) -> bool:
-    field = _in_any_item(entry.path)
+    field = in_any_item(entry.path)
     if entry.op == "set" and ITEMS in field:
         return False  # only restoring can tell whether the stash speaks of the same item
     return any(overlap(field, other) for other in taken)
-
-
-def _in_any_item(path: Path) -> Path:
-    return tuple(ITEMS if type(segment) is int else segment for segment in path)

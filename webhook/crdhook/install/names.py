@@ -60,8 +60,18 @@ class Service:
             raise CrdhookError(f"{text!r} is not NAMESPACE/NAME or NAMESPACE/NAME:PORT")
         return cls(match[1], match[2], int(match[3] or 443))
 
+    @classmethod
+    def from_reference(cls, reference: Object) -> Self:
+        """Read the `service` of a webhook's clientConfig."""
+        return cls(reference["namespace"], reference["name"], reference.get("port", 443))
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def path(self) -> str:
+        """The API path of the Service itself."""
+        return f"{self.collection('services')}/{self.name}"
 
     @property
     def host(self) -> str:

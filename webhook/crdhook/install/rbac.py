@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from crdhook.admission.lookups import LookupKind
 from crdhook.app import Kind
-from crdhook.install.names import Service
+from crdhook.install.names import VALIDATING, Service
 from crdhook.install.slots import When, fill, is_off, value
-from crdhook.install.webhooks import ROUTES, reads_objects
+from crdhook.install.webhooks import ROUTES, reads_cluster, reads_objects
 from crdhook.install.workload import ENABLED
 from crdhook.jsontree.values import Object
 from crdhook.schema.crd import default_plural
@@ -109,7 +109,7 @@ def flow_control(kinds: list[Kind], service: Service) -> list[Object]:
     A write holds its seat in the API server while it is reviewed. Were a look-up to queue for the same seats, a crowd
     of writers would leave it none. The replicas' own writes of objects are reviewed too, so they stay where they are.
     """
-    if not any(kind.admission.looks_up() or reads_objects(kind) for kind in kinds):
+    if not any(reads_cluster(kind, VALIDATING) for kind in kinds):
         return []
     name, everywhere = service.cluster_role, {"clusterScope": True, "namespaces": ["*"]}
     rule = {

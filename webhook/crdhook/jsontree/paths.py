@@ -108,6 +108,11 @@ def rebase(path: Path, old: Path, new: Path) -> Path:
     return bind(new, bound) + path[len(old) :]
 
 
+def in_any_item(path: Path) -> Path:
+    """The path with a wildcard in place of each list index."""
+    return tuple(ITEMS if type(segment) is int else segment for segment in path)
+
+
 def bind(pattern: Path, bound: Iterable[Segment]) -> Path:
     """Fill the wildcards from left to right, as far as the values go: `a[*].b[*]` with 2 is `a[2].b[*]`."""
     values = iter(bound)

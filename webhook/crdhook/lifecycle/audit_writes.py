@@ -200,7 +200,7 @@ class LiveWebhook:
         if config.get("url"):
             return self._direct(config["url"], urlsplit(config["url"]).hostname)
         reference = config["service"]
-        service = Service(reference["namespace"], reference["name"], reference.get("port", 443))
+        service = Service.from_reference(reference)
         services, path = service.collection("services"), reference.get("path", "/")
         # The proxy knows only pods. A user who may not read the Service may still be allowed its proxy.
         if external := member(self._client.find_if_allowed(f"{services}/{service.name}"), "spec", "externalName"):

@@ -10,7 +10,7 @@ from crdhook.conversion.step.ops import CompileContext, Hide, Move, Op, Rule, op
 from crdhook.conversion.step.reshapes import KeyedBy, Unwrap
 from crdhook.conversion.step.run import PlacedEdit, in_order
 from crdhook.errors import DefinitionError
-from crdhook.jsontree.paths import ITEMS, Path
+from crdhook.jsontree.paths import Path, in_any_item
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ENVELOPE, Schema
 
@@ -105,8 +105,7 @@ class Analysis:
                 for path in translations(self._ops[position + 1 :], read):
                     schema = self.target.schema.at(path)
                     if schema and path[0] not in ENVELOPE:
-                        pattern = tuple(ITEMS if type(segment) is int else segment for segment in path)
-                        closing.append(Conform(call.rule, pattern, schema, changes_only=True))
+                        closing.append(Conform(call.rule, in_any_item(path), schema, changes_only=True))
         return closing
 
     def _edits(self, closing: list[Op]) -> list[tuple[Op, PlacedEdit]]:

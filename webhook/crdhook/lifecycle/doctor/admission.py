@@ -221,7 +221,7 @@ def service_of(client: ApiClient, kind: Kind) -> Service | None:
 
 def _accounts_behind(client: ApiClient, service: Service) -> list[str]:
     """The ServiceAccounts of the Deployments that the Service selects, or else the one that `manifests` makes."""
-    selector = member(client.find(f"{service.collection('services')}/{service.name}"), "spec", "selector")
+    selector = member(client.find(service.path), "spec", "selector")
     accounts: set[str] = set()
     if selector:
         for deployment in client.get(f"/apis/apps/v1/namespaces/{service.namespace}/deployments")["items"]:

@@ -204,7 +204,7 @@ class Reach:
         return _Endpoint(text, host, url.path, served=self._handshake((host, url.port or 443), host, bundle))
 
     def _follow_service(self, reference: Object, bundle: bytes, subject: str) -> _Endpoint:
-        service = Service(reference["namespace"], reference["name"], reference.get("port", 443))
+        service = Service.from_reference(reference)
         path, _ = split_token(reference.get("path", ""))
         endpoint = _Endpoint(f"the Service {service}:{service.port}", service.host, path)
         try:
