@@ -32,13 +32,12 @@ def compressed(size):
     ("objects", "needs_worker"),
     [
         ([thing("v1", {"text": "a"})], False),
-        ([compressed(100)], False),
-        ([compressed(20_000)], True),
+        ([compressed(100)], True),
         ([thing("v1", {"text": "x" * 20_000})], True),
         ([thing("v1", {"text": "[" * 5000})], True),
-        ([thing("v1", {})] * 2, True),
+        ([thing("v1", {})] * 2, False),
     ],
-    ids=["small", "short-stash", "long-stash", "long", "brackets", "two"],
+    ids=["small", "compressed-stash", "long", "brackets", "two"],
 )
 def test_only_short_work_is_done_without_a_worker(server, objects, needs_worker):
     [spawner] = psutil.Process(server.process.pid).children()

@@ -1,13 +1,18 @@
 """Prometheus metrics of reviews. Every label value comes from the app or from a fixed list, never from a caller.
 
-A worker keeps a journal of what it counts, and sends that to the server with each reply.
+A worker names what it counts in a journal, which goes to the server with each reply. Most calls have the same journal,
+so the server only notes each one's duration, and does the counting later.
 """
 
-from collections.abc import Callable
-from functools import cache
+import collections
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
-import msgspec
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
@@ -16,62 +21,76 @@ UNKNOWN = "unknown"
 """The label value for whatever a caller names that the app does not have."""
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
-_by_name: dict[str, Counter | Histogram] = {}
-_journal: list[tuple[str, float]] | None = None
+_journal: list[bytes] = []
+_durations: dict[bytes, list[float]] = collections.defaultdict(list)
+"""Of the calls that are still to be counted, by their journals."""
+_metrics: dict[str, "Metric"] = {}
 
 
-class Series:
-    """A metric with values for its labels. `key` is its name and those values, a line for each."""
+class _Series:
+    def __init__(self, bounds: tuple[float, ...]) -> None:
+        self.counts = dict.fromkeys((*bounds, math.inf), 0)
+        """How many calls took at most this many seconds."""
+        self.seconds = 0.0
 
-    def __init__(self, key: str) -> None:
-        self._key, self._add = key, _adder(key)
-
-    def inc(self, amount: float = 1) -> None:
-        if _journal is None:
-            self._add(amount)
-        else:
-            _journal.append((self._key, amount))
-
-    observe = inc
+    def add(self, ordered: list[float], times: int) -> None:
+        self.seconds += times * sum(ordered)
+        for bound in self.counts:
+            self.counts[bound] += times * bisect_right(ordered, bound)
 
 
-class Metric:
-    """A counter, or with `buckets` a histogram, that workers may add to."""
+class Metric(Collector):
+    """A counter, or with `buckets` a histogram of calls' durations, that workers may add to."""
 
     def __init__(self, name: str, text: str, labels: tuple[str, ...], buckets: tuple[float, ...] = ()) -> None:
-        self._name = name
-        if buckets:
-            _by_name[name] = Histogram(name, text, labels, buckets=buckets, registry=REGISTRY)
-        else:
-            _by_name[name] = Counter(name, text, labels, registry=REGISTRY)
+        self._name, self._text, self._labels, self._buckets = name, text, labels, buckets
+        self._series: dict[tuple[str, ...], _Series] = {}
+        _metrics[name] = self
+        REGISTRY.register(self)
 
-    def labels(self, *values: str) -> Series:
-        return Series("\n".join((self._name, *values)))
+    @cache  # noqa: B019  (a metric lives as long as the process)
+    def counter(self, *labels: str) -> Callable[[], None]:
+        """What counts once for these label values. Asking for it in the server exports a zero."""
+        self.series(*labels)
+        return partial(_journal.append, "\t".join((self._name, *labels)).encode())
 
+    def count(self, *labels: str) -> None:
+        self.counter(*labels)()
 
-def keep_journal() -> None:
-    """From now on, count in the journal."""
-    global _journal
-    _journal = []
+    def series(self, *labels: str) -> _Series:
+        return self._series.get(labels) or self._series.setdefault(labels, _Series(self._buckets))
+
+    def collect(self) -> Iterator[CounterMetricFamily | HistogramMetricFamily]:
+        count_calls()
+        histogram = HistogramMetricFamily(self._name, self._text, labels=self._labels)
+        counter = CounterMetricFamily(self._name, self._text, labels=self._labels)
+        for labels, series in self._series.items():
+            buckets = [
+                ("+Inf" if bound == math.inf else str(float(bound)), count) for bound, count in series.counts.items()
+            ]
+            histogram.add_metric(labels, buckets, series.seconds)
+            counter.add_metric(labels, series.counts[math.inf])
+        yield histogram if self._buckets else counter
 
 
 def take_journal() -> bytes:
-    assert _journal is not None
-    taken = msgspec.msgpack.encode(_journal)
+    taken = b"\n".join(_journal)
     _journal.clear()
     return taken
 
 
-def replay(journal: bytes | memoryview) -> None:
-    for key, amount in msgspec.msgpack.decode(journal):
-        _adder(key)(amount)
+def note_call(journal: bytes, seconds: float) -> None:
+    _durations[journal].append(seconds)
 
 
-@cache
-def _adder(key: str) -> Callable[[float], None]:
-    name, *values = key.split("\n")
-    series = _by_name[name].labels(*values)
-    return series.inc if isinstance(series, Counter) else series.observe
+def count_calls() -> None:
+    """Bring the registry up to date."""
+    while _durations:
+        journal, durations = _durations.popitem()
+        durations.sort()
+        for line, times in collections.Counter(journal.decode().splitlines()).items():
+            name, *labels = line.split("\t")
+            _metrics[name].series(*labels).add(durations, times)
 
 
 OPERATIONS = Metric("crd_operations", "Writes that reached admission.", ("verb", "resource"))
@@ -86,11 +105,9 @@ CONVERSIONS = Metric("crdhook_conversions", "Objects sent for conversion.", ("re
 STASH_EVENTS = Metric(
     "crdhook_stash_events", "What conversion did with values and stash entries.", ("resource", "event")
 )
+CONVERSION_LATENCY = Metric("crdhook_conversion_latency_seconds", "Time to answer a ConversionReview.", (), _BUCKETS)
 
 # Only the server itself sets these.
-CONVERSION_LATENCY = Histogram(
-    "crdhook_conversion_latency_seconds", "Time to answer a ConversionReview.", buckets=_BUCKETS, registry=REGISTRY
-)
 READY = Gauge("crdhook_ready", "1 while /readyz passes.", registry=REGISTRY)
 MEMORY = Gauge("crdhook_memory_bytes", "Memory of the server and its workers.", registry=REGISTRY)
 WORKERS = Gauge("crdhook_workers", "Workers at work on a review.", ("resource", "state"), registry=REGISTRY)

@@ -34,7 +34,7 @@ class Interrupted(BaseException):
 
 _page: memoryview | mmap.mmap | bytearray = bytearray(PAGE_BYTES)
 _describe: Describe | None = None
-_forbidden = False
+_is_server = False
 _runs = count(1)
 _current = (0, b"")
 
@@ -42,7 +42,7 @@ _current = (0, b"")
 def enter(label: str, obj: Any = None, argument: Any = None) -> tuple[int, bytes]:
     """Say that the user's code begins on this object. Pass the result to `leave`, in a `finally`."""
     global _current
-    if _forbidden:
+    if _is_server:
         raise Interrupted
     if _describe:
         set_subject(_describe(obj, argument))
@@ -69,14 +69,19 @@ def set_subject(subject: str) -> None:
 
 def write_to(page: memoryview | mmap.mmap, describe: Describe | None = None) -> None:
     """From now on, keep the note in this shared memory. Without `describe`, it has no subject."""
-    global _page, _describe, _forbidden
-    _page, _describe, _forbidden = page, describe, False
+    global _page, _describe, _is_server
+    _page, _describe, _is_server = page, describe, False
 
 
-def forbid() -> None:
-    """From now on, raise `Interrupted` in place of running any of the user's code."""
-    global _forbidden
-    _forbidden = True
+def become_server() -> None:
+    """From now on, raise `Interrupted` in place of any of the user's code, and of other work that may be long."""
+    global _is_server
+    _is_server = True
+
+
+def require_worker() -> None:
+    if _is_server:
+        raise Interrupted
 
 
 def read(page: memoryview | mmap.mmap) -> Note:

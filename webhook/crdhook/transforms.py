@@ -48,14 +48,18 @@ def duration_to_seconds(duration: str) -> int:
 
     Admission refuses a new duration that is outside the bounds of the newer version's field.
     """
-    return int(Fraction(nanoseconds(duration), _SECOND))
+    total = nanoseconds(duration)
+    return total // _SECOND if total >= 0 else -(-total // _SECOND)
 
 
 def nanoseconds(duration: str) -> int:
     """A Go duration in its own unit, in which it has to fit 64 bits."""
     if not isinstance(duration, str) or len(duration) > _LONGEST or not _DURATION.fullmatch(duration):
         raise Unconvertible("must be a duration such as 90s or 1h30m")
-    total = sum(int(Fraction(Decimal(number)) * _NANOSECONDS[unit]) for number, unit in _PART.findall(duration))
+    total = 0
+    for number, unit in _PART.findall(duration):
+        whole, _, fraction = number.partition(".")
+        total += int(whole + fraction) * _NANOSECONDS[unit] // 10 ** len(fraction)
     if total >= _INT64:
         raise Unconvertible("must be a duration of less than 292 years")
     return -total if duration.startswith("-") else total

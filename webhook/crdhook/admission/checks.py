@@ -71,16 +71,18 @@ def is_ratcheted(check: Check, events: set[str], update: Update) -> bool:
 
 def run_check(check: Check, request: AdmissionRequest, new: Views, old: Views | None) -> list[Cause]:
     """Call the check once. The paths are in its version."""
+    problems: list[Any] = []
+    stored = old.subject(check.version) if old and check.wants_old else None
+    error = check.call(new.subject(check.version), stored, request, problems.append)
+    if not problems and error is None:
+        return []
     causes: list[Cause] = []
     cause_at = partial(Cause, version=check.version.name, source=check.name)
-
-    def note(problem: Any) -> None:
+    for problem in problems:
         if not isinstance(problem, Problem) or not isinstance(problem.path, str):
-            raise TypeError(f"a check yields Problem(path, message), not {type(problem).__name__}")
+            error = TypeError(f"a check yields Problem(path, message), not {type(problem).__name__}")
+            break
         causes.append(cause_at(path_named(problem.path), str(problem.message), warning=problem.warning or check.warn))
-
-    stored = old.subject(check.version) if old and check.wants_old else None
-    error = check.call(new.subject(check.version), stored, request, note)
     if error is None:
         return causes
     if isinstance(error, Unconvertible):  # as from `quantity()`, so the fault is the object's

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from crdhook import running
 from crdhook.admission.lookups import LookupFailed, failure_of, open_view, parse_kinds
@@ -24,15 +24,8 @@ if TYPE_CHECKING:
 _EVENTS = ("CREATE", "UPDATE", "DELETE", "STATUS")
 
 
-class HookCall(NamedTuple):
-    """What the running check or mutator was given, for the helpers that it calls."""
-
-    version: VersionInfo
-    subject: Any
-    old: Any
-
-
-CURRENT_CALL: ContextVar[HookCall] = ContextVar("crdhook_call")
+CURRENT_CALL: ContextVar[tuple[VersionInfo, Any, Any]] = ContextVar("crdhook_call")
+"""The version, the object and the old one that the running hook was given, for the helpers that it calls."""
 
 
 class Hook:
@@ -73,7 +66,7 @@ class Hook:
         cluster = open_view(self.looks_up, request.snapshot) if self.looks_up else None
         error: BaseException | None = None
         outer_run = running.enter(self.label, request.object)
-        outer = CURRENT_CALL.set(HookCall(self.version, subject, old))
+        outer = CURRENT_CALL.set((self.version, subject, old))
         try:
             extras: dict[str, Any] = {"old": old} if self.wants_old else {}
             if self.wants_request:

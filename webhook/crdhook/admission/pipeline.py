@@ -163,7 +163,8 @@ class Admission:
             self._guard.validate(request, new, update.old if update else None, response)
         if self.deprecations and not self._runs_mutators(request):
             response.causes += deprecated_uses(self.deprecations, request)
-        response.causes = in_modes(response.causes, self._built_in_modes)
+        if response.causes:
+            response.causes = in_modes(response.causes, self._built_in_modes)
         for check in self._due_checks(request, update, response.ratcheted):
             for cause in run_check(check, request, new, old):
                 named = new.for_caller(on_update(cause, check, update) if update else cause, request.version)

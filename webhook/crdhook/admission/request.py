@@ -137,6 +137,7 @@ def _with_metadata_of(binding: Object, pod: Object) -> Object:
 
 # One object as each version sees it, converted on demand.
 
+_CONTAINERS = (dict, list)
 _SHARED_LEVELS = 2
 """How deep an update is compared with the stored object for parts to share: `spec`, and then `spec.template`."""
 
@@ -144,22 +145,20 @@ _SHARED_LEVELS = 2
 class Views:
     """An object in any version of its kind. Each conversion and each model is made once, however many checks ask."""
 
-    __slots__ = ("_built", "_converter", "_crd", "_objects", "_subjects", "events", "version")
+    __slots__ = ("_built", "_converter", "_crd", "_objects", "_subjects", "events", "object", "own", "version")
 
     def __init__(self, crd: Crd, converter: Converter | None, obj: Object) -> None:
         """With no converter, the object has only the version that it is in."""
         self._crd, self._converter = crd, converter
-        self.version = crd.version_of(obj).name
+        self.object = obj
+        self.own = crd.version_of(obj)
         """The version that the object came in."""
+        self.version = self.own.name
         self._objects = {self.version: obj}
         self._subjects: dict[tuple[str, Any], Any] = {}
         self._built: Built = {}
         self.events: dict[str, list[Event]] = {}
         """What happened on the way to each version that has been asked for."""
-
-    @property
-    def own(self) -> VersionInfo:
-        return self._crd.versions[self.version]
 
     @property
     def versions(self) -> Mapping[str, VersionInfo]:
@@ -172,7 +171,7 @@ class Views:
 
     def earlier(self, old: Object) -> "Views":
         """The views of the stored object. What the update leaves alone is built into models only once."""
-        views = self.of(_share_equal_parts(old, self._objects[self.version], _SHARED_LEVELS))
+        views = self.of(_share_equal_parts(old, self.object, _SHARED_LEVELS))
         views._built = self._built
         return views
 
@@ -180,19 +179,19 @@ class Views:
         """The object in `version`, without that version's defaults."""
         if version not in self._objects:
             events = self.events[version] = []
-            own = self._objects[self.version]
             if self._converter is None:
                 raise ConversionError(
-                    f"cannot convert {describe(own)} from {self.version} to {version}: this app does not convert "
-                    f"{self._crd.name}, so only a cluster can. Write it in that version, or get it from the cluster"
+                    f"cannot convert {describe(self.object)} from {self.version} to {version}: "
+                    f"this app does not convert {self._crd.name}, so only a cluster can. "
+                    "Write it in that version, or get it from the cluster"
                 )
             # A stash that has no room is no error here: the guard refuses it, with the better message.
-            self._objects[version] = self._converter.convert(own, version, events, storable=False)
+            self._objects[version] = self._converter.convert(self.object, version, events, storable=False)
         return self._objects[version]
 
     def defaulted(self, version: VersionInfo) -> Object:
         """The object as a client of `version` would read it."""
-        obj = self.json(version.name)
+        obj = self._objects.get(version.name) or self.json(version.name)
         return version.schema.defaulted(obj) if version.schema.has_defaults else obj
 
     def subject(self, version: VersionInfo) -> Any:
@@ -231,12 +230,12 @@ def _share_equal_parts(old: Object, new: Object, levels: int) -> Object:
     """A copy of `old` that holds the very dicts and lists of `new` where they are equal. Models are reused by `id`."""
     shared = old.copy()
     for key, value in old.items():
-        if type(value) is not dict and type(value) is not list:
+        if type(value) not in _CONTAINERS:
             continue
         other = new.get(key)
         if value == other and encode(value) == encode(other):  # to Python, 1 equals true
             shared[key] = other
-        elif levels > 1 and type(value) is dict and type(other) is dict:
+        elif levels > 1 and type(value) is type(other) is dict:
             shared[key] = _share_equal_parts(value, other, levels - 1)
     return shared
 

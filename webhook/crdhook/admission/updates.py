@@ -13,7 +13,7 @@ from crdhook.admission.hooks import CURRENT_CALL
 from crdhook.admission.request import Views
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.errors import DefinitionError, Unconvertible
-from crdhook.jsontree.paths import ITEMS, Path, Wildcard, get, parse, show
+from crdhook.jsontree.paths import ITEMS, VALUES, Path, Wildcard, get, parse, show
 from crdhook.jsontree.values import Object, children, key_of, member, same
 from crdhook.problems import Problem
 from crdhook.schema.crd import VersionInfo
@@ -104,27 +104,23 @@ class Update:
     def __init__(self, guard: Guard | None, new: Views, old: Views, subresource: str) -> None:
         self._guard = guard
         self._version = version = new.own
-        self.is_deleting = bool(member(old.json(old.version), "metadata", "deletionTimestamp"))
-        # The API server defaults the request, but not a stored object that it had to convert.
-        self.old = _defaulted(old, version)
-        self.new = _defaulted(new, version)
+        self.is_deleting = bool(member(old.object, "metadata", "deletionTimestamp"))
+        self.old, self.new = old, new
+        if version.schema.has_defaults:
+            # The API server defaults the request, but not a stored object that it had to convert.
+            self.old, self.new = _defaulted(old, version), _defaulted(new, version)
         if version.has_status and not subresource:
             self.new = _with_status_of(self.new, self.old)
-
-    @cached_property
-    def changes_only_metadata(self) -> bool:
+        self.changes_only_metadata = self._keeps_all_but("metadata")
         """Or nothing. The stash does not count as metadata, since it holds the fields of other versions."""
-        return self._keeps_all_but("metadata")
+        self.is_always_allowed = self.changes_only_metadata and self._only_shortens_metadata()
+        """Whether it changes nothing, or only removes finalizers or ownerReferences."""
 
     @cached_property
     def changes_only_metadata_or_status(self) -> bool:
         return self._keeps_all_but("metadata", "status")
 
-    @cached_property
-    def is_always_allowed(self) -> bool:
-        """Whether it changes nothing, or only removes finalizers or ownerReferences."""
-        if not self.changes_only_metadata:
-            return False
+    def _only_shortens_metadata(self) -> bool:
         new, old = self._metadata
         changed = [key for key in new.keys() | old.keys() if not same(new.get(key), old.get(key))]
         return all(key in _RELEASED and _is_shortened(new.get(key, []), old.get(key)) for key in changed)
@@ -146,15 +142,19 @@ class Update:
     def keeps(self, version: VersionInfo, paths: tuple[Path, ...]) -> bool:
         """Whether these paths of `version` hold what they held. The items of a keyed list may have moved."""
         new, old, schema = self.new.defaulted(version), self.old.defaulted(version), version.schema
-        return all(same(_values_at(schema, new, path), _values_at(schema, old, path)) for path in paths)
+        for path in paths:  # noqa: SIM110  (twice as fast as `all`)
+            if not same(_values_at(schema, new, path), _values_at(schema, old, path)):
+                return False
+        return True
 
     def _keeps_all_but(self, *ignored: str) -> bool:
         # The written version goes first: it needs no conversion, and nearly always shows the change.
-        others = [version for version in self.new.versions.values() if version is not self._version]
-        if not all(self._keeps_fields(version, ignored) for version in (self._version, *others)):
+        if not self._keeps_fields(self._version, ignored):
             return False
-        guard, name = self._guard, self._version.name
-        return not (guard and guard.drops_unknown_data(self.new.json(name), self.old.json(name)))
+        others = [version for version in self.new.versions.values() if version is not self._version]
+        if not all(self._keeps_fields(version, ignored) for version in others):
+            return False
+        return not (self._guard and self._guard.drops_unknown_data(self.new.object, self.old.object))
 
     def _keeps_fields(self, version: VersionInfo, ignored: tuple[str, ...]) -> bool:
         blank = dict.fromkeys(ignored)
@@ -166,8 +166,7 @@ class Update:
     @cached_property
     def _metadata(self) -> tuple[Object, Object]:
         """The new and the stored."""
-        name = self._version.name
-        return self._chosen_metadata(self.new.json(name)), self._chosen_metadata(self.old.json(name))
+        return self._chosen_metadata(self.new.object), self._chosen_metadata(self.old.object)
 
     def _chosen_metadata(self, obj: Object) -> Object:
         """The metadata that a client chooses. An empty field counts as absent."""
@@ -186,7 +185,7 @@ def _defaulted(views: Views, version: VersionInfo) -> Views:
 
 def _with_status_of(new: Views, old: Views) -> Views:
     """The request's status is discarded, though only after the mutators have seen it."""
-    obj, stored = new.json(new.version), old.json(new.version)
+    obj, stored = new.object, old.object
     if same(obj.get("status"), stored.get("status")):
         return new
     obj = {key: value for key, value in obj.items() if key != "status"}
@@ -203,8 +202,8 @@ def _is_shortened(new: Any, old: Any) -> bool:
 
 def _values_at(schema: Schema, node: Any, path: Path) -> Any:
     """The value at a path. A wildcard gives a dict with a value for each item or entry, even one that lacks it."""
-    if not path:
-        return node
+    if ITEMS not in path and VALUES not in path:
+        return get(node, path)
     segment, rest = path[0], path[1:]
     below = schema.child(segment) or ANY
     if isinstance(segment, Wildcard):
@@ -344,11 +343,12 @@ def _schemas_of(obj: Any, old: Any, path: Path, label: str) -> list[Schema]:
     call = CURRENT_CALL.get(None)
     if call is None:
         return [ANY]
-    if type(obj) is type(call.subject) and (_is_model(obj) or obj.get("apiVersion") == call.version.api_version):
-        return call.version.require_path(path, label)
-    for place, node in chain(_parts(call.subject), _parts(call.old)):
+    version, subject, stored = call
+    if type(obj) is type(subject) and (_is_model(obj) or obj.get("apiVersion") == version.api_version):
+        return version.require_path(path, label)
+    for place, node in chain(_parts(subject), _parts(stored)):
         if node is obj or node is old:
-            return call.version.require_path((*place, *path), label)[len(place) :]
+            return version.require_path((*place, *path), label)[len(place) :]
     return [ANY]
 
 

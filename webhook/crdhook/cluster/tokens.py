@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 
 from cryptography import x509
 
@@ -45,9 +46,9 @@ class Callers:
 
     def require(self, kind: Kind, route: str, subresource: str, token: str) -> None:
         """Raise `UnknownCaller` unless this review reads nothing, or has the kind's token. It may block on a read."""
-        collection = _COLLECTIONS[route]
-        if not kind.admission.looks_up() and not (route == "validate" and reads_behind(kind, subresource)):
+        if not _may_read(kind, route, subresource):
             return
+        collection = _COLLECTIONS[route]
         if not reads_cluster(kind, collection):  # so its path has no token
             raise UnknownCaller(f"the API server sends no reviews of {kind.crd.plural}/{subresource}")
         known = self._good_until.get((kind, collection), {})
@@ -65,6 +66,11 @@ class Callers:
                 f"this review would make the webhook read the cluster, which only the API server may ask for, at the "
                 f"path in {link.label}; `crdhook register` and the replicas write that"
             )
+
+
+@lru_cache(1024)
+def _may_read(kind: Kind, route: str, subresource: str) -> bool:
+    return bool(kind.admission.looks_up()) or (route == "validate" and reads_behind(kind, subresource))
 
 
 def calls_this_server(link: Link, certificate: x509.Certificate | None) -> bool:

@@ -64,16 +64,15 @@ class Converter:
             return obj
         first = route[0]
         earlier_events = len(events)
-        found = self.stash.read(obj, events)
+        bare, found = self._take_stash(obj, events)
         # A field that the app does not know is a slip in a manifest, and a later release's in a cluster's object.
         from_cluster = is_from_cluster(obj)
-        may_have_unknown = from_cluster and not surely_known(first.source.schema, obj)
-        needs_more = bool(found.records) and not all(is_within_reach(record, route) for record in found.records)
-        if may_have_unknown or needs_more:
-            obj = clone(obj)  # which decodes all of it
-        if may_have_unknown:
-            found.records = with_unknown_saved(found.records, first, obj)
-        trip = self._travel(obj, found, route, events, in_cluster=from_cluster)
+        if from_cluster and not surely_known(first.source.schema, obj):
+            bare = clone(bare)  # which decodes all of it
+            found.records = with_unknown_saved(found.records, first, bare)
+        elif found.records and not all(is_within_reach(record, route) for record in found.records):
+            bare = clone(bare)
+        trip = self._travel(bare, found, route, events, in_cluster=from_cluster)
         if found.records and from_cluster:
             found.lost = (found.lost + stash_format.losses(events[earlier_events:]))[:_MOST_LOSSES]
         was_applied = member(trip.obj, "metadata", "annotations", last_applied.KEY) is not None
@@ -93,7 +92,15 @@ class Converter:
                 obj = with_snapshot(obj, self.stash.key, legacy, encode_snapshot(snapshot))
         return obj
 
-    def convert(self, obj: Object, version: str, events: list[Event] | None = None, *, storable: bool = True) -> Object:
+    def convert(
+        self,
+        obj: Object,
+        version: str,
+        events: list[Event] | None = None,
+        *,
+        storable: bool = True,
+        in_cluster: bool = False,
+    ) -> Object:
         """A decoded object in `version`, for admission and the commands, which ask about this app's fields alone.
 
         Unless `storable` is false, a result that has no room for its stash is an error.
@@ -102,18 +109,9 @@ class Converter:
         if not route:
             return obj
         events = [] if events is None else events
-        found = self.stash.read(obj, events)
-        trip = self._travel(obj, found, route, events)
+        bare, found = self._take_stash(obj, events)
+        trip = self._travel(bare, found, route, events, in_cluster=in_cluster)
         return self._with_new_stash(trip, found, route[0].source.name, storable=storable)
-
-    def stored(self, obj: Object, events: list[Event]) -> Object:
-        """A decoded object of the cluster's as the server would convert it for etcd, whether or not it has room."""
-        route = self.route_of(obj, self.crd.storage)
-        if not route:
-            return obj
-        found = self.stash.read(obj, events)
-        trip = self._travel(obj, found, route, events, in_cluster=True)
-        return self._with_new_stash(trip, found, route[0].source.name, storable=False)
 
     def refreshed(self, obj: Object, events: list[Event]) -> Object:
         """The object with only the entries that still apply, as this app would save them.
@@ -121,20 +119,26 @@ class Converter:
         What an earlier release stashed, and the object's own version can now express, has moved into the object.
         """
         earlier_events = len(events)
-        found = self.stash.read(obj, events)
+        bare, found = self._take_stash(obj, events)
         own = self.version_of(obj).name
-        trip = Conversion(self.stash.put(obj, ""), found.records, self.crd.storage)
+        trip = Conversion(bare, found.records, self.crd.storage)
         trip.take_own_records(self.direction_from(own), events)
         self._visit(trip, own, {record.version for record in trip.records}, events)
         if any(event.kind == "moved" for event in events[earlier_events:]):
             obj = trip.obj | {"metadata": obj["metadata"]}  # rules may have edited labels and annotations on the way
         return self.stash.put(obj, self.stash.fitting_text(obj, trip.records, found.later))
 
+    def _take_stash(self, obj: Object, events: list[Event]) -> tuple[Object, Stash]:
+        """The object without its stash, and the stash."""
+        if not self.stash.may_be_on(obj):
+            return obj, Stash(stash_format.FORMAT)
+        return self.stash.put(obj, ""), self.stash.read(obj, events)
+
     def _travel(
         self, obj: Object, found: Stash, route: Route, events: list[Event], *, in_cluster: bool = False
     ) -> Conversion:
         """Cross the route, after bringing up to date any records that an earlier release of the app saved."""
-        trip = Conversion(self.stash.put(obj, ""), found.records, self.crd.storage)
+        trip = Conversion(obj, found.records, self.crd.storage)
         if trip.records:
             own = route[0].source.name
             trip.take_own_records(route[0], events)

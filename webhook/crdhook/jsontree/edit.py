@@ -19,13 +19,12 @@ def without(node: Any, keys: Path) -> Any:
     if not keys:
         return MISSING
     key = keys[0]
-    child = without(node[key], keys[1:]) if len(keys) > 1 else MISSING
     rest = node.copy()
-    if child is MISSING:
+    if len(keys) == 1 or (child := without(rest[key], keys[1:])) is MISSING:
         del rest[key]
-    else:
-        rest[key] = child
-    return rest or MISSING
+        return rest or MISSING
+    rest[key] = child
+    return rest
 
 
 def put(node: Any, keys: Path, value: Any) -> Any:

@@ -16,6 +16,8 @@ class Wildcard(Enum):
     ITEMS = "[*]"
     VALUES = "*"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and paths are hashed all the time
+
 
 ITEMS: Final = Wildcard.ITEMS
 VALUES: Final = Wildcard.VALUES

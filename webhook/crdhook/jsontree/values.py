@@ -46,14 +46,15 @@ def _same_types(left: Any, right: Any) -> bool:
     """For values that Python finds equal."""
     if left is right:
         return True
-    if type(left) is dict:
-        for key, value in left.items():  # noqa: SIM110  (twice as fast as `all`, and every conversion comes here)
-            if value is not right[key] and not _same_types(value, right[key]):
+    kind = type(left)
+    if kind is dict:
+        for key, value in left.items():
+            if value is not right[key] and type(value) is not str and not _same_types(value, right[key]):
                 return False
         return True
-    if type(left) is list:
+    if kind is list:
         return all(map(_same_types, left, right))
-    return (type(left) is bool) == (type(right) is bool)
+    return (kind is bool) == (type(right) is bool)
 
 
 def member(node: Any, *keys: str) -> Any:

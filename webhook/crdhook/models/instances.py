@@ -8,6 +8,7 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from itertools import repeat
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -75,28 +76,27 @@ class Layout:
         known = built.get(id(data))
         if type(known) is self.model:
             return known
-        values, given, fields = self._blank.copy(), set(), self.fields
+        given, fields = {}, self.fields
         for key, value in data.items():
             if key in fields and value is not None:
                 name, build = fields[key]
-                values[name] = value if build is None else build(value, built)
-                given.add(name)
+                given[name] = build(value, built) if build else value
+        values = {**self._blank, **given, _SOURCE: data}
         for name, make in self._fresh:
             if name not in given:
                 values[name] = make()
-        values[_SOURCE] = data
-        extra = None
-        if self._open:
-            extra = clone({key: value for key, value in data.items() if key not in fields})
         instance = object.__new__(self.model)
         _set_values(instance, values)
-        _set_given(instance, given)
-        _set_extra(instance, extra)
+        _set_given(instance, set(given))
+        _set_extra(instance, self._extra(data) if self._open else None)
         _set_private(instance, None)
         if self._post_init:
             instance.model_post_init(None)
         built[id(data)] = instance
         return instance
+
+    def _extra(self, data: Object) -> Any:
+        return clone({key: value for key, value in data.items() if key not in self.fields})
 
 
 layout_of: Callable[[Any], Layout] = cache(Layout)
@@ -148,7 +148,7 @@ def _collection(container: Any, build: _Build | None) -> _Build:
     def collection(value: Any, built: Built) -> Any:
         if type(value) is not list:
             return value
-        items = [build(item, built) for item in value] if build else value.copy()
+        items = list(map(build, value, repeat(built))) if build else value.copy()
         if container is not list:
             with suppress(TypeError):  # unhashable items stay in a list
                 return container(items)

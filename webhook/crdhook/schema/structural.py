@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from operator import is_
 from typing import Any
 
@@ -17,6 +17,7 @@ from crdhook.jsontree.values import MISSING, Object, children, encode, same
 ENVELOPE = ("apiVersion", "kind", "metadata")
 """The fields that every object and embedded resource has, whatever its schema says."""
 
+_PATHS_KEPT = 512
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "array": (list,),
@@ -77,6 +78,7 @@ class Schema:
             return self.properties[segment]
         return self.values or (ANY if self.preserve else None)
 
+    @lru_cache(_PATHS_KEPT)  # noqa: B019
     def at(self, path: Path) -> Schema | None:
         node: Schema | None = self
         for segment in path:
@@ -93,6 +95,7 @@ class Schema:
             if child:
                 yield from child.walk((*path, segment))
 
+    @lru_cache(_PATHS_KEPT)  # noqa: B019
     def pattern(self, path: Path) -> Path:
         """The path with wildcards in place of its list indexes and map keys."""
         node: Schema | None = self
@@ -140,8 +143,7 @@ class Schema:
 
     def defaulted(self, value: Any) -> Any:
         """The value as the API server would default it. Unchanged parts are shared, not copied."""
-        is_unset = value is MISSING or (value is None and not self.nullable)
-        if is_unset and self.default is not MISSING:
+        if self.default is not MISSING and (value is MISSING or (value is None and not self.nullable)):
             value = self.default
         if not self.has_defaults:
             return value

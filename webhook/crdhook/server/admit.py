@@ -39,14 +39,14 @@ _LONGEST_MESSAGE = 2048
 
 def encode_reply(request: AdmissionEnvelope[Object], kind: str, judged: Object, verdict: AdmissionResponse) -> bytes:
     """`judged` is the object that the verdict is about, and that any patch applies to."""
-    response: Object = {"uid": request.uid, "allowed": not verdict.denials}
-    if verdict.denials:
+    response: Object = {"uid": request.uid, "allowed": verdict.allowed}
+    if not verdict.allowed:
         name = request.name or str(member(judged, "metadata", "name") or "")
         response["status"] = _status(verdict.denials, request.resource.group, kind, name)
     elif verdict.object is not None:
         patch = encode(list(json_patch(judged, verdict.object)))
         response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
-    if verdict.warnings:
+    if verdict.causes and verdict.warnings:
         # The API server drops a warning that holds a line break or another control character.
         response["warnings"] = [_one_line(str(cause)) for cause in verdict.warnings[:MOST_CAUSES]]
     return b"%b%b}" % (_HEAD, encode(response))
@@ -97,20 +97,20 @@ def record_verdict(verdict: AdmissionResponse, write: AdmissionRequest, uid: str
     """Count and log what was denied, warned of, skipped or lost."""
     for event in verdict.events:
         if event.kind in _SETTLED_BY_GUARD:
-            metrics.STASH_EVENTS.labels(resource, event.kind).inc()
+            metrics.STASH_EVENTS.count(resource, event.kind)
     for check in verdict.ratcheted:
-        metrics.EXCUSED.labels(resource, check).inc()
-    if not (verdict.denials or verdict.warnings):
+        metrics.EXCUSED.count(resource, check)
+    if not verdict.causes:
         return
     name = describe(write.object)
     checks = sorted({cause.source for cause in verdict.denials})
     for check in checks:
-        metrics.DENIALS.labels(resource, check).inc()
+        metrics.DENIALS.count(resource, check)
     if checks:
         report(logging.INFO, "denied", uid, name, operation=write.operation, checks=",".join(checks))
     warned = sorted({cause.source for cause in verdict.warnings})
     for check in warned:
-        metrics.WARNINGS.labels(resource, check).inc()
+        metrics.WARNINGS.count(resource, check)
     if warned:
         report(logging.INFO, "warned", uid, name, operation=write.operation, checks=",".join(warned))
     lost = [cause.field for cause in verdict.warnings if cause.source == STASH_DROPPED]
@@ -128,24 +128,22 @@ def start_counters(kind: Kind, admission: Admission) -> None:
     resource = kind.crd.name
     if kind.admission.validates() or kind.admission.mutates():
         for version in kind.crd.served:
-            metrics.WRITES.labels(resource, version)
+            metrics.WRITES.counter(resource, version)
     for check in admission.checks:
         if check.warn:
-            metrics.WARNINGS.labels(resource, check.name)
+            metrics.WARNINGS.counter(resource, check.name)
     if admission.deprecations:
-        metrics.WARNINGS.labels(resource, DEPRECATED)
+        metrics.WARNINGS.counter(resource, DEPRECATED)
 
 
 @cache
-def instruments(
-    operation: str, resource: str, version: str, webhook: str
-) -> tuple[Callable[[], None], Callable[[], None], Callable[[float], None]]:
+def instruments(operation: str, resource: str, version: str, webhook: str) -> tuple[Callable[[], None], ...]:
     """What counts the operation, what counts the write by its version, and what takes its latency."""
     labels = operation.lower(), resource
     return (
-        metrics.OPERATIONS.labels(*labels).inc,
-        metrics.WRITES.labels(resource, version).inc,
-        metrics.OPERATION_LATENCY.labels(*labels, webhook).observe,
+        metrics.OPERATIONS.counter(*labels),
+        metrics.WRITES.counter(resource, version),
+        metrics.OPERATION_LATENCY.counter(*labels, webhook),
     )
 
 
@@ -178,7 +176,6 @@ class AdmissionCall:
         """
         self._has_peers = has_peers
         self._callers, self._token = callers, token
-        self._began = monotonic()
         self._app, self._read_object, self._webhook = app, read_object, webhook
         self._admissions = admissions
         self._body, self._outlined = body, False
@@ -205,7 +202,7 @@ class AdmissionCall:
             bool(request.dry_run),
             str(options.get("fieldManager") or ""),
             request.request_resource.version if request.request_resource else "",
-            None if timeout is None else self._began + timeout,
+            None if timeout is None else monotonic() + timeout,
             options=options,
         )
 
@@ -339,8 +336,8 @@ class AdmissionCall:
         write, kind, resource = self._write, self._kind, self._resource
         kind_name = kind.crd.kind if kind else self._request.kind.kind
         reply = encode_reply(self._request, kind_name, write.object, verdict)
-        count, count_version, observe = instruments(write.operation, resource, self._version, self._webhook)
-        observe(monotonic() - self._began)
+        count, count_version, time_call = instruments(write.operation, resource, self._version, self._webhook)
+        time_call()
         # A write that passes both webhooks counts once.
         if self._webhook == "validate" or verdict.denials or not (kind and kind.admission.sees(write)):
             count()

@@ -42,9 +42,9 @@ class _ServedRoute:
             paths |= direction.footprint | direction.back.footprint
         self.fields_to_decode = field_tree(paths)
         name = converter.crd.name
-        self.count_success = metrics.CONVERSIONS.labels(name, source, target, "success").inc
-        self.count_failure = metrics.CONVERSIONS.labels(name, source, target, "failure").inc
-        self.count_event = {kind: metrics.STASH_EVENTS.labels(name, kind).inc for kind in get_args(EventKind)}
+        self.count_success = metrics.CONVERSIONS.counter(name, source, target, "success")
+        self.count_failure = metrics.CONVERSIONS.counter(name, source, target, "failure")
+        self.count_event = {kind: metrics.STASH_EVENTS.counter(name, kind) for kind in get_args(EventKind)}
 
 
 class Conversions:
@@ -52,6 +52,7 @@ class Conversions:
 
     def __init__(self, app: App, has_peers: bool) -> None:
         self._app, self._has_peers = app, has_peers
+        self._time_call = metrics.CONVERSION_LATENCY.counter()
         self._routes: dict[tuple[str, str, str], _ServedRoute] = {}
         """By kind, and by the apiVersion before and after."""
         for kind in app.converted:
@@ -63,6 +64,7 @@ class Conversions:
 
     def answer(self, body: Body) -> list[bytes]:
         """The reply, in parts, so that a large one need not be held twice."""
+        self._time_call()
         try:
             try:
                 return self._convert_all(body)
@@ -128,7 +130,7 @@ class Conversions:
         return converted
 
     def _unknown(self, obj: Object, request: ConversionRequest[Any]) -> ConversionError | Rejected:
-        metrics.CONVERSIONS.labels(metrics.UNKNOWN, metrics.UNKNOWN, metrics.UNKNOWN, "failure").inc()
+        metrics.CONVERSIONS.count(metrics.UNKNOWN, metrics.UNKNOWN, metrics.UNKNOWN, "failure")
         report(logging.ERROR, "asked to convert an unknown kind or version", request.uid, describe(obj))
         message = (
             f"cannot convert {describe(obj)} from {obj.get('apiVersion')} to {request.desired}: "

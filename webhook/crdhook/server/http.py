@@ -32,6 +32,8 @@ _KEEP_ALIVE = 120
 """Longer than the API server's 90 s, so that it is the one to close an idle connection."""
 _LONGEST_HEAD = 16384
 _SLICE = 1 << 18
+_USUAL_HEADERS = {b"Host", b"User-Agent", b"Content-Length", b"Content-Type", b"Accept", b"Accept-Encoding"}
+"""All that the API server sends, as it spells them."""
 _JSON = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
 _REFUSAL_HEADERS = {405: "Allow: POST\r\n", 429: "Retry-After: 1\r\n", 503: "Retry-After: 0\r\n"}
 
@@ -44,6 +46,7 @@ class HttpServer:
 
     def __init__(self, handle: Handle, max_body: int) -> None:
         self.handle, self.max_body = handle, max_body
+        self.small = min(SMALL, max_body)
         self.free = max_body + (8 << 20)
         """The budget for large bodies: one of the largest, with room for ordinary ones beside it."""
         self.draining = False
@@ -101,11 +104,12 @@ class Connection(asyncio.Protocol):
         self.on_hang_up: Callable[[], None] | None = None
         self._server = server
         self._loop = asyncio.get_running_loop()
-        self._parser = httptools.HttpRequestParser(self)
-        self._url = b""
+        self._url = bytearray()
         self._headers: dict[bytes, bytes] = {}
-        self._body: _Body | None = None
-        """Set while one is being read."""
+        self.on_url, self.on_header = self._url.extend, self._headers.__setitem__  # for the parser
+        self._parser = httptools.HttpRequestParser(self)
+        self._body: bytes | _Body | None = None
+        """Set while one is being read. It is plain bytes if it is known to be small."""
         self._held = 0
         """Its share of the budget."""
         self._head_bytes = 0
@@ -145,7 +149,7 @@ class Connection(asyncio.Protocol):
         self.answer_text(rejected.status, f"{rejected}\n", headers=_REFUSAL_HEADERS.get(rejected.status, ""))
 
     def time_out(self) -> None:
-        if self._body and not self._last_call:
+        if self._body is not None and not self._last_call:
             self._cut_short(Rejected(408, "the body came too slowly"))
         else:
             self.transport.abort()
@@ -158,7 +162,7 @@ class Connection(asyncio.Protocol):
             part, self._unsent = self._unsent[:_SLICE], self._unsent[_SLICE:]
             self.transport.write(part)
             self._loop.call_soon(self._send_rest)
-        elif self._body:  # closing now would reset a sender before it reads the refusal
+        elif self._body is not None:  # closing now would reset a sender before it reads the refusal
             self.due = self._server.seconds + _STALL
             self.is_in_flight = False
         else:
@@ -174,7 +178,7 @@ class Connection(asyncio.Protocol):
     def _cut_short(self, rejected: Rejected) -> None:
         """Refuse a request that has not been read to its end."""
         self._release()
-        self._last_call, self._body = True, _Body(0, b"identity")
+        self._last_call, self._body = True, b""
         self.reject(rejected)
 
     def _require_room(self, size: int) -> None:
@@ -230,21 +234,21 @@ class Connection(asyncio.Protocol):
     def on_message_begin(self) -> None:
         if self.is_in_flight:
             self._last_call = True
-        self.is_in_flight, self._url, self._headers = True, b"", {}
+        self.is_in_flight = True
+        self._url.clear()
+        self._headers.clear()
         if not self._last_call:
             self.due = self._server.seconds + _STALL
-
-    def on_url(self, url: bytes) -> None:
-        self._url += url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         if self._last_call:
             return
-        server, header = self._server, self._headers.get
+        server, headers = self._server, self._headers
         self._read_by = server.seconds + PATIENCE
+        if headers.keys() <= _USUAL_HEADERS and int(headers.get(b"Content-Length", 0)) <= server.small:
+            self._body = b""
+            return
+        header = {name.lower(): value for name, value in headers.items()}.get
         try:
             self._require_room(int(header(b"content-length", 0)))
             self._body = _Body(server.max_body, header(b"content-encoding", b"identity"))
@@ -257,6 +261,9 @@ class Connection(asyncio.Protocol):
     def on_body(self, chunk: bytes) -> None:
         self._head_bytes = 0
         if self._last_call or self._body is None:
+            return
+        if isinstance(self._body, bytes):
+            self._body += chunk
             return
         self.due = min(self._read_by, self._server.seconds + _STALL)
         try:
@@ -275,10 +282,11 @@ class Connection(asyncio.Protocol):
         self._head_bytes = 0
         if self._last_call or self._body is None:
             return
-        body, self._body, self.due = self._body.contents(), None, math.inf
+        body = self._body if isinstance(self._body, bytes) else self._body.contents()
+        self._body, self.due = None, math.inf
         self._last_call = not self._parser.should_keep_alive()
         try:
-            self._server.handle(self, self._parser.get_method(), self._url, body)
+            self._server.handle(self, self._parser.get_method(), bytes(self._url), body)
         except Rejected as rejected:
             self.reject(rejected)
 

@@ -145,7 +145,7 @@ def refuse(reviews: Reviews, body: Body, stopped: Stopped, *, is_conversion: boo
         return convert.failure(review.uid, f"cannot convert {name} to {review.desired}: {stopped}. {fix}")
     role, _, hook = stopped.label.partition(" ")
     source = hook if role in ("check", "mutator") else "timeout"
-    metrics.DENIALS.labels(resource, source).inc()
+    metrics.DENIALS.count(resource, source)
     cause = Cause(
         (), f"{stopped}, so {name} could not be judged; the webhook's log has its stack", source=source, unjudged=True
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from warnings import warn
 
+from crdhook import metrics
 from crdhook.admission.checks import path_named
 from crdhook.admission.pipeline import Admission
 from crdhook.admission.request import AdmissionRequest, AdmissionResponse
@@ -73,7 +74,7 @@ class Client:
         desired = f"{kind.crd.group}/{version.rpartition('/')[2]}"
         request = {"uid": "test", "desiredAPIVersion": desired, "objects": [dict(obj)]}
         review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}
-        response = decode(Reviews(self._app).convert(encode(review)))["response"]
+        response = _answer(Reviews(self._app).convert, review)
         if response["result"]["status"] != "Success":
             raise ConversionError(response["result"]["message"])
         return dict(response["convertedObjects"][0])
@@ -184,6 +185,12 @@ def _problems(violations: list[Cause], *, warning: bool = False) -> list[Problem
     return [Problem(violation.field, violation.message, warning=warning) for violation in violations]
 
 
+def _answer(webhook: Callable[[bytes], bytes], review: Object) -> Any:
+    reply = webhook(encode(review))
+    metrics.take_journal()  # no server will come for it
+    return decode(reply)["response"]
+
+
 class _Webhooks(Admission):
     """Admission by way of AdmissionReviews, for the writes that the webhook configurations would send."""
 
@@ -210,7 +217,7 @@ class _Webhooks(Admission):
         if request.operation not in rules.get(request.subresource, ()):
             return AdmissionResponse()
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": self._request(request)}
-        response = decode(answer(encode(review)))["response"]
+        response = _answer(answer, review)
         verdict = AdmissionResponse(self._denials(response) + [_warning(text) for text in response.get("warnings", ())])
         if "patch" in response:
             verdict.object = patched(request.object, decode(base64.b64decode(response["patch"])))

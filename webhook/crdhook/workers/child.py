@@ -93,7 +93,6 @@ class Child:
         """`pipe` is the end to read. Raises psutil.NoSuchProcess, as its methods may."""
         self.process = psutil.Process(pid)
         self._page, self._pipe = page, pipe
-        os.set_blocking(pipe, False)
         self._run, self._cpu_before_run = 0, 0.0
 
     @property
@@ -123,12 +122,18 @@ class Child:
         """Make sure of its end, and say what happened. Without a `fault`, it has ended by itself."""
         with suppress(psutil.NoSuchProcess):
             self.process.kill()
-        stack = ""
-        with suppress(BlockingIOError):
-            stack = os.read(self._pipe, 1 << 16).decode(errors="replace")
-        if stack.startswith(_OUT_OF_MEMORY):
-            fault = "ran out of memory"
-        return Stopped(fault or "crashed or ended its process", self.note, stack)
+        return post_mortem(self._page, self._pipe, fault)
+
+
+def post_mortem(page: memoryview | mmap.mmap, pipe: int, fault: str | None) -> Stopped:
+    """What a process has left behind, even one that ended before anyone looked at it."""
+    os.set_blocking(pipe, False)
+    stack = ""
+    with suppress(BlockingIOError):
+        stack = os.read(pipe, 1 << 16).decode(errors="replace")
+    if stack.startswith(_OUT_OF_MEMORY):
+        fault = "ran out of memory"
+    return Stopped(fault or "crashed or ended its process", running.read(page), stack)
 
 
 @contextmanager

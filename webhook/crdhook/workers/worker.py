@@ -1,4 +1,4 @@
-"""A worker's own side: it is forked, and then answers calls from its socket, one at a time.
+"""A worker's own side: it is forked, and then answers calls from its pipe, one at a time.
 
 Workers are forked from a spawner, which the server forks once the app has loaded. So they share the app's memory and
 start in milliseconds, but inherit none of the server's threads, connections or keys.
@@ -24,7 +24,7 @@ from crdhook.workers.child import supervised
 CALL = struct.Struct("dQQ")
 """The seconds that are left, and the sizes of the task and the body, which follow."""
 REPLY = struct.Struct("QQQ")
-"""The status, and the sizes of the body and the metrics' journal, which follow."""
+"""The status, and the sizes of the metrics' journal and the body, which follow."""
 
 Answer = Callable[[bytes, bytes, float], tuple[int, list[bytes]]]
 """Takes a task, a body and the seconds that are left. Gives an HTTP status, and the reply in parts."""
@@ -74,14 +74,14 @@ class Spawner:
         self._apps_files = _open_files()
         self._start()
 
-    def spawn(self, slot: int, channel: int, pipe: int) -> None:
-        """Does not wait. The worker takes calls from `channel`, and puts its process id on the board."""
+    def spawn(self, slot: int, pipes: list[int]) -> None:
+        """Does not wait. The pipes are for calls, replies and last words. The worker puts its id on the board."""
         try:
-            socket.send_fds(self._requests, [_SLOT.pack(slot)], [channel, pipe])
+            socket.send_fds(self._requests, [_SLOT.pack(slot)], pipes)
         except ConnectionError:  # someone has killed the spawner
             self.close()
             self._start()
-            socket.send_fds(self._requests, [_SLOT.pack(slot)], [channel, pipe])
+            socket.send_fds(self._requests, [_SLOT.pack(slot)], pipes)
 
     def close(self) -> None:
         self._requests.close()
@@ -106,7 +106,7 @@ class Spawner:
 
     def _spawn_next(self, requests: socket.socket) -> bool:
         """False once the server has gone."""
-        message, files, *_ = socket.recv_fds(requests, _SLOT.size, 2)
+        message, files, *_ = socket.recv_fds(requests, _SLOT.size, 3)
         if not message:
             return False
 
@@ -121,29 +121,27 @@ class Spawner:
         return True
 
 
-def _work(answer: Answer, board: Board, slot: int, channel: int, pipe: int) -> None:
+def _work(answer: Answer, board: Board, slot: int, calls: int, replies: int, last_words: int) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setpgid(0, 0)  # so that any program that it starts can be killed with it
-    os.set_inheritable(channel, False)
-    os.set_inheritable(pipe, False)
+    for pipe in (calls, replies, last_words):
+        os.set_inheritable(pipe, False)
     with suppress(OSError):  # should the kernel have to kill for memory, it takes a worker
         Path("/proc/self/oom_score_adj").write_text("1000")
     running.write_to(board.page(slot))
-    metrics.keep_journal()
-    # Its last words must be said before the channel closes, on which the server ends it.
-    with open(channel, "rb", 1 << 16) as calls, open(channel, "wb", 1 << 16, closefd=False) as out, supervised(pipe):
+    # Its last words must be said before the replies end, on which the server kills it.
+    with open(calls, "rb", 1 << 16) as source, open(replies, "wb", 1 << 16) as out, supervised(last_words):
         board.own_slot, board.pids[slot] = slot, os.getpid()
-        while head := calls.read(CALL.size):
+        while head := source.read(CALL.size):
             seconds, task_size, body_size = CALL.unpack(head)
             running.clear()
-            status, parts = answer(calls.read(task_size), calls.read(body_size), seconds)
+            status, parts = answer(source.read(task_size), source.read(body_size), seconds)
             board.looked_up[slot] = 0
             journal = metrics.take_journal()
-            out.write(REPLY.pack(status, sum(map(len, parts)), len(journal)))
+            out.write(REPLY.pack(status, len(journal), sum(map(len, parts))) + journal)
             parts.reverse()
             while parts:  # each part of a large reply is freed as it is sent
                 out.write(parts.pop())
-            out.write(journal)
             out.flush()
 
 

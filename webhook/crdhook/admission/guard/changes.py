@@ -151,7 +151,9 @@ def further_constraints(converter: Converter, written: str, version: str) -> Sch
 def invalid_changes(converter: Converter, new: Views, old: Views | None, *, brings_stash: bool) -> Iterator[Cause]:
     """What the other versions refuse of a create or an update."""
     crd = converter.crd
-    hides_data = any(converter.stash.read(views.json(new.version)).records for views in (new, old) if views)
+    hides_data = converter.stash.has_entries(new.object) or bool(old and converter.stash.has_entries(old.object))
+    if not hides_data and new.version == crd.storage:
+        return
     reported: set[tuple[Path, str]] = set()  # several versions may have a hidden field
     for version in crd.versions.values():
         is_newer_storage = _is_newer_storage(converter, version.name, new.version)

@@ -169,7 +169,7 @@ def _with_restored_status(
 def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]:
     """All that etcd would hold of the object's status, and how many entries would be dropped on the way there."""
     events: list[Event] = []
-    stored = converter.stored(obj, events)
+    stored = converter.convert(obj, converter.crd.storage, events, storable=False, in_cluster=True)
     return stored.get("status"), status_entries(converter, stored), sum(event.kind == "dropped" for event in events)
 
 

@@ -39,23 +39,16 @@ def refusals(converter: Converter, request: AdmissionRequest, new: Views, old: V
     """What all of the built-in checks find in a create or an update."""
     found: list[Cause] = []
     for version in converter.crd.versions:
-        if version == new.version:
-            continue
         if converter.stash.is_on(new.json(version)):
             found += _no_room(converter, version, new, old)
-        if new.events[version]:
+        if new.events.get(version):
             found += _unconvertible(converter, version, new, old)
-    if converter.stash.is_on(request.object):
-        found += _no_room(converter, new.version, new, old)
     brings_stash = _brings_a_stash(converter, request)
     if brings_stash:
         found += _cannot_be_checked(converter, request, new.version)
-    # A value that does not convert is missing from the storage version. That needs no second refusal.
-    storage = converter.crd.storage
-    failed = {converter.translate(each.path, each.version, storage) for each in found if each.source == "convertible"}
-    for refusal in invalid_changes(converter, new, old, brings_stash=brings_stash):
-        if refusal.source != "storage-schema" or refusal.path not in failed:
-            found.append(refusal)
+    invalid = list(invalid_changes(converter, new, old, brings_stash=brings_stash))
+    if invalid:
+        found += _beyond_unconvertible(converter, invalid, found)
     if converter.writes_legacy and not request.subresource:
         found += _no_room_for_legacy(converter, new)
     if request.manager:
@@ -65,6 +58,13 @@ def refusals(converter: Converter, request: AdmissionRequest, new: Views, old: V
         for version, path, message in lost_with_parent(converter, request, old):
             found.append(Cause(path, message, version=version, source="applied-fields"))
     return found
+
+
+def _beyond_unconvertible(converter: Converter, invalid: list[Cause], found: list[Cause]) -> list[Cause]:
+    """A value that does not convert is missing from the storage version. That needs no second refusal."""
+    storage = converter.crd.storage
+    failed = {converter.translate(each.path, each.version, storage) for each in found if each.source == "convertible"}
+    return [each for each in invalid if each.source != "storage-schema" or each.path not in failed]
 
 
 def _brings_a_stash(converter: Converter, request: AdmissionRequest) -> bool:
@@ -152,13 +152,10 @@ def _cannot_be_checked(converter: Converter, request: AdmissionRequest, version:
 
 # Noticing that server-side apply has lost a field, of the manifest or of another manager, before any webhook ran.
 
-_BY_RULES = (
-    "was applied, but is missing from the result. Leave it out rather than applying null; "
-    "otherwise the function that converts it must accept partial objects, or its parent not be nullable"
-)
+_MISSING = "was applied, but is missing from the result. Leave it out rather than applying null; otherwise"
+_BY_RULES = f"{_MISSING} the function that converts it must accept partial objects, or its parent not be nullable"
 _BY_EMPTY_LIST = (
-    "was applied, but is missing from the result. Leave it out rather than applying null; "
-    "otherwise an empty list beside it has misled the API server. Apply again, or remove that list with a patch"
+    f"{_MISSING} an empty list beside it has misled the API server. Apply again, or remove that list with a patch"
 )
 _WITH_ITS_PARENT = (
     "belongs to the field manager {owner}, and would be lost with its parent. In an apply, an empty list beside it "
@@ -287,16 +284,15 @@ def report_guarded(converter: Converter, request: AdmissionRequest, response: Ad
 
 def report_stored(converter: Converter, request: AdmissionRequest, new: Views, response: AdmissionResponse) -> None:
     """Refuse what the object, as it will be stored, has lost of the one before it or will lose in a conversion."""
+    if not any(new.events.values()) and not converter.stash.may_be_on(request.old or {}):
+        return
     events = [event for found in new.events.values() for event in found if event.kind == "dropped"]
     refused, tolerated = _sorted_out(converter, request, events)
     response.causes += _warnings(converter, request.version, tolerated)
-    if (
-        request.old
-        and not request.subresource
-        and _stashes(converter, request.old) != _stashes(converter, request.object)
-    ):
+    old = None if request.subresource else request.old
+    if old and _stashes(converter, old) != _stashes(converter, request.object):
         events = []
-        inherit(converter, request.old, request.object, set(), events)
+        inherit(converter, old, request.object, set(), events)
         refused += _sorted_out(converter, request, events)[0]
     response.causes += _denials(converter, request, refused)
 

@@ -23,6 +23,7 @@ from crdhook.schema.managed_fields import below, field_key, field_name, from_mem
 #     fieldsV1: {"f:<annotation's key>": {"f:<fingerprint of its text>": {"f:<the status entries>": {}}}}
 
 MANAGER = "crdhook-stash"
+_MANAGER_TEXT = MANAGER.encode()
 _EMPTY_STASH = '{"v":1}'
 
 
@@ -43,10 +44,7 @@ def noted_text(obj: Object, key: str) -> str | None:
     """The text of the note that is in force, if there is one."""
     entries: Any = member(obj, "metadata", "managedFields")
     if type(entries) is Raw:
-        # Conversion leaves managedFields undecoded, and few objects have a note.
-        if MANAGER.encode() not in bytes(entries):
-            return None
-        entries = decode(entries)
+        entries = decode(entries) if _MANAGER_TEXT in bytes(entries) else None  # conversion leaves them undecoded
     if type(entries) is not list:
         return None
     for entry in entries:
@@ -84,6 +82,21 @@ class StashAnnotation:
     def is_on(self, obj: Object) -> bool:
         annotations = member(obj, "metadata", "annotations")
         return type(annotations) is dict and not annotations.keys().isdisjoint(self.keys)
+
+    def may_be_on(self, obj: Object) -> bool:
+        """False if it has neither the annotation nor a status note, as most have not. Its metadata may be raw JSON."""
+        metadata = obj.get("metadata")
+        if type(metadata) is not dict:
+            return False
+        annotations, entries = metadata.get("annotations"), metadata.get("managedFields")
+        if type(annotations) is dict and not annotations.keys().isdisjoint(self.keys):
+            return True
+        if type(entries) is Raw:
+            return _MANAGER_TEXT in bytes(entries)
+        return type(entries) is list and any(map(is_note, entries))
+
+    def has_entries(self, obj: Object) -> bool:
+        return self.may_be_on(obj) and bool(self.read(obj).records)
 
     def note_key(self, obj: Object) -> str:
         """The annotation that a status note on this object is tied to."""

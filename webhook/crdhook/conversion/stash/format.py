@@ -3,7 +3,6 @@
 import base64
 import zlib
 from collections import Counter
-from contextvars import ContextVar
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -11,65 +10,18 @@ import msgspec
 from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict, replace
 
+from crdhook import running
 from crdhook.conversion.events import Event
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse, under
 from crdhook.jsontree.values import is_too_deep
-from crdhook.running import Interrupted
-
-# Expanding a compressed stash, within bounds: a few bytes of annotation can stand for megabytes of work.
-
-EXPANDED_LIMIT = 4 << 20
-"""Bounds what a forged stash can expand to. etcd takes objects of up to 1.5 MiB."""
-
-
-class OverBudget(Interrupted):
-    """The work has to be done again, somewhere that has time for it. The stash itself may be sound."""
-
-
-class InflateBudget:
-    """Within `with InflateBudget(n):`, all stashes together may expand to n bytes, or it raises OverBudget."""
-
-    __slots__ = ("_token", "left")
-
-    def __init__(self, size: int) -> None:
-        self.left = size
-
-    def __enter__(self) -> None:
-        self._token = _budget.set(self)
-
-    def __exit__(self, *_: object) -> None:
-        _budget.reset(self._token)
-        if self.left < 0:
-            raise OverBudget  # even if a check has caught it, and given a verdict
-
-
-_budget: ContextVar[InflateBudget | None] = ContextVar("inflate_budget", default=None)
-
-
-def inflate(packed: str) -> bytes:
-    """The bytes behind base64 and zlib. Raises ValueError or zlib.error for junk."""
-    budget = _budget.get()
-    most = EXPANDED_LIMIT
-    if budget:
-        most = max(budget.left, 0) + 1  # one more tells a stash that is too large from one that just fits
-    inflater = zlib.decompressobj()
-    expanded = inflater.decompress(base64.b64decode(packed, validate=True), min(most, EXPANDED_LIMIT))
-    if budget:
-        budget.left -= len(expanded)
-        if budget.left < 0:
-            raise OverBudget
-    if not inflater.eof:
-        raise ValueError(f"is cut short or expands past {EXPANDED_LIMIT} bytes")
-    return expanded
-
-
-# The stash annotation's format. docs/stash.md is its specification.
 
 FORMAT = 1
 ANNOTATION_LIMIT = 262_144
 """The API server's limit on the bytes of all annotation keys and values together."""
 COMPRESS_FROM = 4096
+EXPANDED_LIMIT = 4 << 20
+"""Bounds what a forged stash can expand to. etcd takes objects of up to 1.5 MiB."""
 
 Keys = Annotated[tuple[str | Annotated[int, Meta(ge=0)], ...], Meta(min_length=1, max_length=256)]
 
@@ -214,6 +166,16 @@ def read(text: Any, version: str, events: list[Event]) -> Stash:
             raise  # real data that is too deep for this Python. The server names the object, and drops nothing
         events.append(Event("corrupt", version, reason=type(error).__name__))
         return Stash(FORMAT)
+
+
+def inflate(packed: str) -> bytes:
+    """The bytes behind base64 and zlib. Raises ValueError or zlib.error for junk."""
+    running.require_worker()  # a few bytes can stand for megabytes
+    inflater = zlib.decompressobj()
+    expanded = inflater.decompress(base64.b64decode(packed, validate=True), EXPANDED_LIMIT)
+    if not inflater.eof:
+        raise ValueError(f"is cut short or expands past {EXPANDED_LIMIT} bytes")
+    return expanded
 
 
 def _is_later_format(text: str) -> bool:

@@ -56,7 +56,8 @@ class Conform(Op):
             return kept if type(value) is dict else list(kept.values())
 
         def start(value: Any, run: Run) -> Any:
-            if not self.changes_only and _all_fit(self.schema, [value]):
+            is_sound = value is get(run.source, self.path) if self.changes_only else _fits(self.schema, value)
+            if is_sound:
                 return value
             path = bind(self.path, run.bound)
             return conform(value, self.schema, get(run.source, path), path, run)
@@ -64,11 +65,17 @@ class Conform(Op):
         return PlacedEdit(self.path, start)
 
 
-def _all_fit(schema: Schema | None, values: list[Any]) -> bool:
-    """Whether there is surely nothing to leave out of these values, which is the usual case.
+def _fits(schema: Schema | None, value: Any) -> bool:
+    """Whether there is surely nothing to leave out of the value, which is the usual case."""
+    if schema is None or type(value) not in schema.python_types:
+        return False
+    if type(value) is dict and schema.properties:
+        return all(map(_fits, map(schema.properties.get, value), value.values()))
+    return type(value) not in (dict, list) or _all_fit(schema, [value])
 
-    A list's items are looked at one field at a time, so that the length of the list adds no Python calls.
-    """
+
+def _all_fit(schema: Schema | None, values: list[Any]) -> bool:
+    """The same for many values, one field at a time, so that the length of a list adds no Python calls."""
     if schema is None:
         return False
     types = set(map(type, values))

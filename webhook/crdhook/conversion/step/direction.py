@@ -298,6 +298,11 @@ class Direction:
         return [op for op in self._program.ops if isinstance(op, Todo)]
 
     @cached_property
+    def runs_code(self) -> bool:
+        """Whether any rule calls a function that the user gave it."""
+        return not {"function", "transform"}.isdisjoint(self.rules.values())
+
+    @cached_property
     def has_function(self) -> bool:
         return "function" in self.rules.values()
 

@@ -1,139 +1,18 @@
 """`function`: a hand-written converter, which edits a copy of the object."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.ops import CompileContext, Op, RuleKind
 from crdhook.conversion.step.run import PlacedEdit, Run, as_json, call_rule, is_failure, remove, within
+from crdhook.conversion.step.scope import WHOLE, Scope, Sources, scope_of
 from crdhook.jsontree.edit import shared
-from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment, bind, find, show, under
-from crdhook.jsontree.values import MISSING, Object, member, same, sorted_clone
+from crdhook.jsontree.paths import Path, Segment, bind, find, under
+from crdhook.jsontree.values import MISSING, Object, member
 from crdhook.schema.objectmeta import is_qualified, is_word
-from crdhook.schema.structural import Schema
-
-# The part of an object that a `function` with `reads` is given, and putting its result back.
-#
-# With the paths spec.a and spec.items[*].b, {spec: {a: 1, z: 2, items: [{b: 3, z: 4}]}} is given as
-# {spec: {a: 1, items: [{b: 3}]}}. What is left out is never looked at, so it may be undecoded JSON.
-
-Scope = dict[Segment, "Scope"] | None
-"""A tree of paths. None stands for the whole of a value."""
-
-_SCALARS = frozenset({str, int, bool, type(None)})
-
-
-class OutOfScope(Exception):
-    """The function changed something of which it was given only a part, or nothing."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"it changed {show(path)}, which is not in its covers or reads; add it")
-
-
-def scope_of(paths: Iterable[Path]) -> Scope:
-    paths = list(paths)
-    if () in paths:
-        return None
-    # Sorted, because functions get sorted keys. What `*` names holds for each named key too.
-    segments = sorted({path[0] for path in paths}, key=str)
-    return {segment: scope_of(path[1:] for path in paths if path[0] in (segment, VALUES)) for segment in segments}
-
-
-class Excerpt:
-    """One call's copy of the object."""
-
-    __slots__ = ("_obj", "_originals", "_scope", "value")
-
-    def __init__(self, scope: Scope, obj: Object) -> None:
-        self._scope, self._obj = scope, obj
-        self._originals: dict[int, tuple[Any, Any]] = {}
-        """Each list item's copy and original, by the copy's id, so that a function may drop or reorder items."""
-        self.value: Object = self._pick(scope, obj)
-        """For the function to edit."""
-
-    def grafted(self) -> Object:
-        """The whole object with the edits. It shares all that they left alone. Raises OutOfScope."""
-        result: Object = self._graft(self._scope, self._obj, self.value, ())
-        return result
-
-    def _pick(self, scope: Scope, node: Any) -> Any:
-        kind = type(node)
-        if kind in _SCALARS:
-            return node
-        if scope is not None and kind is dict:
-            if VALUES in scope:
-                scope = {key: scope.get(key, scope[VALUES]) for key in sorted(node)}
-            return {key: self._pick(inner, node[key]) for key, inner in scope.items() if key in node}
-        if scope is not None and kind is list and ITEMS in scope:
-            copies = [self._pick(scope[ITEMS], item) for item in node]
-            self._originals |= {id(copy): (copy, item) for copy, item in zip(copies, node, strict=True)}
-            return copies
-        return sorted_clone(node)
-
-    def _graft(self, scope: Scope, original: Any, edited: Any, path: Path) -> Any:
-        """`original` with the changes that `edited` shows within the scope. Either may be MISSING."""
-        if scope is not None:
-            if type(original) is dict and (type(edited) is dict or edited is MISSING):
-                return self._graft_fields(scope, original, edited, path)
-            if type(original) is list and ITEMS in scope:
-                return self._graft_items(scope[ITEMS], original, edited, path)
-        if same(original, edited):
-            return original
-        if edited is MISSING or (scope is None and type(edited) in _SCALARS):
-            return edited
-        if scope is None:
-            return as_json(edited)
-        # The function made this parent.
-        if type(original) is not dict and type(edited) is dict:
-            return self._graft_fields(scope, {}, edited, path)
-        if type(edited) is list and ITEMS in scope:
-            return self._graft_items(scope[ITEMS], [], edited, path)
-        raise OutOfScope(path)
-
-    def _graft_fields(self, scope: dict[Segment, Scope], original: Object, edited: Any, path: Path) -> Any:
-        fields = {} if edited is MISSING else edited
-        if VALUES in scope:
-            scope = {key: scope.get(key, scope[VALUES]) for key in original | fields}
-        for key in fields:
-            if key not in scope or type(key) is not str:
-                raise OutOfScope((*path, str(key)))
-        result = original
-        for key, inner in scope.items():
-            before, after = original.get(key, MISSING), fields.get(key, MISSING)  # type: ignore[arg-type]
-            if before is after:
-                continue
-            after = self._graft(inner, before, after, (*path, key))
-            if before is after:
-                continue
-            result = result.copy()
-            if after is MISSING:
-                del result[key]  # type: ignore[arg-type]
-            else:
-                result[key] = after  # type: ignore[index]
-        # A parent that looked empty to the function stays if it has other fields.
-        return MISSING if edited is MISSING and not result else result
-
-    def _graft_items(self, scope: Scope, original: list[Any], edited: Any, path: Path) -> Any:
-        if scope is None or (edited is MISSING and not original):
-            return self._graft(None, original, edited, path)
-        if type(edited) is not list:
-            raise OutOfScope(path)
-        sources = [self._source_of(item) for item in edited]
-        if all(source is MISSING for source in sources) and len(edited) == len(original):
-            sources = original  # the function built the same items anew
-        elif original and MISSING in sources and sum(source is not MISSING for source in sources) < len(original):
-            raise OutOfScope(path)  # items went and others came, and nothing tells whose other fields are whose
-        items = [self._graft(scope, *pair, (*path, ITEMS)) for pair in zip(sources, edited, strict=True)]
-        unchanged = len(items) == len(original) and all(new is old for new, old in zip(items, original, strict=True))
-        return original if unchanged else items
-
-    def _source_of(self, item: Any) -> Any:
-        """The original of a list item that the function was given, or MISSING for one that it made."""
-        return self._originals.get(id(item), (None, MISSING))[1]
-
-
-# `function`: a hand-written converter, which edits a copy of the object.
+from crdhook.schema.structural import ENVELOPE, Schema
 
 
 @dataclass
@@ -192,19 +71,15 @@ class FunctionCall(Op):
 
     def edited(self, obj: Object, scope: Scope) -> Object:
         """The object after the function, sharing what that left alone, which makes every later comparison quick."""
-        if scope is None:
-            copy = sorted_clone(obj)
-            self._call(copy)
-            return _with_identity(shared(copy, obj, as_json), obj)
-        excerpt = Excerpt(scope, obj)
-        self._call(excerpt.value)
-        return _with_identity(excerpt.grafted(), obj)
-
-    def _call(self, obj: Object) -> None:
-        api_version = obj["apiVersion"]
-        returned = call_rule(self.rule, self.function, obj)
-        if returned is not None and returned is not obj and member(returned, "apiVersion") == api_version:
+        sources: Sources = {}
+        copy = scope.pick(obj, sources)
+        returned = call_rule(self.rule, self.function, copy)
+        if returned is not None and returned is not copy and member(returned, "apiVersion") == obj["apiVersion"]:
             raise TypeError("a function must edit the object in place, but this one returned a copy")
+        edited: Object = shared(copy, obj, as_json) if scope is WHOLE else scope.graft(obj, copy, sources)
+        if [*map(edited.get, ENVELOPE)] != [*map(obj.get, ENVELOPE)]:
+            return _with_identity(edited, obj)
+        return edited
 
     def translate(self, path: Path) -> list[Path]:
         for cover in self.covers:
@@ -244,8 +119,6 @@ def _bound(path: Path, pattern: Path) -> list[Segment]:
 
 def _with_identity(edited: Object, original: Object) -> Object:
     """Keep the only edits of the envelope that the API server accepts from a conversion: labels and annotations."""
-    if _envelope(edited) == _envelope(original):
-        return edited
     metadata = original.get("metadata", MISSING)
     for name in ("labels", "annotations"):
         old, new = member(original, "metadata", name), member(edited, "metadata", name)
@@ -258,10 +131,6 @@ def _with_identity(edited: Object, original: Object) -> Object:
             del metadata[name]
     fixed = {"apiVersion": original["apiVersion"], "kind": original.get("kind", MISSING), "metadata": metadata}
     return {key: value for key, value in (edited | fixed).items() if value is not MISSING}
-
-
-def _envelope(obj: Object) -> tuple[Any, Any, Any]:
-    return obj.get("apiVersion"), obj.get("kind"), obj.get("metadata", MISSING)
 
 
 def _require_valid(name: str, old: Any, new: Object) -> None:
