@@ -13,6 +13,7 @@ from functools import cache, partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
@@ -65,9 +66,7 @@ class Metric(Collector):
         histogram = HistogramMetricFamily(self._name, self._text, labels=self._labels)
         counter = CounterMetricFamily(self._name, self._text, labels=self._labels)
         for labels, series in self._series.items():
-            buckets = [
-                ("+Inf" if bound == math.inf else str(float(bound)), count) for bound, count in series.counts.items()
-            ]
+            buckets = [(floatToGoString(bound), count) for bound, count in series.counts.items()]  # type: ignore[no-untyped-call]
             histogram.add_metric(labels, buckets, series.seconds)
             counter.add_metric(labels, series.counts[math.inf])
         yield histogram if self._buckets else counter

@@ -3,7 +3,7 @@
 from collections import Counter, abc
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from types import NoneType
 from typing import Any, get_args, get_origin
@@ -13,7 +13,7 @@ from crdhook.admission.hooks import CURRENT_CALL
 from crdhook.admission.request import Views
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.errors import DefinitionError, Unconvertible
-from crdhook.jsontree.paths import ITEMS, VALUES, Path, Wildcard, get, parse, show
+from crdhook.jsontree.paths import ITEMS, Path, Wildcard, before_wildcard, get, parse, show
 from crdhook.jsontree.values import Object, children, key_of, member, same
 from crdhook.problems import Problem
 from crdhook.schema.crd import VersionInfo
@@ -141,9 +141,10 @@ class Update:
 
     def keeps(self, version: VersionInfo, paths: tuple[Path, ...]) -> bool:
         """Whether these paths of `version` hold what they held. The items of a keyed list may have moved."""
-        new, old, schema = self.new.defaulted(version), self.old.defaulted(version), version.schema
-        for path in paths:  # noqa: SIM110  (twice as fast as `all`)
-            if not same(_values_at(schema, new, path), _values_at(schema, old, path)):
+        new, old = self.new.defaulted(version), self.old.defaulted(version)
+        for path in paths:
+            read = get if before_wildcard(path) is path else partial(_values_at, version.schema)
+            if not same(read(new, path), read(old, path)):
                 return False
         return True
 
@@ -202,8 +203,8 @@ def _is_shortened(new: Any, old: Any) -> bool:
 
 def _values_at(schema: Schema, node: Any, path: Path) -> Any:
     """The value at a path. A wildcard gives a dict with a value for each item or entry, even one that lacks it."""
-    if ITEMS not in path and VALUES not in path:
-        return get(node, path)
+    if not path:
+        return node
     segment, rest = path[0], path[1:]
     below = schema.child(segment) or ANY
     if isinstance(segment, Wildcard):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum
+from itertools import takewhile
 from typing import Any, Final
 
 from crdhook.errors import DefinitionError
@@ -21,6 +22,7 @@ class Wildcard(Enum):
 
 ITEMS: Final = Wildcard.ITEMS
 VALUES: Final = Wildcard.VALUES
+_WILDCARDS = frozenset(Wildcard)
 
 Segment = str | int | Wildcard
 Path = tuple[Segment, ...]
@@ -106,8 +108,16 @@ def rebase(path: Path, old: Path, new: Path) -> Path:
 
     From `a[*].b` to `x.y[*]`, the path `a[2].b.c` becomes `x.y[2].c`.
     """
+    if _WILDCARDS.isdisjoint(old):
+        return new + path[len(old) :]
     bound = [actual for actual, segment in zip(path, old, strict=False) if isinstance(segment, Wildcard)]
     return bind(new, bound) + path[len(old) :]
+
+
+def before_wildcard(path: Path) -> Path:
+    if _WILDCARDS.isdisjoint(path):
+        return path
+    return tuple(takewhile(lambda segment: segment not in _WILDCARDS, path))
 
 
 def in_any_item(path: Path) -> Path:
@@ -117,6 +127,8 @@ def in_any_item(path: Path) -> Path:
 
 def bind(pattern: Path, bound: Iterable[Segment]) -> Path:
     """Fill the wildcards from left to right, as far as the values go: `a[*].b[*]` with 2 is `a[2].b[*]`."""
+    if _WILDCARDS.isdisjoint(pattern):
+        return pattern
     values = iter(bound)
     return tuple(next(values, segment) if isinstance(segment, Wildcard) else segment for segment in pattern)
 
@@ -135,14 +147,11 @@ def get(node: Any, path: Iterable[Segment]) -> Any:
 
 def find(node: Any, pattern: Path, at: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Every value that the pattern matches, with its own path. `at` is the path of `node`."""
-    for depth, segment in enumerate(pattern):
-        if isinstance(segment, Wildcard):
-            container = list if segment is ITEMS else dict
-            if type(node) is container:
-                for key, child in children(node):
-                    yield from find(child, pattern[depth + 1 :], (*at, *pattern[:depth], key))
-            return
-        node = get(node, (segment,))
-        if node is MISSING:
-            return
-    yield at + pattern, node
+    plain = before_wildcard(pattern)
+    node = get(node, plain)
+    if len(plain) == len(pattern):
+        if node is not MISSING:
+            yield at + pattern, node
+    elif type(node) is (list if pattern[len(plain)] is ITEMS else dict):
+        for key, child in children(node):
+            yield from find(child, pattern[len(plain) + 1 :], (*at, *plain, key))

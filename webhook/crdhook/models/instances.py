@@ -8,7 +8,6 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
-from itertools import repeat
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -148,7 +147,7 @@ def _collection(container: Any, build: _Build | None) -> _Build:
     def collection(value: Any, built: Built) -> Any:
         if type(value) is not list:
             return value
-        items = list(map(build, value, repeat(built))) if build else value.copy()
+        items = [build(item, built) for item in value] if build else value.copy()
         if container is not list:
             with suppress(TypeError):  # unhashable items stay in a list
                 return container(items)

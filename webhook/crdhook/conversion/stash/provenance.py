@@ -6,7 +6,6 @@ the entry's field was hidden then and is not now, or if the fields that it was s
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -15,7 +14,7 @@ from msgspec.structs import replace
 from crdhook.conversion.stash.format import Anchor, Entry, Record, Table, is_below, parse_pattern
 from crdhook.conversion.stash.list_identity import contradictions
 from crdhook.conversion.step.direction import Direction
-from crdhook.jsontree.paths import Path, Wildcard, common, get, overlap, rebase, show, under
+from crdhook.jsontree.paths import Path, before_wildcard, common, get, overlap, rebase, show, under
 from crdhook.jsontree.values import MISSING, Object, clone, fingerprint
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY
@@ -56,7 +55,7 @@ def stamped(
         # Rules shape the content that identifies such items, so the list as the other version holds it is needed too.
         if table.keys:
             continue
-        origin = _origin(direction, _plain(direction.source.schema.pattern(table.path)))
+        origin = _origin(direction, before_wildcard(direction.source.schema.pattern(table.path)))
         if origin.at:
             prints.setdefault(origin, set()).add(carrier.fingerprint(parse_pattern(origin.at)))
     anchors = [Anchor(origin.path, origin.at, sorted(found)) for origin, found in prints.items()]
@@ -67,7 +66,7 @@ def stamped(
 def _pattern(direction: Direction, entry: Entry) -> Path:
     """An item that the other version lacks, and an order, go with the whole of their list."""
     pattern = direction.source.schema.pattern(entry.path)
-    return _plain(pattern) if entry.op in ("insert", "order") else pattern
+    return before_wildcard(pattern) if entry.op in ("insert", "order") else pattern
 
 
 def with_sound_anchors(
@@ -113,9 +112,9 @@ def _origin(direction: Direction, pattern: Path) -> _Origin:
         if there:
             return _Origin(path=show(outermost), at=show(there))
     # The nearest parent that the other version has a name for.
-    path = _plain(pattern)
+    path = before_wildcard(pattern)
     while path:
-        there = _plain(direction.translate(path) or ())
+        there = before_wildcard(direction.translate(path) or ())
         if there:
             return _Origin(path=show(path), at=show(there))
         path = path[:-1]
@@ -126,21 +125,16 @@ def _functions_origin(direction: Direction, pattern: Path) -> _Origin | None:
     """All of the path's section, spec or status, that the step's functions may have read. None if they never see it."""
     if not any(overlap(pattern, given) for given in direction.given_to_functions):
         return None
-    section = _plain(pattern[:1])
+    section = before_wildcard(pattern[:1])
 
     def common_parent(paths: tuple[Path, ...]) -> Path:
         within = [path for path in paths if overlap(path, section)]
-        return max(_plain(reduce(common, within)) if within else (), section, key=len)
+        return max(before_wildcard(reduce(common, within)) if within else (), section, key=len)
 
     here, there = common_parent(direction.given_to_functions), common_parent(direction.back.given_to_functions)
     if not under(pattern, here):
         here = there = section
     return _Origin(path=show(here), at=show(there))
-
-
-def _plain(path: Path) -> Path:
-    """The path up to its first wildcard."""
-    return tuple(takewhile(lambda segment: not isinstance(segment, Wildcard), path))
 
 
 class _Carrier:
@@ -214,13 +208,13 @@ def is_within_reach(record: Record, route: Sequence[Direction]) -> bool:
 @lru_cache(4096)
 def _is_decoded(direction: Direction, path: Path) -> bool:
     """The server decodes all below a path of the footprint, and from its first wildcard down."""
-    return any(under(path, _plain(touched)) for touched in direction.footprint | direction.back.footprint)
+    return any(under(path, before_wildcard(touched)) for touched in direction.footprint | direction.back.footprint)
 
 
 @lru_cache(4096)
 def _is_reached(direction: Direction, path: Path) -> bool:
     """Whether the server decodes the way to this path."""
-    return any(overlap(path, _plain(touched)) for touched in direction.footprint | direction.back.footprint)
+    return any(overlap(path, before_wildcard(touched)) for touched in direction.footprint | direction.back.footprint)
 
 
 @lru_cache(4096)

@@ -1,6 +1,6 @@
 """Saving: the difference between an object and what comes back from the other version."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any
@@ -30,22 +30,20 @@ from crdhook.schema.structural import ANY, ENVELOPE, Schema
 
 def empty_lists(schema: Schema, obj: Object, entries: list[Entry]) -> list[Keys]:
     """The empty keyed lists and sets in those of spec and status that have entries, but not inside a list or map."""
-    found: list[Keys] = []
-    for name, child in _ways_to_lists(schema):
-        if any(entry.path[0] == name for entry in entries):
-            found += _empty_lists(child, obj.get(name), (name,))
-    return found
+    sections = {entry.path[0] for entry in entries}
+    return _empty_lists(schema, {name: obj.get(str(name)) for name in sections}, ())
 
 
-def _empty_lists(schema: Schema, value: Any, path: Keys) -> Iterator[Keys]:
+def _empty_lists(schema: Schema, value: Any, path: Keys) -> list[Keys]:
     if type(value) is Raw and b"[]" in bytes(value):
         value = decode(value)
-    if value == []:
-        yield path
-    elif type(value) is dict:
-        for name, child in _ways_to_lists(schema):
-            if name in value:
-                yield from _empty_lists(child, value[name], (*path, name))
+    if type(value) is not dict:
+        return [path] if type(value) is list and not value else []
+    found = []
+    for name, child in _ways_to_lists(schema):
+        if name in value:
+            found += _empty_lists(child, value[name], (*path, name))
+    return found
 
 
 @lru_cache(4096)
