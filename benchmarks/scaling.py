@@ -64,7 +64,7 @@ def round_trip(field: str, count: int, edit: Callable[[list[Any]], list[Any]]) -
     items = [{"name": f"n{number}", "mode": "fast", "fast": True, "weight": number} for number in range(count)]
     obj = {"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {}, "spec": {field: items}}
     # The longest lists here have no room in an annotation, which does not matter to the arithmetic.
-    old = kind_of(thing).converter.convert(obj, "v1", storable=False)
+    old = kind_of(thing).converter.convert(obj, "v1")
     back = thing.convert(old | {"spec": {field: edit(old["spec"][field])}}, "v2")
     assert all(item["name"] == f"n{item['weight']}" for item in back["spec"][field])
 

@@ -186,7 +186,7 @@ class Views:
                     "Write it in that version, or get it from the cluster"
                 )
             # A stash that has no room is no error here: the guard refuses it, with the better message.
-            self._objects[version] = self._converter.convert(self.object, version, events, storable=False)
+            self._objects[version] = self._converter.convert(self.object, version, events)
         return self._objects[version]
 
     def defaulted(self, version: VersionInfo) -> Object:

@@ -155,7 +155,7 @@ def _objects(
 ) -> Iterator[Object]:
     """Objects in the direction's source version. The samples come first, as they have real sizes."""
     for sample in samples:
-        yield converter.convert(sample, direction.source.name, storable=False)
+        yield converter.convert(sample, direction.source.name)
     # What the other direction makes is in the format that this one parses.
     for start in (direction, direction.back):
         generator.focus(start.source.schema, [field.path for field in start.fields if field.kind != "note"])
@@ -164,7 +164,7 @@ def _objects(
                 obj = generator.object(converter.crd, start.source.name)
             except Unsatisfiable:
                 continue
-            yield converter.convert(obj, direction.source.name, storable=False)
+            yield converter.convert(obj, direction.source.name)
 
 
 def _best_time(stage: Stage) -> float:

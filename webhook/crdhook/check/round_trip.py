@@ -70,11 +70,11 @@ class RoundTrip:
 
     def there(self, obj: Object, events: list[Event] | None = None) -> Object:
         """The object in the target version. What the rules did is added to `events`."""
-        return self.converter.convert(obj, self.target.name, events)
+        return self.converter.convert_to_store(obj, self.target.name, events)
 
     def back(self, obj: Object, events: list[Event] | None = None) -> Object:
         """The object in the source version."""
-        return self.converter.convert(obj, self.source.name, events)
+        return self.converter.convert_to_store(obj, self.source.name, events)
 
     def bare(self, obj: Object) -> Object:
         """The object without its stash."""

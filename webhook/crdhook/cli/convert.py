@@ -89,7 +89,7 @@ def _about_defaults(converter: Converter, obj: Object, converted: Object) -> _Ad
     defaulted = source.schema.defaulted(obj)
     if defaulted is obj:
         return
-    before = converter.convert(defaulted, target.name, storable=False)
+    before = converter.convert(defaulted, target.name)
     after = target.schema.defaulted(converted)
     for path, _, value in walk(target.schema, before):
         if type(value) in (dict, list) or path[:1] == ("metadata",):
@@ -155,7 +155,8 @@ class DocumentConverter:
             return obj
         events: list[Event] = []
         try:
-            converted = kind.require_converter().convert(obj, self._version, events, storable=self._stash)
+            converter = kind.require_converter()
+            converted = (converter.convert_to_store if self._stash else converter.convert)(obj, self._version, events)
         except ConversionError as error:
             self._inputs.error(manifest, (), str(error))
             return obj

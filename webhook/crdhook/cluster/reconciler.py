@@ -34,7 +34,7 @@ from crdhook.cluster.watches import (
     covering,
     retry_seconds,
 )
-from crdhook.cluster.wiring import Leftover, Link, read_leftovers, unknown_versions
+from crdhook.cluster.wiring import Leftover, WebhookReference, read_leftovers, unknown_versions
 from crdhook.errors import CrdhookError
 from crdhook.install.names import CLUSTER_ROLES, CRDS, VALIDATING
 from crdhook.install.rbac import app_rules, running_role
@@ -108,7 +108,7 @@ class Reconciler:
         """Where the kind's CRD may send conversions. None until calls are answered and its writes are judged."""
         return self._addresses.get(kind)
 
-    def takes_token(self, link: Link) -> bool:
+    def takes_token(self, link: WebhookReference) -> bool:
         """Whether the configuration calls the Service, and every pod behind that answers at a path with a token."""
         if not link.points_at(self._service):
             return False
@@ -202,7 +202,7 @@ class Reconciler:
                 raise
             self._notices.say("roles", f"the app needs more than its role allows; apply its manifests: {error}")
 
-    def _why_unready(self, ours: list[Link]) -> str | None:
+    def _why_unready(self, ours: list[WebhookReference]) -> str | None:
         """The first reason why a call to this replica could fail, or None."""
         if reason := why_misnamed(self._client, self._service):
             return reason
@@ -217,7 +217,7 @@ class Reconciler:
                 return f"the CA is not yet in the caBundle of {link.label}"
         return None
 
-    def _clear_the_way(self, ours: list[Link], look: _Look) -> str | None:
+    def _clear_the_way(self, ours: list[WebhookReference], look: _Look) -> str | None:
         """Remove the webhooks that this app cannot answer. If it is not the wished release, say that they are there."""
         own = [Leftover(link.collection, link.live, link.webhooks) for link in ours if link.live and link.is_admission]
         for candidate in own + self._of_other_kinds():
@@ -248,13 +248,13 @@ class Reconciler:
             self._again_in(seconds)
         return seconds <= 0
 
-    def _is_needed(self, link: Link) -> bool:
+    def _is_needed(self, link: WebhookReference) -> bool:
         if link.is_admission or not self._manages_crds:
             return link.is_needed
         # Which versions the CRD has is then the release's business, and so is the stanza of one that has a single one.
         return link.is_needed and len((link.live or {})["spec"]["versions"]) > 1
 
-    def _switch_over(self, links: list[Link], look: _Look) -> None:
+    def _switch_over(self, links: list[WebhookReference], look: _Look) -> None:
         """Take over what points elsewhere or nowhere, and give each configuration this release's webhooks."""
         for link in links:
             if self._is_done(link):
@@ -268,7 +268,7 @@ class Reconciler:
             else:
                 self._repair(link)
 
-    def _is_done(self, link: Link) -> bool:
+    def _is_done(self, link: WebhookReference) -> bool:
         if link.is_admission and self._written.get(link.label) != link.shape:
             return False
         return link.points_at(self._service)
@@ -282,7 +282,7 @@ class Reconciler:
         self._again_in(_ROLLOUT_SECONDS)
         return False
 
-    def _tidy(self, ours: list[Link], look: _Look) -> None:
+    def _tidy(self, ours: list[WebhookReference], look: _Look) -> None:
         """Remove the configurations that only other releases needed, and then the permissions."""
         unneeded = [link for link in ours if link.is_admission and not link.is_needed]
         if not (unneeded or self._roles.has_surplus) or not self._is_complete(look):
@@ -318,19 +318,19 @@ class Reconciler:
                 addresses[live.kind] = address
         self._addresses = addresses
 
-    def _repair(self, link: Link) -> None:
+    def _repair(self, link: WebhookReference) -> None:
         """Point the link at the Service, and change nothing else."""
         address = Address(self._service, self._certificates.bundle_for(link.bundles))
         if not link.matches(address):
             self._change(link, address, partial(link.repair, self._client, address))
 
-    def _write(self, link: Link) -> None:
+    def _write(self, link: WebhookReference) -> None:
         """Give a configuration this release's webhooks. A cluster may add to them, so remember what it made of them."""
         address = Address(self._service, self._certificates.bundle_for(link.bundles))
         if self._change(link, address, partial(link.write, self._client, address, self._policy, self._roles.owner)):
             self._written[link.label] = link.shape
 
-    def _change(self, link: Link, address: Address, write: Callable[[], None]) -> bool:
+    def _change(self, link: WebhookReference, address: Address, write: Callable[[], None]) -> bool:
         """Returns whether the write was made."""
         if not address.ca_bundle and not link.points_at(self._service):
             self._notices.say("bundle", "there is no CA to put in a caBundle; add ca.crt to --cert-dir")
@@ -371,7 +371,7 @@ class Reconciler:
         self._next_pass_at = min(self._next_pass_at, time.monotonic() + seconds)
 
 
-def _bundles(links: list[Link]) -> list[bytes]:
+def _bundles(links: list[WebhookReference]) -> list[bytes]:
     """Each once, as there may be hundreds of links and parsing one is slow."""
     return list(dict.fromkeys(bundle for link in links for bundle in link.bundles))
 

@@ -21,7 +21,7 @@ from crdhook.app import Kind
 from crdhook.certs.rotation import issued_by, read_certificates
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.watches import WIRING_ERRORS, Notices
-from crdhook.cluster.wiring import OVERLAP_SECONDS, TOKEN_SECONDS, Link, read_link
+from crdhook.cluster.wiring import OVERLAP_SECONDS, TOKEN_SECONDS, WebhookReference, read_link
 from crdhook.errors import CrdhookError
 from crdhook.install.webhooks import ROUTES, reads_behind, reads_cluster
 
@@ -73,7 +73,7 @@ def _may_read(kind: Kind, route: str, subresource: str) -> bool:
     return bool(kind.admission.looks_up()) or (route == "validate" and reads_behind(kind, subresource))
 
 
-def calls_this_server(link: Link, certificate: x509.Certificate | None) -> bool:
+def calls_this_server(link: WebhookReference, certificate: x509.Certificate | None) -> bool:
     """For a server without `--service`: whether `register` wrote the configuration, or its CA vouches for us."""
     if all(link.tokens) and all("url" in webhook["clientConfig"] for webhook in link.webhooks):
         return True
@@ -84,7 +84,7 @@ def calls_this_server(link: Link, certificate: x509.Certificate | None) -> bool:
 class TokenRotation:
     """Replaces the tokens, on a thread of its own. Of several replicas, whichever comes first does it."""
 
-    def __init__(self, client: ApiClient, kinds: list[Kind], is_ours: Callable[[Link], bool]) -> None:
+    def __init__(self, client: ApiClient, kinds: list[Kind], is_ours: Callable[[WebhookReference], bool]) -> None:
         """`is_ours` says whether a configuration calls this server, and only servers that take tokens."""
         self._client = client
         self._is_ours = is_ours
@@ -137,7 +137,7 @@ class TokenRotation:
 
     def _try_rotating(self, kind: Kind, collection: str, shown: set[str]) -> float:
         """Returns the seconds until the next turn."""
-        label = Link(kind, collection, None).label
+        label = WebhookReference(kind, collection, None).label
         try:
             seconds = self._rotate(read_link(self._client, kind, collection), shown)
         except Exception as error:  # nothing may end this thread
@@ -149,7 +149,7 @@ class TokenRotation:
         self._notices.resolved(label)
         return seconds
 
-    def _rotate(self, link: Link, shown: set[str]) -> float:
+    def _rotate(self, link: WebhookReference, shown: set[str]) -> float:
         is_starting = not self._began.is_set()
         expiries = link.token_expiries
         due_in = min((expiries.get(token, 0) for token in link.tokens), default=0) - OVERLAP_SECONDS - time.time()

@@ -12,7 +12,7 @@ from prometheus_client import Counter
 
 from crdhook.app import Kind
 from crdhook.cluster.client import METADATA_ONLY, ApiClient
-from crdhook.cluster.wiring import Link, read_links
+from crdhook.cluster.wiring import WebhookReference, read_links
 from crdhook.install.names import CRDS, FIELD_MANAGER
 from crdhook.install.webhooks import ROUTES
 from crdhook.jsontree.values import Object, member
@@ -210,7 +210,7 @@ class Watches:
 class LiveKind(NamedTuple):
     kind: Kind
     crd: Object | None
-    links: list[Link]
+    links: list[WebhookReference]
 
     def has_seen(self, collection: str, version: str | None) -> bool:
         """Whether its object in this collection was last read, or written, at this resourceVersion."""

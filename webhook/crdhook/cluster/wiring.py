@@ -37,7 +37,7 @@ _EXPIRIES = "crdhook/tokens"
 
 
 @dataclass
-class Link:
+class WebhookReference:
     """One object that points, or should point, at the server: a kind's CRD or one of its webhook configurations."""
 
     kind: Kind
@@ -207,13 +207,13 @@ def bundle_of(webhook: Object) -> bytes:
     return base64.b64decode(member(webhook, "clientConfig", "caBundle") or "")
 
 
-def read_link(client: ApiClient, kind: Kind, collection: str) -> Link:
-    link = Link(kind, collection, None)
+def read_link(client: ApiClient, kind: Kind, collection: str) -> WebhookReference:
+    link = WebhookReference(kind, collection, None)
     link.live = client.find(link.path)
     return link
 
 
-def read_links(client: ApiClient, kind: Kind) -> tuple[Object | None, list[Link]]:
+def read_links(client: ApiClient, kind: Kind) -> tuple[Object | None, list[WebhookReference]]:
     """The kind's live CRD, if it has one, and its links that are not detached, whether they exist or not."""
     links = [read_link(client, kind, collection) for collection in ROUTES]
     # The CRD is read last: `unregister` marks it first, so a configuration seen missing comes with the mark.
@@ -223,7 +223,7 @@ def read_links(client: ApiClient, kind: Kind) -> tuple[Object | None, list[Link]
     if is_detached(crd):
         return crd, []
     # Conversion first: without it data is lost, and admission may depend on it.
-    return crd, [Link(kind, CRDS, crd), *reversed(links)]
+    return crd, [WebhookReference(kind, CRDS, crd), *reversed(links)]
 
 
 # Webhooks that call the Service for another release: for a kind, or for checks, that this app does not have.
@@ -369,7 +369,7 @@ def _write_crd(client: ApiClient, kind: Kind, live: Object | None, address: Addr
     return client.get(path)
 
 
-def _write_configuration(client: ApiClient, link: Link, address: Address, policy: Policy) -> str:
+def _write_configuration(client: ApiClient, link: WebhookReference, address: Address, policy: Policy) -> str:
     """Returns the outcome."""
     before = link.live
     try:

@@ -4,15 +4,13 @@
 `Conversion.cross` is the heart: run the rules, restore what the stash holds, save what would be lost.
 """
 
-from functools import partial
-
 from crdhook.conversion import last_applied
 from crdhook.conversion.events import Event
 from crdhook.conversion.legacy import LegacyAnnotation, StashWithLegacy, encode_snapshot, with_snapshot
 from crdhook.conversion.routes import Conversion, Route, Routes
 from crdhook.conversion.stash import format as stash_format
-from crdhook.conversion.stash.annotation import StashAnnotation, annotation_bytes, is_from_cluster
-from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Record, Stash
+from crdhook.conversion.stash.annotation import StashAnnotation, is_from_cluster
+from crdhook.conversion.stash.format import Record, Stash
 from crdhook.conversion.stash.locate import with_unknown_saved
 from crdhook.conversion.stash.provenance import is_outdated, is_within_reach
 from crdhook.conversion.step.direction import Direction
@@ -37,7 +35,7 @@ class Converter:
         self.stash = StashAnnotation(crd)
         self.legacy: tuple[LegacyAnnotation, ...] = ()
         self.writes_legacy = False
-        self._last_applied = last_applied.LastApplied(partial(self.convert, storable=False), crd.versions)
+        self._last_applied = last_applied.LastApplied(self.convert, crd.versions)
         self._routes = Routes(crd)
         self.version_of = crd.version_of
         self.add_step = self._routes.add_step
@@ -72,13 +70,14 @@ class Converter:
             found.records = with_unknown_saved(found.records, first, bare)
         elif found.records and not all(is_within_reach(record, route) for record in found.records):
             bare = clone(bare)
-        trip = self._travel(bare, found, route, events, in_cluster=from_cluster)
+        conversion = self._travel(bare, found, route, events, in_cluster=from_cluster)
         if found.records and from_cluster:
             found.lost = (found.lost + stash_format.losses(events[earlier_events:]))[:_MOST_LOSSES]
-        was_applied = member(trip.obj, "metadata", "annotations", last_applied.KEY) is not None
-        result = self._with_new_stash(trip, found, first.source.name, storable=not was_applied)
+        was_applied = member(conversion.obj, "metadata", "annotations", last_applied.KEY) is not None
+        result = self._with_new_stash(conversion, found)
         if was_applied:
             result = self._last_applied.converted(result, route[-1].target.name)
+        if result is not conversion.obj:
             self.stash.require_room(result, first.source.name)
         if self.writes_legacy:
             return self.with_snapshots(result, obj)
@@ -88,30 +87,28 @@ class Converter:
         """`obj`, which has no legacy annotation, with those that are to be written. `source` is it in any version."""
         for legacy in self.legacy:
             if legacy.write and legacy.belongs_on(obj):
-                snapshot = self.convert(clone(source), legacy.version.name, storable=False)
+                snapshot = self.convert(clone(source), legacy.version.name)
                 obj = with_snapshot(obj, self.stash.key, legacy, encode_snapshot(snapshot))
         return obj
 
     def convert(
-        self,
-        obj: Object,
-        version: str,
-        events: list[Event] | None = None,
-        *,
-        storable: bool = True,
-        in_cluster: bool = False,
+        self, obj: Object, version: str, events: list[Event] | None = None, *, in_cluster: bool = False
     ) -> Object:
-        """A decoded object in `version`, for admission and the commands, which ask about this app's fields alone.
-
-        Unless `storable` is false, a result that has no room for its stash is an error.
-        """
+        """A decoded object in `version`, for admission and the commands, which ask about this app's fields alone."""
         route = self.route_of(obj, version)
         if not route:
             return obj
         events = [] if events is None else events
         bare, found = self._take_stash(obj, events)
-        trip = self._travel(bare, found, route, events, in_cluster=in_cluster)
-        return self._with_new_stash(trip, found, route[0].source.name, storable=storable)
+        conversion = self._travel(bare, found, route, events, in_cluster=in_cluster)
+        return self._with_new_stash(conversion, found)
+
+    def convert_to_store(self, obj: Object, version: str, events: list[Event] | None = None) -> Object:
+        """The same, but raises ConversionError if the result has no room for its stash."""
+        result = self.convert(obj, version, events)
+        if result is not obj and self.stash.is_on(result):
+            self.stash.require_room(result, self.version_of(obj).name)
+        return result
 
     def refreshed(self, obj: Object, events: list[Event]) -> Object:
         """The object with only the entries that still apply, as this app would save them.
@@ -121,12 +118,14 @@ class Converter:
         earlier_events = len(events)
         bare, found = self._take_stash(obj, events)
         own = self.version_of(obj).name
-        trip = Conversion(bare, found.records, self.crd.storage)
-        trip.take_own_records(self.direction_from(own), events)
-        self._visit(trip, own, {record.version for record in trip.records}, events)
+        conversion = Conversion(bare, found.records, self.crd.storage)
+        conversion.take_own_records(self.direction_from(own), events)
+        self._visit(conversion, own, {record.version for record in conversion.records}, events)
         if any(event.kind == "moved" for event in events[earlier_events:]):
-            obj = trip.obj | {"metadata": obj["metadata"]}  # rules may have edited labels and annotations on the way
-        return self.stash.put(obj, self.stash.fitting_text(obj, trip.records, found.later))
+            obj = conversion.obj | {
+                "metadata": obj["metadata"]
+            }  # rules may have edited labels and annotations on the way
+        return self.stash.put(obj, self.stash.fitting_text(self.stash.put(obj, ""), conversion.records, found.later))
 
     def _take_stash(self, obj: Object, events: list[Event]) -> tuple[Object, Stash]:
         """The object without its stash, and the stash."""
@@ -138,26 +137,22 @@ class Converter:
         self, obj: Object, found: Stash, route: Route, events: list[Event], *, in_cluster: bool = False
     ) -> Conversion:
         """Cross the route, after bringing up to date any records that an earlier release of the app saved."""
-        trip = Conversion(obj, found.records, self.crd.storage)
-        if trip.records:
+        conversion = Conversion(obj, found.records, self.crd.storage)
+        if conversion.records:
             own = route[0].source.name
-            trip.take_own_records(route[0], events)
+            conversion.take_own_records(route[0], events)
             on_the_way = {direction.target.name for direction in route}
-            self._visit(trip, own, self._outdated(trip.records, own) - on_the_way, events)
+            self._visit(conversion, own, self._outdated(conversion.records, own) - on_the_way, events)
         for direction in route:
-            trip.cross(direction, events, in_cluster=in_cluster)
-        return trip
+            conversion.cross(direction, events, in_cluster=in_cluster)
+        return conversion
 
-    def _with_new_stash(self, trip: Conversion, found: Stash, source: str, *, storable: bool) -> Object:
-        """The trip's object with its records as the stash."""
-        if not (trip.records or found.later or found.lost):
-            return trip.obj
-        result = self.stash.put(trip.obj, stash_format.write(trip.records, found.later, found.lost))
-        if annotation_bytes(result) > ANNOTATION_LIMIT:
-            result = self.stash.put(trip.obj, self.stash.fitting_text(trip.obj, trip.records, found.later))
-            if storable:
-                self.stash.require_room(result, source)
-        return result
+    def _with_new_stash(self, conversion: Conversion, found: Stash) -> Object:
+        """The converted object with its records as the stash."""
+        if not (conversion.records or found.later or found.lost):
+            return conversion.obj
+        text = self.stash.fitting_text(conversion.obj, conversion.records, found.later, found.lost)
+        return self.stash.put(conversion.obj, text)
 
     def _outdated(self, records: list[Record], own: str) -> set[str]:
         """The versions whose records hold values that today's rules would have brought nearer to the object."""
@@ -168,13 +163,13 @@ class Converter:
                 versions.add(record.version)
         return versions
 
-    def _visit(self, trip: Conversion, own: str, versions: set[str], events: list[Event]) -> None:
+    def _visit(self, conversion: Conversion, own: str, versions: set[str], events: list[Event]) -> None:
         """Go to each of these versions and back, which puts its records as this app would save them."""
         met: list[Event] = []
-        start = trip.obj
+        start = conversion.obj
         for version in sorted(versions & self.crd.versions.keys() - {own}):
             for direction in (*self.route(own, version), *self.route(version, own)):
-                trip.cross(direction, met)
+                conversion.cross(direction, met)
         for event in met:
             # The object came back other than it went. Only an entry of other rules can do that, and it has had its way.
             if (event.kind, event.version) == ("replaced", own) and get(start, event.path) not in (None, MISSING):

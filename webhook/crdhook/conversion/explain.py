@@ -215,7 +215,7 @@ def account_of(converter: Converter, obj: Object, version: str) -> Account:
     for direction in route:
         # From the start each time, so that the last result and its events are those of the real conversion.
         before, events = result, []
-        result = converter.convert(obj, direction.target.name, events, storable=False)
+        result = converter.convert(obj, direction.target.name, events)
         effects = _step_effects(converter, direction, before, result)
         steps.append(StepAccount(direction.source.name, direction.target.name, effects))
     if not route and converter.can_stash:

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash.format import Entry, Record
-from crdhook.conversion.stash.locate import Located, Locator, applied, not_shown, restore_unknown
+from crdhook.conversion.stash.locate import not_shown, restore_unknown
 from crdhook.conversion.stash.provenance import Way, with_sound_anchors
-from crdhook.conversion.stash.restore import Restorer, is_well_formed, spares_of
-from crdhook.conversion.stash.save import find_losses, with_pruned_parents
+from crdhook.conversion.stash.restore import Restored, restore, restore_own
+from crdhook.conversion.stash.save import as_stored, find_losses, with_pruned_parents
+from crdhook.conversion.stash.trials import Source
 from crdhook.conversion.step.compile import compile_step
 from crdhook.conversion.step.direction import Direction, Step
 from crdhook.conversion.step.ops import Rule
@@ -104,39 +105,37 @@ class Routes:
 #
 # After a rollback and a second release, two records can hold the same value. Dropping one copy is no loss.
 
-Doubts = list[tuple[Path, Event]]
+Ambiguous = list[tuple[Path, Event]]
 """Each `dropped` event, with its field's path in the version that the object is in now."""
 
 
-def carried(doubts: Doubts, direction: Direction) -> Doubts:
-    """The doubts about fields that the direction's target has too, by its names."""
-    translated = ((direction.translate(path), event) for path, event in doubts)
+def carried(dropped: Ambiguous, direction: Direction) -> Ambiguous:
+    """Those of fields that the direction's target has too, by its names."""
+    translated = ((direction.translate(path), event) for path, event in dropped)
     return [(path, event) for path, event in translated if path]
 
 
-def settle(doubts: Doubts, before: Object, after: Object) -> None:
+def settle(dropped: Ambiguous, before: Object, after: Object) -> None:
     """Take back the event of each value that restoring, which turned `before` into `after`, has put in its place."""
-    for path, event in doubts:
+    for path, event in dropped:
         if get(before, path) is MISSING and same(get(after, path), event.value):
             event.kind = "replaced"
 
 
 # One object on its way through steps, with the stash records that travel beside it.
 
-_OWN_VERSION = "it is for the object's own version, where the object itself is the truth"
-
 
 class Conversion:
     """`obj` carries no stash meanwhile; `records` is what the stash will be."""
 
-    __slots__ = ("_doubts", "_storage", "_way", "obj", "records")
+    __slots__ = ("_ambiguous", "_storage", "_way", "obj", "records")
 
     def __init__(self, obj: Object, records: list[Record], storage: str) -> None:
         self.obj = obj
         self.records = records
         self._storage = storage
         self._way = Way()
-        self._doubts: Doubts = []
+        self._ambiguous: Ambiguous = []
 
     def take_own_records(self, direction: Direction, events: list[Event]) -> None:
         """Before the first step, which is `direction`: settle the records for the version that the object is in."""
@@ -146,34 +145,8 @@ class Conversion:
             known, unknown = _split(record, direction.source)
             self.records += unknown
             for part in known:
-                self._keep_spares(self._take_own(part, direction, events))
-
-    def _take_own(self, record: Record, direction: Direction, events: list[Event]) -> list[Record]:
-        """Entries that waited for this app move into the object, and spares stay while the object agrees with them."""
-        schema = direction.source.schema
-        finder = Locator(record, direction, self.obj, self.obj)
-        chosen = schema.undefaulted(self.obj)
-
-        def has_room(change: Located) -> bool:
-            return finder.has_parents(change) and get(chosen, change.path) is MISSING
-
-        moved, spares = [], []
-        for entry in record.entries:
-            change = finder.locate(entry) if entry.op == "set" and is_well_formed(entry, schema) else None
-            if change and same(get(self.obj, change.path), entry.value):
-                if record.state:
-                    spares.append(entry)
-            elif change is None and record.state == "spare" and same(get(self.obj, entry.path), entry.value):
-                spares.append(entry)  # its item is described as it was before the value moved into it
-            elif not record.state:
-                events.append(Event("dropped", record.version, entry.path, reason=_OWN_VERSION))
-            elif record.state == "waiting" and change and has_room(change):
-                moved.append(change)
-                events.append(Event("moved", record.version, entry.path))
-            else:
-                events.append(Event("replaced", record.version, entry.path))
-        self.obj = applied(self.obj, moved)
-        return spares_of(record, spares + [change.entry for change in moved])
+                self.obj, copies = restore_own(part, direction, self.obj, events)
+                self._keep_copies(copies)
 
     def cross(self, direction: Direction, events: list[Event], *, in_cluster: bool = False) -> None:
         """Take one step: run its rules, restore what the stash holds for its target, and save what would be lost.
@@ -187,8 +160,8 @@ class Conversion:
                     written = with_pruned_parents(record, direction, written)
         self._way.go(direction, written)
         self.obj, lossy = direction.run(written, events)
-        if self._doubts:
-            self._doubts = carried(self._doubts, direction)
+        if self._ambiguous:
+            self._ambiguous = carried(self._ambiguous, direction)
         if not lossy and not self.records:
             return
         arriving = [record for record in self.records if record.version == direction.target.name]
@@ -204,22 +177,23 @@ class Conversion:
         self, direction: Direction, written: Object, arriving: list[Record], events: list[Event], in_cluster: bool
     ) -> list[Record]:
         """Restore the target version's records, and return what the source version has to keep after that."""
-        restorer = Restorer(direction, written, self.obj, self._way, events)
+        now = Restored(Source(direction, written, self.obj), self.obj, as_stored(direction, written, self.obj))
         earlier_events = len(events)
         waiting = []
         for record in arriving:
             known, unknown = _split(record, direction.target)
             waiting += unknown
             for part in known:
-                self._keep_spares(restorer.restore(part))
-        settle(self._doubts, self.obj, restorer.result)
+                now, copies = restore(part, now, self._way, events)
+                self._keep_copies(copies)
+        settle(self._ambiguous, self.obj, now.obj)
         for event in events[earlier_events:]:
             if event.kind == "dropped" and event.version == direction.target.name:
-                self._doubts.append((event.path, event))
-        self.obj = restorer.result
-        returned = restorer.returned(self.obj)
-        saved = find_losses(direction, restorer.written, self.obj, returned, self.records)
-        saved = [with_sound_anchors(record, direction, restorer.plain, self.obj, returned) for record in saved]
+                self._ambiguous.append((event.path, event))
+        self.obj = now.obj
+        returned = now.source.returned(self.obj)
+        saved = find_losses(direction, now.source.written, self.obj, returned, self.records)
+        saved = [with_sound_anchors(record, direction, now.source.plain, self.obj, returned) for record in saved]
         if in_cluster:
             waiting = [part for record in waiting for part in not_shown(record, direction.back, self.obj)]
             for record in waiting:
@@ -227,9 +201,9 @@ class Conversion:
         self.records += [replace(record, state=record.state or "waiting") for record in waiting]
         return saved
 
-    def _keep_spares(self, spares: list[Record]) -> None:
+    def _keep_copies(self, copies: list[Record]) -> None:
         # The storage version's fields are in etcd as they are, whichever release reads them.
-        self.records += [spare for spare in spares if spare.version != self._storage]
+        self.records += [copy for copy in copies if copy.version != self._storage]
 
 
 def _split(record: Record, version: VersionInfo) -> tuple[list[Record], list[Record]]:

@@ -339,7 +339,7 @@ def _conversion_issues(converter: Converter, obj: Object, version: VersionInfo) 
     own = converter.version_of(obj)
     events: list[Event] = []
     try:
-        view = converter.convert(obj, version.name, events)
+        view = converter.convert_to_store(obj, version.name, events)
     except ConversionError as error:
         yield _Issue("error", "convert", str(error))
         return
@@ -414,7 +414,7 @@ def _stash_issues(converter: Converter, obj: Object) -> Iterator[_Issue]:
         if event.path:
             message = f"has junk in {show(event.path)}: {event.reason}"
         yield _Issue("warning", "stash", message, "the next update drops that part")
-    for view in (obj, converter.convert(obj, converter.crd.storage, storable=False)):
+    for view in (obj, converter.convert(obj, converter.crd.storage)):
         holder = converter.version_of(view).name
         for version in sorted(stashed_versions(converter, view)):
             paths = ", ".join(show(path) for path, _ in real_data(converter, view, version))

@@ -382,7 +382,7 @@ class WriteComparison:
             return
         events: list[Event] = []
         try:
-            expected = self._converter.convert(obj, way.target, events)
+            expected = self._converter.convert_to_store(obj, way.target, events)
         except ConversionError as error:
             self._keep(way, (), obj, Finding("error", WRITES, subject, f"would not be stored: {error}"))
             return

@@ -47,12 +47,12 @@ class _Mover:
     def __init__(self, converter: Converter, obj: Object, version: str) -> None:
         self._converter = converter
         self._source, self._target = converter.crd.versions[version], converter.version_of(obj)
-        self._in_source = converter.convert(obj, version, storable=False)
+        self._in_source = converter.convert(obj, version)
         self._in_target, self._failures = self._converted(self._in_source)
         route = converter.route(version, self._target.name)
         self._touched: set[Path] = set()
         for direction in route:
-            self._touched.update(direction.footprint)
+            self._touched.update(direction.touched_paths)
         self._aliases = route[0].aliases
         self._hidden = list(self._hidden_paths())
 
@@ -138,7 +138,7 @@ class _Mover:
     def _converted(self, obj: Object) -> tuple[Object, int]:
         """The object in the target version with no stash, and how many rules failed on the way."""
         events: list[Event] = []
-        converted = self._converter.convert(obj, self._target.name, events, storable=False)
+        converted = self._converter.convert(obj, self._target.name, events)
         failures = sum(event.kind in ("declined", "raised") for event in events)
         return self._converter.stash.put(converted, ""), failures
 

@@ -51,7 +51,7 @@ def real_data(converter: Converter, obj: Object, version: str) -> list[tuple[Pat
     if known is None:
         return found
     dropped = converter.stash.keeping(obj, lambda name, entry: name != version or entry.op not in _VALUE_OPS)
-    views = (converter.convert(each, version, storable=False) | {"metadata": None} for each in (obj, dropped))
+    views = (converter.convert(each, version) | {"metadata": None} for each in (obj, dropped))
     full, bare = map(known.schema.defaulted, views)
     directions = [direction for direction in converter.directions if direction.source.name == version]
     return [*found, *_lost(directions, full, bare, ())]

@@ -7,7 +7,7 @@ from functools import partial
 from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, retry_on_conflict
 from crdhook.cluster.paths import has_webhook, readable_version, stored_versions
-from crdhook.cluster.wiring import Link, read_link
+from crdhook.cluster.wiring import WebhookReference, read_link
 from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.report import Report, Writers
@@ -114,7 +114,7 @@ def detach(api: ApiClient, kind: Kind, report: Report, *, dry_run: bool) -> None
     for collection in (VALIDATING, MUTATING):
         outcome = retry_on_conflict(partial(_remove_webhooks, api, kind, collection, dry_run))
         if outcome:
-            did("admission", Link(kind, collection, None).label, outcome)
+            did("admission", WebhookReference(kind, collection, None).label, outcome)
     if crd:
         if has_webhook(Crd(crd)):
             did("conversion", label, "conversion strategy set to None")

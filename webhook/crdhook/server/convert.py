@@ -39,7 +39,7 @@ class _ServedRoute:
         self.directions = converter.route(source, target)
         paths: set[Any] = {("metadata", "annotations")}
         for direction in self.directions:
-            paths |= direction.footprint | direction.back.footprint
+            paths |= direction.touched_both_ways
         self.fields_to_decode = field_tree(paths)
         name = converter.crd.name
         self.count_success = metrics.CONVERSIONS.counter(name, source, target, "success")

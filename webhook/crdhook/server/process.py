@@ -29,7 +29,7 @@ from crdhook.cluster.reconciler import Reconciler
 from crdhook.cluster.rollout import Member
 from crdhook.cluster.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.tokens import Callers, TokenRotation, calls_this_server
-from crdhook.cluster.wiring import Link
+from crdhook.cluster.wiring import WebhookReference
 from crdhook.errors import CrdhookError
 from crdhook.install.names import Service
 from crdhook.install.webhooks import Policy
@@ -166,7 +166,7 @@ class _Process:
         reviews = Reviews(app, read_object, reader, settings.check_modes, Callers(client), has_peers=has_peers)
         return Dispatcher(loop, reviews, self._tokens, board, self._cores, self._memory)
 
-    def _takes_token(self, link: Link) -> bool:
+    def _takes_token(self, link: WebhookReference) -> bool:
         if self._reconciler:
             return self._reconciler.takes_token(link)
         return calls_this_server(link, self._tls.certificate)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from crdhook.admission.request import AdmissionRequest
 from crdhook.conversion import last_applied
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.stash.restore import sift
+from crdhook.conversion.stash.trials import sift
 from crdhook.errors import ConversionError
 from crdhook.jsontree.edit import Draft, unlike_both, without_paths
 from crdhook.jsontree.paths import Path, get
@@ -53,11 +53,11 @@ def finish_removals(converter: Converter, obj: Object, request: AdmissionRequest
     owned = {name: _owned_outside_metadata(found) for name, found in sets.items()}
     still_owned = owned.pop(version, {})
     once_owned = _owned_outside_metadata([previous["fieldsV1"]])
-    view = converter.convert(obj, version, storable=False)
-    stored = converter.convert(request.old, version, storable=False)
+    view = converter.convert(obj, version)
+    stored = converter.convert(request.old, version)
 
     if _is_reinvoked(request):
-        sent = converter.convert(request.object, version, storable=False)
+        sent = converter.convert(request.object, version)
         still_owned = managed_fields.union([still_owned, _present(once_owned, sent)])
     result = view
     for hidden_in in sorted(owned):
@@ -66,7 +66,7 @@ def finish_removals(converter: Converter, obj: Object, request: AdmissionRequest
             result = _Removal(converter, result, owned, hidden_in).carry_out(released)
     if result is view:
         return obj
-    return marked_as_finished(converter.convert(result, obj["apiVersion"], storable=False))
+    return marked_as_finished(converter.convert(result, obj["apiVersion"]))
 
 
 def marked_as_finished(obj: Object) -> Object:
@@ -170,7 +170,7 @@ class _Removal:
         return without_paths(self._view, self._gone)
 
     def _content_in(self, obj: Object, version: str) -> Object:
-        return self._converter.convert(obj, version, storable=False) | {"metadata": None}
+        return self._converter.convert(obj, version) | {"metadata": None}
 
     def _clashes(self, paths: list[Path]) -> set[Path]:
         """The places in other versions that removing these fields as well would harm, as `sift` wants them."""
@@ -213,8 +213,8 @@ def without_emptied_nulls(converter: Converter, obj: Object, request: AdmissionR
     # A parent that holds hidden data comes back from the version that shows the data.
     round_tripped = obj
     for version in converter.crd.versions:
-        there = converter.convert(round_tripped, version, storable=False)
-        round_tripped = converter.convert(there, own.name, storable=False)
+        there = converter.convert(round_tripped, version)
+        round_tripped = converter.convert(there, own.name)
     for path, empty in emptied:
         kept, removed = _with(obj, path, empty), _with(obj, path, MISSING)
         holds_hidden_data = get(round_tripped, path) is not None
@@ -237,7 +237,7 @@ def _count_owned_but_absent(converter: Converter, obj: Object) -> int:
         sets = [entry["fieldsV1"] for entry in entries if entry.get("apiVersion") == version.api_version]
         if not sets:
             continue
-        view = converter.convert(obj, version.name, storable=False)
+        view = converter.convert(obj, version.name)
         owned = managed_fields.leaves(managed_fields.union(sets), view)
         count += sum(value is MISSING for _, value in owned)
     return count
@@ -275,7 +275,7 @@ def leftovers(converter: Converter, request: AdmissionRequest) -> Iterator[Cause
     if member(now, "apiVersion") != version or member(before, "apiVersion") in (version, None):
         return
     try:
-        converted = converter.convert(before, version, storable=False)
+        converted = converter.convert(before, version)
     except ConversionError:
         return
     for path in _left_out(converted, now, request.object, ()):

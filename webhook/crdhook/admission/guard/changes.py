@@ -126,7 +126,7 @@ def further_constraints(converter: Converter, written: str, version: str) -> Sch
     """
     touched: set[Path] = set()
     for direction in converter.route(written, version):
-        touched.update(direction.footprint)
+        touched.update(direction.touched_paths)
 
     def reduced(node: Object, own: Object, path: Path) -> Object:
         properties = {}

@@ -169,7 +169,7 @@ def _with_restored_status(
 def _stored_status(converter: Converter, obj: Object) -> tuple[object, str, int]:
     """All that etcd would hold of the object's status, and how many entries would be dropped on the way there."""
     events: list[Event] = []
-    stored = converter.convert(obj, converter.crd.storage, events, storable=False, in_cluster=True)
+    stored = converter.convert(obj, converter.crd.storage, events, in_cluster=True)
     return stored.get("status"), status_entries(converter, stored), sum(event.kind == "dropped" for event in events)
 
 
@@ -195,8 +195,8 @@ def with_stored_spellings(converter: Converter, obj: Object, old: Object) -> Obj
     changed = [path for path in differing_paths(obj, old) if path[0] not in ENVELOPE]
     if not changed:
         return obj
-    stored = storage.schema.defaulted(converter.convert(obj, storage.name, storable=False))
-    reread = converter.convert(stored, obj["apiVersion"], storable=False)
+    stored = storage.schema.defaulted(converter.convert(obj, storage.name))
+    reread = converter.convert(stored, obj["apiVersion"])
     draft = Draft(obj)
     for path in changed:
         before = get(old, path)

@@ -43,7 +43,7 @@ def restore_owners_of_kept_fields(converter: Converter, obj: Object, request: Ad
             continue
         if api_version not in views:
             objects = request.old, request.object, obj
-            views[api_version] = [converter.convert(each, api_version, storable=False) for each in objects]
+            views[api_version] = [converter.convert(each, api_version) for each in objects]
         fields = _wrongly_taken(before["fieldsV1"], *views[api_version])
         if not fields:
             continue
@@ -232,7 +232,7 @@ def _without_shown_unknown_fields(converter: Converter, record: Record, old: Obj
     version = converter.crd.versions.get(record.version)
     if version is None or all(version.schema.at(entry.path) for entry in record.entries):
         return [record]
-    view = converter.convert(old, version.name, storable=False)
+    view = converter.convert(old, version.name)
     return not_shown(record, converter.direction_from(version.name), view)
 
 

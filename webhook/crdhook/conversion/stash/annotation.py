@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from crdhook.conversion.events import Event
 from crdhook.conversion.stash import format as stash_format
-from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Entry, Record, Stash, section
+from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Entry, Loss, Record, Stash, section
 from crdhook.errors import ConversionError
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, decode, describe, fingerprint, member
@@ -125,9 +125,12 @@ class StashAnnotation:
             records += record.part([entry for entry in record.entries if wanted(record.version, entry)])
         return self.put(obj, stash_format.write(records, found.later))
 
-    def fitting_text(self, obj: Object, records: list[Record], later: str) -> str:
-        """The stash's text. Where room is short, what only helps to restore entries makes way for the entries."""
-        room = ANNOTATION_LIMIT - annotation_bytes(self.put(obj, "")) - len(self.key)
+    def fitting_text(self, obj: Object, records: list[Record], later: str, lost: list[Loss] | None = None) -> str:
+        """The stash of an object that has none. Where room is short, all else makes way for the entries."""
+        room = ANNOTATION_LIMIT - annotation_bytes(obj) - len(self.key)
+        text = stash_format.write(records, later, lost)
+        if len(text.encode()) <= room:
+            return text
         text = stash_format.write(records, later)
         if len(text.encode()) > room:
             records = [stash_format.without_list_aids(record) for record in records if record.state != "spare"]

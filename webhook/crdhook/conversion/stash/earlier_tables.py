@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from crdhook.conversion.stash.format import Table
+from crdhook.conversion.stash.format import ListIndex
 from crdhook.jsontree.paths import ITEMS
 from crdhook.jsontree.values import fingerprint, same
 from crdhook.schema.structural import Schema
@@ -30,7 +30,7 @@ def by_place(contents: dict[int, str], after: list[int], items: list[Any]) -> di
     return pairs if changed <= 1 else {}
 
 
-def by_traits(table: Table, before: list[int], after: dict[int, Any], schemas: Sequence[Schema]) -> dict[int, int]:
+def by_traits(table: ListIndex, before: list[int], after: dict[int, Any], schemas: Sequence[Schema]) -> dict[int, int]:
     """Release 0.2.0: an item has kept half of its values, and if it lost any, one that no other item had."""
     equals = defaultdict(list)
     for index in before:

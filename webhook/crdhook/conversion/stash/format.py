@@ -37,7 +37,7 @@ class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
     source: Keys | None = msgspec.field(default=None, name="from")
 
 
-class Table(Struct, omit_defaults=True):
+class ListIndex(Struct, omit_defaults=True):
     """Identifies the items of one list, in the order that entries' indexes refer to."""
 
     path: Keys
@@ -51,7 +51,7 @@ class Table(Struct, omit_defaults=True):
     """Only release 0.2.0 wrote these: short fingerprints of each item's values."""
 
 
-class Anchor(Struct):
+class SourceHash(Struct):
     """Ties the entries at or below `path` to what the other version held, `at` its path, when they were saved."""
 
     path: str
@@ -66,12 +66,12 @@ class Record(Struct, omit_defaults=True):
     # Release 0.1.0 refuses a new field in an entry and ignores one in a record, so what is new about entries is here.
     version: str
     entries: list[Entry]
-    lists: list[Table] = []
+    lists: list[ListIndex] = []
     to: str = ""
     """The version that the step led to. Empty in a record of release 0.1.0, which has none of the fields below."""
     hid: dict[str, int] = {}
     """The paths that `added` or `removed` hid, each with how many of its segments the other version did show."""
-    anchors: list[Anchor] = []
+    anchors: list[SourceHash] = []
     has_function: bool = msgspec.field(default=False, name="seen")
     """Whether the step had a `function`, which sees hidden fields."""
     state: Literal["", "waiting", "spare"] = ""
@@ -238,7 +238,7 @@ def without_list_aids(record: Record) -> Record:
         keys = [text and text.partition(".")[0] for text in table.ids]
         counts = Counter(keys)
         ids = [key if key and counts[key] == 1 else text for key, text in zip(keys, table.ids, strict=True)]
-        lists.append(Table(table.path, ids, table.keys, table.inferred))
+        lists.append(ListIndex(table.path, ids, table.keys, table.inferred))
     return replace(record, lists=lists)
 
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from crdhook.conversion.stash.earlier_tables import by_place, by_traits
-from crdhook.conversion.stash.format import Table
+from crdhook.conversion.stash.format import ListIndex
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.edit import unlike_both
@@ -47,7 +47,7 @@ class ListShape:
         # A name is an identity even where some items share or lack one. A repeated type is only a type.
         return ("name",) if any(member(item, "name") for item in items) else ()
 
-    def table(self, path: tuple[Any, ...], items: list[Any]) -> Table:
+    def table(self, path: tuple[Any, ...], items: list[Any]) -> ListIndex:
         """An id is `KEY` for an item that declared keys identify, else `KEY.CONTENT`."""
         keys = self.keys_of(items)
         found = [key_of(item, keys) for item in items]
@@ -60,7 +60,7 @@ class ListShape:
             ids.append(key if is_unique and self.keys else f"{key}.{fingerprint(item)}")
             essence = item if is_unique or self.by_position else _bare(item, self.items)
             bare.append("" if essence == item else fingerprint(essence))
-        return Table(path, ids, keys, inferred=keys != self.keys, bare=bare if any(bare) else [])
+        return ListIndex(path, ids, keys, inferred=keys != self.keys, bare=bare if any(bare) else [])
 
 
 def list_shape(direction: Direction, path: Path) -> ListShape:
@@ -95,7 +95,7 @@ class Alignment:
     """For an item that was not found, the new items that might be it. With none, it was removed on purpose."""
 
 
-def align(table: Table, items: list[Any], shape: ListShape, *, is_first_format: bool = False) -> Alignment:
+def align(table: ListIndex, items: list[Any], shape: ListShape, *, is_first_format: bool = False) -> Alignment:
     """Match by key, and items that share or lack one by content. `is_first_format` is for a table of release 0.1.0."""
     # An `index` is in the table, and a `place` is in `items`.
     ids = {index: text.partition(".") for index, text in enumerate(table.ids) if text is not None}

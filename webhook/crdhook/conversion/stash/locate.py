@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from crdhook.conversion.stash.format import Entry, Record, Table
+from crdhook.conversion.stash.format import Entry, ListIndex, Record
 from crdhook.conversion.stash.list_identity import Alignment, align, is_hollow, list_shape, visible_items
 from crdhook.conversion.stash.provenance import hidden_depth, shown_depth
 from crdhook.conversion.stash.save import respell, tables_for
@@ -26,76 +26,88 @@ class Located(NamedTuple):
     """For `insert` and `order`, the list's."""
     source: Path = ()
     pairs: dict[int, int] | None = None
+    is_current: bool = False
+    """Whether the rules give, where the entry goes, what they gave when it was saved."""
+    has_parents: bool = False
+    """Whether all that held a hidden field, as far as clients of the other version could see, is still there."""
 
 
-class Locator:
-    """Finds the place of each entry of one record, in one object."""
+class Unlocated(NamedTuple):
+    """An entry whose list item is gone, or that has something in its way."""
+
+    entry: Entry
+    is_ambiguous: bool
+    """Whether it could belong to an item that is in the list now."""
+
+
+def locate_entries(
+    entries: list[Entry],
+    record: Record,
+    direction: Direction,
+    obj: Object,
+    with_defaults: Object | None = None,
+    is_unedited: Callable[[Path], bool] = lambda _: False,
+) -> list[Located | Unlocated]:
+    """The place of each of these entries of the record. `direction` starts at its version, which `obj` is in.
+
+    `is_unedited` tells whether the other version holds a list as it did when the record was saved.
+    """
+    return list(map(_Locator(record, direction, obj, with_defaults or obj, is_unedited).locate, entries))
+
+
+class _Locator:
+    """Matches each list with its index once, however many entries go through it."""
 
     def __init__(
-        self,
-        record: Record,
-        direction: Direction,
-        obj: Object,
-        with_defaults: Object,
-        unedited: Callable[[Path], object] = lambda _: False,
+        self, record: Record, direction: Direction, obj: Object, with_defaults: Object, unedited: Callable[[Path], bool]
     ) -> None:
-        """`direction` starts at the record's version, which `obj` is in.
-
-        `unedited` tells whether the other version holds a list as it did when the record was saved.
-        """
         self._record = record
         self._direction = direction
         self._unedited = unedited
-        self._tables: dict[Path, Table] = {table.path: table for table in record.lists}
+        self._tables: dict[Path, ListIndex] = {table.path: table for table in record.lists}
         self._obj = obj
         self._with_defaults = with_defaults
         self._deleted: dict[Path, set[str]] = {}
         self._shown: dict[tuple[int, Path], set[str]] = {}
         self._aligned: dict[Path, Alignment | None] = {}
 
-    def locate(self, entry: Entry) -> Located | None:
-        """None if the entry's list item is gone, or something is in its way."""
-        if entry.op == "insert":
-            return self._locate_list(entry, entry.path[:-1])
-        if entry.op == "order":
-            return self._locate_list(entry, entry.path)
+    def locate(self, entry: Entry) -> Located | Unlocated:
+        found = self._locate_list(entry) if entry.op in ("insert", "order") else self._locate_field(entry)
+        return found or Unlocated(entry, self._is_ambiguous(entry))
+
+    def _locate_field(self, entry: Entry) -> Located | None:
         path = self._follow(entry.path)
         if path is None or not self._reachable(path):
             return None
-        if entry.op in ("move", "copy"):
-            source = self._follow(entry.source or ())
-            return Located(entry, path, source) if source else None
-        return Located(entry, path)
+        if entry.op in ("set", "delete"):
+            is_current = fingerprint(get(self._with_defaults, path)) == entry.was
+            return Located(entry, path, (), None, is_current, self._has_parents(entry, path))
+        source = self._follow(entry.source or ())
+        if not source:
+            return None
+        is_current = get(self._obj, path) is MISSING and get(self._obj, source) is not MISSING
+        return Located(entry, path, source, None, is_current, self._has_parents(entry, path))
 
-    def _locate_list(self, entry: Entry, stored: Path) -> Located | None:
+    def _locate_list(self, entry: Entry) -> Located | None:
+        stored = entry.path[:-1] if entry.op == "insert" else entry.path
         path = self._follow(stored)
-        if path is None:
+        alignment = None if path is None else self._alignment(stored, path)
+        if path is None or alignment is None:
             return None
-        alignment = self._alignment(stored, path)
-        if alignment is None:
-            return None
-        return Located(entry, path, pairs=alignment.pairs)
-
-    def is_current(self, change: Located) -> bool:
-        """Whether the rules give, where the entry goes, what they gave when it was saved."""
-        entry, path = change.entry, change.path
         if entry.op == "insert":
-            return not self._lost_its_twin(entry, path)
-        if entry.op == "order":
-            return not entry.was or entry.was == fingerprint(self._items(path))
-        if entry.op in ("move", "copy"):
-            return get(self._obj, path) is MISSING and get(self._obj, change.source) is not MISSING
-        return fingerprint(get(self._with_defaults, path)) == entry.was
+            is_current = not self._lost_its_twin(entry, path)
+        else:
+            is_current = not entry.was or entry.was == fingerprint(self._items(path))
+        return Located(entry, path, (), alignment.pairs, is_current, self._has_parents(entry, path))
 
-    def has_parents(self, change: Located) -> bool:
-        """Whether all that held a hidden field, as far as clients of the other version could see, is still there."""
-        shown = hidden_depth(self._record, change.entry.path)
-        if shown is None:
-            shown = len(change.path) - 1
-        return shown_depth(self._obj, change.path) >= shown
+    def _has_parents(self, entry: Entry, path: Path) -> bool:
+        depth = shown_depth(self._obj, path)
+        if depth == len(path) - 1:
+            return True
+        shown_then = hidden_depth(self._record, entry.path)
+        return shown_then is not None and depth >= shown_then
 
-    def is_in_doubt(self, entry: Entry) -> bool:
-        """For an entry that was not located: whether it could belong to an item that is in the list now."""
+    def _is_ambiguous(self, entry: Entry) -> bool:
         if entry.op not in ("set", "insert") or self._says_nothing(entry):
             return False
         for depth, segment in enumerate(entry.path):
@@ -177,7 +189,7 @@ class Locator:
             self._aligned[stored] = self._align(table, path) if table and is_list else None
         return self._aligned[stored]
 
-    def _align(self, table: Table, path: Path) -> Alignment:
+    def _align(self, table: ListIndex, path: Path) -> Alignment:
         items = self._items(path)
         alignment = align(table, items, list_shape(self._direction, path), is_first_format=not self._record.to)
         in_place = all(index == place for index, place in alignment.pairs.items())
@@ -270,26 +282,25 @@ def _visible_depth(direction: Direction, path: Path) -> int:
 
 def not_shown(record: Record, direction: Direction, obj: Object) -> list[Record]:
     """The record without its entries for unknown fields that `obj` has anyway. `direction` starts at their version."""
-    finder = Locator(record, direction, obj, obj)
-
-    def is_shown(entry: Entry) -> bool:
-        change = finder.locate(entry) if direction.source.schema.at(entry.path) is None else None
-        return change is not None and entry.op == "set" and get(obj, change.path) is not MISSING
-
-    return record.part([entry for entry in record.entries if not is_shown(entry)])
+    unknown = [each for each in record.entries if each.op == "set" and direction.source.schema.at(each.path) is None]
+    shown = {
+        id(each.entry)
+        for each in locate_entries(unknown, record, direction, obj)
+        if isinstance(each, Located) and get(obj, each.path) is not MISSING
+    }
+    return record.part([entry for entry in record.entries if id(entry) not in shown])
 
 
 def restore_unknown(record: Record, direction: Direction, obj: Object, written: Object) -> Object:
     """`obj` with the plainly hidden values of a record that this app does not know. `direction` leads to `written`."""
-    finder = Locator(record, direction, obj, obj)
+    values = [entry for entry in record.entries if entry.op == "set" and entry.value is not UNSET]
+    plain = [entry for entry in values if not entry.was and entry.path[0] not in ENVELOPE]
     changes = []
-    for entry in record.entries:
-        is_plain = entry.op == "set" and entry.value is not UNSET and not entry.was and entry.path[0] not in ENVELOPE
-        change = finder.locate(entry) if is_plain else None
-        if change is None or not finder.has_parents(change):
+    for change in locate_entries(plain, record, direction, obj):
+        if isinstance(change, Unlocated) or not change.has_parents:
             continue
         # Where the app knows the field in the other version, clients have been able to edit it there.
         there = direction.translate(change.path)
-        if there is None or same(get(written, there), entry.value):
+        if there is None or same(get(written, there), change.entry.value):
             changes.append(change)
     return applied(obj, changes) if changes else obj

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from crdhook.conversion.stash.format import Anchor, Entry, Record, Table, is_below, parse_pattern
+from crdhook.conversion.stash.format import Entry, ListIndex, Record, SourceHash, is_below, parse_pattern
 from crdhook.conversion.stash.list_identity import contradictions
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import Path, before_wildcard, common, get, overlap, rebase, show, under
@@ -38,7 +38,7 @@ class Saved(NamedTuple):
 
 
 def stamped(
-    direction: Direction, saved: list[Saved], tables: list[Table], converted: Object, returned: Object
+    direction: Direction, saved: list[Saved], tables: list[ListIndex], converted: Object, returned: Object
 ) -> Record:
     """The record of these entries, with why each exists: the rule that hid it, or the value that it stood beside."""
     hid: dict[str, int] = {}
@@ -58,7 +58,7 @@ def stamped(
         origin = _origin(direction, before_wildcard(direction.source.schema.pattern(table.path)))
         if origin.at:
             prints.setdefault(origin, set()).add(carrier.fingerprint(parse_pattern(origin.at)))
-    anchors = [Anchor(origin.path, origin.at, sorted(found)) for origin, found in prints.items()]
+    anchors = [SourceHash(origin.path, origin.at, sorted(found)) for origin, found in prints.items()]
     entries = [entry for entry, _ in saved]
     return Record(direction.source.name, entries, tables, direction.target.name, hid, anchors, direction.has_function)
 
@@ -207,14 +207,14 @@ def is_within_reach(record: Record, route: Sequence[Direction]) -> bool:
 
 @lru_cache(4096)
 def _is_decoded(direction: Direction, path: Path) -> bool:
-    """The server decodes all below a path of the footprint, and from its first wildcard down."""
-    return any(under(path, before_wildcard(touched)) for touched in direction.footprint | direction.back.footprint)
+    """The server decodes all below a path that the rules touch, and from its first wildcard down."""
+    return any(under(path, before_wildcard(touched)) for touched in direction.touched_both_ways)
 
 
 @lru_cache(4096)
 def _is_reached(direction: Direction, path: Path) -> bool:
     """Whether the server decodes the way to this path."""
-    return any(overlap(path, before_wildcard(touched)) for touched in direction.footprint | direction.back.footprint)
+    return any(overlap(path, before_wildcard(touched)) for touched in direction.touched_both_ways)
 
 
 @lru_cache(4096)
@@ -231,7 +231,7 @@ class Provenance:
         view = views.get(record.to) if record.anchors else None
         self._carrier = _Carrier(*view) if view else None
 
-    def is_gained(self, entry: Entry) -> bool:
+    def is_now_visible(self, entry: Entry) -> bool:
         """Whether the entry's field was hidden, and the other version has a place for it now."""
         return self._outdated and self._was_hidden(entry) and not self._direction.hides(entry.path)
 
@@ -265,7 +265,7 @@ class Provenance:
         return False
 
     @cached_property
-    def _anchors(self) -> list[tuple[Anchor, set[str]]]:
+    def _anchors(self) -> list[tuple[SourceHash, set[str]]]:
         return [(anchor, set(anchor.was)) for anchor in self._record.anchors]
 
 
@@ -275,10 +275,11 @@ class Provenance:
 class Way:
     """Restoring looks back along it, for what the object held before any entry was restored."""
 
-    __slots__ = ("_directions", "views")
+    __slots__ = ("_by_rules", "_directions", "views")
 
     def __init__(self) -> None:
         self._directions: list[Direction] = []
+        self._by_rules: dict[bool, Object] = {}
         self.views: dict[str, tuple[VersionInfo, Object]] = {}
         """The object in each version that it has left."""
 
@@ -288,12 +289,15 @@ class Way:
         if turns_back:
             self._directions = []
         self._directions.append(direction)
+        self._by_rules.clear()
 
     def by_rules(self, *, defaults: bool) -> Object:
         """What the rules alone make of the object that set out, with or without the defaults that it held."""
-        version, obj = self.views[self._directions[0].source.name]
-        if not defaults:
-            obj = version.schema.undefaulted(obj)
-        for direction in self._directions:
-            obj = direction.apply(obj)
-        return obj
+        if defaults not in self._by_rules:
+            version, obj = self.views[self._directions[0].source.name]
+            if not defaults:
+                obj = version.schema.undefaulted(obj)
+            for direction in self._directions:
+                obj = direction.apply(obj)
+            self._by_rules[defaults] = obj
+        return self._by_rules[defaults]

@@ -1,100 +1,25 @@
-"""Restoring: put stashed entries back, except where that would undo or contradict an edit."""
+"""Restoring: put stashed entries back, except where that would undo or contradict an edit.
 
-from collections import deque
-from collections.abc import Callable
-from functools import cached_property
-from itertools import chain, compress
-from typing import Any, TypeVar
+`restore` is the pipeline: locate the entries, sort them, try the current ones, try those of an earlier release, and say
+what became of the rest. Each stage returns values, and none goes back to one before it.
+"""
+
+from collections import defaultdict
+from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from crdhook.conversion.events import Event, EventKind
 from crdhook.conversion.stash.format import Entry, Record
-from crdhook.conversion.stash.list_identity import amended, contradictions, is_as_written, is_hollow
-from crdhook.conversion.stash.locate import Located, Locator, applied
+from crdhook.conversion.stash.list_identity import amended, is_hollow
+from crdhook.conversion.stash.locate import Located, Unlocated, applied, locate_entries
 from crdhook.conversion.stash.provenance import Provenance, Way
-from crdhook.conversion.stash.save import as_stored
+from crdhook.conversion.stash.trials import Source, Taken
 from crdhook.conversion.step.direction import Direction
 from crdhook.jsontree.paths import Path, find, get, overlap
 from crdhook.jsontree.values import MISSING, Object, same
-from crdhook.schema.structural import ENVELOPE, Schema, locate
-
-# Finding the changes that do no harm, with a bounded number of trials of the whole object.
-
-TRIALS = 64
-"""Keeps the cost linear in the object's size. Changes still in doubt after this many trials are left out."""
-
-_Change = TypeVar("_Change")
-
-
-def sift(
-    changes: list[_Change],
-    clashes: Callable[[list[_Change]], set[Path]],
-    where: Callable[[_Change], tuple[Path, Path]],
-) -> tuple[list[_Change], list[_Change]]:
-    """As many changes as go together without a clash, and those that were still undecided when the trials ran out.
-
-    `clashes` tries some changes and returns the places that they harm. A place is the list indexes and map keys of
-    a path, and `where` gives a change's field and place: `tasks[2].name` is the field `tasks[*].name` at the place 2.
-
-    A failed group is split by place, which sorts out any number of list items at once, then by field, and only then
-    blindly.
-    """
-    kept: list[_Change] = []
-    groups = deque([changes] if changes else [])
-    for _ in range(TRIALS):
-        if not groups:
-            break
-        group = groups.popleft()
-        harmed = clashes(kept + group)
-        if harmed:
-            groups += _split(group, harmed, [where(change) for change in group])
-        else:
-            kept += group
-    return kept, list(chain.from_iterable(groups))
-
-
-def _split(group: list[_Change], harmed: set[Path], located: list[tuple[Path, Path]]) -> list[list[_Change]]:
-    """The two parts of a failed group to try next, or none if each of its changes is known to do harm."""
-    fields = [field for field, _ in located]
-    places = [place for _, place in located]
-    suspects = _near_harm(places, harmed)
-    if all(suspects) or not any(suspects):
-        if len(group) == 1 or _each_harms_its_own_place(fields, places, harmed):
-            return []
-        suspects = _later_half(fields)
-    others = [change for change, suspect in zip(group, suspects, strict=True) if not suspect]
-    return [others, list(compress(group, suspects))]
-
-
-def _near_harm(places: list[Path], harmed: set[Path]) -> list[bool]:
-    """For each place, whether it is at, above or below a harmed one."""
-    at_or_above: set[Path] = set()
-    for place in harmed:
-        at_or_above.update(place[:depth] for depth in range(len(place) + 1))
-    return [place in at_or_above or _is_below(place, harmed) for place in places]
-
-
-def _is_below(place: Path, harmed: set[Path]) -> bool:
-    return any(place[:depth] in harmed for depth in range(1, len(place)))
-
-
-def _each_harms_its_own_place(fields: list[Path], places: list[Path], harmed: set[Path]) -> bool:
-    """Whether the changes are to one field of different items, and every one of those items was harmed."""
-    return len(set(fields)) == 1 and len(set(places)) == len(places) and harmed.issuperset(places)
-
-
-def _later_half(fields: list[Path]) -> list[bool]:
-    """For each change, whether it is in the later half: of the fields, or if there is only one, of the changes."""
-    distinct = list(dict.fromkeys(fields))
-    if len(distinct) == 1:
-        return [2 * index >= len(fields) for index in range(len(fields))]
-    later = set(distinct[len(distinct) // 2 :])
-    return [field in later for field in fields]
-
-
-# Restoring: put stashed entries back, except where that would undo or contradict an edit.
+from crdhook.schema.structural import ENVELOPE, Schema
 
 UNMATCHED_ITEM = "its list item cannot be recognised after this edit"
 UNMATCHED_EARLIER = "its list item cannot be recognised after an edit that crdhook did not admit"
@@ -104,212 +29,201 @@ _OTHER_VALUE = "another version has gained this field, and holds a different val
 _UNEXPLAINED = "crdhook 0.1.0 saved it under other rules, or before an edit that the guard did not see"
 _UNFIT = "today's rules cannot convert it together with the rest of the object"
 _TOO_MANY = "too many entries contradicted this edit to try each of them"
+_OWN_VERSION = "it is for the object's own version, where the object itself is the truth"
+
+Fate = tuple[EventKind, str]
+"""What became of an entry, and why."""
+Standing = Literal["current", "stale", "now visible", "copy"]
+"""How an entry that may still apply stands to the object.
+
+current       the rules give what they gave when it was saved
+stale         they give something else, after an edit or a change of the app
+now visible   it was hidden, and the source version has a field for it now
+copy          the object holds its value already
+"""
 
 
-class _Sorted:
-    """One record's entries, by how they stand to the object as it is now."""
+class Restored(NamedTuple):
+    """The object between the records of one step's target version."""
 
-    __slots__ = ("current", "gained", "overtaken", "spares")
-
-    def __init__(self) -> None:
-        self.current: list[Located] = []
-        """The rules give what they gave when these were saved."""
-        self.overtaken: list[Located] = []
-        """The rules give something else now, after an edit or a change of the app."""
-        self.gained: list[Located] = []
-        """These were hidden, and the source version has a field for them now."""
-        self.spares: list[Entry] = []
-        """The object holds these values already."""
+    source: Source
+    """It changes only where an entry of an earlier release now shows in it."""
+    obj: Object
+    with_defaults: Object
 
 
-class Restorer:
-    """Takes the records of one step's target version, in order."""
+def restore(record: Record, before: Restored, way: Way, events: list[Event]) -> tuple[Restored, list[Record]]:
+    """Take the entries, all for paths that the target version has, that still apply. Also gives the copies to keep."""
+    source, start = before.source, before.obj
+    direction = source.direction
+    provenance = Provenance(record, direction.back, way.views)
 
-    def __init__(self, direction: Direction, written: Object, converted: Object, way: Way, events: list[Event]) -> None:
-        self._direction = direction
-        self._way = way
-        self._events = events
-        self.plain = converted
-        """`written` converted by the rules alone."""
-        self._with_defaults = as_stored(direction, written, converted)
-        self._last: tuple[Object, Object] | None = None
-        self.written = written
-        """The step's source. It changes only where an entry of an earlier release now shows in it."""
-        self.result = converted
+    def note(entry: Entry, kind: EventKind, reason: str = "") -> None:
+        events.append(Event(kind, record.version, entry.path, entry.value, reason))
 
-    def restore(self, record: Record) -> list[Record]:
-        """Take the entries, all for paths that the target version has, that still apply. Returns the spares to keep."""
-        provenance = Provenance(record, self._direction.back, self._way.views)
-        finder = Locator(record, self._direction.back, self.result, self._with_defaults, provenance.is_unedited_list)
-        entries = _Sorted()
-        for entry in record.entries:
-            self._sort(entry, record, entries, finder, provenance)
-
-        start = self.result
-        kept, undecided = self._take(start, [], entries.current, self._contradictions)
-        self._note_all("restored", kept)
-        if len(kept) < len(entries.current) or entries.overtaken or entries.gained:
-            contradicted = _without(entries.current, kept)
-            moved = self._take_from_earlier_release(start, kept, contradicted, entries, finder, provenance)
-            kept += moved
-            self._note_all("moved", moved)
-            self._note_all("dropped", _without(entries.gained, moved), _UNFIT)
-            self._note_all("dropped", _without(undecided, moved), _TOO_MANY)
-            for change in _without(contradicted + entries.overtaken, moved + undecided):
-                if not record.to and _is_spec_value(change.entry) and finder.has_parents(change):
-                    self._note("dropped", change.entry, _UNEXPLAINED)
-                elif self._hides_fields_in_edited_list(change):
-                    self._note("dropped", change.entry, UNMATCHED_ITEM)
-                else:
-                    self._note("replaced", change.entry, EDITED)
-            entries.spares += [change.entry for change in moved if provenance.is_gained(change.entry)]
-
-        if self._with_defaults is start:
-            self._with_defaults = self.result
+    sound = []
+    for entry in record.entries:
+        if is_well_formed(entry, direction.target.schema):
+            sound.append(entry)
         else:
-            self._with_defaults = applied(self._with_defaults, kept)
-        return spares_of(record, entries.spares)
+            note(entry, "corrupt", "it is not of the field's type")
 
-    def _sort(self, entry: Entry, record: Record, into: _Sorted, finder: Locator, provenance: Provenance) -> None:
-        """Put an entry with its like, or give it up with an event that says why."""
-        if not is_well_formed(entry, self._direction.target.schema):
-            self._note("corrupt", entry, "it is not of the field's type")
-            return
-        change = finder.locate(entry)
-        is_gained = provenance.is_gained(entry)
-        is_spare = record.state == "spare"
-        is_copy = is_spare and is_gained  # the object has had the value since it moved there
-        if change is None and is_copy and same(get(self.result, entry.path), entry.value):
-            into.spares.append(entry)  # its item is described as it was before the value moved into it
-        elif change is None and finder.is_in_doubt(entry) and not is_copy:
-            self._note("dropped", entry, UNMATCHED_ITEM)
-        elif change is None:
-            self._note("replaced", entry, _GONE)
-        elif (is_gained or is_spare) and same(get(self.result, change.path), entry.value):
-            into.spares.append(entry)
-        elif not is_gained and finder.is_current(change):
-            into.current.append(change)
-        elif not is_gained:
-            into.overtaken.append(change)
-        elif is_copy or not finder.has_parents(change):
-            self._note("replaced", entry, EDITED)
-        elif not self._is_vacant(change.path):
-            self._note("dropped", entry, _OTHER_VALUE)
+    found = locate_entries(sound, record, direction.back, start, before.with_defaults, provenance.is_unedited_list)
+
+    copies: list[Entry] = []
+    standings: dict[Standing, list[Located]] = defaultdict(list)
+    for each in found:
+        standing = _standing(each, record, provenance, before, way)
+        if isinstance(standing, tuple):
+            note(each.entry, *standing)
+        elif standing == "copy" or isinstance(each, Unlocated):
+            copies.append(each.entry)
         else:
-            into.gained.append(change)
-            if self._is_from_the_stash(change.path):
-                # As after a rollback and a second release. The app that saved this entry knew nothing of the other.
-                there = self._direction.back.translate(change.path) or change.path
-                self._events.append(Event("dropped", self._direction.source.name, there, reason=_OTHER_VALUE))
+            standings[standing].append(each)
+    current, stale, visible = standings["current"], standings["stale"], standings["now visible"]
 
-    def _hides_fields_in_edited_list(self, change: Located) -> bool:
-        """A list whose items the rules change and also add or drop is saved whole, so no edit of it can be followed."""
-        entry, depth = change.entry, len(change.path)
-        if type(entry.value) is not list or not get(self.plain, change.path):
-            return False
-        below = [path[depth:] for path in self._direction.back.hidden if overlap(path, entry.path) and path[depth:]]
-        return any(next(find(entry.value, path), None) for path in below)
+    kept = source.take(start, Taken(start, [], []), current, source.contradictions)
+    for change in kept.changes:
+        note(change.entry, "restored")
 
-    def returned(self, obj: Object) -> Object:
-        """The object converted back by the rules alone."""
-        if self._last is None or self._last[0] is not obj:
-            self._last = obj, self._direction.back.apply(obj)
-        return self._last[1]
+    moved = Taken(kept.obj, [], [])
+    if len(kept.changes) < len(current) or stale or visible:
+        contradicted = _without(current, kept.changes)
+        moved = _take_from_earlier_release(source, start, kept, contradicted, stale, visible, provenance)
+        if moved.changes:
+            written = amended(direction, source.written, source.returned(kept.obj), source.returned(moved.obj))
+            source = Source(direction, written, direction.apply(written))
+        events += _overridden(visible, before, way)
+        for change in moved.changes:
+            note(change.entry, "moved")
+        for change in _without(visible, moved.changes):
+            note(change.entry, "dropped", _UNFIT)
+        for change in _without(kept.undecided, moved.changes):
+            note(change.entry, "dropped", _TOO_MANY)
+        for change in _without(contradicted + stale, moved.changes + kept.undecided):
+            note(change.entry, *_fate_when_contradicted(change, record, source))
+        copies += [change.entry for change in moved.changes if provenance.is_now_visible(change.entry)]
 
-    def _take(
-        self, start: Object, taken: list[Located], changes: list[Located], harm: Callable[[Object], list[Path]]
-    ) -> tuple[list[Located], list[Located]]:
-        """Apply to `start`, beside the changes `taken` already, those that do no harm. Returns as `sift` does."""
+    with_defaults = moved.obj
+    if before.with_defaults is not start:
+        with_defaults = applied(before.with_defaults, kept.changes + moved.changes)
+    return Restored(source, moved.obj, with_defaults), _as_copies(record, copies)
 
-        def clashes(trial: list[Located]) -> set[Path]:
-            candidate = applied(start, taken + trial)
-            harmed = {locate(self._direction.source.schema, path)[1] for path in harm(candidate)}
-            if not harmed:
-                self.result = candidate
-            return harmed
 
-        # A function may need a field back before it can do without another.
-        changes = sorted(changes, key=lambda change: change.entry.op == "delete")
-        return sift(changes, clashes, lambda change: locate(self._direction.target.schema, change.path))
+def _standing(
+    found: Located | Unlocated, record: Record, provenance: Provenance, now: Restored, way: Way
+) -> Standing | Fate:
+    entry = found.entry
+    is_visible = provenance.is_now_visible(entry)
+    was_copied = record.state == "spare"
+    has_moved = was_copied and is_visible  # the object has had the value since it moved there
+    if isinstance(found, Unlocated):
+        if has_moved and same(get(now.obj, entry.path), entry.value):
+            return "copy"  # its item is described as it was before the value moved into it
+        return ("dropped", UNMATCHED_ITEM) if found.is_ambiguous and not has_moved else ("replaced", _GONE)
+    if (is_visible or was_copied) and same(get(now.obj, found.path), entry.value):
+        return "copy"
+    if not is_visible:
+        return "current" if found.is_current else "stale"
+    if has_moved or not found.has_parents:
+        return "replaced", EDITED
+    return "now visible" if _is_vacant(found.path, now, way) else ("dropped", _OTHER_VALUE)
 
-    def _take_from_earlier_release(
-        self,
-        start: Object,
-        kept: list[Located],
-        contradicted: list[Located],
-        entries: _Sorted,
-        finder: Locator,
-        provenance: Provenance,
-    ) -> list[Located]:
-        """Take the entries that no client has overtaken, although today's rules disagree with the source."""
-        hidden = entries.gained + [
-            change
-            for change in contradicted
-            if provenance.is_hidden_otherwise(change.entry) and finder.has_parents(change)
+
+def _is_vacant(path: Path, now: Restored, way: Way) -> bool:
+    """Whether nobody has set the field. The API server fills in a default as soon as a release declares one."""
+    value = get(now.obj, path)
+    if value is MISSING or value is None:
+        return True
+    return same(value, get(now.source.plain, path)) and get(way.by_rules(defaults=False), path) is MISSING
+
+
+def _overridden(visible: list[Located], now: Restored, way: Way) -> list[Event]:
+    """Values from the stash that these entries replace, as after a rollback and a second release."""
+    direction = now.source.direction
+    return [
+        Event("dropped", direction.source.name, direction.back.translate(path) or path, reason=_OTHER_VALUE)
+        for path in (change.path for change in visible)
+        if get(now.obj, path) is not MISSING and get(way.by_rules(defaults=True), path) is MISSING
+    ]
+
+
+def _take_from_earlier_release(
+    source: Source,
+    start: Object,
+    kept: Taken,
+    contradicted: list[Located],
+    stale: list[Located],
+    visible: list[Located],
+    provenance: Provenance,
+) -> Taken:
+    """Take the entries that no client has overtaken, although today's rules disagree with the source."""
+    rehidden = [each for each in contradicted if each.has_parents and provenance.is_hidden_otherwise(each.entry)]
+    hidden = visible + rehidden
+    anchored, unedited = [], set()
+    for change in _without(contradicted, hidden) + stale:
+        if at := provenance.unedited_anchor(change.entry, change.path):
+            anchored.append(change)
+            unedited.add(at)
+    if not hidden and not anchored:
+        return Taken(kept.obj, [], [])
+    before = source.returned(kept.obj)
+
+    def harm(candidate: Object) -> list[Path]:
+        got = source.returned(candidate)
+        return [
+            path
+            for path in source.contradictions(candidate)
+            if unedited.isdisjoint(path[:depth] for depth in range(1, len(path) + 1))
+            and not _is_addition(get(before, path), get(got, path), may_overwrite=bool(hidden))
         ]
-        anchored = []
-        for change in _without(contradicted, hidden) + entries.overtaken:
-            anchor = provenance.unedited_anchor(change.entry, change.path)
-            if anchor:
-                anchored.append((change, anchor))
-        if not hidden and not anchored:
-            return []
-        unedited = {at for _, at in anchored}
-        before = self.returned(self.result)
 
-        def harm(candidate: Object) -> list[Path]:
-            got = self.returned(candidate)
-            return [
-                path
-                for path in self._contradictions(candidate)
-                if unedited.isdisjoint(path[:depth] for depth in range(1, len(path) + 1))
-                and not _is_addition(get(before, path), get(got, path), may_overwrite=bool(hidden))
-            ]
+    return source.take(start, kept, hidden + anchored, harm)
 
-        moved, _ = self._take(start, kept, hidden + [change for change, _ in anchored], harm)
-        if moved:
-            self.written = amended(self._direction, self.written, before, self.returned(self.result))
-            self.plain = self._direction.apply(self.written)
-            self.__dict__.pop("_baseline", None)
-        return moved
 
-    def _is_vacant(self, path: Path) -> bool:
-        """Whether nobody has set the field. The API server fills in a default as soon as a release declares one."""
-        value = get(self.result, path)
-        return value is MISSING or value is None or (same(value, get(self.plain, path)) and self._is_unchosen(path))
+def _fate_when_contradicted(change: Located, record: Record, source: Source) -> Fate:
+    if not record.to and _is_spec_value(change.entry) and change.has_parents:
+        return "dropped", _UNEXPLAINED
+    if _hides_fields_in_edited_list(change, source):
+        return "dropped", UNMATCHED_ITEM
+    return "replaced", EDITED
 
-    def _is_unchosen(self, path: Path) -> bool:
-        """Whether the object that set out holds no value for the field, other than a default."""
-        return get(self._by_rules[0], path) is MISSING
 
-    def _is_from_the_stash(self, path: Path) -> bool:
-        return get(self.result, path) is not MISSING and get(self._by_rules[1], path) is MISSING
+def _hides_fields_in_edited_list(change: Located, source: Source) -> bool:
+    """A list whose items the rules change and also add or drop is saved whole, so no edit of it can be followed."""
+    entry, depth = change.entry, len(change.path)
+    if type(entry.value) is not list or not get(source.plain, change.path):
+        return False
+    below = [path[depth:] for path in source.direction.back.hidden if overlap(path, entry.path) and path[depth:]]
+    return any(next(find(entry.value, path), None) for path in below)
 
-    @cached_property
-    def _by_rules(self) -> tuple[Object, Object]:
-        return self._way.by_rules(defaults=False), self._way.by_rules(defaults=True)
 
-    def _contradictions(self, candidate: Object) -> list[Path]:
-        """Where the client would read back something else than it wrote, were this the result."""
-        if is_as_written(self.returned(candidate), self.written):
-            return []
-        defaulted = self._direction.source.schema.defaulted
-        got, written = defaulted(self.returned(candidate)), defaulted(self.written)
-        if is_as_written(got, written):
-            return []
-        return contradictions(self._direction, got, written, self._baseline)
+def restore_own(record: Record, direction: Direction, obj: Object, events: list[Event]) -> tuple[Object, list[Record]]:
+    """For a record of the object's own version, at which `direction` starts. Returns as `restore` does.
 
-    @cached_property
-    def _baseline(self) -> Any:
-        """What the client would read back with no entry restored."""
-        return self._direction.source.schema.defaulted(self._direction.back.apply(self.plain))
-
-    def _note(self, kind: EventKind, entry: Entry, reason: str = "") -> None:
-        self._events.append(Event(kind, self._direction.target.name, entry.path, entry.value, reason))
-
-    def _note_all(self, kind: EventKind, changes: list[Located], reason: str = "") -> None:
-        for change in changes:
-            self._note(kind, change.entry, reason)
+    Entries that waited for this app move into the object, and copies stay while the object agrees with them.
+    """
+    schema = direction.source.schema
+    chosen = schema.undefaulted(obj)
+    values = [entry for entry in record.entries if entry.op == "set" and is_well_formed(entry, schema)]
+    found = locate_entries(values, record, direction, obj)
+    places = {id(each.entry): each for each in found if isinstance(each, Located)}
+    moved, copies = [], []
+    for entry in record.entries:
+        change = places.get(id(entry))
+        if change and same(get(obj, change.path), entry.value):
+            if record.state:
+                copies.append(entry)
+        elif change is None and record.state == "spare" and same(get(obj, entry.path), entry.value):
+            copies.append(entry)  # its item is described as it was before the value moved into it
+        elif not record.state:
+            events.append(Event("dropped", record.version, entry.path, reason=_OWN_VERSION))
+        elif record.state == "waiting" and change and change.has_parents and get(chosen, change.path) is MISSING:
+            moved.append(change)
+            events.append(Event("moved", record.version, entry.path))
+        else:
+            events.append(Event("replaced", record.version, entry.path))
+    return applied(obj, moved), _as_copies(record, copies + [change.entry for change in moved])
 
 
 def _without(changes: list[Located], others: list[Located]) -> list[Located]:
@@ -329,7 +243,7 @@ def _is_addition(before: Any, after: Any, *, may_overwrite: bool) -> bool:
     return may_overwrite or (before is MISSING and not is_hollow(after))
 
 
-def spares_of(record: Record, entries: list[Entry]) -> list[Record]:
+def _as_copies(record: Record, entries: list[Entry]) -> list[Record]:
     """Copies of entries whose values have moved into the object, where a rollback would not find them."""
     if not entries:
         return []

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from crdhook.conversion.events import Event
-from crdhook.conversion.stash.format import Entry, Keys, Record, Table
+from crdhook.conversion.stash.format import Entry, Keys, ListIndex, Record
 from crdhook.conversion.stash.list_identity import is_as_written, list_shape, places_of, visible_items
 from crdhook.conversion.stash.provenance import Saved, depends_on, stamped
 from crdhook.conversion.step.direction import Direction
@@ -120,9 +120,9 @@ def _spellings(direction: Direction, original: Object, returned: Object) -> list
     return entries
 
 
-def tables_for(direction: Direction, entries: list[Entry], obj: Object, with_defaults: Object) -> list[Table]:
+def tables_for(direction: Direction, entries: list[Entry], obj: Object, with_defaults: Object) -> list[ListIndex]:
     """A table for each list of `obj` that the entries' paths go through."""
-    tables: dict[_Keys, Table] = {}
+    tables: dict[_Keys, ListIndex] = {}
     for entry in entries:
         for depth, segment in enumerate(entry.path):
             path = entry.path[:depth]
@@ -159,7 +159,7 @@ class _Difference:
         self.saved: list[Saved] = []
         self._places: list[int] = []
         """The indexes that the list items being compared have in the object that came back."""
-        self.tables: list[Table] = []
+        self.tables: list[ListIndex] = []
 
     def objects(self, original: Object, returned: Object, with_defaults: Any, path: _Keys) -> None:
         differing = [key for key, value in original.items() if returned.get(key, MISSING) is not value]
@@ -251,7 +251,7 @@ class _Difference:
         return {event.path for event in events if event.kind in ("declined", "raised")}
 
 
-def _in_original_order(table: Table, places: list[int | None], needed: set[int] | None) -> Table:
+def _in_original_order(table: ListIndex, places: list[int | None], needed: set[int] | None) -> ListIndex:
     """Entries index the original list. Unless `needed` is None, other items that have a key of their own go."""
     kept: list[int | None] = []
     for index, place in enumerate(places):

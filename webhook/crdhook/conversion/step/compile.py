@@ -73,7 +73,7 @@ class Analysis:
             edit=in_order([edit for _, edit in edits]),
             spelled=tuple(self._spelled_fields()),
             fields=tuple(fields),
-            footprint=frozenset(path for op in (*self._ops, *closing) for path in op.paths()),
+            touched_paths=frozenset(path for op in (*self._ops, *closing) for path in op.paths()),
             given_to_functions=tuple(given),
             hidden=tuple(hidden),
             changed=tuple(each.path for each in fields if each.kind in ("transform", "values", "reshape")),

@@ -129,7 +129,7 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """What compiling one direction's rules leaves. Paths go by the source's names, except in `footprint`."""
+    """What compiling one direction's rules leaves. Paths go by the source's names, except in `touched_paths`."""
 
     ops: tuple[Op, ...]
     edits: tuple[tuple[Op, PlacedEdit], ...]
@@ -138,7 +138,7 @@ class Program:
     """All of them as one."""
     spelled: tuple[SpelledField, ...]
     fields: tuple[RuleField, ...]
-    footprint: frozenset[Path]
+    touched_paths: frozenset[Path]
     given_to_functions: tuple[Path, ...]
     hidden: tuple[Path, ...]
     changed: tuple[Path, ...]
@@ -258,9 +258,13 @@ class Direction:
         return self._program.fields
 
     @property
-    def footprint(self) -> frozenset[Path]:
+    def touched_paths(self) -> frozenset[Path]:
         """All that the rules read or write, by either version's names. The empty path is the whole object."""
-        return self._program.footprint
+        return self._program.touched_paths
+
+    @cached_property
+    def touched_both_ways(self) -> frozenset[Path]:
+        return self.touched_paths | self.back.touched_paths
 
     @property
     def given_to_functions(self) -> tuple[Path, ...]:

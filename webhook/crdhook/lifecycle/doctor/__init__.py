@@ -11,7 +11,7 @@ from crdhook.app.loading import App
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.paths import has_webhook, object_path, path_of, readable_version, stale_versions, stored_versions
 from crdhook.cluster.rollout import read_cards
-from crdhook.cluster.wiring import Link, read_link, unknown_versions
+from crdhook.cluster.wiring import WebhookReference, read_link, unknown_versions
 from crdhook.errors import PermissionDenied
 from crdhook.install.names import CRDS, DETACHED, MUTATING, OWN_NAMESPACE, Service, is_detached
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, needs_conversion
@@ -107,7 +107,7 @@ def _check_wiring(api: ApiClient, kind: Kind, live: Crd) -> Iterator[Finding]:
         yield from _check_configuration(api, reach, read_link(api, kind, collection), live)
 
 
-def _check_configuration(api: ApiClient, reach: Reach, link: Link, live: Crd) -> Iterator[Finding]:
+def _check_configuration(api: ApiClient, reach: Reach, link: WebhookReference, live: Crd) -> Iterator[Finding]:
     kind = link.kind
     subject = "mutating webhook" if link.collection == MUTATING else "validating webhook"
     needed = configuration(kind, link.collection, Address("https://unused.invalid"), Policy())
@@ -150,7 +150,7 @@ def _check_unconverted(api: ApiClient, kind: Kind) -> Iterator[Finding]:
         yield from _check_selected_write(api, kind, links)
 
 
-def _check_selected_write(api: ApiClient, kind: Kind, links: list[Link]) -> Iterator[Finding]:
+def _check_selected_write(api: ApiClient, kind: Kind, links: list[WebhookReference]) -> Iterator[Finding]:
     """A dry run that one of the webhooks is sent: an update of an object that it selects."""
     webhooks = [webhook for link in links for webhook in link.webhooks]
     for webhook in webhooks:

@@ -8,7 +8,7 @@ from crdhook.app.loading import App
 from crdhook.cluster.client import METADATA_LIST, ApiClient, ApiError
 from crdhook.cluster.lookups import LiveReader, NotServed
 from crdhook.cluster.paths import group_path, object_path, readable_version
-from crdhook.cluster.wiring import Link
+from crdhook.cluster.wiring import WebhookReference
 from crdhook.errors import PermissionDenied
 from crdhook.install.names import CRDS, Service, resource_name
 from crdhook.install.rbac import plural_of, verbs_for
@@ -284,7 +284,7 @@ def _own_webhooks(app: App, listed: dict[str, list[Object]]) -> list[Object]:
     for collection, objects in listed.items():
         by_name = {obj["metadata"]["name"]: obj for obj in objects}
         for kind in app.converted if collection == CRDS else app.kinds:
-            link = Link(kind, collection, None)
+            link = WebhookReference(kind, collection, None)
             link.live = by_name.get(link.name)
             own += link.webhooks
     return own
