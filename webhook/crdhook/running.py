@@ -9,6 +9,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple
 
+_RUN = struct.Struct("Q")
 _HEAD = struct.Struct("Q248s")
 _SUBJECT = struct.Struct("768s")
 PAGE_BYTES = _HEAD.size + _SUBJECT.size
@@ -36,7 +37,8 @@ _page: memoryview | mmap.mmap | bytearray = bytearray(PAGE_BYTES)
 _describe: Describe | None = None
 _is_server = False
 _runs = count(1)
-_current = (0, b"")
+_IDLE = (0, b"")
+_current = _IDLE
 
 
 def enter(label: str, obj: Any = None, argument: Any = None) -> tuple[int, bytes]:
@@ -54,8 +56,11 @@ def enter(label: str, obj: Any = None, argument: Any = None) -> tuple[int, bytes
 
 def leave(outer: tuple[int, bytes]) -> None:
     global _current
-    _current = outer if outer[0] else (0, _current[1])
-    _HEAD.pack_into(_page, 0, *_current)
+    _current = outer
+    if outer is _IDLE:
+        _RUN.pack_into(_page, 0, 0)
+    else:
+        _HEAD.pack_into(_page, 0, *outer)
 
 
 def clear() -> None:

@@ -180,7 +180,7 @@ class Admission:
     def _due_checks(self, request: AdmissionRequest, update: Update | None, ratcheted: list[str]) -> list[Check]:
         """The checks that must judge this write. Adds the names of those that `ratchet=` skips to `ratcheted`."""
         events = self._events(request, update)
-        checks = [check for check in self.checks if check.on & events]
+        checks = [check for check in self.checks if not check.on.isdisjoint(events)]
         if not checks or not update:
             return checks
         if update.is_always_allowed:

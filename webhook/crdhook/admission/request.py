@@ -145,7 +145,18 @@ _SHARED_LEVELS = 2
 class Views:
     """An object in any version of its kind. Each conversion and each model is made once, however many checks ask."""
 
-    __slots__ = ("_built", "_converter", "_crd", "_objects", "_subjects", "events", "object", "own", "version")
+    __slots__ = (
+        "_built",
+        "_converter",
+        "_crd",
+        "_objects",
+        "_subjects",
+        "events",
+        "may_have_stash",
+        "object",
+        "own",
+        "version",
+    )
 
     def __init__(self, crd: Crd, converter: Converter | None, obj: Object) -> None:
         """With no converter, the object has only the version that it is in."""
@@ -154,6 +165,7 @@ class Views:
         self.own = crd.version_of(obj)
         """The version that the object came in."""
         self.version = self.own.name
+        self.may_have_stash = converter is not None and converter.stash.may_be_on(obj)
         self._objects = {self.version: obj}
         self._subjects: dict[tuple[str, Any], Any] = {}
         self._built: Built = {}
@@ -230,7 +242,7 @@ def _share_equal_parts(old: Object, new: Object, levels: int) -> Object:
     """A copy of `old` that holds the very dicts and lists of `new` where they are equal. Models are reused by `id`."""
     shared = old.copy()
     for key, value in old.items():
-        if type(value) not in _CONTAINERS:
+        if type(value) not in _CONTAINERS or key == "metadata":  # which is large, and seldom in a model
             continue
         other = new.get(key)
         if value == other and encode(value) == encode(other):  # to Python, 1 equals true

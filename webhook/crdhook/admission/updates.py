@@ -3,7 +3,7 @@
 from collections import Counter, abc
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from types import NoneType
 from typing import Any, get_args, get_origin
@@ -14,7 +14,7 @@ from crdhook.admission.request import Views
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.errors import DefinitionError, Unconvertible
 from crdhook.jsontree.paths import ITEMS, Path, Wildcard, before_wildcard, get, parse, show
-from crdhook.jsontree.values import Object, children, key_of, member, same
+from crdhook.jsontree.values import MISSING, Object, children, key_of, member, same
 from crdhook.problems import Problem
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY, Schema
@@ -142,9 +142,8 @@ class Update:
     def keeps(self, version: VersionInfo, paths: tuple[Path, ...]) -> bool:
         """Whether these paths of `version` hold what they held. The items of a keyed list may have moved."""
         new, old = self.new.defaulted(version), self.old.defaulted(version)
-        for path in paths:
-            read = get if before_wildcard(path) is path else partial(_values_at, version.schema)
-            if not same(read(new, path), read(old, path)):
+        for path in paths:  # noqa: SIM110  (twice as fast as `all`)
+            if not _is_same_at(version.schema, new, old, path):
                 return False
         return True
 
@@ -201,15 +200,22 @@ def _is_shortened(new: Any, old: Any) -> bool:
     return len(new) < len(old) and all(item in old for item in new)
 
 
-def _values_at(schema: Schema, node: Any, path: Path) -> Any:
-    """The value at a path. A wildcard gives a dict with a value for each item or entry, even one that lacks it."""
-    if not path:
-        return node
-    segment, rest = path[0], path[1:]
-    below = schema.child(segment) or ANY
-    if isinstance(segment, Wildcard):
-        return {key: _values_at(below, part, rest) for key, part in parts_by_identity(schema, node).items()}
-    return _values_at(below, get(node, (segment,)), rest)
+def _is_same_at(schema: Schema, new: Any, old: Any, path: Path) -> bool:
+    """Below a wildcard, the two need the same items or entries, even such as lack the field."""
+    for segment in path:
+        if new is old:  # an update shares with the stored object what it leaves alone
+            return True
+        if type(segment) is str and type(new) is type(old) is dict:
+            new, old = new.get(segment, MISSING), old.get(segment, MISSING)
+        elif isinstance(segment, Wildcard):
+            depth = len(before_wildcard(path))
+            parent = schema.at(path[:depth]) or ANY
+            new, old = parts_by_identity(parent, new), parts_by_identity(parent, old)
+            below, rest = parent.child(segment) or ANY, path[depth + 1 :]
+            return new.keys() == old.keys() and all(_is_same_at(below, new[key], old[key], rest) for key in new)
+        else:
+            new, old = get(new, (segment,)), get(old, (segment,))
+    return same(new, old)
 
 
 def parts_by_identity(schema: Schema, node: Any) -> dict[Any, Any]:

@@ -128,13 +128,13 @@ def settle(dropped: Ambiguous, before: Object, after: Object) -> None:
 class Conversion:
     """`obj` carries no stash meanwhile; `records` is what the stash will be."""
 
-    __slots__ = ("_ambiguous", "_storage", "_way", "obj", "records")
+    __slots__ = ("_ambiguous", "_steps", "_storage", "obj", "records")
 
     def __init__(self, obj: Object, records: list[Record], storage: str) -> None:
         self.obj = obj
         self.records = records
         self._storage = storage
-        self._way = Way()
+        self._steps: list[tuple[Direction, Object]] = []
         self._ambiguous: Ambiguous = []
 
     def take_own_records(self, direction: Direction, events: list[Event]) -> None:
@@ -158,33 +158,34 @@ class Conversion:
             for record in self.records:
                 if record.empty and record.version == direction.target.name:
                     written = with_pruned_parents(record, direction, written)
-        self._way.go(direction, written)
+        self._steps.append((direction, written))
         self.obj, lossy = direction.run(written, events)
         if self._ambiguous:
             self._ambiguous = carried(self._ambiguous, direction)
         if not lossy and not self.records:
             return
-        arriving = [record for record in self.records if record.version == direction.target.name]
+        arriving = self.records and [record for record in self.records if record.version == direction.target.name]
         if arriving:
             self.records = [record for record in self.records if record.version != direction.target.name]
             saved = self._restore_and_save(direction, written, arriving, events, in_cluster)
         else:
             saved = find_losses(direction, written, self.obj, direction.back.apply(self.obj), self.records)
-        events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
-        self.records = saved + self.records
+        if saved:
+            events += [Event("saved", record.version, entry.path) for record in saved for entry in record.entries]
+            self.records = saved + self.records
 
     def _restore_and_save(
         self, direction: Direction, written: Object, arriving: list[Record], events: list[Event], in_cluster: bool
     ) -> list[Record]:
         """Restore the target version's records, and return what the source version has to keep after that."""
         now = Restored(Source(direction, written, self.obj), self.obj, as_stored(direction, written, self.obj))
-        earlier_events = len(events)
+        way, earlier_events = Way(self._steps), len(events)
         waiting = []
         for record in arriving:
             known, unknown = _split(record, direction.target)
             waiting += unknown
             for part in known:
-                now, copies = restore(part, now, self._way, events)
+                now, copies = restore(part, now, way, events)
                 self._keep_copies(copies)
         settle(self._ambiguous, self.obj, now.obj)
         for event in events[earlier_events:]:

@@ -19,7 +19,7 @@ from crdhook.models.wire import members_of, to_wire, wire_name
 from crdhook.schema.crd import Crd, VersionInfo
 
 Built = dict[int, Any]
-"""The instances made so far, by the id of their JSON."""
+"""The instances and lists made so far, by the id of their JSON."""
 _Model = TypeVar("_Model", bound=BaseModel)
 _SOURCE = "_crdhook_source"
 """The key in an instance's `__dict__` for the JSON that it was built from.
@@ -28,6 +28,7 @@ Pydantic treats it as the value of a `cached_property`: it is copied with the in
 """
 _Build = Callable[[Any, Built], Any]
 """Turns the JSON of a field into its Python value."""
+_new = object.__new__
 # BaseModel's slots, set directly: `model_construct` takes several times as long.
 _set_values, _set_given, _set_extra, _set_private = (
     vars(BaseModel)[slot].__set__
@@ -72,26 +73,28 @@ class Layout:
         if type(data) is not dict:
             return data
         # Versions share most of their JSON and often their nested models.
-        known = built.get(id(data))
-        if type(known) is self.model:
-            return known
-        given, fields = {}, self.fields
+        identity = id(data)
+        if identity in built and type(built[identity]) is self.model:
+            return built[identity]
+        values, given = self._blank.copy(), set()
         for key, value in data.items():
-            if key in fields and value is not None:
-                name, build = fields[key]
-                given[name] = build(value, built) if build else value
-        values = {**self._blank, **given, _SOURCE: data}
+            field = self.fields.get(key)
+            if field and value is not None:
+                name, build = field
+                values[name] = build(value, built) if build else value
+                given.add(name)
         for name, make in self._fresh:
             if name not in given:
                 values[name] = make()
-        instance = object.__new__(self.model)
+        values[_SOURCE] = data
+        instance = _new(self.model)
         _set_values(instance, values)
-        _set_given(instance, set(given))
+        _set_given(instance, given)
         _set_extra(instance, self._extra(data) if self._open else None)
         _set_private(instance, None)
         if self._post_init:
             instance.model_post_init(None)
-        built[id(data)] = instance
+        built[identity] = instance
         return instance
 
     def _extra(self, data: Object) -> Any:
@@ -147,7 +150,12 @@ def _collection(container: Any, build: _Build | None) -> _Build:
     def collection(value: Any, built: Built) -> Any:
         if type(value) is not list:
             return value
-        items = [build(item, built) for item in value] if build else value.copy()
+        items = value.copy()
+        if build:
+            known = built.get(id(value))
+            if not known or known[0] != build:
+                known = built[id(value)] = build, [build(item, built) for item in value]
+            items = known[1].copy()
         if container is not list:
             with suppress(TypeError):  # unhashable items stay in a list
                 return container(items)

@@ -7,6 +7,7 @@ import asyncio
 import math
 import mmap
 import os
+import re
 import ssl
 import zlib
 from collections.abc import Callable
@@ -32,8 +33,11 @@ _KEEP_ALIVE = 120
 """Longer than the API server's 90 s, so that it is the one to close an idle connection."""
 _LONGEST_HEAD = 16384
 _SLICE = 1 << 18
-_USUAL_HEADERS = {b"Host", b"User-Agent", b"Content-Length", b"Content-Type", b"Accept", b"Accept-Encoding"}
-"""All that the API server sends, as it spells them."""
+_HEADERS = rb"(?:(?:Host|User-Agent|Content-Type|Accept|Accept-Encoding): [ -~]{1,256}+\r\n){0,5}+"
+_USUAL_HEAD = re.compile(
+    rb"POST (/[!-~]{1,256}+) HTTP/1\.1\r\n%bContent-Length: ([0-9]{1,5})\r\n%b\r\n" % (_HEADERS, _HEADERS)
+)
+"""What the API server sends. A small call that has come whole is known by this, in a fifth of the parser's time."""
 _JSON = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
 _REFUSAL_HEADERS = {405: "Allow: POST\r\n", 429: "Retry-After: 1\r\n", 503: "Retry-After: 0\r\n"}
 
@@ -104,12 +108,11 @@ class Connection(asyncio.Protocol):
         self.on_hang_up: Callable[[], None] | None = None
         self._server = server
         self._loop = asyncio.get_running_loop()
-        self._url = bytearray()
+        self._url = b""
         self._headers: dict[bytes, bytes] = {}
-        self.on_url, self.on_header = self._url.extend, self._headers.__setitem__  # for the parser
         self._parser = httptools.HttpRequestParser(self)
-        self._body: bytes | _Body | None = None
-        """Set while one is being read. It is plain bytes if it is known to be small."""
+        self._body: _Body | None = None
+        """Set while one is being read."""
         self._held = 0
         """Its share of the budget."""
         self._head_bytes = 0
@@ -132,10 +135,12 @@ class Connection(asyncio.Protocol):
         if self._last_call or server.draining:
             self._last_call = True
             head += b"Connection: close\r\n"
-        self.due = server.seconds + PATIENCE
         self.transport.write(b"%bContent-Length: %d\r\n\r\n" % (head, len(body)) + body[:_SLICE])
-        self._unsent = body[_SLICE:]
-        self._send_rest()
+        if len(body) > _SLICE or self._is_paused or self._last_call or self._held:
+            self.due, self._unsent = server.seconds + PATIENCE, body[_SLICE:]
+            self._send_rest()
+        else:
+            self.due, self.is_in_flight = server.seconds + _KEEP_ALIVE, False
 
     def answer_text(self, status: int, text: str, kind: str = "text/plain", headers: str = "") -> None:
         line = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
@@ -153,6 +158,13 @@ class Connection(asyncio.Protocol):
             self._cut_short(Rejected(408, "the body came too slowly"))
         else:
             self.transport.abort()
+
+    def _hand_over(self, method: bytes, url: bytes, body: Body) -> None:
+        self.due = math.inf
+        try:
+            self._server.handle(self, method, url, body)
+        except Rejected as rejected:
+            self.reject(rejected)
 
     def _send_rest(self) -> None:
         """A slice for each pass of the loop, so that a pass stays short."""
@@ -178,7 +190,7 @@ class Connection(asyncio.Protocol):
     def _cut_short(self, rejected: Rejected) -> None:
         """Refuse a request that has not been read to its end."""
         self._release()
-        self._last_call, self._body = True, b""
+        self._last_call, self._body = True, _Body(0, b"identity")
         self.reject(rejected)
 
     def _require_room(self, size: int) -> None:
@@ -209,6 +221,11 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._last_call:
             return
+        usual = None if self.is_in_flight else _USUAL_HEAD.match(data)
+        if usual and int(usual[2]) == len(data) - usual.end() <= self._server.small:
+            self.is_in_flight = True
+            self._hand_over(b"POST", usual[1], data[usual.end() :])
+            return
         self._head_bytes += len(data)
         try:
             self._parser.feed_data(data)
@@ -234,21 +251,21 @@ class Connection(asyncio.Protocol):
     def on_message_begin(self) -> None:
         if self.is_in_flight:
             self._last_call = True
-        self.is_in_flight = True
-        self._url.clear()
-        self._headers.clear()
+        self.is_in_flight, self._url, self._headers = True, b"", {}
         if not self._last_call:
             self.due = self._server.seconds + _STALL
+
+    def on_url(self, url: bytes) -> None:
+        self._url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         if self._last_call:
             return
-        server, headers = self._server, self._headers
+        server, header = self._server, self._headers.get
         self._read_by = server.seconds + PATIENCE
-        if headers.keys() <= _USUAL_HEADERS and int(headers.get(b"Content-Length", 0)) <= server.small:
-            self._body = b""
-            return
-        header = {name.lower(): value for name, value in headers.items()}.get
         try:
             self._require_room(int(header(b"content-length", 0)))
             self._body = _Body(server.max_body, header(b"content-encoding", b"identity"))
@@ -261,9 +278,6 @@ class Connection(asyncio.Protocol):
     def on_body(self, chunk: bytes) -> None:
         self._head_bytes = 0
         if self._last_call or self._body is None:
-            return
-        if isinstance(self._body, bytes):
-            self._body += chunk
             return
         self.due = min(self._read_by, self._server.seconds + _STALL)
         try:
@@ -282,13 +296,9 @@ class Connection(asyncio.Protocol):
         self._head_bytes = 0
         if self._last_call or self._body is None:
             return
-        body = self._body if isinstance(self._body, bytes) else self._body.contents()
-        self._body, self.due = None, math.inf
+        body, self._body = self._body.contents(), None
         self._last_call = not self._parser.should_keep_alive()
-        try:
-            self._server.handle(self, self._parser.get_method(), bytes(self._url), body)
-        except Rejected as rejected:
-            self.reject(rejected)
+        self._hand_over(self._parser.get_method(), self._url, body)
 
 
 class _Body:

@@ -121,10 +121,9 @@ class Pool:
         return [worker for queue in self._queues for worker in queue.workers]
 
     def _start_calls(self, queue: Queue) -> None:
-        while queue.cores_taken < self._cores:
+        while (calls := queue.new or queue.displaced) and queue.cores_taken < self._cores:
             # Calls that are known to be slow leave one worker for new ones.
-            calls, most = (queue.new, queue.most_workers) if queue.new else (queue.displaced, queue.most_workers - 1)
-            if not calls or len(queue.workers) >= most:
+            if len(queue.workers) >= queue.most_workers - (calls is queue.displaced):
                 return
             worker = self._idle.pop() if self._idle else self._hire(queue)
             if worker is None:
@@ -160,8 +159,7 @@ class Pool:
         self._idle.append(worker)
         if worker.memory > _BLOATED:
             self._stop(worker)
-        if call.queue.new or call.queue.displaced:
-            self._start_calls(call.queue)
+        self._start_calls(call.queue)
         call.finish(status, reply, journal)
 
     def _tick(self, expects_work: bool = False) -> None:

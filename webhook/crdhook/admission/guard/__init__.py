@@ -53,8 +53,9 @@ class Guard:
 
     def settle_old(self, request: AdmissionRequest, guarded: Object) -> None:
         """Show in `request.old` what an earlier release stashed and this one shows, as `guarded` does."""
-        if request.operation == "UPDATE" and request.old and self._converter.can_stash:
-            request.old = old_for_checks(self._converter, request.old, guarded, status=request.subresource == "status")
+        converter, old = self._converter, request.old
+        if request.operation == "UPDATE" and old and converter.stash.may_be_on(old) and converter.can_stash:
+            request.old = old_for_checks(converter, old, guarded, status=request.subresource == "status")
 
     def drops_unknown_data(self, new: Object, old: Object) -> bool:
         """Whether an update loses hidden data that no version of this app shows, as after a rollback."""
@@ -64,7 +65,8 @@ class Guard:
         """The built-in checks, which run before the users'."""
         for cause in refusals(self._converter, request, new, old):
             response.causes.append(new.for_caller(cause, request.version))
-        report_stored(self._converter, request, new, response)
+        if any(new.events.values()) or (old and old.may_have_stash):
+            report_stored(self._converter, request, new, response)
 
     def report_mutated(self, request: AdmissionRequest, events: list[Event], response: AdmissionResponse) -> None:
         report_mutated(self._converter, request, events, response)

@@ -151,7 +151,7 @@ def further_constraints(converter: Converter, written: str, version: str) -> Sch
 def invalid_changes(converter: Converter, new: Views, old: Views | None, *, brings_stash: bool) -> Iterator[Cause]:
     """What the other versions refuse of a create or an update."""
     crd = converter.crd
-    hides_data = converter.stash.has_entries(new.object) or bool(old and converter.stash.has_entries(old.object))
+    hides_data = any(converter.stash.read(each.object).records for each in (new, old) if each and each.may_have_stash)
     if not hides_data and new.version == crd.storage:
         return
     reported: set[tuple[Path, str]] = set()  # several versions may have a hidden field

@@ -170,7 +170,8 @@ def old_for_checks(converter: Converter, old: Object, guarded: Object, *, status
 
     Otherwise a check would take the move for the client's edit, and an immutable field would block every update.
     """
-    if not converter.stash.has_entries(old) or converter.stash.read(old) == converter.stash.read(guarded):
+    found = converter.stash.read(old)
+    if not found.records or found == converter.stash.read(guarded):
         return old
     result = refresh(converter, old, [], status=status)
     if _same_content(result, old):

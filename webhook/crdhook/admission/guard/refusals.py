@@ -43,7 +43,7 @@ def refusals(converter: Converter, request: AdmissionRequest, new: Views, old: V
             found += _no_room(converter, version, new, old)
         if new.events.get(version):
             found += _unconvertible(converter, version, new, old)
-    brings_stash = _brings_a_stash(converter, request)
+    brings_stash = new.may_have_stash and _brings_a_stash(converter, request)
     if brings_stash:
         found += _cannot_be_checked(converter, request, new.version)
     invalid = list(invalid_changes(converter, new, old, brings_stash=brings_stash))
@@ -284,8 +284,6 @@ def report_guarded(converter: Converter, request: AdmissionRequest, response: Ad
 
 def report_stored(converter: Converter, request: AdmissionRequest, new: Views, response: AdmissionResponse) -> None:
     """Refuse what the object, as it will be stored, has lost of the one before it or will lose in a conversion."""
-    if not any(new.events.values()) and not converter.stash.may_be_on(request.old or {}):
-        return
     events = [event for found in new.events.values() for event in found if event.kind == "dropped"]
     refused, tolerated = _sorted_out(converter, request, events)
     response.causes += _warnings(converter, request.version, tolerated)

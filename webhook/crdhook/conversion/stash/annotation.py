@@ -88,15 +88,12 @@ class StashAnnotation:
         metadata = obj.get("metadata")
         if type(metadata) is not dict:
             return False
-        annotations, entries = metadata.get("annotations"), metadata.get("managedFields")
-        if type(annotations) is dict and not annotations.keys().isdisjoint(self.keys):
+        if "annotations" in metadata and self.is_on(obj):
             return True
-        if type(entries) is Raw:
-            return _MANAGER_TEXT in bytes(entries)
-        return type(entries) is list and any(map(is_note, entries))
-
-    def has_entries(self, obj: Object) -> bool:
-        return self.may_be_on(obj) and bool(self.read(obj).records)
+        entries = metadata.get("managedFields")
+        if type(entries) is list:
+            return any(map(is_note, entries))
+        return type(entries) is Raw and _MANAGER_TEXT in bytes(entries)
 
     def note_key(self, obj: Object) -> str:
         """The annotation that a status note on this object is tied to."""

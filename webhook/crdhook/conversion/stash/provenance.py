@@ -275,21 +275,15 @@ class Provenance:
 class Way:
     """Restoring looks back along it, for what the object held before any entry was restored."""
 
-    __slots__ = ("_by_rules", "_directions", "views")
-
-    def __init__(self) -> None:
-        self._directions: list[Direction] = []
-        self._by_rules: dict[bool, Object] = {}
-        self.views: dict[str, tuple[VersionInfo, Object]] = {}
+    def __init__(self, steps: list[tuple[Direction, Object]]) -> None:
+        """`steps` has each direction that the object has taken, and the object before that."""
+        self.views = {direction.source.name: (direction.source, obj) for direction, obj in steps}
         """The object in each version that it has left."""
-
-    def go(self, direction: Direction, obj: Object) -> None:
-        self.views[direction.source.name] = direction.source, obj
-        turns_back = bool(self._directions) and self._directions[-1] is direction.back
-        if turns_back:
-            self._directions = []
-        self._directions.append(direction)
-        self._by_rules.clear()
+        self._directions: list[Direction] = []
+        for direction, _ in steps:
+            turns_back = bool(self._directions) and self._directions[-1] is direction.back
+            self._directions = [direction] if turns_back else [*self._directions, direction]
+        self._by_rules: dict[bool, Object] = {}
 
     def by_rules(self, *, defaults: bool) -> Object:
         """What the rules alone make of the object that set out, with or without the defaults that it held."""
