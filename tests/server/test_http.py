@@ -114,6 +114,19 @@ def test_a_connection_is_kept_alive(server):
         assert None not in sockets
 
 
+def test_the_api_servers_usual_request_and_any_other_get_one_reply(server):
+    def reply(*pieces):
+        with closing(connect(server)) as connection:
+            connection.connect()
+            for piece in pieces:
+                connection.sock.sendall(piece)
+            return connection.sock.recv(1 << 16)
+
+    usual = request(GOOD, b"Host: webhook", b"Content-Type: application/json")
+    assert reply(usual).startswith(b"HTTP/1.1 200")
+    assert reply(usual) == reply(request(GOOD, b"x-other: 1")) == reply(usual[:-9], usual[-9:])
+
+
 def request(body, *headers):
     return b"\r\n".join([b"POST /convert HTTP/1.1", b"Content-Length: %d" % len(body), *headers, b"", body])
 

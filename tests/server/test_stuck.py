@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 import psutil
 import pytest
@@ -14,7 +14,7 @@ import pytest
 from crdhook.testing.control_plane import Server, wait_for
 from support import APPS
 from support.sketch import thing
-from support.wire import admission, answer, conversion, post
+from support.wire import admission, answer, connect, conversion, post
 
 APP = APPS / "sticky.py"
 SMALL, LARGE = 0, 300_000
@@ -166,6 +166,32 @@ def test_many_calls_that_hoard_memory_fail_and_the_others_are_answered(server):
         while not all(each.done() for each in hoarding):
             assert convert(server, obj(act="pass"))["result"] == {"status": "Success"}
         assert all("MiB of memory" in failure(each.result()) for each in hoarding)
+
+
+@pytest.mark.parametrize(("act", "timeout", "fault"), [("crash", 30, "crashed"), ("regex", 3, "did not finish")])
+def test_calls_that_arrive_together_with_a_bad_one_are_answered(tmp_path, act, timeout, fault):
+    acts = ["pass"] * 5 + [act] + ["pass"] * 5
+    with Server(APP, tmp_path, ["--cores=1"]) as server, ExitStack() as stack:
+        connections = [stack.enter_context(closing(connect(server))) for _ in acts]
+        for connection in connections:
+            connection.connect()
+        server.process.send_signal(signal.SIGSTOP)
+        for number, (connection, each) in enumerate(zip(connections, acts, strict=True)):
+            review = conversion(obj(f"n{number}", act=each), to="example.com/v1")
+            connection.request("POST", f"/convert?timeout={timeout if each == act else 30}s", review)
+        server.process.send_signal(signal.SIGCONT)
+        replies = [json.load(connection.getresponse())["response"] for connection in connections]
+        assert failure(replies.pop(5)).startswith(f"cannot convert Thing n5 to example.com/v1: {RULE} {fault}")
+        names = [reply["convertedObjects"][0]["metadata"]["name"] for reply in replies]
+        assert names == [f"n{number}" for number in range(11) if number != 5]
+        assert server.metric("crdhook_conversions_total", result="success") == 10
+        assert server.metric("crdhook_stuck_calls_total") == 1
+
+
+def test_a_worker_that_crashes_on_its_first_call_names_the_rule(tmp_path):
+    with Server(APP, tmp_path) as server:
+        for _ in range(5):
+            assert f"{RULE} crashed" in failure(convert(server, obj(act="quit")))
 
 
 def test_a_pause_is_held_against_no_call(server, pipe):

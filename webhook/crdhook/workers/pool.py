@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -68,6 +69,8 @@ class Queue:
     most_workers: int
     patience: float
     """How long a call runs, and a new one waits, before that happens."""
+    bundle: "Callable[[Queue, float], Call | None] | None" = None
+    """Given the time, it may make one call out of several new ones."""
     new: deque[Call] = field(default_factory=deque)
     displaced: deque[Call] = field(default_factory=deque)
     workers: list[_Worker] = field(default_factory=list)
@@ -128,7 +131,8 @@ class Pool:
             worker = self._idle.pop() if self._idle else self._hire(queue)
             if worker is None:
                 return
-            call, now = calls.popleft(), self._clock.now
+            now = self._clock.now
+            call = (queue.bundle and queue.bundle(queue, now)) or calls.popleft()
             worker.send(call.task, call.body, call.queued + call.seconds - now)
             worker.call, worker.began, worker.has_core = call, now, True
             queue.workers.append(worker)
@@ -171,7 +175,12 @@ class Pool:
         self._is_resting = not (busy or is_waiting or expects_work or now - self._last_call < _SLOW_TICK)
         self._timer = asyncio.get_running_loop().call_later(_SLOW_TICK if self._is_resting else TICK, self._tick)
         # Most calls end before they are worth a look. A call's time counts from the tick before it.
-        if now - self._inspected < _SLOW_TICK and all(now - worker.began < 2 * TICK for worker in busy):
+        is_stalled = is_waiting and not busy
+        if (
+            not is_stalled
+            and now - self._inspected < _SLOW_TICK
+            and all(now - worker.began < 2 * TICK for worker in busy)
+        ):
             return
         self._inspected = now
         metrics.count_calls()

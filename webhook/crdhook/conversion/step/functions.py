@@ -9,7 +9,7 @@ from crdhook.conversion.step.ops import CompileContext, Op, RuleKind
 from crdhook.conversion.step.run import PlacedEdit, Run, as_json, call_rule, is_failure, remove, within
 from crdhook.conversion.step.scope import WHOLE, Scope, Sources, scope_of
 from crdhook.jsontree.edit import shared
-from crdhook.jsontree.paths import Path, Segment, bind, find, under
+from crdhook.jsontree.paths import VALUES, Path, Segment, bind, find, under
 from crdhook.jsontree.values import MISSING, Object, member
 from crdhook.schema.objectmeta import is_qualified, is_word
 from crdhook.schema.structural import ENVELOPE, Schema
@@ -67,19 +67,26 @@ class FunctionCall(Op):
         return PlacedEdit((), call)
 
     def scope(self) -> Scope:
-        return scope_of([("apiVersion",), ("kind",), *self.paths()])
+        if any(path[:1] == (VALUES,) for path in self.paths()):
+            return WHOLE
+        return scope_of(path for path in self.paths() if path[:1] not in (("apiVersion",), ("kind",)))
 
     def edited(self, obj: Object, scope: Scope) -> Object:
         """The object after the function, sharing what that left alone, which makes every later comparison quick."""
         sources: Sources = {}
+        api_version = obj["apiVersion"]
         copy = scope.pick(obj, sources)
+        if scope is not WHOLE:
+            copy = {"apiVersion": api_version, "kind": obj.get("kind"), **copy}
         returned = call_rule(self.rule, self.function, copy)
-        if returned is not None and returned is not copy and member(returned, "apiVersion") == obj["apiVersion"]:
+        if returned is not None and returned is not copy and member(returned, "apiVersion") == api_version:
             raise TypeError("a function must edit the object in place, but this one returned a copy")
-        edited: Object = shared(copy, obj, as_json) if scope is WHOLE else scope.graft(obj, copy, sources)
-        if [*map(edited.get, ENVELOPE)] != [*map(obj.get, ENVELOPE)]:
-            return _with_identity(edited, obj)
-        return edited
+        if scope is WHOLE:
+            return _with_identity(shared(copy, obj, as_json), obj)
+        copy.pop("apiVersion", None)
+        copy.pop("kind", None)
+        edited: Object = scope.graft(obj, copy, sources)
+        return edited if edited.get("metadata") is obj.get("metadata") else _with_identity(edited, obj)
 
     def translate(self, path: Path) -> list[Path]:
         for cover in self.covers:
@@ -119,6 +126,8 @@ def _bound(path: Path, pattern: Path) -> list[Segment]:
 
 def _with_identity(edited: Object, original: Object) -> Object:
     """Keep the only edits of the envelope that the API server accepts from a conversion: labels and annotations."""
+    if all(edited.get(key, MISSING) == original.get(key, MISSING) for key in ENVELOPE):
+        return edited
     metadata = original.get("metadata", MISSING)
     for name in ("labels", "annotations"):
         old, new = member(original, "metadata", name), member(edited, "metadata", name)
