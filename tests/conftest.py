@@ -1,10 +1,9 @@
 import pytest
 from click.testing import CliRunner
 
-from crdhook.cli.main import main
-
 # Importing the fixtures, rather than naming a plugin, works whether or not the entry point is installed.
 from crdhook.testing.plugin import *  # noqa: F403
+from support import main
 from support.rig import Rig
 
 

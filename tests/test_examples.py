@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from crdhook import Resource
-from crdhook.app.loading import load_app
+from support.app_files import resources_of
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/samples"))
@@ -36,7 +36,7 @@ def patch(cluster, target, body, *args):
 @pytest.mark.long
 @pytest.mark.parametrize("name", NAMES)
 def test_the_crds_pass_strict_validation_with_no_warning(empty_cluster, name):
-    for resource in load_app(EXAMPLES / name).resources:
+    for resource in resources_of(EXAMPLES / name):
         if isinstance(resource, Resource):
             assert empty_cluster.kubectl("create", "--validate=strict", "-f-", stdin=resource.crd()).stderr == ""
 
@@ -174,7 +174,7 @@ def test_a_second_manager_applies_a_sidecar_without_a_conflict(cluster):
 
 @pytest.mark.long
 def test_a_crd_with_a_pod_in_two_versions_fits_client_side_apply(empty_cluster):
-    (resource,) = load_app(EXAMPLES / "workerpool").resources
+    (resource,) = resources_of(EXAMPLES / "workerpool")
     assert "created" in empty_cluster.kubectl("apply", "-f-", stdin=resource.crd()).stdout
 
 

@@ -14,13 +14,12 @@ from kopf._core.engines.activities import ActivityError, run_activity
 from kopf._core.intents.causes import Activity
 
 from crdhook import DefinitionError
-from crdhook.app.loading import load_app
 from crdhook.kopf import setup
-from crdhook.testing.control_plane import wait_for
-from support import ROOT
+from support import ROOT, wait_for
+from support.app_files import resources_of
 
 EXAMPLE = ROOT / "examples/postgres"
-[postgres] = load_app(EXAMPLE / "conversions").resources
+[postgres] = resources_of(EXAMPLE / "conversions")
 LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
 STASH = "postgresclusters.db.example.com/stash"
 

@@ -3,9 +3,8 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, Field
 
-from crdhook import DefinitionError, Problem, Resource, rename
+from crdhook import DefinitionError, Problem, Resource, Version, rename
 from crdhook.fields import ListMap, Scale
-from crdhook.models.version import Version
 from crdhook.testing import Client
 from support.sketch import stepped, thing
 

@@ -3,7 +3,6 @@
 import re
 
 from crdhook.cel.validator import lint_rules
-from crdhook.install.names import CRDS
 from crdhook.schema.structural import Schema
 from support.cel import (
     ANYTHING,
@@ -19,6 +18,7 @@ from support.cel import (
     ruled,
     struct,
 )
+from support.kube import CRDS
 
 ITEM = struct(name=STRING, ok=BOOLEAN)
 FIELDS = struct(

@@ -7,7 +7,8 @@ import ssl
 import pytest
 import trustme
 
-from crdhook.testing.control_plane import Server, wait_for
+from crdhook.testing.control_plane import Server
+from support import wait_for
 from support.calls import REVIEW, connect, trusting
 from support.rig import APP, is_ready, logged
 

@@ -8,7 +8,7 @@ from crdhook.app.resource import kind_of
 from crdhook.check.search import search
 from crdhook.conversion import routes
 from crdhook.conversion.stash import format as stash_format
-from crdhook.conversion.stash import list_identity, locate, restore, save
+from crdhook.conversion.stash import list_identity, locate, save, trials
 from crdhook.conversion.stash.list_identity import Alignment, ListShape
 from crdhook.conversion.step.direction import Direction
 from support.apps.small_apis import APIS
@@ -32,8 +32,8 @@ def by_content_alone(table, items, shape, **_):
     return Alignment({index: now.index(text) for index, text in enumerate(table.ids) if text in now})
 
 
-def only_unedited_objects(self, record, restore=restore.Restorer.restore):
-    return restore(self, record) if self.result.get("spec", {}).get("a") != 5 else []
+def only_unedited_objects(record, before, way, events, restore=routes.restore):
+    return restore(record, before, way, events) if before.obj.get("spec", {}).get("a") != 5 else (before, [])
 
 
 class Anything(str):
@@ -55,7 +55,7 @@ def failing(self, obj, events, run=Direction.run):
     return run(self, obj, events)
 
 
-UNCONTRADICTED = restore, "contradictions", lambda *_: []
+UNCONTRADICTED = trials, "contradictions", lambda *_: []
 BREAKS = {
     "nothing is saved": ("both_sides_lose", "round-trip", [(routes, "find_losses", lambda *_: [])]),
     "order is not saved": (
@@ -67,7 +67,7 @@ BREAKS = {
         "defaults",
         "round-trip",
         [
-            *((module, "as_stored", lambda _, obj, plain: plain) for module in (save, restore)),
+            *((module, "as_stored", lambda _, obj, plain: plain) for module in (save, routes)),
             (locate, "align", by_content_alone),
         ],
     ),
@@ -82,7 +82,7 @@ BREAKS = {
     "an edit loses unrelated data": (
         "both_sides_lose",
         "edits-win",
-        [(restore.Restorer, "restore", only_unedited_objects)],
+        [(routes, "restore", only_unedited_objects)],
     ),
     "fingerprints alone decide": ("function_writes_other_paths", "edits-win", [UNCONTRADICTED]),
     "stale values win": (

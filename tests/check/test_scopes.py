@@ -10,7 +10,7 @@ from crdhook import function
 from crdhook.app.resource import kind_of
 from crdhook.check.scopes import suggested_reads
 from crdhook.check.search import search
-from crdhook.cli.main import main
+from support import main
 from support.sketch import stepped
 
 SHARED = {"mode": str, "tls": {"port": int, "name": str}, "items": [{"n": int, "rest": str}], "pools": {"*": int}}

@@ -10,7 +10,8 @@ import yaml
 from click.testing import CliRunner
 
 from crdhook.app.loading import load_app
-from crdhook.cli.main import main
+from support import main
+from support.app_files import resources_of
 from support.shapes import crd, enum, keyed, preserving
 from support.sketch import thing
 
@@ -161,12 +162,12 @@ def test_deleting_the_todo_confirms_a_rename(init, run, tmp_path):
     confirmed.write_text("".join(line for line in module.read_text().splitlines(True) if "todo(" not in line))
     for app, status, spec in ((module, 1, {}), (confirmed, 0, {"replicas": 3})):
         assert run("check", "--app", app, "--count", 20).exit_code == status
-        assert load_app(app).resources[0].convert(thing("v1", {"replicaCount": 3}), "v2")["spec"] == spec
+        assert resources_of(app)[0].convert(thing("v1", {"replicaCount": 3}), "v2")["spec"] == spec
 
 
 def test_a_typeless_field_carries_over(init, run, tmp_path):
     init(json.dumps(crd(v1=preserving(), v2={"watts": int})))
     assert rules(tmp_path) == []
-    [resource] = load_app(tmp_path / "p/conversions").resources
+    [resource] = resources_of(tmp_path / "p/conversions")
     assert resource.convert(thing("v1", {"watts": 5, "hue": "red"}), "v2")["spec"] == {"watts": 5}
     assert run("check", "--app", tmp_path / "p/conversions", "--count", 100).exit_code == 0

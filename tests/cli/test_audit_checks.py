@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from crdhook.install.names import CRDS
 from support.cel import INTEGER, STRING, crd_of, struct
-from support.kube import Api
+from support.kube import CRDS, Api
 from support.world import World, crdhook
 
 APP = """

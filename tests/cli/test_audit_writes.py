@@ -7,13 +7,12 @@ from itertools import count
 import pytest
 import trustme
 
-from crdhook.install.names import CRDS, VALIDATING
 from crdhook.jsontree.values import MISSING
 from crdhook.lifecycle.audit_writes import Difference
 from crdhook.schema.structural import Schema
 from support.cel import ANYTHING, INT_OR_STRING, INTEGER, STRING, crd_of, struct
 from support.foreign import foreign_webhook
-from support.kube import Api
+from support.kube import CRDS, VALIDATING, Api
 from support.world import World, crdhook, etcd
 from switch.conftest import go_program  # noqa: F401
 from switch.go_webhook import GROUP, NAME, GoWebhook, crd

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdhook.app.loading import load_app
+from support.app_files import resources_of
 from support.shapes import crd
 
 
@@ -13,7 +13,7 @@ def drafted(run, tmp_path):
     def drafted(older, newer):
         (tmp_path / "crd.json").write_text(json.dumps(crd(v1=older, v2=newer)))
         assert run("init", tmp_path / "p", "--from-crd", tmp_path / "crd.json").exit_code == 0
-        load_app(tmp_path / "p/conversions")
+        resources_of(tmp_path / "p/conversions")
         lines = (tmp_path / "p/conversions/thing.py").read_text().splitlines()
         return [line.strip()[:-1].replace('"', "").replace("spec.", "") for line in lines if line.endswith("),")]
 

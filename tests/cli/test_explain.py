@@ -5,13 +5,13 @@ from random import Random
 import pytest
 from click.testing import CliRunner
 
-from crdhook.app.loading import load_app
 from crdhook.app.resource import kind_of
 from crdhook.check.generate import Generator
-from crdhook.cli.main import main
 from crdhook.conversion.explain import account_of
 from crdhook.jsontree.edit import differing_paths
 from crdhook.jsontree.paths import overlap
+from support import main
+from support.app_files import resources_of
 from support.apps.small_apis import APIS
 from support.shapes import thing
 
@@ -60,7 +60,7 @@ def explain(tmp_path, monkeypatch):
 
 @pytest.fixture
 def made(explain):
-    return load_app("app.py").resources[0]
+    return resources_of("app.py")[0]
 
 
 def summary(fields):

@@ -6,8 +6,8 @@ from textwrap import dedent
 import pytest
 
 from crdhook import DefinitionError
-from crdhook.app.loading import load_app
 from crdhook.testing import assert_laws
+from support.app_files import resources_of
 
 PRELUDE = """
 import time
@@ -218,7 +218,7 @@ def test_a_mistake_between_versions(check, arguments, name, text):
 
 def test_the_loader_joins_the_scale_paths_whatever_their_names(app):
     with pytest.raises(DefinitionError, match=r"/scale writes; write rename\('spec.instances', 'spec.members'\)") as e:
-        load_app(app("db = database(SIZE, TIER, v1={'scale': SCALES[0]}, v2={'scale': SCALES[1]})"))
+        resources_of(app("db = database(SIZE, TIER, v1={'scale': SCALES[0]}, v2={'scale': SCALES[1]})"))
     assert "removed(" not in str(e.value)
 
 
@@ -231,9 +231,9 @@ def test_a_finished_app_prints_only_its_summary(run, app):
     done = run("check", "--app", finished, "--count", 60)
     assert (done.exit_code, done.output.count("\n")) == (0, 1)
     assert done.stdout.startswith("dbs.example.com: ok (")
-    assert_laws(load_app(finished).resources[0], count=20)
+    assert_laws(resources_of(finished)[0], count=20)
     with pytest.raises(AssertionError, match="check calls_out raised OSError"):
-        assert_laws(load_app(app(code)).resources[0], count=20)
+        assert_laws(resources_of(app(code))[0], count=20)
 
 
 def test_an_error_is_accepted_only_by_its_whole_name(check):

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from crdhook.testing.control_plane import MissingPrograms, find_programs, wait_for
-from support import ROOT
+from crdhook.testing.control_plane import MissingPrograms, find_programs
+from support import ROOT, wait_for
 
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
 

@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from crdhook import Resource
+from crdhook import DefinitionError, Resource
 from crdhook.cluster import tokens, wiring
 from crdhook.cluster.client import ApiClient
-from crdhook.errors import DefinitionError
-from crdhook.install.names import MUTATING, VALIDATING, Service
+from crdhook.install.names import Service
 from crdhook.testing import Client
 from support import APPS, wire
 from support.apps.gates import V1, gate
+from support.kube import MUTATING, VALIDATING
 from support.rig import installed, kinds
 
 APP = APPS / "gates.py"

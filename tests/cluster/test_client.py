@@ -11,9 +11,9 @@ import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
+from crdhook import CrdhookError
 from crdhook.certs.rotation import Pair, key_pem, new_key, new_leaf, pem
 from crdhook.cluster.client import ApiClient, ApiError, Unreachable
-from crdhook.errors import CrdhookError
 from crdhook.testing.control_plane import free_ports, write_kubeconfig
 from support.rig import jobs
 

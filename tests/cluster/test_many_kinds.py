@@ -5,7 +5,7 @@ import os
 import pytest
 
 from benchmarks.kinds import api_calls, write_app
-from crdhook.install.names import CRDS, VALIDATING
+from support.kube import CRDS, VALIDATING
 from support.rig import logged
 
 WIPE = [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]

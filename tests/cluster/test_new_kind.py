@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from crdhook.install.names import CLUSTER_ROLES, CRDS, VALIDATING
 from crdhook.install.webhooks import Address, Policy, configuration
-from support.kube import Api
+from support.kube import CLUSTER_ROLES, CRDS, VALIDATING, Api
 from support.rig import APP, is_ready, kinds, logged
 
 NEXT = "tests.support.apps.next_release"

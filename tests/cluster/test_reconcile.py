@@ -11,8 +11,8 @@ import trustme
 
 from crdhook.certs import rotation
 from crdhook.certs.rotation import write
-from crdhook.install.names import CLUSTER_ROLES, DETACHED
 from support.calls import convert
+from support.kube import CLUSTER_ROLES, DETACHED
 from support.rig import CRD, MUTATOR, NAME, VALIDATOR, is_ready, job, jobs, kinds, logged
 
 WIPE = [{"op": "remove", "path": "/spec/conversion/webhook/clientConfig/caBundle"}]

@@ -4,8 +4,9 @@ import pytest
 import trustme
 from click.testing import CliRunner
 
-from crdhook.cli.main import main
-from crdhook.install.webhooks import ROUTES, Address, Policy, configuration
+from crdhook.install.webhooks import Address, Policy, configuration
+from support import main
+from support.kube import ROUTES
 from support.rig import APP, CRD, MUTATOR, NAME, VALIDATOR, job, jobs, kinds
 
 URL = "https://localhost:1/hooks"  # never called: these CRDs get no objects

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crdhook.cluster.client import ApiClient
-from crdhook.testing.control_plane import ControlPlane, wait_for, write_kubeconfig
+from crdhook.testing.control_plane import ControlPlane, write_kubeconfig
+from support import wait_for
 from support.rig import NAME, Traffic, logged
 from support.world import NAME as JOBS
 from support.world import World, stored

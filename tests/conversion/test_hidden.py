@@ -3,7 +3,6 @@
 import pytest
 
 from crdhook import ConversionError, added, list_to_map
-from crdhook.app.resource import kind_of
 from crdhook.conversion.stash.annotation import note_entry
 from crdhook.jsontree.values import clone
 from support.shapes import PAIR, keyed, resource, seconds, step, thing
@@ -65,7 +64,7 @@ def test_the_status_note_overrides_the_annotation():
         job = {"apiVersion": "ml.example.com/v1beta1", "kind": "TrainJob", "spec": {"priority": 7}}
         return trainjob.convert(job | {"status": {"epoch": epoch}}, "v1alpha1")
 
-    key = kind_of(trainjob).converter.stash.key
+    key = "trainjobs.ml.example.com/stash"
     job = old(1)
     job["metadata"]["managedFields"] = [note_entry(job, key, old(2)["metadata"]["annotations"][key])]
     assert trainjob.hidden(job) == {"v1beta1": {"spec.priority": 7, "status.epoch": 2}}

@@ -5,18 +5,18 @@ from random import Random
 import pytest
 
 from corpus.upstream import APPS, KINDS, read, resource
-from crdhook.app.loading import load_app
 from crdhook.app.resource import kind_of
 from crdhook.check.generate import Generator
-from crdhook.install.names import CRDS
 from crdhook.schema.validation import validate
+from support.app_files import resources_of
+from support.kube import CRDS
 
 
 @pytest.fixture(scope="module")
 def served(api_server):
     api_server.reset()
     # cert-manager's files are Helm templates, so the CRDs are created as a chart would, without the placeholders.
-    crds = [found.crd() for found in load_app(APPS).resources]
+    crds = [found.crd() for found in resources_of(APPS)]
     for crd in crds:
         crd["spec"].pop("conversion", None)
         api_server.request("POST", CRDS, crd | {"metadata": {"name": crd["metadata"]["name"]}})

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from crdhook.app.loading import load_app
-from crdhook.app.resource import kind_of
+from support.app_files import resources_of
 
 APPS = Path(__file__).parent / "apps"
 KINDS = {
@@ -22,8 +21,8 @@ KINDS = {
 
 
 def resource(kind):
-    app = load_app(APPS / f"{KINDS[kind]}.py")
-    return next(found for found in app.resources if kind_of(found).crd.kind == kind)
+    resources = resources_of(APPS / f"{KINDS[kind]}.py")
+    return next(found for found in resources if found.crd()["spec"]["names"]["kind"] == kind)
 
 
 def read(path, kind=None):

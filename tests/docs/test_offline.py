@@ -6,9 +6,8 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from crdhook.app.loading import load_app
-from crdhook.cli.main import main
-from support import ROOT
+from support import ROOT, main
+from support.app_files import resources_of
 from support.apps.zoo import install
 
 
@@ -20,7 +19,7 @@ def blocks(page, language):
 
 def test_models(api_server, tmp_path):
     (app := tmp_path / "cache.py").write_text(blocks("docs/models.md", "python")[0])
-    (cache,) = load_app(app).resources
+    (cache,) = resources_of(app)
     assert install(api_server, cache.crd()) == ""
     api_server.remove("caches.example.com")
 

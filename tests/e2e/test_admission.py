@@ -5,8 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from crdhook.testing.control_plane import wait_for
-from support import APPS
+from support import APPS, wait_for
 from support.kube import Api
 from support.wire import connect
 

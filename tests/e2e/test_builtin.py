@@ -6,8 +6,9 @@ import signal
 import pytest
 
 from crdhook import Builtin
-from crdhook.install.webhooks import ROUTES, needs_configuration
+from crdhook.install.webhooks import needs_configuration
 from crdhook.testing import Client
+from support.kube import ROUTES
 from support.rig import Rig, kinds, logged
 
 APP = "tests.support.apps.natives"

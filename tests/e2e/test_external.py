@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdhook.install.names import MUTATING, VALIDATING
+from support.kube import MUTATING, VALIDATING
 from support.rig import APP, CRD, NAME, job, jobs, logged
 
 BYSTANDER = "tests.support.apps.bystander"

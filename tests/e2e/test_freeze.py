@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from crdhook.install.names import CRDS
 from support import APPS
-from support.kube import Api
+from support.kube import CRDS, Api
 from support.world import crdhook
 
 GROUP = "frozen.example.com"

@@ -8,8 +8,8 @@ import zlib
 
 import pytest
 
-from crdhook.app.loading import load_app
 from crdhook.testing import Client, assert_allowed, assert_denied
+from support.app_files import resources_of
 from support.kube import Api, warnings_of
 from support.world import crdhook
 
@@ -108,7 +108,7 @@ each_storage = pytest.mark.parametrize("v1", ["Vault", "Safe"], indirect=True)
 def exported(app, spec):
     """A v1 object whose stash holds whatever v2 fields the client likes."""
     obj = {"apiVersion": "example.com/v2", "kind": "Vault", "metadata": {"name": "demo"}, "spec": spec}
-    return load_app(app).resources[0].convert(obj, "v1")
+    return resources_of(app)[0].convert(obj, "v1")
 
 
 def stash(path, value, version="v2", **record):

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from crdhook.conversion.last_applied import KEY
 from support import APPS
-from support.kube import Api, warnings_of
+from support.kube import LAST_APPLIED, Api, warnings_of
 
 OLD = {"size": 3, "timeout": "90s", "legacy": "<a&b> é\u2028", "pools": [{"name": "a", "zone": "z"}]}
 NEW = {"timeoutSeconds": 90, "pools": [{"name": "a", "zone": "z"}]}
@@ -47,11 +46,11 @@ def test_it_can_move_on_to_server_side_apply_at_the_same_time(old, new):
 
 def test_where_it_has_no_room_to_grow_the_caller_is_warned(old, new):
     kubectl(old, "apply", OLD)
-    size = len(old.get()["metadata"]["annotations"][KEY].encode())
+    size = len(old.get()["metadata"]["annotations"][LAST_APPLIED].encode())
     stash = new.stash()
-    filler = 262_144 - len(KEY) - size - len(new.stash_key) - len(stash.encode()) - len("big")
+    filler = 262_144 - len(LAST_APPLIED) - size - len(new.stash_key) - len(stash.encode()) - len("big")
     old.patch({"metadata": {"annotations": {"big": "x" * filler}}})
-    assert json.loads(new.get()["metadata"]["annotations"][KEY])["apiVersion"] == old.api_version
+    assert json.loads(new.get()["metadata"]["annotations"][LAST_APPLIED])["apiVersion"] == old.api_version
     [warning] = warnings_of(kubectl(new, "apply", NEW))
     assert warning.startswith("spec.replicas: was last applied in example.com/v1 and is not in this manifest")
 
@@ -62,5 +61,5 @@ def test_a_text_that_kubectl_did_not_write_is_left_alone(cluster):
     retired = json.dumps(manifest | {"apiVersion": "example.com/v0"}, separators=(",", ":"), sort_keys=True) + "\n"
     old.create({"size": 1})
     for text in ("", "{", "[]", "[" * 5000, json.dumps(manifest), retired):
-        old.patch({"metadata": {"annotations": {KEY: text}}})
-        assert [api.get()["metadata"]["annotations"][KEY] for api in (old, new)] == [text, text]
+        old.patch({"metadata": {"annotations": {LAST_APPLIED: text}}})
+        assert [api.get()["metadata"]["annotations"][LAST_APPLIED] for api in (old, new)] == [text, text]

@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdhook.install.names import CRDS
 from support import APPS
-from support.kube import warnings_of
+from support.kube import CRDS, warnings_of
 from support.rig import Rig, logged
 from support.world import crdhook
 

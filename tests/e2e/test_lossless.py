@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from crdhook.install.names import CRDS, MUTATING, VALIDATING
 from support import APPS
-from support.kube import Api
+from support.kube import CRDS, MUTATING, VALIDATING, Api
 
 SPEC = {
     "replicas": 2,

@@ -4,9 +4,8 @@ import base64
 
 import pytest
 
-from crdhook.install.names import MUTATING
 from support import APPS
-from support.kube import Api
+from support.kube import MUTATING, Api
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ import sys
 
 import pytest
 
-from crdhook.install.names import MUTATING, VALIDATING
-from crdhook.jsontree.values import MOST_LEVELS
 from support import APPS
+from support.kube import MUTATING, VALIDATING
 
 APP = APPS / "sticky.py"
+
+MOST_LEVELS = 9_997
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,21 @@
 """YAML inside a string."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crdhook import Unconvertible
-from crdhook.jsontree.values import same
 from crdhook.transforms import object_to_yaml, yaml_to_object
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 15))
+
+
+def as_json(value):
+    """Text in which 1 is 1.0, but not true."""
+    whole = json.loads(json.dumps(value), parse_float=lambda text: int(f) if (f := float(text)).is_integer() else f)
+    return json.dumps(whole, sort_keys=True)
 
 
 @pytest.mark.parametrize(
@@ -25,7 +32,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     ],
 )
 def test_it_reads_as_kubectl_reads(text, value):
-    assert same(yaml_to_object(text), value)
+    assert as_json(yaml_to_object(text)) == as_json(value)
 
 
 @pytest.mark.parametrize(
@@ -65,4 +72,4 @@ VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(T
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.dictionaries(TEXTS, VALUES, max_size=3) | st.lists(VALUES, max_size=3))
 def test_what_it_writes_reads_back(value):
-    assert same(yaml_to_object(object_to_yaml(value)), value)
+    assert as_json(yaml_to_object(object_to_yaml(value))) == as_json(value)

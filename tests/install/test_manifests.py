@@ -6,9 +6,9 @@ import yaml
 from click.testing import CliRunner
 
 import crdhook.server.process  # noqa: F401  (registers every metric)
-from crdhook.cli.main import main
 from crdhook.metrics import REGISTRY
 from scripts.manifests import generated
+from support import main
 from support.rig import APP, CRD, NAME, ROOT, kinds
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from crdhook.install.names import Service
-from crdhook.testing.control_plane import find_programs, wait_for
+from crdhook.testing.control_plane import find_programs
+from support import wait_for
 from support.rig import installed, kinds
 
 NAMESPACE = "spread"

@@ -8,7 +8,7 @@ import yaml
 
 from crdhook.cluster.client import ApiClient
 from crdhook.lifecycle.audit import SideBySide
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.foreign import foreign_webhook
 from support.world import CRD, GROUP, NAME, etcd, findings
 

@@ -9,20 +9,19 @@ import click
 import pytest
 from pydantic import BaseModel
 
-from crdhook import Resource, list_to_map, removed, rename, transform
+from crdhook import CrdhookError, Resource, list_to_map, removed, rename, transform
 from crdhook.app.loading import load_app
 from crdhook.app.resource import kind_of
-from crdhook.cli.main import main
 from crdhook.cli.reports import ProgressLine, finish, table
 from crdhook.cluster.client import ApiClient
-from crdhook.errors import CrdhookError
 from crdhook.jsontree.paths import show
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.ownership import moved_entries
 from crdhook.lifecycle.report import Report
 from crdhook.lifecycle.retire import Retirement, real_data, stashed_versions
 from crdhook.transforms import duration_to_seconds, integer_to_quantity, quantity_to_integer, seconds_to_duration
-from support import ROOT
+from support import ROOT, main
+from support.app_files import resources_of
 from support.world import crdhook
 
 APP = f"--app={ROOT / 'conversions'}"
@@ -150,7 +149,7 @@ def test_spellings_are_told_from_data(fields, data):
 
 def test_an_app_without_the_first_version_reads_the_stashes_that_remain():
     source = (ROOT / "examples/promotion/__init__.py").read_text()
-    [full] = [each for each in load_app(ROOT / "examples/promotion").resources if "global" not in repr(each)]
+    [full] = [each for each in resources_of(ROOT / "examples/promotion") if "global" not in repr(each)]
     shorter = re.sub(r'"v1alpha1": Version\(.*?\), |    resource\.step\("v1alpha1".*\n', "", source)
     exec(shorter, scope := {"__name__": "shorter"})
     spec = {"discountPercentage": 5, "couponCode": "X", "expiresAt": "2030-01-01T00:00:00Z"}

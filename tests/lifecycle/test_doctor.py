@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
-from crdhook.install.names import MUTATING, VALIDATING
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import MUTATING, VALIDATING
 from support.world import CRD, NAME, findings
 
 DAY = timedelta(days=1)

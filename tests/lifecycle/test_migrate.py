@@ -2,12 +2,12 @@
 
 import pytest
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.errors import CrdhookError
-from crdhook.install.names import CRDS
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.report import Report
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import CRDS
 from support.world import CRD, GROUP, NAME, crdhook, etcd, findings, stored
 
 NAMES = [f"job-{number}" for number in range(6)]

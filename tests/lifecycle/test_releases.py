@@ -13,8 +13,8 @@ import pytest
 from crdhook.app.loading import App
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.rollout import apps_collection
-from crdhook.install.names import CRDS, VALIDATING
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import CRDS, VALIDATING
 from support.rig import installed, is_ready
 from support.torches import APP, GROUP, Install
 from support.world import crdhook, etcd

@@ -4,9 +4,9 @@ import pytest
 
 from crdhook.app.loading import load_app
 from crdhook.cluster.client import ApiClient
-from crdhook.install.names import MUTATING
 from crdhook.lifecycle.migrate import Migration
 from crdhook.lifecycle.retire import Retirement
+from support.kube import MUTATING
 from support.world import NAME, STASH, findings
 
 RETIRE = ("retire", "Job", "v1alpha1")

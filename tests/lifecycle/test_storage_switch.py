@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from crdhook.install.names import VALIDATING
 from crdhook.lifecycle import migrate
 from support.foreign import foreign_webhook
+from support.kube import VALIDATING
 from support.world import CRD, GROUP, stored
 
 

@@ -2,12 +2,13 @@
 
 import itertools
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdhook.testing.control_plane import CRDHOOK, wait_for
+from support import wait_for
 from support.world import NAME, STASH, findings, stored
 
 OBJECTS = 48
@@ -30,7 +31,8 @@ def test_a_version_is_retired_and_its_manager_carries_on(world):
     world.release(storage="v1beta1")
 
     flags = [f"--app={world.current}", f"--kubeconfig={cluster.kubeconfig}", "--settle=0", "--qps=3"]
-    with subprocess.Popen([*CRDHOOK, "migrate", "Job", *flags], stderr=subprocess.DEVNULL) as process:
+    command = [sys.executable, "-m", "crdhook", "migrate", "Job", *flags]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: list(stored(cluster).values()).count("v1beta1") >= 3, "the migration to be under way")
         finally:

@@ -9,8 +9,8 @@ import pytest
 import trustme
 import yaml
 
-from crdhook.install.names import CRDS
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import CRDS
 from support.shapes import crd
 from support.world import crdhook, etcd, findings
 

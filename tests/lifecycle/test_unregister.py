@@ -2,8 +2,8 @@
 
 import pytest
 
-from crdhook.install.names import DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import DETACHED, FIELD_MANAGER, MUTATING, VALIDATING
 from support.world import CRD, NAME, findings
 
 CORE = "/api/v1/namespaces/default"

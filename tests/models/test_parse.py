@@ -2,18 +2,16 @@
 
 import copy
 import pickle
-import random
 from datetime import UTC, datetime
 from types import MappingProxyType
 
 import pytest
+from hypothesis import given, settings
 from pydantic import BaseModel, Field, create_model
 
 from crdhook import ConversionError, DefinitionError, Model, Resource, added, fields, k8s, rename
-from crdhook.app.resource import kind_of
-from crdhook.check.generate import Generator
 from crdhook.fields import Condition, Conditions, ObjectMeta
-from crdhook.testing import Client
+from crdhook.testing import Client, objects
 from support import ROOT
 
 
@@ -86,12 +84,11 @@ def test_parse_converts_first_and_loses_nothing_on_the_way_back():
     assert db.dump(db.parse(db.dump(old), V2)) == BODY | {"spec": {"size": "2Gi", "hostIP": "::1"}}
 
 
-def test_generated_objects_come_back_as_they_were():
-    generator = Generator(random.Random(0).randrange)
-    for version in ["v1", "v2"] * 50:
-        body = generator.object(kind_of(db).crd, version)
-        assert db.dump(db.parse(body)) == body
-        assert db.dump(db.parse(body, V1)) == db.convert(body, "v1")
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(objects(db, "v1") | objects(db, "v2"))
+def test_generated_objects_come_back_as_they_were(body):
+    assert db.dump(db.parse(body)) == body
+    assert db.dump(db.parse(body, V1)) == db.convert(body, "v1")
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 from crdhook.cluster.client import ApiError
-from crdhook.install.names import CRDS
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import CRDS
 from support.pods import KUBECONFIG, PATIENCE, Namespace, client
 from support.tools import tool
 from support.torches import APP, GROUP, Install, run_for

@@ -3,8 +3,8 @@
 import base64
 
 from crdhook.certs.rotation import read_certificates
-from crdhook.testing.control_plane import wait_for
 from pods.test_pods import here, overlay  # noqa: F401  (a fixture)
+from support import wait_for
 from support.pods import client
 
 CALLS = 100_000

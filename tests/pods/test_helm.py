@@ -7,9 +7,8 @@ from contextlib import chdir
 import pytest
 
 from crdhook.cluster.client import ApiError
-from crdhook.install.names import CRDS
-from crdhook.install.webhooks import ROUTES
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import CRDS, ROUTES
 from support.pods import KUBECONFIG, PATIENCE, Namespace, client, eventually
 from support.rig import APP, CRD, MUTATOR, NAME, VALIDATOR, job
 from support.tools import tool

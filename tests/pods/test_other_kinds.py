@@ -11,9 +11,10 @@ import pytest
 
 from crdhook.app.loading import load_app
 from crdhook.cluster.client import ApiError
-from crdhook.install.names import CRDS, VALIDATING, Service
+from crdhook.install.names import Service
 from crdhook.schema.objectmeta import parse_selector
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
+from support.kube import CRDS, VALIDATING
 from support.pods import PATIENCE, Namespace, client
 from support.rig import SERVER, installed
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from crdhook.cluster.client import ApiError
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.pods import PATIENCE, Namespace, client, eventually
 from support.rig import CRD, MUTATOR, NAME, ROOT, VALIDATOR, job
 

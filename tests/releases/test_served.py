@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from crdhook.install.names import CRDS
 from releases.pairs import GROUP, ORDINARY, Pair
 from releases.stores import Live, app_of
+from support.kube import CRDS
 from support.world import crdhook
 
 

@@ -6,12 +6,12 @@ import re
 
 import pytest
 
-from crdhook.install.names import CRDS
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import clone
 from crdhook.schema.crd import Crd
 from crdhook.schema.lint import crd_faults, lint
 from support.agreement import STRICT
+from support.kube import CRDS
 from support.shapes import Raw, crd, keyed, schema
 
 RANDOM_SCHEMAS = int(os.environ.get("CRDHOOK_LINT_SCHEMAS", "200"))

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from crdhook.server.http import MOST_CONNECTIONS
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.sketch import thing
 from support.wire import answer, connect, conversion, post
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.sketch import thing
 from support.wire import admission, answer, connect, conversion, post
 

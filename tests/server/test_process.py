@@ -11,9 +11,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from crdhook.cli.main import main
 from crdhook.server.logs import JsonFormatter
-from crdhook.testing.control_plane import CRDHOOK, Server, wait_for
+from crdhook.testing.control_plane import CRDHOOK, Server
+from support import main, wait_for
 from support.calls import REVIEW, connect, convert
 from support.rig import APP, logged
 

@@ -14,8 +14,7 @@ from crdhook import rename
 from crdhook.app.resource import kind_of
 from crdhook.models.instances import layout_of
 from crdhook.server.convert import DECODE_WHOLE_BYTES
-from crdhook.testing.control_plane import wait_for
-from support import ROOT
+from support import ROOT, wait_for
 from support.sketch import STASH, stepped, thing
 from support.wire import answer, conversion, post
 

@@ -11,8 +11,8 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 import pytest
 
-from crdhook.testing.control_plane import Server, wait_for
-from support import APPS
+from crdhook.testing.control_plane import Server
+from support import APPS, wait_for
 from support.sketch import thing
 from support.wire import admission, answer, connect, conversion, post
 

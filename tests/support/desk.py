@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiClient
-from crdhook.errors import CrdhookError
 from crdhook.testing.control_plane import ControlPlane
 
 WHOAMI = "/apis/authentication.k8s.io/v1/selfsubjectreviews"

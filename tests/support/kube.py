@@ -1,6 +1,15 @@
-"""One kind in one version on the test cluster, with the verbs that the tests need."""
+"""Paths on the test cluster, and one kind in one version there, with the verbs that the tests need."""
 
 import json
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+CLUSTER_ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
+VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+MUTATING = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+ROUTES = {VALIDATING: "validate", MUTATING: "mutate"}
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+DETACHED = "crdhook/detached"
+FIELD_MANAGER = "crdhook"
 
 
 class Api:

@@ -10,9 +10,9 @@ from datetime import datetime
 
 import pytest
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.errors import CrdhookError
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.rig import CRD, NAME, job
 from support.world import crdhook
 

@@ -15,12 +15,13 @@ from unittest import mock
 from crdhook.app.loading import load_app
 from crdhook.certs.rotation import read_certificates
 from crdhook.install import manifests
-from crdhook.install.names import CRDS, MUTATING, VALIDATING, Service
+from crdhook.install.names import Service
 from crdhook.install.slots import fill
 from crdhook.install.values import with_defaults
 from crdhook.jsontree.values import member
-from crdhook.testing.control_plane import wait_for, write_kubeconfig
-from support import ROOT
+from crdhook.testing.control_plane import write_kubeconfig
+from support import ROOT, wait_for
+from support.kube import CRDS, MUTATING, VALIDATING
 
 APP = ROOT / "conversions"
 NAME = "trainjobs.ml.example.com"

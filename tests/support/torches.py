@@ -9,11 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiError
-from crdhook.errors import CrdhookError
-from crdhook.install.names import CRDS
-from crdhook.testing.control_plane import wait_for
-from support import APPS
+from support import APPS, wait_for
+from support.kube import CRDS
 from support.tools import tool
 from support.world import crdhook
 

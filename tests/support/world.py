@@ -7,11 +7,9 @@ from contextlib import closing
 
 from click.testing import CliRunner
 
-from crdhook.app.loading import load_app
-from crdhook.cli.main import main
-from crdhook.install.names import CRDS, VALIDATING
-from crdhook.testing.control_plane import wait_for
-from support import APPS
+from support import APPS, main, wait_for
+from support.app_files import resources_of
+from support.kube import CRDS, VALIDATING
 
 GROUP = "life.example.com"
 NAME = f"jobs.{GROUP}"
@@ -57,7 +55,7 @@ class World:
     def release(self, **stage):
         """Give the CRD the versions of a stage. The server stays, since it converts the same at every stage."""
         self.current = self.app(**stage)
-        crd = load_app(self.current).resources[0].crd()
+        crd = resources_of(self.current)[0].crd()
         self.request("PATCH", CRD, {"spec": {"versions": crd["spec"]["versions"]}})
         self.cluster.settle(NAME)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import trustme
 import yaml
 
-from crdhook.install.names import CRDS, VALIDATING
+from support.kube import CRDS, VALIDATING
 
 GROUP = "batch.example.com"
 NAME = f"pipelines.{GROUP}"

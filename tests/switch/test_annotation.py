@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from crdhook.install.names import CRDS, VALIDATING
-from crdhook.testing.control_plane import wait_for
-from support.kube import Api
+from support import wait_for
+from support.kube import CRDS, VALIDATING, Api
 from support.world import crdhook
 from switch.go_webhook import DATA, GROUP, NAME, GoWebhook, crd
 

@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from crdhook.install.names import CRDS, MUTATING, VALIDATING
 from support import ROOT
+from support.kube import CRDS, MUTATING, VALIDATING
 from switch.go_webhook import DATA, NAME
 from switch.writer import Writer
 

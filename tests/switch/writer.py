@@ -2,7 +2,7 @@
 
 import threading
 
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.kube import Api
 from switch.go_webhook import GROUP
 

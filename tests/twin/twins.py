@@ -4,9 +4,9 @@ import copy
 import itertools
 import re
 
-from crdhook.install.names import CRDS
 from crdhook.jsontree.values import MISSING
 from support.apps.rigs import GROUP, RIGS
+from support.kube import CRDS
 from twin.stories import FOUNDED, REPLICAS, SHARED_LISTS, Write, schema_of, smaller
 
 _names = (f"o{number}" for number in itertools.count())

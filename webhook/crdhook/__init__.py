@@ -26,7 +26,7 @@ from crdhook.conversion.rules import (
     values,
 )
 from crdhook.errors import ConversionError, CrdhookError, DefinitionError, Unconvertible
-from crdhook.models.version import Version
+from crdhook.models import Version
 from crdhook.problems import Problem
 from crdhook.transforms import quantity
 

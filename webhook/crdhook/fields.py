@@ -1,8 +1,8 @@
 """What models need beside pydantic to describe a CRD: markers, shared types, and the options of a `Version`."""
 
+from crdhook.models import Column, Scale
 from crdhook.models.base import Condition, Conditions, Int32, Int64, ObjectMeta, OwnerReference, Quantity
 from crdhook.models.markers import Cel, EmbeddedResource, Format, ListMap, ListType, MapType, Nullable, PreserveUnknown
-from crdhook.models.version import Column, Scale
 
 __all__ = [
     "Cel",

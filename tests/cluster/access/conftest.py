@@ -3,7 +3,7 @@ import os
 import pytest
 import trustme
 
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.desk import Desk, Plane
 
 

@@ -7,8 +7,8 @@ import time
 import pytest
 import yaml
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiClient
-from crdhook.errors import CrdhookError
 from support.desk import SECRET, b64, token, whoami
 
 ALICE, BOB, ROOT = ({"token": token(name)} for name in ("alice", "bob", "root"))

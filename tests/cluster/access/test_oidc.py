@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl
 import pytest
 import trustme
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiClient
-from crdhook.errors import CrdhookError
 from crdhook.files.sources import Source
-from crdhook.testing.control_plane import wait_for
+from support import wait_for
 from support.desk import SECRET, Handler, b64, serving, token, whoami
 
 ACCOUNTS = "/api/v1/namespaces/default/serviceaccounts"

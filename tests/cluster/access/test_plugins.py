@@ -10,8 +10,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiClient
-from crdhook.errors import CrdhookError, PermissionDenied
+from crdhook.errors import PermissionDenied
 from support.desk import SECRET, b64, token, whoami
 
 V1 = "client.authentication.k8s.io/v1"

@@ -8,10 +8,10 @@ from contextlib import suppress
 import pytest
 import trustme
 
+from crdhook import CrdhookError
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.connection import proxy_for
 from crdhook.cluster.kubeconfig import ClusterEntry
-from crdhook.errors import CrdhookError
 from support.desk import SECRET, Handler, b64, serving, token
 
 ALICE = {"token": token("alice")}

@@ -11,9 +11,10 @@ import trustme
 
 from crdhook.cluster.client import ApiClient, ApiError, Unreachable
 from crdhook.cluster.paths import storage_key
-from crdhook.install.names import CRDS
-from crdhook.testing.control_plane import wait_for, write_kubeconfig
+from crdhook.testing.control_plane import write_kubeconfig
+from support import wait_for
 from support.desk import Handler, serving
+from support.kube import CRDS
 from support.rig import APP, job, jobs
 from support.world import crdhook
 

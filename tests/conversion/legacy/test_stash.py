@@ -13,7 +13,7 @@ from support.apps.rigs import GROUP
 from support.sketch import STASH, stepped, thing
 
 READING, WRITING = switching("v1", write=False), switching("v1")
-RIG_STASH = kind_of(READING).converter.stash.key
+RIG_STASH = f"{READING.crd()['metadata']['name']}/stash"
 
 
 def rig(version, spec, snapshot=None, **more):

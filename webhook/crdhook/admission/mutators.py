@@ -12,7 +12,7 @@ from crdhook.admission.hooks import Mutator
 from crdhook.admission.lookups import LookupFailed
 from crdhook.admission.request import AdmissionRequest, Views, instantiate
 from crdhook.admission.updates import Update, parts_by_identity
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.jsontree.paths import Path, get
 from crdhook.jsontree.values import MISSING, Object, clone, member, same
 from crdhook.problems import Cause

@@ -6,8 +6,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from crdhook.admission.lookups import Snapshot
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.jsontree.edit import put
 from crdhook.jsontree.paths import Path, get

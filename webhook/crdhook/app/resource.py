@@ -18,7 +18,7 @@ from crdhook.conversion.step.ops import Rule
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import parse, show
 from crdhook.jsontree.values import Object, clone
-from crdhook.models.version import Version
+from crdhook.models import Version
 from crdhook.schema.crd import Crd, refuse_built_in_group
 
 if TYPE_CHECKING:

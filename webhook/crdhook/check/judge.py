@@ -18,7 +18,7 @@ from crdhook.check.round_trip import (
     text,
 )
 from crdhook.check.scopes import judge_scopes
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.step.reshapes import Fill
 from crdhook.conversion.step.run import Run, within
 from crdhook.jsontree.edit import differing_paths

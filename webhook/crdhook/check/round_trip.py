@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.conversion.routes import Route
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.direction import RuleField

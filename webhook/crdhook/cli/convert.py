@@ -11,8 +11,8 @@ import click
 from crdhook.app.loading import App, load_app
 from crdhook.cli.inputs import Inputs, Manifest, paths_argument
 from crdhook.cli.options import app_option, kinds_with
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.errors import ConversionError, CrdhookError
 from crdhook.files.documents import Document, as_parsed
 from crdhook.files.rewrite import rewrite, unified_diff

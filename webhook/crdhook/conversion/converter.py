@@ -4,8 +4,7 @@
 `Conversion.cross` is the heart: run the rules, restore what the stash holds, save what would be lost.
 """
 
-from crdhook.conversion import last_applied
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event, last_applied
 from crdhook.conversion.legacy import LegacyAnnotation, StashWithLegacy, encode_snapshot, with_snapshot
 from crdhook.conversion.routes import Conversion, Route, Routes
 from crdhook.conversion.stash import format as stash_format

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from msgspec import UNSET
 
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.conversion.stash.format import Entry, Record, Stash
 from crdhook.conversion.stash.restore import EDITED
 from crdhook.conversion.stash.save import find_losses

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.routes import Conversion, Routes
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import StashAnnotation, annotated, annotation_bytes, noted_text

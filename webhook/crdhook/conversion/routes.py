@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.locate import not_shown, restore_unknown
 from crdhook.conversion.stash.provenance import Way, with_sound_anchors

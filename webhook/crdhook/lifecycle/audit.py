@@ -16,8 +16,8 @@ from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.lookups import LiveReader
 from crdhook.cluster.paths import path_of, storage_key, stored_versions
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.errors import ConversionError, CrdhookError, PermissionDenied
 from crdhook.install.names import CRDS, OWN_NAMESPACE

@@ -16,8 +16,8 @@ import msgspec
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.paths import has_webhook, stored_versions
 from crdhook.cluster.wiring import bundle_of
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.conversion.legacy import LegacyFinder, without_envelope
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.errors import ConversionError, CrdhookError, Unconvertible

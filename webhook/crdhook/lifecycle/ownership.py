@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 from crdhook.cluster.client import ApiClient, ApiError, retry_on_conflict
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.edit import Draft, without_paths
 from crdhook.jsontree.paths import Path, get, overlap, rebase, under

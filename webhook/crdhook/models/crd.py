@@ -12,9 +12,9 @@ from pydantic.fields import FieldInfo
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, VALUES, Path
 from crdhook.jsontree.values import Object, decode
+from crdhook.models import Column, Scale, Version
 from crdhook.models.base import KubernetesModel
 from crdhook.models.translate import root_schema
-from crdhook.models.version import Column, Scale, Version
 from crdhook.models.wire import members_of, wire_name
 from crdhook.schema.crd import GROUP, LABEL, MAX_WARNING, default_plural, dns_labels, is_warning
 from crdhook.schema.lint_schema import COLUMN_TYPES, MAX_SELECTABLE, SCALE_PATHS, dotted, field_at, simple_path

@@ -8,8 +8,8 @@ from msgspec import Raw
 
 from crdhook import metrics, running
 from crdhook.app.loading import App
+from crdhook.conversion import Event, EventKind
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event, EventKind
 from crdhook.errors import ConversionError
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import Object, clone, decode, deepest, describe, encode, explain, is_too_deep, outline

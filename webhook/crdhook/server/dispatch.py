@@ -21,9 +21,8 @@ from crdhook.server.envelopes import Body, Rejected
 from crdhook.server.http import PATIENCE, Connection
 from crdhook.server.logs import report
 from crdhook.server.reviews import Reviews, refuse, summarize
-from crdhook.workers import bundles
 from crdhook.workers.child import Stopped
-from crdhook.workers.pool import Call, Pool, Queue
+from crdhook.workers.pool import BUNDLE, Bundler, Call, Pool, Queue, answer_bundle
 from crdhook.workers.worker import Board
 
 _ROUTES = ("/convert", "/validate", "/mutate")
@@ -60,7 +59,7 @@ class Dispatcher:
         self._loop, self.reviews, self.tokens = loop, reviews, tokens
         # By whether calls are conversions, and whether they are large. A look-up may itself wait for a conversion.
         self._queues = {
-            (True, False): Queue(most_workers=max(8, 2 * cores), patience=0.1, bundle=bundles.Bundler(b"convert")),
+            (True, False): Queue(most_workers=max(8, 2 * cores), patience=0.1, bundler=Bundler(b"convert")),
             (True, True): Queue(most_workers=2, patience=3),
             (False, False): Queue(most_workers=max(32, 2 * cores), patience=1),
             (False, True): Queue(most_workers=2, patience=3),
@@ -134,7 +133,7 @@ class _Review(Call):
     def __init__(self, dispatcher: Dispatcher, connection: Connection, target: _Target, body: Body) -> None:
         self._dispatcher, self._connection, self._target, self._began = dispatcher, connection, target, perf_counter()
         task = target.route
-        if target.token:
+        if task != b"convert":
             task += b" " + dispatcher.tokens.screen(target.token).encode()
         super().__init__(task, body, target.seconds)
 
@@ -176,8 +175,8 @@ class _Errand(Call):
 
 def _work(reviews: Reviews, task: bytes, body: Body, seconds: float) -> tuple[int, list[bytes]]:
     """All that a worker does with a call. Returns an HTTP status, and the reply or the reason why there is none."""
-    if task == bundles.TASK:
-        return 200, bundles.answer_bundle(body, partial(_work, reviews, b"convert", seconds=seconds))
+    if task == BUNDLE:
+        return 200, answer_bundle(body, partial(_work, reviews, b"convert", seconds=seconds))
     try:
         if task == b"convert":
             return 200, reviews.conversions.answer(body)

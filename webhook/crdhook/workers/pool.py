@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import psutil
+from msgspec import msgpack
 
 from crdhook import metrics
 from crdhook.workers.child import TICK, Clock, Stopped
@@ -69,8 +70,7 @@ class Queue:
     most_workers: int
     patience: float
     """How long a call runs, and a new one waits, before that happens."""
-    bundle: "Callable[[Queue, float], Call | None] | None" = None
-    """Given the time, it may make one call out of several new ones."""
+    bundler: "Bundler | None" = None
     new: deque[Call] = field(default_factory=deque)
     displaced: deque[Call] = field(default_factory=deque)
     workers: list[_Worker] = field(default_factory=list)
@@ -132,7 +132,7 @@ class Pool:
             if worker is None:
                 return
             now = self._clock.now
-            call = (queue.bundle and queue.bundle(queue, now)) or calls.popleft()
+            call = (queue.bundler and queue.bundler.bundle(queue, now)) or calls.popleft()
             worker.send(call.task, call.body, call.queued + call.seconds - now)
             worker.call, worker.began, worker.has_core = call, now, True
             queue.workers.append(worker)
@@ -259,3 +259,56 @@ class Pool:
         ending.add_done_callback(self._endings.discard)
         if call:
             self._start_calls(call.queue)
+
+
+# Short calls that wait together go to one worker together, which saves up to a tenth of their time.
+#
+# A bundle has a short deadline. If it fails in any way, its calls start again singly, so each is judged by itself.
+
+BUNDLE = b"bundle"
+_MOST_CALLS = 8
+_LARGEST_BODY = 16384
+_BUNDLE_SECONDS = 0.2
+_PAUSE_SECONDS = 60
+"""After one has failed, there are none for this long."""
+
+
+class Bundler:
+    """For the calls of one task, which must do no harm if they run twice."""
+
+    def __init__(self, task: bytes) -> None:
+        self._task, self.paused_until = task, 0.0
+
+    def bundle(self, queue: Queue, now: float) -> Call | None:
+        waiting = queue.new
+        if len(waiting) < 3 or now < self.paused_until:
+            return None
+        calls: list[Call] = []
+        for _ in range(min(len(waiting) - 1, _MOST_CALLS)):  # the last is for another core
+            if waiting[0].task == self._task and len(waiting[0].body) <= _LARGEST_BODY:
+                calls.append(waiting.popleft())
+        return _Bundle(self, calls, now) if calls else None
+
+
+class _Bundle(Call):
+    def __init__(self, bundler: Bundler, calls: list[Call], now: float) -> None:
+        super().__init__(BUNDLE, msgpack.encode([call.body for call in calls]), _BUNDLE_SECONDS)
+        self._bundler, self._calls = bundler, calls
+        self.queue, self.queued = calls[0].queue, now
+
+    def finish(self, status: int, reply: Body, journal: bytes) -> None:
+        for call, answer in zip(self._calls, msgpack.decode(reply), strict=True):
+            call.finish(*answer)
+
+    def fail(self, stopped: Stopped) -> None:
+        self._bundler.paused_until = self.queued + _PAUSE_SECONDS
+        self.queue.new.extendleft(reversed(self._calls))
+
+
+def answer_bundle(body: Body, answer: Callable[[bytes], tuple[int, list[bytes]]]) -> list[bytes]:
+    """The worker's side."""
+    answers = []
+    for each in msgpack.decode(body):
+        status, parts = answer(each)
+        answers.append((status, b"".join(parts), metrics.take_journal()))
+    return [msgpack.encode(answers)]

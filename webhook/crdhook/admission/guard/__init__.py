@@ -15,8 +15,8 @@ from crdhook.admission.guard.guard import guard, with_legacy_written
 from crdhook.admission.guard.inheritance import drops_unknown_data, old_for_checks
 from crdhook.admission.guard.refusals import refusals, report_mutated, report_stored
 from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Views
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.jsontree.values import Object
 
 # `Guard`, through which alone the pipeline reaches this package.

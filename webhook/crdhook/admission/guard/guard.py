@@ -22,8 +22,8 @@ from crdhook.admission.guard.inheritance import (
 )
 from crdhook.admission.guard.refusals import report_guarded
 from crdhook.admission.request import AdmissionRequest, AdmissionResponse
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import annotated, note_entry
 from crdhook.jsontree.edit import Draft, differing_paths

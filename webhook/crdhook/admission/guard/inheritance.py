@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from crdhook.admission.request import AdmissionRequest
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.conversion.explain import unknown_data
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.annotation import is_note

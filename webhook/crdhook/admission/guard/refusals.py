@@ -19,8 +19,8 @@ from typing import Any
 from crdhook.admission.guard.changes import invalid_changes
 from crdhook.admission.guard.inheritance import inherit, is_first_status
 from crdhook.admission.request import AdmissionRequest, AdmissionResponse, Views
+from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
-from crdhook.conversion.events import Event
 from crdhook.conversion.explain import unknown_data
 from crdhook.conversion.legacy import encode_snapshot, with_snapshot
 from crdhook.conversion.stash.annotation import annotated, annotation_bytes, noted_text

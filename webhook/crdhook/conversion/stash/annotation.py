@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.stash import format as stash_format
 from crdhook.conversion.stash.format import ANNOTATION_LIMIT, Entry, Loss, Record, Stash, section
 from crdhook.errors import ConversionError

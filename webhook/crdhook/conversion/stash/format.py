@@ -11,7 +11,7 @@ from msgspec import UNSET, Meta, Struct
 from msgspec.structs import asdict, replace
 
 from crdhook import running
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, parse, under
 from crdhook.jsontree.values import is_too_deep

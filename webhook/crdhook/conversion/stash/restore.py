@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from crdhook.conversion.events import Event, EventKind
+from crdhook.conversion import Event, EventKind
 from crdhook.conversion.stash.format import Entry, Record
 from crdhook.conversion.stash.list_identity import amended, is_hollow
 from crdhook.conversion.stash.locate import Located, Unlocated, applied, locate_entries

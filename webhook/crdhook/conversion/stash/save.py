@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.stash.format import Entry, Keys, ListIndex, Record
 from crdhook.conversion.stash.list_identity import is_as_written, list_shape, places_of, visible_items
 from crdhook.conversion.stash.provenance import Saved, depends_on, stamped

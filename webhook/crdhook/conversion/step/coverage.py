@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.ops import CompileContext, Hide, Op
 from crdhook.conversion.step.run import PlacedEdit, Run

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from crdhook import transforms
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.step.functions import Invocation
 from crdhook.conversion.step.ops import Op, RuleKind, translations
 from crdhook.conversion.step.reshapes import Todo

@@ -6,7 +6,7 @@ from itertools import repeat
 from typing import Any, Literal
 
 from crdhook import transforms
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.conversion.step import flow
 from crdhook.conversion.step.run import Edit, Place, PlacedEdit, Run, as_json, call_rule, callers_place, is_failure
 from crdhook.errors import Unconvertible

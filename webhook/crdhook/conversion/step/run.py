@@ -13,7 +13,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from crdhook import running
-from crdhook.conversion.events import Event
+from crdhook.conversion import Event
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, Segment
 from crdhook.jsontree.values import MISSING, Object, clone
 

@@ -4,16 +4,14 @@ import ipaddress
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
 
-from crdhook.certs.rotation import file, pem, read_certificates
+from crdhook.certs.rotation import file, issued_by, pem, read_certificates
 from crdhook.cluster.client import METADATA_LIST, ApiClient, ApiError
 from crdhook.cluster.rollout import service_state
 from crdhook.cluster.wiring import bundle_of
@@ -72,21 +70,17 @@ def handshake(address: tuple[str, int], name: str, authorities: list[x509.Certif
 
 
 def from_file(data: bytes, authorities: list[x509.Certificate], source: str) -> Served | None:
-    """The first certificate of a chain, as in `tls.crt`, and whether it leads to an authority. None if empty."""
+    """The first certificate of a chain, as in `tls.crt`, and whether it leads to an authority. None if empty.
+
+    cryptography's verifier would refuse an Ed25519 CA, which cert-manager can issue and the API server accepts.
+    """
     chain = read_certificates(data)
     for index, certificate in enumerate(chain):
-        if certificate in authorities or any(_issued(certificate, authority) for authority in authorities):
+        if certificate in authorities or any(issued_by(certificate, authority) for authority in authorities):
             return Served(chain[0], True, source)
-        if not any(_issued(certificate, parent) for parent in chain[index + 1 : index + 2]):
+        if not any(issued_by(certificate, parent) for parent in chain[index + 1 : index + 2]):
             return Served(chain[0], False, source)
     return None
-
-
-def _issued(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
-    with suppress(ValueError, TypeError, InvalidSignature):
-        certificate.verify_directly_issued_by(issuer)
-        return True
-    return False
 
 
 def bundle_faults(bundle: bytes, subject: str, served: Served | None) -> Iterator[Finding]:
@@ -99,7 +93,7 @@ def bundle_faults(bundle: bytes, subject: str, served: Served | None) -> Iterato
         yield Finding("error", "ca-bundle", subject, "has a placeholder for a caBundle, with no certificate", PUBLISH)
     else:
         # An expired CA beside the one in use is harmless.
-        signing = [each for each in authorities if served and _issued(served.certificate, each)]
+        signing = [each for each in authorities if served and issued_by(served.certificate, each)]
         longest = max(signing or authorities, key=lambda each: each.not_valid_after_utc)
         yield from _date_faults(longest, "ca-bundle", subject, "the CA in its caBundle")
 
