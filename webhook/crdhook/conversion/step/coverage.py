@@ -12,7 +12,7 @@ from crdhook.conversion.step import flow
 from crdhook.conversion.step.ops import CompileContext, Hide, Op
 from crdhook.conversion.step.run import PlacedEdit, Run
 from crdhook.jsontree.paths import Path, Wildcard, bind, common, get, show
-from crdhook.jsontree.values import MISSING
+from crdhook.jsontree.values import MISSING, children
 from crdhook.schema.structural import ANY, Schema
 
 # Holding the output of a step to the target's schema, so that the stash sees what the API server would prune.
@@ -48,11 +48,14 @@ class Conform(Op):
                 return value
             if type(value) is list and _all_fit(schema, [value]):
                 return value
-            kept = {}
-            for key, child in value.items() if type(value) is dict else enumerate(value):
-                result = conform(child, schema.child(key), get(before, (key,)), (*path, key), run)
-                if result is not MISSING:
-                    kept[key] = result
+            kept, earlier = dict(children(value)), dict(children(before))
+            for key, child in children(value):
+                was = earlier.get(key, MISSING)
+                if child is was and self.changes_only:
+                    continue
+                kept[key] = conform(child, schema.child(key), was, (*path, key), run)
+                if kept[key] is MISSING:
+                    del kept[key]
             return kept if type(value) is dict else list(kept.values())
 
         def start(value: Any, run: Run) -> Any:

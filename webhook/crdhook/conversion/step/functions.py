@@ -248,7 +248,7 @@ def _bound(path: Path, pattern: Path) -> list[Segment]:
 
 def _with_identity(edited: Object, original: Object) -> Object:
     """Keep the only edits of the envelope that the API server accepts from a conversion: labels and annotations."""
-    if all(edited.get(key, MISSING) == original.get(key, MISSING) for key in ENVELOPE):
+    if [edited.get(key, MISSING) for key in ENVELOPE] == [original.get(key, MISSING) for key in ENVELOPE]:
         return edited
     metadata = original.get("metadata", MISSING)
     for name in ("labels", "annotations"):
