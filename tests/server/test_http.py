@@ -152,6 +152,11 @@ def test_an_unusual_caller_gets_one_reply_and_is_told_to_close(server, pieces, s
     assert (reply.split()[1], reply.count(b"Content-Length"), b"Connection: close" in reply) == (status, 1, True)
 
 
+def test_a_checks_name_stays_text_in_metrics(server):
+    assert not answer(server, "/validate", admission(thing("v2", {"act": "odd"})))["allowed"]
+    assert server.metric("crdhook_denials_total", check='a\tb\n"c"') == 1
+
+
 def test_a_check_that_raises_is_named_and_logged_without_the_objects_content(server):
     before = server.metric("crdhook_denials_total", check="moody")
     reply = answer(server, "/validate", admission(thing("v2", {"act": "raise", "text": "hunter2"})))

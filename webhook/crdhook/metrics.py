@@ -5,6 +5,7 @@ so the server only notes each one's duration, and does the counting later.
 """
 
 import collections
+import json
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -53,7 +54,7 @@ class Metric(Collector):
     def counter(self, *labels: str) -> Callable[[], None]:
         """What counts once for these label values. Asking for it in the server exports a zero."""
         self.series(*labels)
-        return partial(_journal.append, "\t".join((self._name, *labels)).encode())
+        return partial(_journal.append, json.dumps([self._name, *labels]).encode())
 
     def count(self, *labels: str) -> None:
         self.counter(*labels)()
@@ -87,8 +88,8 @@ def count_calls() -> None:
     while _durations:
         journal, durations = _durations.popitem()
         durations.sort()
-        for line, times in collections.Counter(journal.decode().splitlines()).items():
-            name, *labels = line.split("\t")
+        for line, times in collections.Counter(journal.splitlines()).items():
+            name, *labels = json.loads(line)
             _metrics[name].series(*labels).add(durations, times)
 
 

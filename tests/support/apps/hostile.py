@@ -65,6 +65,15 @@ async def dreamy(job):
         block(job)
 
 
+def oddly_named(job):
+    if job.spec.act == "odd":
+        yield Problem("spec.act", "is odd")
+
+
+oddly_named.__name__ = 'a\tb\n"c"'
+thing.check("v2")(oddly_named)
+
+
 @thing.check("v2", on="STATUS")
 def phase_owner(job, request):
     if job.status.phase == "Forbidden":

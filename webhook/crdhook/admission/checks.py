@@ -59,10 +59,8 @@ def in_modes(causes: list[Cause], modes: Modes) -> list[Cause]:
 
 
 def is_ratcheted(check: Check, events: set[str], update: Update) -> bool:
-    """Whether the check's author has asked for it to be skipped on such an update. `events` are as in `on=`."""
-    if not check.ratchet:
-        return False
-    if check.ratchet is not True:
+    """Whether a check that has `ratchet=` is skipped on such an update. `events` are as in `on=`."""
+    if type(check.ratchet) is tuple:
         return update.keeps(check.version, check.ratchet)
     if "STATUS" in events & check.on:  # every write to /status would be skipped
         return False

@@ -153,9 +153,10 @@ class Admission:
 
     def _validate(self, request: AdmissionRequest, new: Views) -> AdmissionResponse:
         response = AdmissionResponse()
-        if self._guard:
-            self._guard.settle_old(request, request.object)
         old = new.earlier(request.old) if request.old else None
+        if self._guard and old and old.may_have_stash:
+            self._guard.settle_old(request, request.object)
+            old = new.earlier(request.old or {})
         update = Update(self._guard, new, old, request.subresource) if old and request.operation == "UPDATE" else None
         if update and update.only_releases:
             return response
@@ -180,14 +181,13 @@ class Admission:
     def _due_checks(self, request: AdmissionRequest, update: Update | None, ratcheted: list[str]) -> list[Check]:
         """The checks that must judge this write. Adds the names of those that `ratchet=` skips to `ratcheted`."""
         events = self._events(request, update)
-        checks = [check for check in self.checks if not check.on.isdisjoint(events)]
-        if not checks or not update:
-            return checks
-        if update.is_always_allowed:
+        if update and update.is_always_allowed:
             return []
         due = []
-        for check in checks:
-            if is_ratcheted(check, events, update):
+        for check in self.checks:
+            if check.on.isdisjoint(events):
+                continue
+            if update and check.ratchet and is_ratcheted(check, events, update):
                 ratcheted.append(check.name)
             else:
                 due.append(check)

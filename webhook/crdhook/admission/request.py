@@ -149,6 +149,7 @@ class Views:
         "_built",
         "_converter",
         "_crd",
+        "_defaulted",
         "_objects",
         "_subjects",
         "events",
@@ -167,6 +168,7 @@ class Views:
         self.version = self.own.name
         self.may_have_stash = converter is not None and converter.stash.may_be_on(obj)
         self._objects = {self.version: obj}
+        self._defaulted: dict[str, Object] = {}
         self._subjects: dict[tuple[str, Any], Any] = {}
         self._built: Built = {}
         self.events: dict[str, list[Event]] = {}
@@ -189,29 +191,39 @@ class Views:
 
     def json(self, version: str) -> Object:
         """The object in `version`, without that version's defaults."""
-        if version not in self._objects:
-            events = self.events[version] = []
-            if self._converter is None:
-                raise ConversionError(
-                    f"cannot convert {describe(self.object)} from {self.version} to {version}: "
-                    f"this app does not convert {self._crd.name}, so only a cluster can. "
-                    "Write it in that version, or get it from the cluster"
-                )
-            # A stash that has no room is no error here: the guard refuses it, with the better message.
-            self._objects[version] = self._converter.convert(self.object, version, events)
-        return self._objects[version]
+        if version in self._objects:
+            return self._objects[version]
+        converter = self._converter
+        if converter is None:
+            raise ConversionError(
+                f"cannot convert {describe(self.object)} from {self.version} to {version}: "
+                f"this app does not convert {self._crd.name}, so only a cluster can. "
+                "Write it in that version, or get it from the cluster"
+            )
+        events = self.events[version] = []
+        # A stash that has no room is no error here: the guard refuses it, with the better message.
+        if self.may_have_stash:
+            converted = converter.convert(self.object, version, events)
+        else:
+            converted = converter.convert_bare(self.object, converter.route(self.version, version), events)
+        self._objects[version] = converted
+        return converted
 
     def defaulted(self, version: VersionInfo) -> Object:
         """The object as a client of `version` would read it."""
-        obj = self._objects.get(version.name) or self.json(version.name)
-        return version.schema.defaulted(obj) if version.schema.has_defaults else obj
+        if not version.schema.has_defaults:
+            return self._objects.get(version.name) or self.json(version.name)
+        if version.name not in self._defaulted:
+            self._defaulted[version.name] = version.schema.defaulted(self.json(version.name))
+        return self._defaulted[version.name]
 
     def subject(self, version: VersionInfo) -> Any:
         """What a check is given: the defaulted object as the version's model, or as a dict if it has none."""
         key = version.name, version.model
-        if key not in self._subjects:
-            self._subjects[key] = instantiate(version, self.defaulted(version), self._built)
-        return self._subjects[key]
+        subject = self._subjects.get(key)
+        if subject is None:
+            subject = self._subjects[key] = instantiate(version, self.defaulted(version), self._built)
+        return subject
 
     def for_caller(self, cause: Cause, caller: str) -> Cause:
         """The cause with its field as a client of the version `caller` knows it.

@@ -203,10 +203,10 @@ def _is_shortened(new: Any, old: Any) -> bool:
 def _is_same_at(schema: Schema, new: Any, old: Any, path: Path) -> bool:
     """Below a wildcard, the two need the same items or entries, even such as lack the field."""
     for segment in path:
-        if new is old:  # an update shares with the stored object what it leaves alone
-            return True
-        if type(segment) is str and type(new) is type(old) is dict:
+        if type(new) is dict is type(old) and type(segment) is str:
             new, old = new.get(segment, MISSING), old.get(segment, MISSING)
+        elif new is old:  # an update shares with the stored object what it leaves alone
+            return True
         elif isinstance(segment, Wildcard):
             depth = len(before_wildcard(path))
             parent = schema.at(path[:depth]) or ANY

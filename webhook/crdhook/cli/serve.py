@@ -71,7 +71,7 @@ def _duration_option(name: str, default: str | None, text: str, **more: Any) -> 
 @click.option(
     "--cores",
     type=click.IntRange(1, 32),
-    help="How many quick calls compute at once. Default: the container's CPU limit, or the machine's cores; at most 8.",
+    help="How many cores the workers keep busy. Default: the container's CPU limit, or the machine's cores; at most 8.",
 )
 @click.option(
     "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True

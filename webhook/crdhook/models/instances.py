@@ -8,6 +8,7 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from itertools import repeat
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -60,6 +61,7 @@ class Layout:
                 self._blank[name] = field.default
             elif not field.is_required():
                 self._fresh.append((name, partial(self.default, name)))
+        self._needs_more = bool(self._fresh) or self._open or self._post_init
 
     def default(self, name: str) -> Any:
         """What an instance holds where its JSON lacks the field."""
@@ -74,31 +76,35 @@ class Layout:
             return data
         # Versions share most of their JSON and often their nested models.
         identity = id(data)
-        if identity in built and type(built[identity]) is self.model:
-            return built[identity]
-        values, given = self._blank.copy(), set()
+        known = built.get(identity)
+        if type(known) is self.model:
+            return known
+
+        values, given, fields = self._blank.copy(), set(), self.fields
         for key, value in data.items():
-            field = self.fields.get(key)
-            if field and value is not None:
-                name, build = field
+            if key in fields and value is not None:
+                name, build = fields[key]
                 values[name] = build(value, built) if build else value
                 given.add(name)
-        for name, make in self._fresh:
-            if name not in given:
-                values[name] = make()
         values[_SOURCE] = data
-        instance = _new(self.model)
+
+        instance = built[identity] = _new(self.model)
         _set_values(instance, values)
         _set_given(instance, given)
-        _set_extra(instance, self._extra(data) if self._open else None)
+        _set_extra(instance, None)
         _set_private(instance, None)
-        if self._post_init:
-            instance.model_post_init(None)
-        built[identity] = instance
+        if self._needs_more:
+            self._complete(instance, data)
         return instance
 
-    def _extra(self, data: Object) -> Any:
-        return clone({key: value for key, value in data.items() if key not in self.fields})
+    def _complete(self, instance: BaseModel, data: Object) -> None:
+        for name, make in self._fresh:
+            if name not in instance.__pydantic_fields_set__:
+                vars(instance)[name] = make()
+        if self._open:
+            _set_extra(instance, clone({key: value for key, value in data.items() if key not in self.fields}))
+        if self._post_init:
+            instance.model_post_init(None)
 
 
 layout_of: Callable[[Any], Layout] = cache(Layout)
@@ -150,11 +156,12 @@ def _collection(container: Any, build: _Build | None) -> _Build:
     def collection(value: Any, built: Built) -> Any:
         if type(value) is not list:
             return value
-        items = value.copy()
-        if build:
+        if build is None:
+            items = value.copy()
+        else:
             known = built.get(id(value))
             if not known or known[0] != build:
-                known = built[id(value)] = build, [build(item, built) for item in value]
+                known = built[id(value)] = build, list(map(build, value, repeat(built)))
             items = known[1].copy()
         if container is not list:
             with suppress(TypeError):  # unhashable items stay in a list

@@ -175,16 +175,15 @@ class Pool:
         self._is_resting = not (busy or is_waiting or expects_work or now - self._last_call < _SLOW_TICK)
         self._timer = asyncio.get_running_loop().call_later(_SLOW_TICK if self._is_resting else TICK, self._tick)
         # Most calls end before they are worth a look. A call's time counts from the tick before it.
+        has_slow_call = any(now - worker.began >= 2 * TICK for worker in busy)
         is_stalled = is_waiting and not busy
-        if (
-            not is_stalled
-            and now - self._inspected < _SLOW_TICK
-            and all(now - worker.began < 2 * TICK for worker in busy)
-        ):
-            return
-        self._inspected = now
+        if has_slow_call or is_stalled or now - self._inspected >= _SLOW_TICK:
+            self._supervise()
+
+    def _supervise(self) -> None:
+        self._inspected = self._clock.now
         metrics.count_calls()
-        for worker in self._idle + busy:
+        for worker in self._idle + self._busy():
             with suppress(psutil.NoSuchProcess):  # its pipe tells of that
                 self._inspect(worker)
         self._limit_memory()
