@@ -18,6 +18,7 @@ INT_OR_STRING = {"x-kubernetes-int-or-string": True, "maxLength": 50}
 ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 
 _PREFIX = re.compile(r'^(Invalid value: "\w*": |Forbidden: |Required value: )|(?<=^Duplicate value): "\w*"$')
+_ERROR = re.compile(r".*(?: evaluating| macro signature for) rule: ", re.DOTALL)
 _BLOCKED = "some validation rules were not checked"
 
 
@@ -80,6 +81,11 @@ def _plain(field):
     return re.sub(r'[.\[\]"]+', ".", field.replace("<nil>", "")).strip(".")
 
 
+def _said(message):
+    """A rule's own words. Of an error in a rule, only which rule it was: crdhook gives the reason in its own words."""
+    return _ERROR.sub("an error in: ", _PREFIX.sub("", message))
+
+
 class Comparison:
     """Sends each write to the API server and to crdhook, and keeps what differs."""
 
@@ -128,9 +134,9 @@ class Comparison:
         kind = kind_of(self._resource)
         schema = kind.crd.version_of(obj).schema
         from_rules = set(evaluate_rules(schema, outcome.object, old).errors)
-        ours = Counter((_plain(show(e.path)), e.reason, e.message) for e in outcome.errors if e in from_rules)
+        ours = Counter((_plain(show(e.path)), e.reason, _said(e.message)) for e in outcome.errors if e in from_rules)
         others = {_plain(show(error.path)) for error in outcome.errors if error not in from_rules}
-        theirs = Counter((_plain(c.get("field", "")), c["reason"], _PREFIX.sub("", c["message"])) for c in causes)
+        theirs = Counter((_plain(c.get("field", "")), c["reason"], _said(c["message"])) for c in causes)
         self.verdicts["refused by a rule"] += bool(ours)
         unexplained = [cause for cause in theirs - ours if cause[0] not in others and not (others and not cause[0])]
         return [f"only offline: {cause}" for cause in ours - theirs] + [f"only live:    {c}" for c in unexplained]

@@ -1,12 +1,19 @@
 """Ready-made functions for `transform(path, up=, down=)`. Each declines what it cannot express."""
 
 import math
-import re
-from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from crdhook.errors import Unconvertible
+from crdhook.schema.amounts import (
+    NO_QUANTITY,
+    POWERS_OF_TEN,
+    POWERS_OF_TWO,
+    SECOND,
+    TOO_LONG,
+    nanoseconds,
+    split_quantity,
+)
 
 __all__ = [
     "duration_to_seconds",
@@ -19,28 +26,10 @@ __all__ = [
 ]
 
 _INT64 = 2**63
-_SECOND = 10**9
-_NANOSECONDS = {
-    "ns": 1,
-    "us": 10**3,
-    "µs": 10**3,  # the micro sign
-    "μs": 10**3,  # the Greek letter
-    "ms": 10**6,  # before "m", which would match its first half
-    "s": _SECOND,
-    "m": 60 * _SECOND,
-    "h": 3600 * _SECOND,
-}
-_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
-_PART = re.compile(rf"({_NUMBER})({'|'.join(_NANOSECONDS)})")
-_DURATION = re.compile(rf"[-+]?(?:0|(?:{_PART.pattern})+)")
-
-_BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
-_EXPONENTS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-UNITS = (*_BINARY, *_EXPONENTS)
-_WHOLE_UNITS = {unit: 10**exponent for unit, exponent in _EXPONENTS.items() if exponent >= 0} | _BINARY
-_QUANTITY = re.compile(rf"([-+]?{_NUMBER})(?:([KMGTPE]i)|[eE]([-+]?[0-9]{{1,3}})|([numkMGTPE]?))")
-# Longer text is no real duration or quantity, and would only cost time.
-_LONGEST = 128
+_WHOLE_UNITS = {unit: 10**tens for unit, tens in POWERS_OF_TEN.items() if tens >= 0}
+_WHOLE_UNITS |= {unit: 1 << twos for unit, twos in POWERS_OF_TWO.items()}
+# More is no real quantity, and would only cost time.
+_LONGEST, _LARGEST_EXPONENT = 128, 999
 
 
 def duration_to_seconds(duration: str) -> int:
@@ -49,27 +38,14 @@ def duration_to_seconds(duration: str) -> int:
     Admission refuses a new duration that is outside the bounds of the newer version's field.
     """
     total = nanoseconds(duration)
-    return total // _SECOND if total >= 0 else -(-total // _SECOND)
-
-
-def nanoseconds(duration: str) -> int:
-    """A Go duration in its own unit, in which it has to fit 64 bits."""
-    if not isinstance(duration, str) or len(duration) > _LONGEST or not _DURATION.fullmatch(duration):
-        raise Unconvertible("must be a duration such as 90s or 1h30m")
-    total = 0
-    for number, unit in _PART.findall(duration):
-        whole, _, fraction = number.partition(".")
-        total += int(whole + fraction) * _NANOSECONDS[unit] // 10 ** len(fraction)
-    if total >= _INT64:
-        raise Unconvertible("must be a duration of less than 292 years")
-    return -total if duration.startswith("-") else total
+    return total // SECOND if total >= 0 else -(-total // SECOND)
 
 
 def seconds_to_duration(seconds: int) -> str:
     """Seconds as Go prints them: `90` is `1m30s`."""
     total = _whole(seconds)
-    if abs(total) * _SECOND >= _INT64:
-        raise Unconvertible("must be a duration of less than 292 years")
+    if abs(total) * SECOND >= _INT64:
+        raise Unconvertible(TOO_LONG)
     sign = "-" if total < 0 else ""
     minutes, rest = divmod(abs(total), 60)
     hours, minutes = divmod(minutes, 60)
@@ -83,17 +59,13 @@ def seconds_to_duration(seconds: int) -> str:
 def quantity(value: str | int | float) -> Fraction:
     """The exact amount of a Kubernetes quantity, for comparing: `quantity("1Gi") > quantity("1G")`."""
     text = repr(value) if type(value) in (int, float) else value
-    found = _QUANTITY.fullmatch(text) if isinstance(text, str) and len(text) <= _LONGEST else None
-    if found is None:
-        raise Unconvertible("must be a quantity such as 500m, 2 or 100Gi")
-    number, binary, exponent, unit = found.groups()
-    if binary:
-        scale = Fraction(_BINARY[binary])
-    elif exponent:
-        scale = Fraction(10) ** int(exponent)
-    else:
-        scale = Fraction(10) ** _EXPONENTS[unit]
-    return Fraction(Decimal(number)) * scale
+    if not isinstance(text, str) or len(text) > _LONGEST:
+        raise Unconvertible(NO_QUANTITY)
+    sign, whole, fraction, tens, twos = split_quantity(text)
+    if not (whole or fraction) or abs(tens) > _LARGEST_EXPONENT:
+        raise Unconvertible(NO_QUANTITY)
+    digits, tens = int(sign + whole + fraction) << twos, tens - len(fraction)
+    return Fraction(digits * 10**tens) if tens >= 0 else Fraction(digits, 10**-tens)
 
 
 def quantity_to_integer(value: str | int) -> int:

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from crdhook.cluster.client import ApiClient, ApiError, Unreachable
-from crdhook.cluster.paths import storage_key
+from crdhook.install.names import storage_key
 from crdhook.testing.control_plane import write_kubeconfig
 from support import wait_for
 from support.desk import Handler, serving

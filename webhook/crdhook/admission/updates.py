@@ -16,9 +16,10 @@ from crdhook.errors import DefinitionError, Unconvertible
 from crdhook.jsontree.paths import ITEMS, Path, Wildcard, before_wildcard, get, parse, show
 from crdhook.jsontree.values import MISSING, Object, children, key_of, member, same
 from crdhook.problems import Problem
+from crdhook.schema.amounts import nanoseconds
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import ANY, Schema
-from crdhook.transforms import duration_to_seconds, nanoseconds, quantity, seconds_to_duration
+from crdhook.transforms import duration_to_seconds, quantity, seconds_to_duration
 
 # Whether two values differ only in spelling, as they do once a typed Go client has read and written an object.
 

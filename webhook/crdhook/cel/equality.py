@@ -12,8 +12,6 @@ from typing import Any
 from crdhook.cel.shapes import EvaluationError, Shape, escape
 from crdhook.cel.values import NULL_FIELD, LibraryValue, from_engine
 
-_UNHASHABLE: dict[type, str] = {dict: "map[string]interface {}", list: "[]interface {}", bytearray: "[]uint8"}
-
 
 def is_plain(shape: Shape) -> bool:
     """Whether the engine's own equality gives the API server's answer."""
@@ -113,8 +111,8 @@ def _members(element: Shape, items: list[Any]) -> set[Any]:
 
 def _hashable(item: Any) -> Any:
     item = from_engine(item)
-    if go_type := _UNHASHABLE.get(type(item)):
-        raise EvaluationError(f"internal error: runtime error: hash of unhashable type {go_type}")
+    if type(item) in (dict, list, bytearray):
+        raise EvaluationError("the API server cannot compare sets of objects, lists or bytes")
     return item
 
 
@@ -168,7 +166,7 @@ def _sum(kind: str, items: list[Any]) -> Any:
             raise EvaluationError("no such overload")
         total += item
         if kind in _RANGES and total not in _RANGES[kind]:
-            raise EvaluationError("integer overflow" if kind == "int" else "unsigned integer overflow")
+            raise EvaluationError("integer overflow")
     return total
 
 

@@ -24,6 +24,7 @@ from crdhook.cel.syntax import (
     string_literal,
 )
 from crdhook.cel.values import Converted, convert, for_engine
+from crdhook.errors import Unconvertible
 from crdhook.jsontree.values import MISSING
 
 # What Kubernetes refuses in a well-typed expression: mixed lists, and literals that can never work.
@@ -36,7 +37,7 @@ def check_literals(tree: TypedTree, expr: Expr, *, may_mix: bool = False) -> Non
     if expr.HasField("call"):
         try:
             _check_call(tree, expr)
-        except EvaluationError as error:
+        except Unconvertible as error:
             raise CompileError(f"invalid {expr.call.function} argument: {error}") from None
     if not may_mix:
         _require_one_type([tree.type_of(entry.key) for entry in expr.map.entries])
@@ -75,19 +76,6 @@ def _require_one_type(types: list[CelType]) -> None:
 
 # One expression, compiled and ready to run.
 
-_WORDING = {
-    r"Index error: index=(-?\d+) .*": r"index out of bounds: \1",
-    r"No matching overloads found : (size|contains|startsWith|endsWith)\(.*": r"no such overload: \1",
-    r"No matching overloads found : (_[-+*/%<>]=?_)\(null_type.*": r"no such overload: \1",
-    r"No matching overloads found : (_[-*/%]_)\(string.*": r"no such overload: \1",
-    r"No matching overloads found.*": "no such overload",
-    r"divide by zero": "division by zero",
-    r"double out of int64 range|uint64 out of int64 range": "integer overflow",
-    r".* out of uint64 range": "unsigned integer overflow",
-    r"malformed UTF-8 bytes": "invalid UTF-8 in bytes, cannot convert to string",
-}
-"""The engine's errors, and the API server's words for them."""
-
 _FAILED, _GAVE_UP = "failed: ", "gave up: "
 
 
@@ -95,7 +83,7 @@ def _call_back(number: int, arguments: list[Any]) -> Any:
     """The engine keeps only the text of an exception, so the text tells what kind it was."""
     try:
         return for_engine(CALLBACKS[number](*arguments))
-    except EvaluationError as error:
+    except Unconvertible as error:
         raise RuntimeError(_FAILED + json.dumps(str(error))) from None
     except NotEvaluated as why:
         raise RuntimeError(_GAVE_UP + str(why)) from None
@@ -176,7 +164,4 @@ def _exception(status: str, spellings: dict[str, str]) -> BaseException:
         return NotEvaluated("this machine does not know its time zone")
     if missing := re.fullmatch(r'Key not found in map : "?(.*?)"?', text, re.DOTALL):
         return EvaluationError(f"no such key: {spellings.get(missing[1], missing[1])}")
-    for pattern, wording in _WORDING.items():
-        if found := re.fullmatch(pattern, text, re.DOTALL):
-            return EvaluationError(found.expand(wording))
     return EvaluationError(text)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from crdhook.errors import Unconvertible
 from crdhook.jsontree.values import Object
 
 # The three ways in which a rule gives no answer.
@@ -16,8 +17,8 @@ class CompileError(Exception):
     """The API server would refuse a CRD with this rule."""
 
 
-class EvaluationError(Exception):
-    """The rule ends in an error, so the API server refuses the object. The text is the API server's."""
+class EvaluationError(Unconvertible):
+    """The rule ends in an error, so the API server refuses the object. So it is with any `Unconvertible` in a rule."""
 
 
 class NotEvaluated(Exception):
@@ -30,7 +31,7 @@ def succeeds(parse: Callable[..., object]) -> Callable[..., bool]:
     def test(*arguments: object) -> bool:
         try:
             parse(*arguments)
-        except EvaluationError:
+        except Unconvertible:
             return False
         return True
 

@@ -164,7 +164,7 @@ class _Run:
         except CompileError as error:
             self._refuse(rule, path, Cause(path, f"rule compile error: {error}, in {shown(rule.text('rule'))}"))
         except EvaluationError as error:
-            self._refuse(rule, path, Cause(path, _error_message(rule, str(error))))
+            self._refuse(rule, path, Cause(path, f"{error} evaluating rule: {rule.label}"))
         else:
             failure = self._failure(rule, path, value, old)
             if not is_transition and change is not None and unchanged(*change):
@@ -194,13 +194,6 @@ class _Run:
             return ""
         message = message.strip() if type(message) is str else ""
         return "" if "\n" in message or len(message.encode()) > _LONGEST_MESSAGE else message
-
-
-def _error_message(rule: CelRule, error: str) -> str:
-    if error.startswith("no such overload"):
-        mismatch = "call arguments did not match a supported operator, function or macro signature"
-        return f"'{error}': {mismatch} for rule: {rule.label}"
-    return f"{error} evaluating rule: {rule.label}"
 
 
 # What the API server would say of a schema's rules when the CRD is applied, their cost aside.

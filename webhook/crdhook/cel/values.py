@@ -6,52 +6,20 @@ that no field has: a quantity, a URL and the like, and a value that does not fit
 
 import binascii
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from fractions import Fraction
 from typing import Any, ClassVar
 
 from google.protobuf import duration_pb2, timestamp_pb2, wrappers_pb2
 
 from crdhook.cel.shapes import EvaluationError, NotEvaluated, Shape
+from crdhook.errors import Unconvertible
 from crdhook.jsontree.values import encode_sorted
-
-# Go's durations and timestamps, read into nanoseconds.
+from crdhook.schema.amounts import SECOND, loose_nanoseconds
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-_SECOND = 10**9
-_UNITS = {
-    "ns": 1,
-    "us": 1000,
-    "µs": 1000,
-    "μs": 1000,
-    "ms": 10**6,
-    "s": _SECOND,
-    "m": 60 * _SECOND,
-    "h": 3600 * _SECOND,
-}
-_LOOSE_UNITS = {
-    "ns|nano.*": 1,
-    "us|µs|micro.*": 1000,
-    "ms|milli.*": 10**6,
-    "s|sec.*": _SECOND,
-    "m|min.*": 60 * _SECOND,
-    "h|hr|hour.*": 3600 * _SECOND,
-    "d|day.*": 86400 * _SECOND,
-    "w|wk|week.*": 7 * 86400 * _SECOND,
-}
-_PART = rf"([0-9]{{1,99}}(?:\.[0-9]{{0,99}})?|\.[0-9]{{1,99}})({'|'.join(_UNITS)})"
 _RFC_3339 = re.compile(r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([-+])(\d\d):(\d\d))", re.ASCII)
-
-
-def parse_duration(text: str) -> int | None:
-    """`1h30m`, as Go reads it."""
-    if not re.fullmatch(rf"[-+]?(0|({_PART})+)", text):
-        return None
-    total = sum(int(Fraction(number) * _UNITS[unit]) for number, unit in re.findall(_PART, text))
-    total = -total if text.startswith("-") else total
-    return total if -(2**63) <= total < 2**63 else None
 
 
 def parse_timestamp(text: str) -> int | None:
@@ -72,27 +40,12 @@ def parse_timestamp(text: str) -> int | None:
         seconds -= 146097 * 86400
     offset = int(hours) * 3600 + int(minutes) * 60
     seconds += offset if sign == "-" else -offset
-    return seconds * _SECOND + int(fraction[:9].ljust(9, "0"))
+    return seconds * SECOND + int(fraction[:9].ljust(9, "0"))
 
 
 def in_cel_range(nanoseconds: int) -> bool:
     """Whether a timestamp is from the years 1 to 9999."""
-    return -62135596800 <= nanoseconds // _SECOND <= 253402300799
-
-
-def duration_field(text: str) -> int:
-    """A field with `format: duration`, which may also say `3 days`."""
-    exact = parse_duration(text)
-    if exact is not None:
-        return exact
-    parts: list[int] = []
-    for number, word in re.findall(r"(?<![0-9])([0-9]+)[\t\n\f\r ]*([A-Za-zµ]+)", text):
-        if len(number.lstrip("0")) > 19 or int(number[-19:]) >= 2**63:
-            raise EvaluationError(f'Invalid duration {text}: strconv.Atoi: parsing "{number}": value out of range')
-        parts += (int(number[-19:]) * size for unit, size in _LOOSE_UNITS.items() if re.fullmatch(unit, word.lower()))
-    if not parts:
-        raise EvaluationError(f"Invalid duration {text}: unable to parse {text} as duration")
-    return (sum(parts) + 2**63) % 2**64 - 2**63  # Go's integers wrap around
+    return -62135596800 <= nanoseconds // SECOND <= 253402300799
 
 
 def timestamp_field(text: str, format_name: str) -> int:
@@ -103,19 +56,10 @@ def timestamp_field(text: str, format_name: str) -> int:
         found = parse_timestamp(text or "1970-01-01T00:00:00Z")
         found = parse_timestamp(f"{text}Z") if found is None else found
     if found is None:
-        raise EvaluationError(f"Invalid {format_name} formatted string {text}: {_why_no_time(text, format_name)}")
+        raise EvaluationError(f"{text!r} is no {format_name} that a rule can read")
     if not in_cel_range(found):
         raise NotEvaluated("the CEL engine takes no time outside the years 1 to 9999")
     return found
-
-
-def _why_no_time(text: str, format_name: str) -> str:
-    """Go's words, for the times that the format admits and Go does not: those with a lower-case t or z."""
-    if format_name == "date-time" and text[10:11] == "t":
-        return f'parsing time "{text}" as "2006-01-02T15:04:05": cannot parse "{text[10:]}" as "T"'
-    if rest := re.fullmatch(r".{10}T\d\d:\d\d:\d\d(?:[.,]\d+)?(.+)", text):
-        return f'parsing time "{text}": extra text: "{rest[1]}"'
-    return f'parsing time "{text}"'
 
 
 # Values on their way into the engine, and back out of it into the library.
@@ -125,7 +69,6 @@ NULL_FIELD = "\x01null:"
 
 _OPAQUE = "\x01opaque"
 _INVALID = "\x01invalid"
-_GO_TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 _TYPE_NAMES = {bool: "bool", int: "int", float: "double", str: "string", bytearray: "bytes", list: "list", dict: "map"}
 _TYPE_NAMES |= {datetime: "timestamp", timedelta: "duration", type(None): "null_type"}
 
@@ -219,7 +162,7 @@ def convert(shape: Shape, value: Any, converted: Converted) -> tuple[Any, bool]:
     """A JSON value as rules see it, and whether all of it fits its schema."""
     try:
         if value is None and not shape.openapi.get("nullable"):
-            raise EvaluationError("invalid data, got null for schema with nullable=false")
+            raise EvaluationError("invalid data, got null")
         if value is None:
             return None, True
         if shape.kind not in ("object", "map", "list"):
@@ -227,18 +170,18 @@ def convert(shape: Shape, value: Any, converted: Converted) -> tuple[Any, bool]:
         if (id(value), shape) not in converted:
             converted[id(value), shape] = _collection(shape, value, converted)
         return converted[id(value), shape]
-    except EvaluationError as error:
+    except Unconvertible as error:
         return {_INVALID: _string(str(error))}, False
 
 
 def _collection(shape: Shape, value: Any, converted: Converted) -> tuple[Any, bool]:
     if shape.kind == "list" and shape.element:
         if type(value) is not list:
-            raise EvaluationError("invalid data, expected an array for the provided schema with type=array")
+            raise EvaluationError("invalid data, expected a list")
         items = [convert(shape.element, item, converted) for item in value]
         return [item for item, _ in items], all(valid for _, valid in items)
     if type(value) is not dict:
-        raise EvaluationError("invalid data, expected a map for the provided schema with type=object")
+        raise EvaluationError("invalid data, expected an object")
     entries: dict[Any, Any] = {}
     all_valid = True
     for key, child in value.items():
@@ -278,7 +221,7 @@ def _scalar(shape: Shape, value: Any) -> Any:
     if type(value) is str and kind == "bytes":
         return _bytes(value)
     if type(value) is str and kind == "duration":
-        return duration(duration_field(value))
+        return duration(loose_nanoseconds(value))
     if type(value) is str and kind == "timestamp":
         return timestamp(timestamp_field(value, shape.openapi["format"]))
     if type(value) is bool and kind == "bool":
@@ -287,20 +230,12 @@ def _scalar(shape: Shape, value: Any) -> Any:
         return float(value)
     if type(value) in (int, float) and kind in ("int", "dyn") and -(2**63) <= value < 2**63 and value == int(value):
         return int(value)
-    if kind == "dyn":
-        raise EvaluationError("invalid data, expected XIntOrString value to be either a string or integer")
-    wanted = {"double": "float", "int": "int", "bool": "bool"}.get(kind, "string")
-    found = "[]interface {}" if type(value) is list else _GO_TYPES.get(type(value), "map[string]interface {}")
-    raise EvaluationError(f"invalid data, expected {wanted}, got {found}")
+    raise EvaluationError(f"invalid data, expected {'an int or a string' if kind == 'dyn' else kind}")
 
 
 def _bytes(text: str) -> bytearray:
     """The schema's `byte` format wants the standard alphabet, but the API server decodes the URL-safe one."""
-    if stray := re.search(r"[^-_=a-zA-Z0-9]", text):
-        offset = stray.start()
-    else:
-        try:
+    with suppress(ValueError):
+        if re.fullmatch("[-_=a-zA-Z0-9]*", text):
             return bytearray(binascii.a2b_base64(text.replace("-", "+").replace("_", "/"), strict_mode=True))
-        except binascii.Error:
-            offset = len(text) // 4 * 4
-    raise EvaluationError(f"Invalid byte formatted string {text}: illegal base64 data at input byte {offset}")
+    raise EvaluationError(f"{text!r} is not base64 in the URL-safe alphabet, which is how rules read it")

@@ -1,7 +1,6 @@
 """Steps drafted from the differences between a CRD's schemas, as Python code. Whatever is a guess has a `todo`."""
 
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,11 +12,10 @@ from crdhook.conversion.step.coverage import Gaps, LikelyRule, likely_moves, lik
 from crdhook.conversion.step.ops import Rule
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import Path, overlap, show
-from crdhook.schema.crd import Crd, VersionInfo
+from crdhook.schema.crd import Crd, VersionInfo, newness
 from crdhook.schema.structural import Schema
 
 _ROUNDS = 32
-_STAGES = ("alpha", "beta", None)  # in order of age; a stable version has no stage
 _CONFIRM = "If so, delete this todo."
 _QUESTIONS = {
     "rename": "Is this {0}?",
@@ -48,7 +46,7 @@ class DraftedSteps(NamedTuple):
 
 
 def draft(crd: Crd) -> DraftedSteps:
-    versions = sorted(crd.versions.values(), key=_age)
+    versions = [crd.versions[name] for name in sorted(crd.versions, key=newness)]
     code = ""
     functions = []
     for older, newer in pairwise(versions):
@@ -69,15 +67,6 @@ def _step_code(older: str, newer: str, calls: list[_Call]) -> str:
     lines += [f"{call.function}({', '.join(call.arguments)})" for call in calls]
     body = "".join(f"    {line},\n" for line in lines)
     return f"resource.step(\n{body})"
-
-
-def _age(version: VersionInfo) -> tuple[int, int, int]:
-    """A sort key that gives v1alpha1, v1beta1, v1, v2alpha1. Names of any other form come first."""
-    match = re.fullmatch(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?", version.name)
-    if not match:
-        return 0, 0, 0
-    major, stage, number = match.groups()
-    return int(major), _STAGES.index(stage), int(number or 0)
 
 
 def _literal(value: Any) -> str:

@@ -1,8 +1,8 @@
 """Flags and arguments that several commands share."""
 
 import functools
-import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, TypeVar, cast, get_args
@@ -12,16 +12,17 @@ import click
 from crdhook.admission.checks import ADJUSTABLE, FIXED, Mode, Modes
 from crdhook.app import Kind
 from crdhook.app.loading import App, load_app
-from crdhook.errors import CrdhookError
+from crdhook.errors import CrdhookError, Unconvertible
 from crdhook.install.webhooks import Policy
 from crdhook.lifecycle.report import Findings, Report
 from crdhook.problems import printable
+from crdhook.schema.amounts import DAY, GO_UNITS, nanoseconds
 from crdhook.schema.objectmeta import parse_selector
+from crdhook.transforms import quantity
 
 # Read the values of flags: durations and sizes, and any parser as a click callback.
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+_CENTURY = timedelta(days=36500)
 
 
 def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
@@ -40,20 +41,20 @@ def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parame
 
 def duration(text: str) -> timedelta:
     """A duration in Go's style, with days added: `90s`, `1h30m`, `30d` or `0`."""
-    if text != "0" and not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?[smhd]){1,4}", text):
-        raise CrdhookError(f"{text!r} is not a duration such as 90s, 1h30m or 30d")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([0-9.]+)(.)", text))
-    if seconds > 36500 * _SECONDS["d"]:
-        raise CrdhookError(f"{text} is more than 100 years")
-    return timedelta(seconds=seconds)
+    with suppress(Unconvertible):
+        span = timedelta(microseconds=nanoseconds(text, GO_UNITS | {"d": DAY}) // 1000)
+        if timedelta() <= span <= _CENTURY:
+            return span
+    raise CrdhookError(f"{text!r} is not a duration such as 90s, 1h30m or 30d, of at most 100 years")
 
 
 def size(text: str) -> int:
     """A number of bytes in Kubernetes' style: `1048576`, `500k` or `64Mi`."""
-    match = re.fullmatch(r"([1-9][0-9]{0,14})(k|M|G|Ki|Mi|Gi|)B?", text)
-    if not match:
-        raise CrdhookError(f"{text!r} is not a size such as 1048576 or 64Mi")
-    return int(match[1]) * _BYTES[match[2]]
+    with suppress(Unconvertible):
+        amount = quantity(text.removesuffix("B"))
+        if 1 <= amount < 2**63 and amount.denominator == 1:
+            return int(amount)
+    raise CrdhookError(f"{text!r} is not a size such as 1048576 or 64Mi")
 
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])

@@ -18,9 +18,8 @@ from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ReadTimeout
 from crdhook.cluster.connection import open_pool, proxy_for
 from crdhook.cluster.kubeconfig import Destination, Login, User, find_target, with_saved_credentials
 from crdhook.cluster.login import log_in
-from crdhook.cluster.paths import object_path, readable_version, storage_key
 from crdhook.errors import CrdhookError, PermissionDenied
-from crdhook.install.names import CRDS, FIELD_MANAGER
+from crdhook.install.names import CRDS, FIELD_MANAGER, object_path, storage_key
 from crdhook.jsontree.values import Object, decode, deepest, encode, explain, member, outline
 from crdhook.problems import printable
 from crdhook.schema.crd import Crd
@@ -225,7 +224,7 @@ class ApiClient:
 
     def metadata(self, crd: Crd) -> Iterator[Object]:
         """Every object, with nothing but its metadata."""
-        for page in self.pages(crd, readable_version(crd), metadata_only=True):
+        for page in self.pages(crd, crd.readable_version, metadata_only=True):
             yield from page.items
 
     def request(

@@ -13,8 +13,8 @@ from crdhook.conversion.step.splits import Join, Split
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, Path, Wildcard, common, overlap, parse, show, under
 from crdhook.jsontree.values import Object, clone
+from crdhook.schema.amounts import POWERS_OF_TEN, POWERS_OF_TWO
 from crdhook.schema.structural import ENVELOPE
-from crdhook.transforms import UNITS
 
 
 def rename(old: str, new: str) -> Rule:
@@ -127,8 +127,9 @@ def number_to_quantity(path: str, to: str | None = None, *, unit: str) -> Rule:
     Where the number is an integer, a quantity is rounded up to it, and the stash keeps the original.
     """
     text = f"number_to_quantity({path!r})"
-    if unit not in UNITS:
-        raise DefinitionError(f"{text}: {unit!r} is not a unit of Kubernetes; use one of {', '.join(map(repr, UNITS))}")
+    units = [*POWERS_OF_TWO, *POWERS_OF_TEN]
+    if unit not in units:
+        raise DefinitionError(f"{text}: {unit!r} is not a unit of Kubernetes; use one of {', '.join(map(repr, units))}")
     source, target = _move(text, path, to or path)
     return Rule(text, [ToQuantity(text, source, target, unit=unit)], [ToNumber(text, target, source, unit=unit)])
 

@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import quote
 
 from crdhook.errors import CrdhookError
 from crdhook.jsontree.values import Object, member
+from crdhook.schema.crd import Crd
 
 FIELD_MANAGER = "crdhook"
 OWN_NAMESPACE = "crdhook-system"
@@ -35,6 +37,33 @@ def resource_name(collection: str, name: str) -> str:
     """An object of CRDS, MUTATING or VALIDATING as kubectl names it: `customresourcedefinition/lamps.example.com`."""
     plural = collection.rpartition("/")[2]
     return f"{plural.removesuffix('s')}/{name}"
+
+
+def group_path(group: str, version: str) -> str:
+    """`/apis/example.com/v1`, or `/api/v1` for the core group."""
+    parts = ["apis", group, version] if group else ["api", version]
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def object_path(crd: Crd, version: str, namespace: str | None = None, name: str | None = None) -> str:
+    """The path of one object or, without a name, of the collection: `/apis/example.com/v1/namespaces/a/lamps/b`."""
+    parts = []
+    if namespace and crd.namespaced:
+        parts += ["namespaces", namespace]
+    parts.append(crd.plural)
+    if name:
+        parts.append(name)
+    return group_path(crd.group, version) + "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def path_of(crd: Crd, version: str, obj: Object) -> str:
+    """The URL path of an object, in `version`."""
+    return object_path(crd, version, obj["metadata"].get("namespace"), obj["metadata"]["name"])
+
+
+def storage_key(obj: Object) -> str:
+    """What the API server sorts a list by. It is one string, so `team-a/x` comes before `team/x`."""
+    return f"{obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}"
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,11 @@ from crdhook.admission.request import AdmissionRequest, AdmissionResponse
 from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, ApiError
 from crdhook.cluster.lookups import LiveReader
-from crdhook.cluster.paths import path_of, storage_key, stored_versions
 from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.stash.annotation import annotated
 from crdhook.errors import ConversionError, CrdhookError, PermissionDenied
-from crdhook.install.names import CRDS, OWN_NAMESPACE
+from crdhook.install.names import CRDS, OWN_NAMESPACE, path_of, storage_key
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.audit_writes import (
@@ -254,7 +253,7 @@ def _audit_admission(api: ApiClient, kind: Kind, options: AuditOptions, report: 
 
 def _audit_all(api: ApiClient, kind: Kind, live: Crd, options: AuditOptions, report: Report) -> None:
     versions = _shared_versions(live, kind.crd)
-    for name in stored_versions(live):
+    for name in live.stored_versions:
         if name not in versions:
             message = "may hold objects but cannot be read, so a change in how they convert would go unseen"
             report.add("warning", "read", name, message, "run `crdhook migrate` to a version that is served")

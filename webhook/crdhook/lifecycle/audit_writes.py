@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 import msgspec
 
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.cluster.paths import has_webhook, stored_versions
 from crdhook.cluster.wiring import bundle_of
 from crdhook.conversion import Event
 from crdhook.conversion.converter import Converter
@@ -27,10 +26,11 @@ from crdhook.jsontree.paths import VALUES, Path, get, show, under
 from crdhook.jsontree.values import MISSING, Object, decode, encode, member, same
 from crdhook.lifecycle.report import name_of
 from crdhook.problems import Finding, Level, counted
+from crdhook.schema.amounts import nanoseconds
 from crdhook.schema.crd import Crd
 from crdhook.schema.structural import ANY, Schema
 from crdhook.schema.validation import prune
-from crdhook.transforms import nanoseconds, quantity
+from crdhook.transforms import quantity
 
 # Where the webhook that is live and an app differ, and which of those differences are accepted.
 
@@ -117,7 +117,7 @@ def comparable(converter: Converter, obj: Object) -> Object:
 
 def stored_candidates(live: Crd, views: dict[str, Object]) -> list[str]:
     """The versions that etcd may hold the object in, the storage version first. The API server does not tell."""
-    names = dict.fromkeys(name for name in (live.storage, *stored_versions(live)) if name in views)
+    names = dict.fromkeys(name for name in (live.storage, *live.stored_versions) if name in views)
     # Only a read in the stored version is defaulted, so one that lacks a default was converted.
     return [name for name in names if same(live.versions[name].schema.defaulted(views[name]), views[name])]
 
@@ -183,7 +183,7 @@ class LiveWebhook:
     def convert(self, obj: Object, version: str) -> Object:
         """Raises `NotConverted`, or another CrdhookError if no object would get through."""
         api_version = self._live.versions[version].api_version
-        if not has_webhook(self._live):
+        if not self._live.has_webhook:
             return obj | {"apiVersion": api_version}
         self._post = self._post or self._connect()
         review_version = next(name for name in self._stanza["conversionReviewVersions"] if name in ("v1", "v1beta1"))

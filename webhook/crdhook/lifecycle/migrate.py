@@ -12,10 +12,9 @@ from functools import partial
 from typing import Literal
 
 from crdhook.cluster.client import ApiClient, ApiError, Unreachable, retry_on_conflict
-from crdhook.cluster.paths import has_webhook, path_of, readable_version, stale_versions, stored_versions
 from crdhook.conversion.stash import format as stash_format
 from crdhook.errors import CrdhookError, PermissionDenied
-from crdhook.install.names import CRDS
+from crdhook.install.names import CRDS, path_of
 from crdhook.jsontree.values import Object, member, same
 from crdhook.lifecycle.legacy import LegacyMove
 from crdhook.lifecycle.ownership import ConversionDown, require_conversion, restore_owners
@@ -39,7 +38,7 @@ def await_discovery(api: ApiClient, live: Crd) -> None:
     digest = hashlib.sha256(f"{live.group}/{live.storage}/{live.kind}".encode()).digest()
     wanted = base64.b64encode(digest[:8]).decode()
     while True:
-        listed = api.find(f"/apis/{live.group}/{readable_version(live)}") or {}
+        listed = api.find(f"/apis/{live.group}/{live.readable_version}") or {}
         found = (each for each in listed.get("resources", ()) if each["name"] == live.plural)
         if any(each.get("storageVersionHash", wanted) == wanted for each in found):
             return
@@ -117,8 +116,8 @@ class Migration:
         self.dry_run = dry_run
         self._progress = progress
         self._settle = settle
-        self._version = readable_version(live)
-        self._stale = stale_versions(live)
+        self._version = live.readable_version
+        self._stale = live.stale_versions
         self._legacy = LegacyMove(api, live)
 
     def require_moved(self, keys: Sequence[str]) -> None:
@@ -150,7 +149,7 @@ class Migration:
         if not self._stale:
             return
         live = self.live
-        if not has_webhook(live):
+        if not live.has_webhook:
             for name in self._stale:
                 for change in disagreements(live, name, live.storage):
                     raise CrdhookError(
@@ -298,7 +297,7 @@ class Migration:
                 continue
             view = self.api.get(path_of(live, version, obj))
             relabelled = view | {"apiVersion": own.api_version}
-            is_lossless = has_webhook(live) or same(own.schema.defaulted(relabelled), own.schema.defaulted(obj))
+            is_lossless = live.has_webhook or same(own.schema.defaulted(relabelled), own.schema.defaulted(obj))
             gains_no_defaults = live.versions[version].schema.defaulted(view) is view
             if is_lossless and gains_no_defaults:
                 return version, {"metadata": {"resourceVersion": view["metadata"]["resourceVersion"]}}
@@ -308,7 +307,7 @@ class Migration:
         own = self.live.versions[self._version]
         if not own.schema.has_defaults:
             return False
-        if not has_webhook(self.live):
+        if not self.live.has_webhook:
             return True  # the API server cannot find them in the old version's schema, and erases managedFields
         if own.has_status:
             return False  # on /status they do not count as an edit
@@ -335,7 +334,7 @@ class Migration:
     def _trim_stored_versions(self) -> None:
         self.require_unchanged_crd()
         live = self.live
-        if stored_versions(live) != [live.storage]:
+        if live.stored_versions != [live.storage]:
             precondition = {"resourceVersion": live.manifest["metadata"]["resourceVersion"]}
             body = {"metadata": precondition, "status": {"storedVersions": [live.storage]}}
             self.api.patch(f"{CRDS}/{live.name}/status", body)
@@ -344,7 +343,7 @@ class Migration:
         counts, storage = report.counts, self.live.storage
         failed = counts["failed"]
         if failed:
-            stored = ", ".join(stored_versions(self.live))
+            stored = ", ".join(self.live.stored_versions)
             verb = "would fail" if self.dry_run else "failed"
             return f"{failed:,} of {counted(counts['objects'], 'object')} {verb}, so storedVersions stays [{stored}]."
         objects = counted(counts["objects"] - counts["deleted"], "object")

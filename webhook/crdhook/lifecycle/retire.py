@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any
 
 from crdhook.app import Kind
-from crdhook.cluster.paths import path_of
 from crdhook.conversion.converter import Converter
 from crdhook.conversion.stash.format import Entry, section
 from crdhook.conversion.step.direction import Direction, say_the_same
 from crdhook.errors import CrdhookError
+from crdhook.install.names import path_of
 from crdhook.jsontree.paths import Path, show
 from crdhook.jsontree.values import MISSING, Object, encode, member, same
 from crdhook.lifecycle.migrate import Migration

@@ -6,7 +6,6 @@ from functools import partial
 
 from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, retry_on_conflict
-from crdhook.cluster.paths import has_webhook, readable_version, stored_versions
 from crdhook.cluster.wiring import WebhookReference, read_link
 from crdhook.install.names import CRDS, DETACHED, FIELD_MANAGER, MUTATING, VALIDATING, Service
 from crdhook.jsontree.values import Object
@@ -51,7 +50,7 @@ def obstacles(api: ApiClient, kind: Kind) -> Report:
         return report
     crd = api.find(f"{CRDS}/{report.resource}")
     live = Crd(crd) if crd else None
-    if live and has_webhook(live):
+    if live and live.has_webhook:
         report.findings += _obstacles(api, kind, live)
     if not report.ok:
         report.summary = "Nothing was changed: without the webhook, data would be lost."
@@ -72,7 +71,7 @@ def _obstacles(api: ApiClient, kind: Kind, live: Crd) -> Iterator[Finding]:
             message = f"is served, and a write through it would lose fields: {reason}"
             fix = f"release served=False and {retire}; or delete the CRD, and its objects with it"
             yield Finding("error" if objects else "warning", "served", version, message, fix)
-        if objects and version in stored_versions(live):
+        if objects and version in live.stored_versions:
             yield Finding("error", "stored", version, f"may have objects stored in it, and {reason}", retire)
         if holding_data[version]:
             message = f"has data in the stash of {counted(holding_data[version], 'object')}"
@@ -86,7 +85,7 @@ def _take_stock(api: ApiClient, kind: Kind, live: Crd, versions: set[str]) -> tu
     """How many objects there are, how many stash real data of each of these versions, and who writes them."""
     objects, writers = 0, Writers()
     holding_data: Counter[str] = Counter()
-    read_as = readable_version(live)
+    read_as = live.readable_version
     can_convert = read_as in kind.crd.versions  # if not, any entry may be data
     for obj in api.objects(live, read_as):
         objects += 1
@@ -116,7 +115,7 @@ def detach(api: ApiClient, kind: Kind, report: Report, *, dry_run: bool) -> None
         if outcome:
             did("admission", WebhookReference(kind, collection, None).label, outcome)
     if crd:
-        if has_webhook(Crd(crd)):
+        if Crd(crd).has_webhook:
             did("conversion", label, "conversion strategy set to None")
         # Also where it was None: a replica may have set it before it saw the mark.
         none = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}

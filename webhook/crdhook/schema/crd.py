@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
-from crdhook.errors import ConversionError, DefinitionError
+from crdhook.errors import ConversionError, CrdhookError, DefinitionError
 from crdhook.jsontree.paths import Path, parse, show
 from crdhook.jsontree.values import Object, describe, member
 from crdhook.problems import Finding, Level
@@ -195,6 +195,26 @@ class Crd:
         self.name = f"{self.plural}.{self.group}".rstrip(".")  # the core group has no name
         self._by_api_version = {version.api_version: version for version in self.versions.values()}
         self.served = [name for name, version in self.versions.items() if version.served]
+
+    @property
+    def readable_version(self) -> str:
+        """The storage version if it is served, since migrated objects are read in it without the webhook."""
+        if not self.served:
+            raise CrdhookError(f"the CRD {self.name} serves no version, so its objects cannot be read; serve one")
+        return self.storage if self.storage in self.served else str(self.served[0])
+
+    @property
+    def stored_versions(self) -> list[str]:
+        return member(self.manifest, "status", "storedVersions") or []
+
+    @property
+    def stale_versions(self) -> list[str]:
+        """The versions besides the storage version that etcd may still hold objects in."""
+        return [name for name in self.stored_versions if name != self.storage]
+
+    @property
+    def has_webhook(self) -> bool:
+        return bool(member(self.manifest, "spec", "conversion", "strategy") == "Webhook")
 
     def _version(self, entry: Object, models: "Mapping[str, type[BaseModel]]") -> VersionInfo:
         subresources = entry.get("subresources") or {}

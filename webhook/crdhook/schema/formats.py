@@ -10,6 +10,9 @@ from typing import Any
 
 import re2
 
+from crdhook.errors import Unconvertible
+from crdhook.schema.amounts import loose_nanoseconds
+
 # Go's regular expressions, run by RE2. The two differ in a few escapes, and in their names for Unicode classes.
 
 _ESCAPE = re.compile(r"\\(?P<letter>[pP])(?:\{(?P<caret>\^?)(?P<name>[^}]*)\}|(?P<initial>\w))|\\.", re.DOTALL)
@@ -182,11 +185,12 @@ def _date_time(text: str) -> object:
     return _date(day) and _whole(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)(t(?s:.*))?")(time)
 
 
-def _duration(text: str) -> object:
-    """Go's `1h30m`, or any text with a number and a unit somewhere in it, such as `3 days`."""
-    unit = r"(?:ns|[uµ]s|ms|[smhdw]|hr|wk)(?:[^A-Za-zµ]|$)|nano|micro|milli|sec|min|hour|day|week"
-    exact = _whole(r"[-+]?(0|((\d+\.?\d*|\.\d+)(ns|[uµ\x{3bc}]s|ms|s|m|h))+)")
-    return exact(text) or compile_pattern(rf"(?i)\d\s*(?:{unit})")(text)
+def _duration(text: str) -> bool:
+    try:
+        loose_nanoseconds(text)
+    except Unconvertible:
+        return False
+    return True
 
 
 def _address(text: str, *, padded: bool = True) -> int:

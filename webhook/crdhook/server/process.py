@@ -24,14 +24,13 @@ from crdhook.certs.rotation import Lifetimes
 from crdhook.certs.tls import Folder, Tls, make_local
 from crdhook.cluster.client import ApiClient
 from crdhook.cluster.lookups import LiveReader
-from crdhook.cluster.paths import object_path
 from crdhook.cluster.reconciler import Reconciler
 from crdhook.cluster.rollout import Member
 from crdhook.cluster.secret import MountedCertificates, SharedCertificates
 from crdhook.cluster.tokens import Callers, TokenRotation, calls_this_server
 from crdhook.cluster.wiring import WebhookReference
 from crdhook.errors import CrdhookError
-from crdhook.install.names import Service
+from crdhook.install.names import Service, object_path
 from crdhook.install.webhooks import Policy
 from crdhook.jsontree.values import Object
 from crdhook.lifecycle.release.replica import Releases

@@ -1,7 +1,7 @@
 """The functions that Kubernetes adds to CEL, and those where it answers otherwise than the engine.
 
 Each module maps signatures to Python functions. `string.trim() -> string` is a method, `ip(string) -> net.IP` is not,
-and `T` is any one type. A function raises EvaluationError with the API server's words; for an optional result it
+and `T` is any one type. A function raises EvaluationError where the API server's fails; for an optional result it
 returns None or the value.
 """
 
@@ -13,7 +13,7 @@ from crdhook.cel.equality import LIST_FUNCTIONS
 from crdhook.cel.library.conversions import FORMATTING_FUNCTIONS, REPLACED_CONVERSIONS
 from crdhook.cel.library.formats import FORMAT_FUNCTIONS, QUANTITY_FUNCTIONS, SEMVER_FUNCTIONS
 from crdhook.cel.library.network import NETWORK_FUNCTIONS, URL_FUNCTIONS
-from crdhook.cel.library.strings import REGEX_FUNCTIONS, REPLACED_MATCHES, STRING_FUNCTIONS, TYPE_NAMES
+from crdhook.cel.library.strings import REGEX_FUNCTIONS, REPLACED_MATCHES, STRING_FUNCTIONS
 from crdhook.cel.shapes import EvaluationError
 from crdhook.cel.syntax import CelType
 from crdhook.cel.values import from_engine, type_name, unsigned
@@ -61,10 +61,7 @@ def dispatch(overloads: list[Overload], *passed: Any) -> Any:
         if all(map(_fits, overload.parameters, arguments)):
             result = overload.function(*arguments)
             return unsigned(result) if overload.result.name == "uint" else result
-    if overloads[0].name in ("matches", "find", "findAll"):
-        raise EvaluationError("no such overload")
-    names = [TYPE_NAMES.get(name, name) for name in map(type_name, arguments)]
-    raise EvaluationError(f"no such overload: {overloads[0].name}({', '.join(names)})")
+    raise EvaluationError(f"no such overload: {overloads[0].name}({', '.join(map(type_name, arguments))})")
 
 
 def _fits(wanted: CelType, value: Any) -> bool:

@@ -8,24 +8,24 @@ from decimal import Decimal
 from typing import Any
 
 from crdhook.cel.library.network import IpAddress, Network
-from crdhook.cel.library.strings import TYPE_NAMES, quote, shortest
+from crdhook.cel.library.strings import quote, shortest
 from crdhook.cel.shapes import EvaluationError, NotEvaluated
 from crdhook.cel.values import (
     duration,
     from_engine,
     in_cel_range,
-    parse_duration,
     parse_timestamp,
     timestamp,
     type_name,
 )
+from crdhook.schema.amounts import nanoseconds
 
 _BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
 _BOOLEANS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
 
 
 def _failure(target: str, source: str = "string") -> EvaluationError:
-    return EvaluationError(f"type conversion error from '{source}' to '{TYPE_NAMES.get(target, target)}'")
+    return EvaluationError(f"type conversion error from '{source}' to '{target}'")
 
 
 def _int(text: str) -> int:
@@ -60,20 +60,11 @@ def _bool(text: str) -> bool:
     return _BOOLEANS[text]
 
 
-def _duration(text: str) -> Any:
-    nanoseconds = parse_duration(text)
-    if nanoseconds is None:
-        raise _failure("duration")
-    return duration(nanoseconds)
-
-
 def _timestamp(text: str) -> Any:
-    nanoseconds = parse_timestamp(text)
-    if nanoseconds is None:
+    moment = parse_timestamp(text)
+    if moment is None or not in_cel_range(moment):
         raise _failure("timestamp")
-    if not in_cel_range(nanoseconds):
-        raise EvaluationError("timestamp overflow")
-    return timestamp(nanoseconds)
+    return timestamp(moment)
 
 
 PARSERS: dict[str, Callable[[str], Any]] = {
@@ -81,7 +72,7 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "uint": _uint,
     "double": _double,
     "bool": _bool,
-    "duration": _duration,
+    "duration": lambda text: duration(nanoseconds(text)),
     "timestamp": _timestamp,
 }
 
@@ -133,22 +124,14 @@ PRINTABLE = (
     "timestamp",
     "null_type",
 )
-_HEX = (*_INTEGERS, "string", "bytes"), "only integers, byte buffers, and strings can be formatted as hex"
 _VERBS = {
-    "s": (
-        PRINTABLE,
-        "string clause can only be used on strings, bools, bytes, ints, doubles, maps, lists, types, durations, "
-        "and timestamps",
-    ),
-    "d": (_INTEGERS, "decimal clause can only be used on integers"),
-    "f": (("double", "string"), "fixed-point clause can only be used on doubles"),
-    "e": (("double", "string"), "scientific clause can only be used on doubles"),
-    "b": ((*_INTEGERS, "bool"), "only integers and bools can be formatted as binary"),
-    "o": (_INTEGERS, "octal clause can only be used on integers"),
-    "x": _HEX,
-    "X": _HEX,
+    "s": PRINTABLE,
+    **dict.fromkeys("do", _INTEGERS),
+    **dict.fromkeys("fe", ("double", "string")),
+    **dict.fromkeys("xX", (*_INTEGERS, "string", "bytes")),
+    "b": (*_INTEGERS, "bool"),
 }
-"""The types that each verb takes, and the complaint about any other."""
+"""The types that each verb takes."""
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 
 
@@ -158,24 +141,20 @@ def check_clauses(template: str, types: list[str]) -> None:
     for index, clause in enumerate(clauses):
         _check_clause(clause, index, types)
     if len(types) > len(clauses):
-        raise EvaluationError(
-            f"too many arguments supplied to string.format (expected {len(clauses)}, got {len(types)})"
-        )
+        raise EvaluationError(f"the template takes {len(clauses)} arguments, not {len(types)}")
 
 
 def _check_clause(clause: re.Match[str], index: int, types: list[str]) -> None:
     if index >= len(types):
-        raise EvaluationError(f"index {index} out of range")
-    if clause[0] == "%":
-        raise EvaluationError("unexpected end of string")
+        raise EvaluationError(f"the template takes more than {len(types)} arguments")
     if clause[1] == "" or clause[2] not in _VERBS:
-        raise EvaluationError(f'could not parse formatting clause: unrecognized formatting clause "{clause[2]}"')
-    if types[index] not in (*_VERBS[clause[2]][0], "dyn"):
+        raise EvaluationError(f"{clause[0]} is no formatting clause")
+    if types[index] not in (*_VERBS[clause[2]], "dyn"):
         raise _wrong_type(clause[2], types[index])
 
 
 def _wrong_type(verb: str, name: str) -> EvaluationError:
-    return EvaluationError(f"error during formatting: {_VERBS[verb][1]}, was given {name}")
+    return EvaluationError(f"%{verb} cannot format a value of type {name}")
 
 
 def _format(template: str, passed: list[Any]) -> str:
@@ -227,7 +206,7 @@ def _text(value: Any) -> str:
         entries = sorted((_literal(key), _literal(item)) for key, item in value.items())
         return "{" + ", ".join(f"{key}:{item}" for key, item in entries) + "}"
     if kind not in _PRINTERS:
-        raise EvaluationError(f"error during formatting: no formatting function for {kind}")
+        raise _wrong_type("s", kind)
     return _PRINTERS[kind](value)
 
 

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from crdhook.cel.library.network import parse_request_uri
-from crdhook.cel.library.strings import quote
 from crdhook.cel.shapes import EvaluationError, NotEvaluated, succeeds
 from crdhook.cel.values import LibraryValue
+from crdhook.schema.amounts import NO_QUANTITY, QuantityParts, split_quantity
 from crdhook.schema.formats import DNS_LABEL, compile_pattern, has_format
 
 # `format.dns1123Label().validate(text)` and its kin. Rules put the complaints in messages, so they are Kubernetes'.
@@ -156,53 +156,30 @@ class Semver(LibraryValue):
         return self.major, self.minor, self.patch, not self.prerelease, words
 
 
+_NUMBER = "0|[1-9][0-9]{0,19}"
+_PRERELEASE_WORD = f"(?:{_NUMBER}|[0-9]*[-a-zA-Z][-0-9a-zA-Z]*)"
+_SEMVER = re.compile(
+    rf"({_NUMBER})\.({_NUMBER})\.({_NUMBER})"
+    rf"(?:-({_PRERELEASE_WORD}(?:\.{_PRERELEASE_WORD})*))?"
+    r"(?:\+[-0-9a-zA-Z]+(?:\.[-0-9a-zA-Z]+)*)?"
+)
+
+
 def _semver(text: str, normalize: bool = False) -> Semver:
-    if normalize:
-        text = _normalized(text)
-    if not text:
-        raise EvaluationError("Version string empty")
-    if text.count(".") < 2:
-        raise EvaluationError("No Major.Minor.Patch elements found")
-    major, minor, rest = text.split(".", 2)
-    rest, plus, build = rest.partition("+")
-    patch, dash, prerelease = rest.partition("-")
-    version = Semver(_number("major", major), _number("minor", minor), _number("patch", patch), prerelease)
-    for word in prerelease.split(".") if dash else ():
-        _require_word(word, "Prerelease", "prerelease")
-        if re.fullmatch("0[0-9]+", word):
-            raise EvaluationError(f"Numeric PreRelease version must not contain leading zeroes {quote(word)}")
-        if word.isdigit():
-            _number("prerelease", word)
-    for word in build.split(".") if plus else ():
-        _require_word(word, "Build meta data", "build meta data")
-    return version
+    found = _SEMVER.fullmatch(_normalized(text) if normalize else text)
+    if found is None:
+        raise EvaluationError(f"{text!r} is not a version such as 1.2.3")
+    major, minor, patch, prerelease = found.groups("")
+    if any(word.isdigit() and int(word) >= 2**64 for word in (major, minor, patch, *prerelease.split("."))):
+        raise EvaluationError(f"{text!r} has a number of more than 64 bits")
+    return Semver(int(major), int(minor), int(patch), prerelease)
 
 
 def _normalized(text: str) -> str:
+    """A short version that has a prerelease or a build comes out as no version."""
     parts = [re.sub("^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
     parts = [f"0{part}" if re.match("[^0-9].", part, re.DOTALL) else part for part in parts]
-    if len(parts) < 3 and re.search("[-+]", parts[-1]):
-        raise EvaluationError("short version cannot contain PreRelease/Build meta data")
     return ".".join([*parts, "0", "0"][:3])
-
-
-def _number(name: str, text: str) -> int:
-    if not re.fullmatch("[0-9]*", text):
-        raise EvaluationError(f"Invalid character(s) found in {name} number {quote(text)}")
-    if len(text) > 1 and text[0] == "0":
-        raise EvaluationError(f"{name.title()} number must not contain leading zeroes {quote(text)}")
-    if not text:
-        raise EvaluationError('strconv.ParseUint: parsing "": invalid syntax')
-    if int(text[:21]) >= 2**64:
-        raise EvaluationError(f"strconv.ParseUint: parsing {quote(text)}: value out of range")
-    return int(text)
-
-
-def _require_word(word: str, title: str, name: str) -> None:
-    if not word:
-        raise EvaluationError(f"{title} is empty")
-    if not re.fullmatch("[-0-9a-zA-Z]+", word):
-        raise EvaluationError(f"Invalid character(s) found in {name} {quote(word)}")
 
 
 _V = Semver.type_name
@@ -222,10 +199,6 @@ SEMVER_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 # `quantity()`. Kubernetes holds one either in an int64 or as a big decimal, and `isInteger` gives away which.
 
-_SYNTAX = re.compile(r"([-+]?)([0-9]*)(?:\.([0-9]*))?([eEinumkKMGTP]*[-+]?[0-9]*)")
-_PATTERN = "^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$"
-_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_POWERS_OF_TWO = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 _INT64 = range(-(2**63), 2**63)
 
 
@@ -246,21 +219,11 @@ class Quantity(LibraryValue):
         return bool(self.value == other.value)
 
 
-def _split(text: str) -> tuple[str, str, str, int, int]:
-    """The sign, the digits before and after the point, and the powers of ten and of two."""
-    found = _SYNTAX.fullmatch(text)
-    if not text or not found:
-        raise EvaluationError(f"quantities must match the regular expression '{_PATTERN}'")
-    sign, whole, fraction, suffix = found.groups("")
-    if re.fullmatch("[eE][-+]?[0-9]{1,18}", suffix):
-        tens, twos = int(suffix[1:]), 0
-    elif suffix in _POWERS_OF_TEN or suffix in _POWERS_OF_TWO:
-        tens, twos = _POWERS_OF_TEN.get(suffix, 0), _POWERS_OF_TWO.get(suffix, 0)
-    else:
-        raise EvaluationError("unable to parse quantity's suffix")
-    if not whole and not fraction and not _fits_int64("0", "", tens, twos):
-        raise EvaluationError("unable to parse numeric part of quantity")
-    return sign, whole.lstrip("0") or "0", fraction, tens, twos
+def _split(text: str) -> QuantityParts:
+    parts = split_quantity(text)
+    if not parts.whole and not parts.fraction and not _fits_int64("0", "", parts.tens, parts.twos):
+        raise EvaluationError(NO_QUANTITY)
+    return parts._replace(whole=parts.whole.lstrip("0") or "0")
 
 
 def _fits_int64(whole: str, fraction: str, tens: int, twos: int) -> bool:

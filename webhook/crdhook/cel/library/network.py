@@ -1,4 +1,4 @@
-"""`ip()` and `cidr()`. Python's `ipaddress` reads them; what is here besides gives Go's reason for a refusal."""
+"""`ip()`, `cidr()` and `url()`, which accept what Go does."""
 
 import re
 from collections.abc import Callable
@@ -7,11 +7,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from typing import Any
 from urllib.parse import quote_from_bytes, unquote, unquote_plus, unquote_to_bytes
 
-from crdhook.cel.library.strings import quote
 from crdhook.cel.shapes import EvaluationError, succeeds
 from crdhook.cel.values import LibraryValue
-
-_NO_NETWORK = "network address parse error during conversion from string"
 
 
 @dataclass(frozen=True)
@@ -42,114 +39,26 @@ class Network(LibraryValue):
         return ip_network(str(self), strict=False)
 
 
-def parse_address(text: str) -> IPv4Address | IPv6Address:
-    """Go's `netip.ParseAddr`."""
+def _parse_address(text: str) -> IPv4Address | IPv6Address:
     try:
         return ip_address(text)
     except ValueError:
-        raise EvaluationError(f"ParseAddr({quote(text)}): {_why_no_address(text)}") from None
-
-
-def _why_no_address(text: str) -> str:
-    mark = re.search("[.:%]", text)
-    if mark is None:
-        return "unable to parse IP"
-    if mark[0] == "%":
-        return "missing IPv6 address"
-    if mark[0] == ".":
-        return _why_no_ipv4(text)
-    return "zone must be a non-empty string" if text.endswith("%") else _why_no_ipv6(text.partition("%")[0])
-
-
-def _why_no_ipv4(text: str) -> str:
-    rest = text
-    for count in range(1, 5):
-        digits = rest[: len(rest) - len(rest.lstrip("0123456789"))]
-        rest = rest[len(digits) :]
-        if len(digits) > 1 and digits[0] == "0":
-            return "IPv4 field has octet with leading zero"
-        if int(digits[:4] or 0) > 255:
-            return "IPv4 field has value >255"
-        if not rest:
-            break
-        if rest[0] != ".":
-            return f"unexpected character (at {quote(rest)})"
-        if not digits or rest == ".":
-            return f"IPv4 field must have at least one digit (at {quote(rest)})"
-        if count == 4:
-            return "IPv4 address too long"
-        rest = rest[1:]
-    return "IPv4 address too short"
-
-
-def _why_no_ipv6(text: str) -> str:
-    rest, groups, shortened = text.removeprefix("::"), 0, text.startswith("::")
-
-    def here(problem: str) -> str:
-        return f"{problem} (at {quote(rest)})" if rest else problem
-
-    while groups < 8:
-        after = rest.lstrip("0123456789abcdefABCDEF")
-        if len(rest) - len(after) > 4:
-            return here("each group must have 4 or less digits")
-        if after == rest:
-            return here("each colon-separated field must have at least one digit")
-        if after.startswith("."):
-            if not shortened and groups != 6:
-                return here("embedded IPv4 address must replace the final 2 fields of the address")
-            return _why_no_ipv4(rest)
-        rest, groups = after, groups + 1
-        if not rest:
-            break
-        if rest[0] != ":":
-            return here("unexpected character, want colon")
-        if rest == ":":
-            return here("colon must be followed by more characters")
-        rest = rest[1:]
-        if rest[0] == ":":
-            if shortened:
-                return here("multiple :: in address")
-            rest, shortened = rest[1:], True
-    if rest:
-        return here("trailing garbage after address")
-    return "the :: must expand to at least one field of zeros" if shortened else "address string too short"
-
-
-def _refuse_mapped(address: IPv4Address | IPv6Address, text: str) -> None:
-    if isinstance(address, IPv6Address) and address.ipv4_mapped is not None:
-        raise EvaluationError(f"IPv4-mapped IPv6 address {quote(text)} is not allowed")
+        raise EvaluationError(f"{text!r} is not an IP address") from None
 
 
 def _ip(text: str) -> IpAddress:
-    try:
-        address = parse_address(text)
-    except EvaluationError as error:
-        raise EvaluationError(f"IP Address {quote(text)} parse error during conversion from string: {error}") from None
-    if "%" in text:
-        raise EvaluationError(f"IP address {quote(text)} with zone value is not allowed")
-    _refuse_mapped(address, text)
+    address = _parse_address(text)
+    if isinstance(address, IPv6Address) and (address.scope_id or address.ipv4_mapped is not None):
+        raise EvaluationError(f"the address {text!r} must not have a zone, or be an IPv4-mapped one")
     return IpAddress(str(address))
 
 
 def _cidr(text: str) -> Network:
-    written, slash, bits = text.rpartition("/")
-    try:
-        if not slash:
-            raise EvaluationError("no '/'")
-        address = parse_address(written)
-        if "%" in written:
-            raise EvaluationError("IPv6 zones cannot be present in a prefix")
-        if not re.fullmatch("0|[1-9][0-9]{0,17}", bits):
-            raise EvaluationError(f"bad bits after slash: {quote(bits)}")
-        if int(bits) > address.max_prefixlen:
-            raise EvaluationError("prefix length out of range")
-    except EvaluationError as error:
-        raise EvaluationError(f"{_NO_NETWORK}: {_NO_NETWORK}: netip.ParsePrefix({quote(text)}): {error}") from None
-    try:
-        _refuse_mapped(address, text)
-    except EvaluationError as error:
-        raise EvaluationError(f"{_NO_NETWORK}: {error}") from None
-    return Network(str(address), int(bits))
+    written, _, bits = text.partition("/")
+    address = _ip(written)
+    if not re.fullmatch("0|[1-9][0-9]{0,2}", bits) or int(bits) > address.parsed.max_prefixlen:
+        raise EvaluationError(f"{text!r} is not a network such as 10.0.0.0/8")
+    return Network(address.canonical, int(bits))
 
 
 def _is_link_local_multicast(address: IpAddress) -> bool:
@@ -170,12 +79,6 @@ def _contains_ip(network: Network, address: IpAddress) -> bool:
     return address.parsed in network.parsed
 
 
-def _contains_ip_text(network: Network, text: str) -> bool:
-    if not succeeds(_ip)(text):
-        raise EvaluationError("no such overload")  # the API server loses the reason
-    return _contains_ip(network, _ip(text))
-
-
 def _contains_cidr(network: Network, other: Network) -> bool:
     return network.bits <= other.bits and _contains_ip(network, IpAddress(other.address))
 
@@ -193,7 +96,7 @@ NETWORK_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cidr(string) -> net.CIDR": _cidr,
     "isCIDR(string) -> bool": succeeds(_cidr),
     "net.CIDR.containsIP(net.IP) -> bool": _contains_ip,
-    "net.CIDR.containsIP(string) -> bool": _contains_ip_text,
+    "net.CIDR.containsIP(string) -> bool": lambda network, text: _contains_ip(network, _ip(text)),
     "net.CIDR.containsCIDR(net.CIDR) -> bool": _contains_cidr,
     "net.CIDR.containsCIDR(string) -> bool": lambda network, text: _contains_cidr(network, _cidr(text)),
     "net.CIDR.ip() -> net.IP": lambda network: IpAddress(network.address),
@@ -223,39 +126,26 @@ class Url(LibraryValue):
 
 def parse_request_uri(text: str) -> Url:
     """An absolute URL or an absolute path. A `#` is an ordinary character here."""
-    try:
-        return _parse(text, is_request=True)
-    except EvaluationError as error:
-        raise EvaluationError(f"parse {quote(text)}: {error}") from None
+    return _parse(text, is_request=True)
 
 
 def _url(text: str) -> Url:
-    try:
-        parse_request_uri(text)
-        head, _, fragment = text.partition("#")
-        try:
-            _require_escapes(fragment)
-            return _parse(head, is_request=False, fragment=fragment)
-        except EvaluationError as error:
-            raise EvaluationError(f"parse {quote(text)}: {error}") from None
-    except EvaluationError as error:
-        raise EvaluationError(f"URL parse error during conversion from string: {error}") from None
+    parse_request_uri(text)
+    head, _, fragment = text.partition("#")
+    _require_escapes(fragment)
+    return _parse(head, is_request=False, fragment=fragment)
 
 
 def _parse(text: str, *, is_request: bool, fragment: str = "") -> Url:
     if re.search(r"[\x00-\x1f\x7f]", text):
-        raise EvaluationError("net/url: invalid control character in URL")
-    if not text:
-        raise EvaluationError("empty url")
+        raise EvaluationError("a URL cannot hold a control character")
     if text == "*":
         return Url(escaped_path="*")
-    if text.startswith(":"):
-        raise EvaluationError("missing protocol scheme")
     scheme, rest = text.split(":", 1) if re.match("[a-zA-Z][-+.a-zA-Z0-9]*:", text) else ("", text)
     path, mark, query = rest.partition("?")
     if not path.startswith("/"):
         if not scheme:
-            raise EvaluationError("invalid URI for request")
+            raise EvaluationError(f"{text!r} is neither an absolute URL nor an absolute path")
         return Url(scheme.lower(), query=query, rest=f"{path}{mark}#{fragment}")
 
     user = host = slashes = ""
@@ -265,7 +155,7 @@ def _parse(text: str, *, is_request: bool, fragment: str = "") -> Url:
         user, _, written_host = authority.rpartition("@")
         host = _host(written_host)
         if not re.fullmatch(f"[{_PLAIN}]*", user):
-            raise EvaluationError("net/url: invalid userinfo")
+            raise EvaluationError(f"invalid user {user!r} in a URL")
     _require_escapes(user)
     _require_escapes(path)
     if not re.fullmatch(rf"[{_PLAIN}/\[\]]*", path):
@@ -275,7 +165,7 @@ def _parse(text: str, *, is_request: bool, fragment: str = "") -> Url:
 
 def _require_escapes(text: str) -> None:
     if bad := _BAD_ESCAPE.search(text):
-        raise EvaluationError(f"invalid URL escape {quote(bad[0])}")
+        raise EvaluationError(f"invalid URL escape {bad[0]!r}")
 
 
 def _host(text: str) -> str:
@@ -289,26 +179,19 @@ def _host(text: str) -> str:
     port = text[closing + 1 :]
     _require_port(port)
     name = _unescape_host(text[opening + 1 : closing])
-    try:
-        address = parse_address(name)
-    except EvaluationError as error:
-        raise EvaluationError(f"invalid host: {error}") from None
-    if address.version == 4:
-        raise EvaluationError("invalid IP-literal")
+    if _parse_address(name).version == 4:
+        raise EvaluationError("an IPv4 address in a URL takes no brackets")
     return f"[{name}]{port}"
 
 
 def _require_port(port: str) -> None:
     if not re.fullmatch("(:[0-9]*)?", port):
-        raise EvaluationError(f"invalid port {quote(port)} after host")
+        raise EvaluationError(f"invalid port {port!r} after host")
 
 
 def _unescape_host(text: str) -> str:
-    bad = _BAD_IN_HOST.search(text)
-    if bad and bad[0].startswith("%"):
-        raise EvaluationError(f"invalid URL escape {quote(bad[0])}")
-    if bad:
-        raise EvaluationError(f"invalid character {quote(bad[0])} in host name")
+    if bad := _BAD_IN_HOST.search(text):
+        raise EvaluationError(f"invalid {bad[0]!r} in a host name")
     return unquote(text)
 
 

@@ -12,9 +12,8 @@ from crdhook.cel.shapes import EvaluationError, NotEvaluated
 from crdhook.cel.values import from_engine
 from crdhook.schema.formats import compile_as_go
 
-# Go's way of printing values, which shows in the API server's messages.
+# Go's way of printing values, which shows in what `format` and `string` give.
 
-TYPE_NAMES = {"timestamp": "google.protobuf.Timestamp", "duration": "google.protobuf.Duration"}
 ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\v": r"\v"}
 ESCAPES |= {"\\": "\\\\", '"': r"\""}
 
@@ -120,26 +119,15 @@ STRING_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 # `matches`, `find` and `findAll`. The engine has the first, but compiles its pattern at every call.
 
-_WORDING = {
-    "missing )": "missing closing )",
-    "missing ]": "missing closing ]",
-    "no argument for repetition operator": "missing argument to repetition operator",
-    "bad repetition operator": "invalid nested repetition operator",
-    "invalid repetition size": "invalid repeat count",
-    "invalid perl operator": "invalid or unsupported Perl syntax",
-    "trailing \\": "trailing backslash at end of expression",
-}
-
 
 @lru_cache(maxsize=256)  # bounded, since a pattern can come from the object
 def compile_regex(pattern: str) -> Any:
     try:
         return compile_as_go(pattern)
     except ValueError as error:
-        problem, _, where = str(error).partition(": ")
-    if "too large" in problem:
-        raise NotEvaluated("its pattern is too large for RE2")
-    raise EvaluationError(f"error parsing regexp: {_WORDING.get(problem, problem)}: `{where}`")
+        if "too large" in str(error).partition(": ")[0]:
+            raise NotEvaluated("its pattern is too large for RE2") from None
+        raise EvaluationError(f"invalid pattern: {error}") from None
 
 
 def _matches(text: str, pattern: str) -> bool:
@@ -147,13 +135,9 @@ def _matches(text: str, pattern: str) -> bool:
 
 
 def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
-    try:
-        regex = compile_regex(pattern)
-    except EvaluationError as error:
-        raise EvaluationError(f"Illegal regex: {error}") from None
     found: list[str] = []
     previous_end = -1
-    for match in regex.finditer(text):
+    for match in compile_regex(pattern).finditer(text):
         if len(found) == most:
             break
         if match.end() != previous_end:  # Go skips an empty match that touches the one before

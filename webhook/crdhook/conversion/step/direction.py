@@ -15,6 +15,7 @@ from crdhook.conversion.step.run import Edit, PlacedEdit, Run, as_json, call_rul
 from crdhook.errors import Unconvertible
 from crdhook.jsontree.paths import Path, under
 from crdhook.jsontree.values import MISSING, Object, same, sorted_clone
+from crdhook.schema.amounts import nanoseconds
 from crdhook.schema.crd import VersionInfo
 from crdhook.schema.structural import Schema
 
@@ -89,7 +90,7 @@ def _may_be_respelling(left: Any, right: Any) -> bool:
 
 def say_the_same(left: Any, right: Any) -> bool | None:
     """Whether two durations, two quantities or two YAML texts are equal. None for any other pair."""
-    notations: tuple[Callable[[Any], Any], ...] = transforms.nanoseconds, transforms.quantity, transforms.yaml_to_object
+    notations: tuple[Callable[[Any], Any], ...] = nanoseconds, transforms.quantity, transforms.yaml_to_object
     for read in notations:
         with suppress(Unconvertible):
             first = read(left)

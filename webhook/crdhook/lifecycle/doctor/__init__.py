@@ -9,11 +9,10 @@ from itertools import product
 from crdhook.app import Kind
 from crdhook.app.loading import App
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.cluster.paths import has_webhook, object_path, path_of, readable_version, stale_versions, stored_versions
 from crdhook.cluster.rollout import read_cards
 from crdhook.cluster.wiring import WebhookReference, read_link, unknown_versions
 from crdhook.errors import PermissionDenied
-from crdhook.install.names import CRDS, DETACHED, MUTATING, OWN_NAMESPACE, Service, is_detached
+from crdhook.install.names import CRDS, DETACHED, MUTATING, OWN_NAMESPACE, Service, is_detached, object_path, path_of
 from crdhook.install.webhooks import ROUTES, Address, Policy, configuration, needs_conversion
 from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.doctor.admission import (
@@ -88,7 +87,7 @@ def _check_crd(kind: Kind, live: Crd) -> Iterator[Finding]:
     if is_detached(live.manifest):
         fix = f"to attach it again: kubectl annotate crd {live.name} {DETACHED}-"
         yield Finding("warning", "crd", "CRD", "is marked as detached, so no replica repairs it", fix)
-    if stale := stale_versions(live):
+    if stale := live.stale_versions:
         message = f"still lists {', '.join(stale)}, though the storage version is {live.storage}"
         fix = f"run `crdhook wait`; or if you apply the CRD yourself, `crdhook migrate {live.name}`"
         yield Finding("error", "stored-versions", "storedVersions", message, fix)
@@ -99,7 +98,7 @@ def _check_crd(kind: Kind, live: Crd) -> Iterator[Finding]:
 def _check_wiring(api: ApiClient, kind: Kind, live: Crd) -> Iterator[Finding]:
     """Whether the CRD and both webhook configurations send the server all that the app needs to see."""
     reach = Reach(api)
-    if has_webhook(live):
+    if live.has_webhook:
         yield from reach.check(CRDS, live.manifest["spec"]["conversion"]["webhook"], "conversion")
     else:
         yield from _check_strategy_none(kind, live)
@@ -172,7 +171,7 @@ def _check_selected_write(api: ApiClient, kind: Kind, links: list[WebhookReferen
 
 
 def _check_strategy_none(kind: Kind, live: Crd) -> Iterator[Finding]:
-    in_use = {*live.served, *stored_versions(live)}
+    in_use = {*live.served, *live.stored_versions}
     for version in live.versions:
         if version == live.storage or version not in in_use:
             continue
@@ -232,7 +231,7 @@ def _check_objects(api: ApiClient, kind: Kind, live: Crd) -> Iterator[Finding]:
             writers = writers_in_list  # any list that is complete will do
             yield Finding("ok", "read", version, f"listed {counted(count, 'object')}")
     if live.served:
-        yield _check_write(api, live, readable_version(live), sample)
+        yield _check_write(api, live, live.readable_version, sample)
     yield from _check_managers(kind, live, writers)
 
 

@@ -7,10 +7,9 @@ from crdhook.app import Kind
 from crdhook.app.loading import App
 from crdhook.cluster.client import METADATA_LIST, ApiClient, ApiError
 from crdhook.cluster.lookups import LiveReader, NotServed
-from crdhook.cluster.paths import group_path, object_path, readable_version
 from crdhook.cluster.wiring import WebhookReference
 from crdhook.errors import PermissionDenied
-from crdhook.install.names import CRDS, Service, resource_name
+from crdhook.install.names import CRDS, Service, group_path, object_path, resource_name
 from crdhook.install.rbac import plural_of, verbs_for
 from crdhook.install.webhooks import (
     NAME_LABEL,
@@ -59,7 +58,7 @@ def check_selector(api: ApiClient, kind: Kind, live: Crd, webhook: Object, subje
         return
     skipped = set()
     try:
-        for page in api.pages(live, readable_version(live), metadata_only=True):
+        for page in api.pages(live, live.readable_version, metadata_only=True):
             skipped |= {obj["metadata"]["namespace"] for obj in page.items}
             if any(selects_namespace(selector, name, labels) for name in skipped):
                 return

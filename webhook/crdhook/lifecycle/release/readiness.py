@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient
-from crdhook.cluster.paths import stored_versions
 from crdhook.cluster.rollout import Holdup, Member, Release, Rollout, Versions
 from crdhook.install.names import is_detached
 from crdhook.jsontree.paths import find, show
@@ -67,7 +66,7 @@ class Readiness:
 
     def _changed_types(self, kind: Kind, live: Crd) -> Iterator[Holdup]:
         """No schema can hold both types, and stored values of the old one would be pruned, or fail every apply."""
-        for version in set(stored_versions(live)) & set(live.served) & kind.crd.versions.keys():
+        for version in set(live.stored_versions) & set(live.served) & kind.crd.versions.keys():
             schema = kind.crd.versions[version].schema
             paths = list(retyped(live.versions[version].schema, schema))
             for obj in self._api.objects(live, version) if paths else ():

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from crdhook.app import Kind
 from crdhook.cluster.client import ApiClient, ApiError
-from crdhook.cluster.paths import stale_versions, stored_versions
 from crdhook.cluster.rollout import Versions
 from crdhook.errors import CrdhookError
 from crdhook.install.manifests import owned_crd
@@ -180,15 +179,15 @@ class Steps:
         stamp = self._with_helm_releases(stamp, live, set(live.served) - set(kind.crd.served))
 
         # A schema that objects are stored under stays as it is until they have all been looked at.
-        stored = {name: live.versions[name].schema.openapi for name in stored_versions(live)}
+        stored = {name: live.versions[name].schema.openapi for name in live.stored_versions}
         spec = {"versions": with_version_schemas(wanted, stored), "scope": wanted["spec"]["scope"]}
         spec["names"] = {"shortNames": None, "categories": None} | wanted["spec"]["names"]
         if len(wished.names) > 1 and not converts_through(live.manifest, self._service):
             spec |= conversion_patch(address)["spec"]
         live = self._write(live, spec, stamp, wanted["metadata"])
 
-        self._await_api_servers(live, in_flight=bool(stale_versions(live)))
-        if stale_versions(live):
+        self._await_api_servers(live, in_flight=bool(live.stale_versions))
+        if live.stale_versions:
             live = self._migrate(live, set())
         schema, kept = self._storage_schema(kind, live)
         live = self._write(live, {"versions": with_version_schemas(wanted, {live.storage: schema})}, stamp)
