@@ -4,7 +4,6 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import NamedTuple
 
 from crdhook.admission.checks import run_check
 from crdhook.admission.hooks import Check, Hook, Mutator
@@ -20,18 +19,11 @@ from crdhook.errors import DefinitionError
 from crdhook.jsontree.edit import differing_paths
 from crdhook.jsontree.paths import Path, find, get, parse, show
 from crdhook.jsontree.values import MISSING, Object
-from crdhook.problems import Cause, Level
+from crdhook.problems import Cause, Finding, Level
 from crdhook.schema.validation import prune, validate
 
 _NEVER_VALID = ("FieldValueTypeInvalid", "FieldValueNotSupported", "FieldValueRequired")
 """A mutator that causes one of these is wrong. A bound or a pattern it may only have met with an extreme value."""
-
-
-class HookFault(NamedTuple):
-    level: Level
-    check: str
-    message: str
-    fix: str
 
 
 class _EmptyCluster(LookupReader):
@@ -53,7 +45,7 @@ class HookRunner:
     seconds: list[float] = field(default_factory=list)
     """What each call took."""
 
-    def faults(self, request: AdmissionRequest) -> list[HookFault]:
+    def faults(self, request: AdmissionRequest) -> list[Finding]:
         prepared = self.prepared(request)
         if prepared is None:
             return []
@@ -105,7 +97,7 @@ class HookRunner:
         obj = self.kind.convert(request.object, version)
         return run_mutators([mutator], self._views(obj), request)
 
-    def _check_faults(self, check: Check, request: AdmissionRequest) -> Iterator[HookFault]:
+    def _check_faults(self, check: Check, request: AdmissionRequest) -> Iterator[Finding]:
         version = check.version
         new, old = self._views(request.object), self._views(request.old) if request.old else None
         given = [(views.subject(version), views.defaulted(version)) for views in (new, old) if views]
@@ -119,11 +111,13 @@ class HookRunner:
                 yield from self.path_faults(result.path)
         if any(subject != instantiate(version, obj, {}) for subject, obj in given):
             message = "changes the object, which other checks share, and the change is not stored"
-            yield HookFault("error", "check-edits", message, "work on a copy, or make the change in a mutator")
+            yield Finding(
+                "error", "check-edits", self.hook.name, message, "work on a copy, or make the change in a mutator"
+            )
         if any(not result.warning and not result.error for result in results):
             yield from self._skipped_by_ratchet(check, request)
 
-    def path_faults(self, path: Path | str) -> Iterator[HookFault]:
+    def path_faults(self, path: Path | str) -> Iterator[Finding]:
         """For the path of a Problem. Below a map anything goes, since a key may hold dots."""
         version = self.hook.version
         try:
@@ -132,7 +126,7 @@ class HookRunner:
             version.require_path(path[: min(maps, default=None)], f"reports a Problem at {show(path)}")
         except DefinitionError as error:
             fix = f"use the names on the wire, as {version.name} has them, such as spec.env[2].name"
-            yield HookFault("error", "problem-path", str(error), fix)
+            yield Finding("error", "problem-path", self.hook.name, str(error), fix)
 
     def _is_map(self, path: Path) -> bool:
         if path[:1] == ("metadata",):
@@ -140,7 +134,7 @@ class HookRunner:
         node = self.hook.version.schema.at(path)
         return bool(node and node.values)
 
-    def _skipped_by_ratchet(self, check: Check, request: AdmissionRequest) -> Iterator[HookFault]:
+    def _skipped_by_ratchet(self, check: Check, request: AdmissionRequest) -> Iterator[Finding]:
         """For an update that the check refuses: whether its `ratchet=` lets that by, though the fault is new."""
         old = request.old
         if isinstance(check.ratchet, bool) or not old or request.operation != "UPDATE":
@@ -152,9 +146,9 @@ class HookRunner:
                 show(check.version.schema.pattern(at)) for at in differing_paths(old, request.object)
             )
             message = f"would refuse this change of {', '.join(changed)}, but its ratchet= skips it"
-            yield HookFault("warning", "ratchet", message, "list in ratchet= all the paths that it reads")
+            yield Finding("warning", "ratchet", self.hook.name, message, "list in ratchet= all the paths that it reads")
 
-    def _mutator_faults(self, mutator: Mutator, request: AdmissionRequest) -> Iterator[HookFault]:
+    def _mutator_faults(self, mutator: Mutator, request: AdmissionRequest) -> Iterator[Finding]:
         schema = mutator.version.schema
         start = perf_counter()
         first = self._run(mutator, request)
@@ -166,18 +160,20 @@ class HookRunner:
         for path in differing_paths(stored(schema, first.result), stored(schema, second.result)):
             once, twice = (text(get(each.result, path)) for each in (first, second))
             message = f"makes {show(path)} {once}, and {twice} when the API server calls it again"
-            yield HookFault("error", "not-idempotent", message, "leave alone an object that has the edit already")
+            yield Finding(
+                "error", "not-idempotent", self.hook.name, message, "leave alone an object that has the edit already"
+            )
         if not self.kind.crd.is_custom:
             return  # a later Kubernetes has more fields
         for path in prune(schema, first.result)[1]:
             message = f"sets {show(path)}, which {mutator.version.name} lacks, so the API server drops it"
-            yield HookFault("error", "mutator-invalid", message, "use the names on the wire")
+            yield Finding("error", "mutator-invalid", self.hook.name, message, "use the names on the wire")
         for violation in validate(schema, stored(schema, first.result), MISSING):
             message = f"makes a valid object invalid: {show(violation.path)} {violation.message}"
             level: Level = "error" if violation.reason in _NEVER_VALID else "warning"
-            yield HookFault(level, "mutator-invalid", message, "set only values that the schema allows")
+            yield Finding(level, "mutator-invalid", self.hook.name, message, "set only values that the schema allows")
 
-    def _raised(self, error: BaseException, request: AdmissionRequest) -> HookFault:
+    def _raised(self, error: BaseException, request: AdmissionRequest) -> Finding:
         message = self.hook.describe_failure(error).removeprefix(f"{self.hook.label} ")
         file = getattr(getattr(self.hook.function, "__code__", None), "co_filename", None)
         for frame in [each for each in traceback.extract_tb(error.__traceback__) if each.filename == file][-1:]:
@@ -188,4 +184,4 @@ class HookRunner:
             absent += ["old is None on CREATE"] * (self.hook.wants_old and not request.old)
             absent += ["a look-up may find nothing"] * bool(self.hook.looks_up)
             fix = f"{', and '.join(absent)}; handle that, or make the field required"
-        return HookFault("error", "hook-raised", message, fix)
+        return Finding("error", "hook-raised", self.hook.name, message, fix)

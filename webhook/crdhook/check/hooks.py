@@ -15,7 +15,7 @@ from crdhook.admission.request import AdmissionRequest
 from crdhook.app import Kind
 from crdhook.check.cases import ClientEdit, edit, set_or_remove
 from crdhook.check.generate import Generator, Unsatisfiable
-from crdhook.check.hook_runs import HookFault, HookRunner
+from crdhook.check.hook_runs import HookRunner
 from crdhook.check.round_trip import RoundTrip, text
 from crdhook.check.search import object_simplifications
 from crdhook.conversion.converter import Converter
@@ -179,12 +179,14 @@ class _Search:
         found: dict[tuple[str, str], Finding] = {}
         for path in self._code.problem_paths:
             for fault in self._runner.path_faults(path):
-                found.setdefault(fault[:2], self._finding(fault))
+                found.setdefault(_sort_of(fault), self._with_example(fault))
         for request, is_real in self._writes(count, samples):
             for fault in self._runner.faults(request):
-                if fault[:2] not in found and (is_real or fault.check != "hook-raised"):
+                if _sort_of(fault) not in found and (is_real or fault.check != "hook-raised"):
                     is_shrunk = self._has_schema or not is_real
-                    found[fault[:2]] = self._finding(*self._shrunk(fault, request) if is_shrunk else (fault, request))
+                    found[_sort_of(fault)] = self._with_example(
+                        *self._shrunk(fault, request) if is_shrunk else (fault, request)
+                    )
             if sum(self._runner.seconds) > _PATIENCE:
                 break
         yield from found.values()
@@ -226,24 +228,23 @@ class _Search:
         self._generator.focus(self._hook.version.schema, focus)
         return self._generator.object(self._kind.crd, self._hook.version.name)
 
-    def _shrunk(self, fault: HookFault, request: AdmissionRequest) -> tuple[HookFault, AdmissionRequest]:
+    def _shrunk(self, fault: Finding, request: AdmissionRequest) -> tuple[Finding, AdmissionRequest]:
         for change in list(object_simplifications(request.object)) + list(object_simplifications(request.old or {})):
             if change.path == ("metadata", "namespace") or sum(self._runner.seconds) > _PATIENCE:
                 continue
             simpler = replace(request, object=_simplified(request.object, change), old=_simplified(request.old, change))
-            for same in [each for each in self._runner.faults(simpler) if each[:2] == fault[:2]][:1]:
+            for same in [each for each in self._runner.faults(simpler) if _sort_of(each) == _sort_of(fault)][:1]:
                 fault, request = same, simpler
         return fault, request
 
-    def _finding(self, fault: HookFault, request: AdmissionRequest | None = None) -> Finding:
+    def _with_example(self, fault: Finding, request: AdmissionRequest | None = None) -> Finding:
         heading, _, details = fault.message.partition("\n")
         lines = details.splitlines()
         if request:
             lines += [f"on {'STATUS' if request.subresource else request.operation} of:", _shown(request.object)]
         if request and request.old and request.old != request.object:
             lines += ["which was:", _shown(request.old)]
-        message = "\n".join([f"{self._hook.label} {heading}", *lines])
-        return Finding(fault.level, fault.check, self._hook.name, message, fault.fix)
+        return replace(fault, message="\n".join([f"{self._hook.label} {heading}", *lines]))
 
     def rounded_comparisons(self, check: Check, rounded: list[Rounding]) -> Iterator[Finding]:
         for rounding in rounded:
@@ -272,6 +273,10 @@ class _Search:
                 if len(said) > 1:
                     return True
         return False
+
+
+def _sort_of(finding: Finding) -> tuple[str, str]:
+    return finding.level, finding.check
 
 
 def _write(version: VersionInfo, event: str, obj: Object, old: Object) -> AdmissionRequest:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
 
 from crdhook.admission.checks import Modes
 from crdhook.admission.guard.refusals import STASH_DROPPED
@@ -208,15 +207,6 @@ class AuditOptions:
     """Without them, writes are not compared."""
 
 
-class _Issue(NamedTuple):
-    """A `Finding` about one object, before it is given the object's name."""
-
-    level: Level
-    check: str
-    message: str
-    fix: str = ""
-
-
 def audit(api: ApiClient, kind: Kind, options: AuditOptions) -> Report:
     """What would go wrong if this app were released."""
     report = Report(kind.crd.name)
@@ -271,8 +261,8 @@ def _audit_all(api: ApiClient, kind: Kind, live: Crd, options: AuditOptions, rep
         writers.note(obj)
         schema = converter.version_of(obj).schema
         in_reads = list(differences(converter, live, views))
-        issues = [*_object_issues(kind, obj), *_release_issues(converter, live, views, in_reads, options.allowance)]
-        findings = [Finding(level, check, name_of(obj), message, fix) for level, check, message, fix in issues]
+        findings = [*_object_findings(kind, obj)]
+        findings += _release_findings(converter, live, views, in_reads, options.allowance)
         _record(report, [*findings, *checks.findings(schema.defaulted(prune(schema, obj)[0]))])
         if options.examples:
             writes.try_live(views, in_reads)
@@ -320,27 +310,27 @@ def _manager_findings(kind: Kind, writers: Writers) -> Iterator[Finding]:
             yield Finding("warning", "manager", manager, text, f"move it to another version before {version} goes")
 
 
-def _object_issues(kind: Kind, obj: Object) -> Iterator[_Issue]:
+def _object_findings(kind: Kind, obj: Object) -> Iterator[Finding]:
     """What this app makes of the object: its schemas and its conversions."""
     converter = kind.require_converter()
     own = converter.version_of(obj)
     obj, unknown = prune(own.schema, obj)
     for path in unknown:
         message = f"{show(path)} is not in this app's {own.name}"
-        yield _Issue("error", "pruned", message, "keep the field; see `crdhook diff`")
+        yield Finding("error", "pruned", name_of(obj), message, "keep the field; see `crdhook diff`")
     obj = own.schema.defaulted(obj)
-    yield from _stash_issues(converter, obj)
+    yield from _stash_findings(converter, obj)
     for version in kind.crd.versions.values():
-        yield from _conversion_issues(converter, obj, version)
+        yield from _conversion_findings(converter, obj, version)
 
 
-def _conversion_issues(converter: Converter, obj: Object, version: VersionInfo) -> Iterator[_Issue]:
+def _conversion_findings(converter: Converter, obj: Object, version: VersionInfo) -> Iterator[Finding]:
     own = converter.version_of(obj)
     events: list[Event] = []
     try:
         view = converter.convert_to_store(obj, version.name, events)
     except ConversionError as error:
-        yield _Issue("error", "convert", str(error))
+        yield Finding("error", "convert", name_of(obj), str(error))
         return
     # Once the storage version has switched, a value that did not go up is in the stash of what was listed. It shows
     # only on going down and up again.
@@ -349,26 +339,27 @@ def _conversion_issues(converter: Converter, obj: Object, version: VersionInfo) 
         if goes_up_from_here and direction not in converter.route(own.name, direction.target.name):
             events_going_up: list[Event] = []
             direction.run(view, events_going_up)
-            yield from _unconverted(events_going_up, direction.target.name)
-    yield from _unconverted(events, version.name)
+            yield from _unconverted(obj, events_going_up, direction.target.name)
+    yield from _unconverted(obj, events, version.name)
     if version.name in (own.name, converter.crd.storage):
         for violation in validate(version.schema, version.schema.defaulted(view)):
             message = f"{show(violation.path)} {violation.message} in {version.name}"
-            yield _Issue("error", "schema", message, "mend the object, or loosen the schema")
+            yield Finding("error", "schema", name_of(obj), message, "mend the object, or loosen the schema")
 
 
-def _unconverted(events: list[Event], version: str) -> Iterator[_Issue]:
+def _unconverted(obj: Object, events: list[Event], version: str) -> Iterator[Finding]:
     for event in events:
         # That an older version cannot express a value is legal.
         if event.kind in ("raised", "pruned") or (event.kind == "declined" and event.up):
             message = f"{show(event.path)} does not convert to {version}: {event.reason}"
-            yield _Issue("error", "convert", message, f"mend the value, or {event.rule or 'the rule'}")
+            yield Finding("error", "convert", name_of(obj), message, f"mend the value, or {event.rule or 'the rule'}")
 
 
-def _release_issues(
+def _release_findings(
     converter: Converter, live: Crd, views: dict[str, Object], in_reads: list[Difference], allowance: Allowance
-) -> Iterator[_Issue]:
+) -> Iterator[Finding]:
     """What would change for the object's clients if this app took over from the webhook that is live."""
+    obj = views[(stored_candidates(live, views) or list(views))[0]]
     differing = set()
     for difference in in_reads:
         differing.add(difference.version)
@@ -377,16 +368,15 @@ def _release_issues(
         if difference.assumed:
             message += f" if it is stored as {difference.assumed}"
         if allowance.covers(difference):
-            yield _Issue("info", "allowed", message)
+            yield Finding("info", "allowed", name_of(obj), message)
         else:
-            yield _Issue("error", "differs", message, difference.fix)
-    candidates = stored_candidates(live, views) or list(views)
-    yield from _next_write_issues(converter, views[candidates[0]], differing, allowance)
+            yield Finding("error", "differs", name_of(obj), message, difference.fix)
+    yield from _next_write_findings(converter, obj, differing, allowance)
 
 
-def _next_write_issues(
+def _next_write_findings(
     converter: Converter, stored: Object, differing: set[str], allowance: Allowance
-) -> Iterator[_Issue]:
+) -> Iterator[Finding]:
     """What this app's guard would do to the stash. A loss in a `differing` version has been reported already."""
     if not converter.can_stash or not converter.stash.read(stored).records:
         return
@@ -396,15 +386,15 @@ def _next_write_issues(
     for event in events:
         field = f"{show(event.path)} of {event.version}"
         if event.path[:1] == ("metadata",):
-            continue  # junk in a legacy annotation, which `_stash_issues` has
+            continue  # junk in a legacy annotation, which `_stash_findings` has
         if event.kind == "moved":
-            yield _Issue("info", "moves", f"the next write moves {field} out of the stash")
+            yield Finding("info", "moves", name_of(stored), f"the next write moves {field} out of the stash")
         elif event.kind in ("dropped", "corrupt") and event.path and event.version not in differing:
             level: Level = "info" if allowance.covers_path(event.path) else "error"
-            yield _Issue(level, "lost", f"the next write drops {field}: {event.reason}", _SAVE_AGAIN)
+            yield Finding(level, "lost", name_of(stored), f"the next write drops {field}: {event.reason}", _SAVE_AGAIN)
 
 
-def _stash_issues(converter: Converter, obj: Object) -> Iterator[_Issue]:
+def _stash_findings(converter: Converter, obj: Object) -> Iterator[Finding]:
     """The stash that the object has, and the one that it gets on being stored as this app would store it."""
     damage: list[Event] = []
     converter.stash.read(obj, damage)
@@ -412,9 +402,11 @@ def _stash_issues(converter: Converter, obj: Object) -> Iterator[_Issue]:
         message = "has a stash that is unreadable, at least in part"
         if event.path:
             message = f"has junk in {show(event.path)}: {event.reason}"
-        yield _Issue("warning", "stash", message, "the next update drops that part")
+        yield Finding("warning", "stash", name_of(obj), message, "the next update drops that part")
     for view in (obj, converter.convert(obj, converter.crd.storage)):
         holder = converter.version_of(view).name
         for version in sorted(stashed_versions(converter, view)):
             paths = ", ".join(show(path) for path, _ in real_data(converter, view, version))
-            yield _Issue("info", "stash", f"as {holder}, it stashes {paths or 'a spelling'} of {version}")
+            yield Finding(
+                "info", "stash", name_of(obj), f"as {holder}, it stashes {paths or 'a spelling'} of {version}"
+            )

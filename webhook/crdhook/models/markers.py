@@ -14,9 +14,10 @@ from pydantic.fields import FieldInfo
 from crdhook.jsontree.paths import show
 from crdhook.jsontree.values import Object, clone
 from crdhook.models.wire import Unsupported
+from crdhook.problems import Finding
 from crdhook.schema.formats import FORMATS, compile_pattern
 from crdhook.schema.lint import KEYWORDS, schema_faults
-from crdhook.schema.lint_schema import SchemaFault, default_faults, node_faults
+from crdhook.schema.lint_schema import default_faults, in_words, node_faults
 from crdhook.schema.structural import Schema
 from crdhook.schema.validation import INT64, is_whole
 
@@ -146,7 +147,7 @@ _FIXES = {
     "set of objects": 'mark them MapType("atomic"), or key the list with ListMap',
     "set of lists": "use list or tuple for them",
 }
-"""The fixes for faults in a schema, by their topic, for someone who writes models."""
+"""The fixes for faults in a schema, by their `check`, for someone who writes models."""
 
 
 def type_of(node: Object) -> str:
@@ -167,8 +168,8 @@ def finish(node: Object) -> None:
         _verify_rule(node, entry["rule"])
 
 
-def in_model_words(fault: SchemaFault) -> str:
-    return str(replace(fault, fix=_FIXES.get(fault.topic, fault.fix)))
+def in_model_words(fault: Finding) -> str:
+    return in_words(replace(fault, fix=_FIXES.get(fault.check, fault.fix)))
 
 
 def _verify_keywords(node: Object) -> None:

@@ -18,6 +18,7 @@ from crdhook.schema.lint_schema import (
     bound_faults,
     declared_field,
     field_at,
+    in_words,
     nodes_of,
     simple_path,
     structure_faults,
@@ -205,10 +206,10 @@ def _is_link(text: str) -> bool:
 def _version_faults(entry: Object, version: VersionInfo) -> Iterator[str]:
     schema = version.schema
     for path, fault in structure_faults(schema.openapi, has_status=version.has_status):
-        yield f"{show(path) or 'the schema'} {fault}"
+        yield f"{show(path) or 'the schema'} {in_words(fault)}"
     for path, node in nodes_of(schema.openapi):
         for fault in bound_faults(node):
-            yield f"{show(path) or 'the schema'} {fault}"
+            yield f"{show(path) or 'the schema'} {in_words(fault)}"
     warning = entry.get("deprecationWarning")
     if warning is not None and not (entry.get("deprecated") and is_warning(warning)):
         yield f"deprecationWarning needs deprecated: true, and must be one line of 1 to {MAX_WARNING} bytes"

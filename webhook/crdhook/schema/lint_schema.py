@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
 from crdhook.errors import DefinitionError
 from crdhook.jsontree.paths import ITEMS, VALUES, Path, parse, show
 from crdhook.jsontree.values import Object
+from crdhook.problems import Finding
 from crdhook.schema.objectmeta import validate_embedded
 from crdhook.schema.structural import ANY, ENVELOPE, Schema
 from crdhook.schema.validation import FLOAT32_LIMIT, INT32, INT64, prune, shown, validate
-
-# What the rules for schemas give back, and how they read a keyword.
 
 _SET_WHEN_EMPTY = {
     *("minimum", "maximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"),
@@ -23,17 +21,13 @@ _SET_WHEN_EMPTY = {
 """The keywords that Go holds as pointers."""
 
 
-@dataclass(frozen=True)
-class SchemaFault:
-    """It reads on from the name of a field: `spec.tags` + `is an array, so it needs items`."""
+def _fault(problem: str, fix: str = "", check: str = "schema") -> Finding:
+    """`problem` reads on from a field's name. By `check`, a model's author gets the fix in other words."""
+    return Finding("error", check, "", problem, fix)
 
-    problem: str
-    fix: str = ""
-    topic: str = ""
-    """Set where a model's author needs the fix in other words than a CRD's."""
 
-    def __str__(self) -> str:
-        return f"{self.problem}; {self.fix}" if self.fix else self.problem
+def in_words(fault: Finding) -> str:
+    return f"{fault.message}; {fault.fix}" if fault.fix else fault.message
 
 
 def keywords_in_use(node: Object) -> Object:
@@ -118,20 +112,20 @@ _ROUNDS_OUT_OF_INT64 = INT64.stop - 512
 """From here on, a number is 2**63 or more as a float64."""
 
 
-def bound_faults(node: Object) -> Iterator[SchemaFault]:
+def bound_faults(node: Object) -> Iterator[Finding]:
     for keyword in ("minimum", "maximum", "multipleOf"):
         bound = node.get(keyword)
         if bound is None:
             continue
         has = f"has the {keyword} {bound}"
         if keyword == "multipleOf" and bound <= 0:
-            yield SchemaFault(f"{has}, so the API server refuses every value", "make it positive")
+            yield _fault(f"{has}, so the API server refuses every value", "make it positive")
         elif keyword != "minimum" and bound >= _ROUNDS_OUT_OF_INT64:
             problem = f"{has}, which overflows int64 as a float64, so the API server refuses every whole number"
-            yield SchemaFault(problem, "remove it")
+            yield _fault(problem, "remove it")
         elif wanted := _unmet_type(node, bound):
             problem = f"{has}, which is not {wanted}, so from Kubernetes 1.36 the API server refuses every value"
-            yield SchemaFault(problem, "change it or remove it")
+            yield _fault(problem, "change it or remove it")
 
 
 def _unmet_type(node: Object, bound: float) -> str | None:
@@ -157,15 +151,15 @@ _INT_OR_STRING_BRANCHES = [{"type": "integer"}, {"type": "string"}]
 _INSIDE = "inside allOf, anyOf, oneOf or not"
 
 
-def branch_faults(node: Object) -> Iterator[SchemaFault]:
+def branch_faults(node: Object) -> Iterator[Finding]:
     for _, branch in nested(_without_int_or_string(node)):
         for keyword in branch:
             if keyword in _STRUCTURAL or keyword.startswith("x-kubernetes-"):
-                yield SchemaFault(f"cannot have {keyword} {_INSIDE}", "move it outside")
+                yield _fault(f"cannot have {keyword} {_INSIDE}", "move it outside")
         if "uniqueItems" in branch:
-            yield SchemaFault("cannot have uniqueItems", "use x-kubernetes-list-type: set")
+            yield _fault("cannot have uniqueItems", "use x-kubernetes-list-type: set")
         if "metadata" in branch.get("properties", ()):
-            yield SchemaFault(f"cannot name metadata {_INSIDE}")
+            yield _fault(f"cannot name metadata {_INSIDE}")
 
 
 def _without_int_or_string(node: Object) -> Object:
@@ -207,51 +201,51 @@ _LIST_TYPE = "x-kubernetes-list-type"
 _KEYS = "x-kubernetes-list-map-keys"
 
 
-def list_faults(node: Object) -> Iterator[SchemaFault]:
+def list_faults(node: Object) -> Iterator[Finding]:
     list_type = node.get(_LIST_TYPE)
     if node.get("type") == "array" and "items" not in node:
-        yield SchemaFault("is an array, so it needs items")
+        yield _fault("is an array, so it needs items")
     if node.get("uniqueItems"):
-        yield SchemaFault("cannot have uniqueItems", f"use {_LIST_TYPE}: set")
+        yield _fault("cannot have uniqueItems", f"use {_LIST_TYPE}: set")
     if _KEYS in node and list_type != "map":
-        yield SchemaFault(f"has list keys, so it needs {_LIST_TYPE}: map", topic="list keys")
+        yield _fault(f"has list keys, so it needs {_LIST_TYPE}: map", check="list keys")
     if list_type is None:
         return
     if node.get("type") != "array":
-        yield SchemaFault(f"has {_LIST_TYPE}, so it needs type: array")
+        yield _fault(f"has {_LIST_TYPE}, so it needs type: array")
         return
     items = node.get("items") or {}
     if list_type in ("set", "map") and items.get("nullable"):
-        yield SchemaFault(f"is a {list_type} list, so its items cannot be nullable", topic="nullable items")
+        yield _fault(f"is a {list_type} list, so its items cannot be nullable", check="nullable items")
     if list_type == "set":
         yield from _set_faults(items)
     elif list_type == "map":
         yield from _key_faults(items, node.get(_KEYS, []))
     elif list_type != "atomic":
-        yield SchemaFault(f"has the list type {list_type!r}", "use atomic, set or map", "list type")
+        yield _fault(f"has the list type {list_type!r}", "use atomic, set or map", "list type")
 
 
-def _set_faults(items: Object) -> Iterator[SchemaFault]:
+def _set_faults(items: Object) -> Iterator[Finding]:
     if items.get("type") == "object" and items.get("x-kubernetes-map-type") != "atomic":
         fix = "give them x-kubernetes-map-type: atomic, or key the list"
-        yield SchemaFault("is a set, so the objects in it must be atomic", fix, "set of objects")
+        yield _fault("is a set, so the objects in it must be atomic", fix, "set of objects")
     if items.get("type") == "array" and items.get(_LIST_TYPE) not in (None, "atomic"):
-        yield SchemaFault("is a set, so the lists in it must be atomic", topic="set of lists")
+        yield _fault("is a set, so the lists in it must be atomic", check="set of lists")
 
 
-def _key_faults(items: Object, keys: list[str]) -> Iterator[SchemaFault]:
+def _key_faults(items: Object, keys: list[str]) -> Iterator[Finding]:
     if items.get("type") != "object" or not keys or len(set(keys)) < len(keys):
-        yield SchemaFault("is a keyed list, so it needs objects as items, and names each key once", topic="list keys")
+        yield _fault("is a keyed list, so it needs objects as items, and names each key once", check="list keys")
         return
     fields = items.get("properties") or {}
     for key in keys:
         if key not in fields:
             fix = f"use one of {', '.join(fields)}" if fields else "declare it"
-            yield SchemaFault(f"has the list key {key!r}, which is not a field of the items", fix)
+            yield _fault(f"has the list key {key!r}, which is not a field of the items", fix)
         elif fields[key].get("type") in ("object", "array") or fields[key].get("nullable"):
-            yield SchemaFault(f"has the list key {key!r}, which must be a string, number or boolean, and not nullable")
+            yield _fault(f"has the list key {key!r}, which must be a string, number or boolean, and not nullable")
         elif key not in (items.get("required") or ()) and fields[key].get("default") is None:
-            yield SchemaFault(f"has the list key {key!r}, which must be required or have a default")
+            yield _fault(f"has the list key {key!r}, which must be required or have a default")
 
 
 # The rules for the entries of x-kubernetes-validations that need no CEL engine.
@@ -261,14 +255,14 @@ _REASONS = ("FieldValueInvalid", "FieldValueForbidden", "FieldValueRequired", "F
 _LINE_BREAK = re.compile(r"[\r\n]")
 
 
-def validation_faults(node: Object) -> Iterator[SchemaFault]:
+def validation_faults(node: Object) -> Iterator[Finding]:
     for entry in node.get("x-kubernetes-validations", ()):
         if not _well_formed(entry):
             fix = f"give it a rule, and no fields but {', '.join(_TYPES)}"
-            yield SchemaFault(f"has the validation {shown(entry)}, which is not well formed", fix)
+            yield _fault(f"has the validation {shown(entry)}, which is not well formed", fix)
             continue
         for problem in _problems(entry, node):
-            yield SchemaFault(f"has the rule {shown(entry['rule'])}, {problem}")
+            yield _fault(f"has the rule {shown(entry['rule'])}, {problem}")
 
 
 def _well_formed(entry: Any) -> bool:
@@ -301,7 +295,7 @@ _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 _MAP_TYPE = "x-kubernetes-map-type"
 
 
-def node_faults(node: Object) -> Iterator[SchemaFault]:
+def node_faults(node: Object) -> Iterator[Finding]:
     """Its keywords must have values of the right types already. The nodes below it are not judged."""
     node = keywords_in_use(node)
     yield from _type_faults(node)
@@ -313,46 +307,46 @@ def node_faults(node: Object) -> Iterator[SchemaFault]:
         yield from _embedded_faults(node)
 
 
-def _type_faults(node: Object) -> Iterator[SchemaFault]:
+def _type_faults(node: Object) -> Iterator[Finding]:
     if not (node.get("type") or node.get(_INT_OR_STRING) or node.get(_PRESERVE)):
-        yield SchemaFault(f"needs a type, or {_PRESERVE}")
+        yield _fault(f"needs a type, or {_PRESERVE}")
     if node.get(_PRESERVE) is False:
-        yield SchemaFault(f"cannot have {_PRESERVE}: false", "leave it out")
+        yield _fault(f"cannot have {_PRESERVE}: false", "leave it out")
     for keyword in (_PRESERVE, EMBEDDED):
         if node.get(_INT_OR_STRING) and node.get(keyword):
-            yield SchemaFault(f"cannot have both {_INT_OR_STRING} and {keyword}")
+            yield _fault(f"cannot have both {_INT_OR_STRING} and {keyword}")
 
 
-def _object_faults(node: Object) -> Iterator[SchemaFault]:
+def _object_faults(node: Object) -> Iterator[Finding]:
     if "properties" in node and node.get("additionalProperties", True) is not True:
-        yield SchemaFault("cannot have both properties and additionalProperties", topic="model as map")
+        yield _fault("cannot have both properties and additionalProperties", check="model as map")
     if _MAP_TYPE not in node:
         return
     if node.get("type") != "object":
-        yield SchemaFault(f"has {_MAP_TYPE}, so it needs type: object")
+        yield _fault(f"has {_MAP_TYPE}, so it needs type: object")
     if node[_MAP_TYPE] not in ("atomic", "granular"):
-        yield SchemaFault(f"has the map type {node[_MAP_TYPE]!r}", 'use "atomic" or "granular"')
+        yield _fault(f"has the map type {node[_MAP_TYPE]!r}", 'use "atomic" or "granular"')
 
 
-def _embedded_faults(node: Object) -> Iterator[SchemaFault]:
+def _embedded_faults(node: Object) -> Iterator[Finding]:
     if node.get("type") != "object":
-        yield SchemaFault("is an embedded resource, so it needs type: object")
+        yield _fault("is an embedded resource, so it needs type: object")
     if "additionalProperties" in node:
-        yield SchemaFault("is an embedded resource, so it cannot have additionalProperties", topic="embedded")
+        yield _fault("is an embedded resource, so it cannot have additionalProperties", check="embedded")
     elif "properties" not in node and not node.get(_PRESERVE):
-        yield SchemaFault("is an embedded resource with no fields", f"give it properties, or {_PRESERVE}", "embedded")
+        yield _fault("is an embedded resource with no fields", f"give it properties, or {_PRESERVE}", "embedded")
     yield from envelope_faults(node)
 
 
-def envelope_faults(resource: Object) -> Iterator[SchemaFault]:
+def envelope_faults(resource: Object) -> Iterator[Finding]:
     """For the root and for embedded resources, whose apiVersion, kind and metadata have fixed types."""
     properties = resource.get("properties") or {}
     for name, wanted in (("apiVersion", "string"), ("kind", "string"), ("metadata", "object")):
         if name in properties and properties[name].get("type") != wanted:
-            yield SchemaFault(f"is a Kubernetes object, so its {name} needs type: {wanted}")
+            yield _fault(f"is a Kubernetes object, so its {name} needs type: {wanted}")
 
 
-def default_faults(node: Object) -> Iterator[SchemaFault]:
+def default_faults(node: Object) -> Iterator[Finding]:
     """The API server judges a default as it is written: the defaults of its fields are not filled in first."""
     default = node.get("default")
     if default is None:
@@ -363,7 +357,7 @@ def default_faults(node: Object) -> Iterator[SchemaFault]:
     for violation in (*validate(schema, default), *validate_embedded(schema, default)):
         reasons.append(f"{show(violation.path)} {violation.message}".strip())
     if reasons:
-        yield SchemaFault(f"is not valid: the default {default!r} breaks the field's own schema: {'; '.join(reasons)}")
+        yield _fault(f"is not valid: the default {default!r} breaks the field's own schema: {'; '.join(reasons)}")
 
 
 # The rules for a whole schema: those for each node, and those that depend on where a node stands.
@@ -376,7 +370,7 @@ _NOT_BESIDE_STATUS = (
 _ANY_RESOURCE = Schema.read({"type": "object", EMBEDDED: True, "x-kubernetes-preserve-unknown-fields": True})
 
 
-def structure_faults(root: Object, *, has_status: bool) -> Iterator[tuple[Path, SchemaFault]]:
+def structure_faults(root: Object, *, has_status: bool) -> Iterator[tuple[Path, Finding]]:
     """Why the API server would refuse a version's schema. Its keywords must have values of the right types already."""
     for fault in _root_faults(keywords_in_use(root), has_status):
         yield (), fault
@@ -397,42 +391,42 @@ def nodes_of(node: Object, path: Path = ()) -> Iterator[tuple[Path, Object]]:
             yield from nodes_of(child, (*path, segment))
 
 
-def _root_faults(root: Object, has_status: bool) -> Iterator[SchemaFault]:
+def _root_faults(root: Object, has_status: bool) -> Iterator[Finding]:
     if root.get("type", "object") != "object" or "nullable" in root or "additionalProperties" in root:
-        yield SchemaFault("must have type: object, with neither nullable nor additionalProperties")
+        yield _fault("must have type: object, with neither nullable nor additionalProperties")
     if not root.get(EMBEDDED):
         yield from envelope_faults(root)
         yield from default_faults(root | {EMBEDDED: True})
     for keyword in _NOT_BESIDE_STATUS:
         if has_status and keyword in root:
-            yield SchemaFault(f"cannot have {keyword} at its root, since status is a subresource", "move it to spec")
+            yield _fault(f"cannot have {keyword} at its root, since status is a subresource", "move it to spec")
     # The API server asks this of the root's branches only.
     declared = dict(nodes_of(root))
     for path, _ in nested(root):
         if path not in declared:
-            yield SchemaFault(f"names {show(path)} only inside allOf, anyOf, oneOf or not", "declare it outside too")
+            yield _fault(f"names {show(path)} only inside allOf, anyOf, oneOf or not", "declare it outside too")
     metadata = keywords_in_use(declared.get(("metadata",), {}))
     other_keywords = metadata.keys() - {"type", "properties", "default", "example", "externalDocs"}
     if other_keywords or metadata.get("properties", {}).keys() - {"name", "generateName"}:
-        yield SchemaFault("may restrict only name and generateName in metadata, which cannot have a description either")
+        yield _fault("may restrict only name and generateName in metadata, which cannot have a description either")
 
 
-def _inside_envelope_faults(resource: Object, *, root: bool) -> Iterator[tuple[Path, SchemaFault]]:
+def _inside_envelope_faults(resource: Object, *, root: bool) -> Iterator[tuple[Path, Finding]]:
     """The rules for what a schema says inside the apiVersion, kind and metadata of a Kubernetes object."""
     for name, field in (resource.get("properties") or {}).items():
         if name not in ENVELOPE:
             continue
         for path, node in nodes_of(field, (name,)):
             if node.get(EMBEDDED):
-                yield path, SchemaFault(f"is in an object's {name}, so it cannot be an embedded resource")
+                yield path, _fault(f"is in an object's {name}, so it cannot be an embedded resource")
             if node.get("default") is None:
                 continue
             if root or VALUES in path:
-                yield path, SchemaFault(f"cannot have a default in an object's {name}", "set it in a mutator")
+                yield path, _fault(f"cannot have a default in an object's {name}", "set it in a mutator")
                 continue
             example = {"apiVersion": "v1", "kind": "Example"} | _placed(path, node["default"])
             for violation in validate_embedded(_ANY_RESOURCE, example):
-                yield path, SchemaFault(f"has a default with which {show(violation.path)} {violation.message}")
+                yield path, _fault(f"has a default with which {show(violation.path)} {violation.message}")
 
 
 def _placed(path: Path, value: Any) -> Any:
