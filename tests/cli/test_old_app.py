@@ -64,6 +64,28 @@ def test_an_old_app_that_imports_the_new_is_refused(tmp_path):
     assert "the old app backup imports conversions from the new one" in done.stderr
 
 
+def test_both_apps_may_set_up_a_library(tmp_path):
+    code = f"import prometheus_client\nRUNS = prometheus_client.Counter('runs', 'Runs.')\n{step('int')}"
+    for release in ("old", "new"):
+        checkout(tmp_path / release / "conversions", __init__="", things=code)
+    done = diff(tmp_path / "new", "--old-app", "../old/conversions")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("up", "fault"),
+    [
+        ("lambda n: len(b'x' * (700 << 20))", "MiB of memory"),
+        ("lambda n: __import__('os')._exit(0)", "ended its process"),
+    ],
+)
+def test_the_old_app_has_the_limits_of_the_new(tmp_path, up, fault):
+    checkout(tmp_path / "apps", old=step(up), new=step("int"))
+    done = diff(tmp_path / "apps", "--old-app", "old.py", "--app", "new.py")
+    assert done.returncode == 1 and "the old app was stopped" in done.stderr
+    assert "Error: rule transform('spec.size')" in done.stderr and fault in done.stderr
+
+
 @pytest.fixture
 def compare(tmp_path):
     def compare(old, new, *args, stdin=None):

@@ -5,25 +5,25 @@ and so is what the old one makes of it, stash and all.
 """
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice, permutations
 from random import Random
 from typing import Any, Literal, NamedTuple
 
-from crdhook.admission.hooks import Check, Hook
 from crdhook.app import Kind
 from crdhook.check.cases import stored
 from crdhook.check.generate import Generator, Unsatisfiable
 from crdhook.check.round_trip import RoundTrip, text
 from crdhook.check.search import object_simplifications
 from crdhook.conversion.converter import Converter
+from crdhook.conversion.stash.annotation import StashAnnotation
 from crdhook.errors import ConversionError
 from crdhook.jsontree.edit import differing_paths
 from crdhook.jsontree.paths import Path, get, show, under
 from crdhook.jsontree.values import MISSING, Object, same
 from crdhook.problems import Finding
+from crdhook.schema.crd import Crd
 from crdhook.schema.validation import prune, validate
 
 _OBJECTS = 300
@@ -35,24 +35,30 @@ _FIXES = {
 
 
 class Release(NamedTuple):
-    """One kind in one release of an app."""
+    """One kind in one release of an app. All but `convert` is plain data, so the app may be in another process."""
 
-    converter: Converter
-    imports: AbstractContextManager[None]
-    """Entered whenever the release's own code may run."""
+    crd: Crd
+    named: dict[tuple[str, str], list[Path]]
+    """For each pair of versions, the fields of the first that the rules name."""
+    convert: Callable[[Object, str], Object]
 
     def read(self, obj: Object, version: str) -> Object:
         """A stored object in another version, as an API server with this release's CRD gives it."""
-        versions = self.converter.crd.versions
-        source = self.converter.version_of(obj)
-        route = self.converter.route(source.name, version)
-        with self.imports:
-            converted = self.converter.follow(stored(source.schema, obj), route, [])
-        result: Object = prune(versions[version].schema, converted)[0]
+        converted = self.convert(stored(self.crd.version_of(obj).schema, obj), version)
+        result: Object = prune(self.crd.versions[version].schema, converted)[0]
         return result
 
     def bare(self, obj: Object) -> Object:
-        return self.converter.stash.put(obj, "")
+        return StashAnnotation(self.crd).put(obj, "")
+
+
+def release_of(converter: Converter) -> Release:
+    def convert(obj: Object, version: str) -> Object:
+        return converter.follow(obj, converter.route_of(obj, version), [])
+
+    ways = permutations(converter.crd.versions, 2)
+    named = {way: [each.path for each in RoundTrip(converter, *way).named] for way in ways}
+    return Release(converter.crd, named, convert)
 
 
 class ChangedField(NamedTuple):
@@ -87,25 +93,23 @@ class Comparison:
     """Why some objects could not be generated."""
 
     def __post_init__(self) -> None:
-        new_versions = self.new.converter.crd.versions
-        versions = [name for name in self.old.converter.crd.versions if name in new_versions]
-        self._named = {ends: self._named_fields(*ends) for ends in permutations(versions, 2)}
-        """For each pair of versions that both releases have, the fields of the first that either's rules name."""
+        ways = [way for way in self.old.named if way in self.new.named]
+        self._named = {way: list(dict.fromkeys(self.old.named[way] + self.new.named[way])) for way in ways}
 
-    def _named_fields(self, source: str, target: str) -> list[Path]:
-        trips = [RoundTrip(release.converter, source, target) for release in (self.old, self.new)]
-        fields = [*trips[0].named, *trips[1].named]
-        return list(dict.fromkeys(each.path for each in fields))
+    def run(self, given: list[Object]) -> None:
+        for obj in given:
+            self._try_given(obj)
+        self._try_generated()
 
-    def try_given(self, obj: Object) -> None:
+    def _try_given(self, obj: Object) -> None:
         """Convert an object to every other version. One in a version that either release lacks is skipped."""
         for source, target in self._named:
-            if obj.get("apiVersion") == f"{self.old.converter.crd.group}/{source}":
+            if obj.get("apiVersion") == f"{self.old.crd.group}/{source}":
                 self._try(obj, target)
 
-    def try_generated(self) -> None:
+    def _try_generated(self) -> None:
         """Convert objects made around each field that a rule names, in turn, and some made around none."""
-        crd = self.old.converter.crd
+        crd = self.old.crd
         turns: list[tuple[str, str, Path]] = []
         for (source, target), named in self._named.items():
             turns += [(source, target, path) for path in ((), *named)]
@@ -126,7 +130,7 @@ class Comparison:
         for changed in sorted(self.examples, key=lambda changed: (changed.version, show(changed.pattern))):
             example = self.examples[changed]
             subject = f"{changed.version} {show(changed.pattern)}".rstrip()
-            version = self.old.converter.version_of(example.obj).name
+            version = self.old.crd.version_of(example.obj).name
             message = f"was {text(example.old)} and is now {text(example.new)}, for {version} {_content(example.obj)}"
             if example.stored_as:
                 message += f" that the old app converted to {example.stored_as}"
@@ -136,7 +140,7 @@ class Comparison:
 
     def _try(self, obj: Object, target: str) -> None:
         self.objects += 1
-        source = self.old.converter.version_of(obj).name
+        source = self.old.crd.version_of(obj).name
         self._keep(self._changes(obj, target))
         for changed, example in self._changes(obj, source, stored_as=target).items():
             if changed.check == "hidden":
@@ -163,7 +167,7 @@ class Comparison:
         if same(before, after):
             return {}
         without_stash = self._comparable(self.old, self.old.bare(held), version)
-        named = self._named[version, self.old.converter.version_of(held).name]
+        named = self._named[version, self.old.crd.version_of(held).name]
         changes: dict[ChangedField, Example] = {}
         for leaf in differing_paths(before, after):
             path = _whole_field(leaf, named, before, after)
@@ -176,14 +180,14 @@ class Comparison:
         """What a release reads, less its stash and any field that only one schema has: those are reported apart."""
         result = release.bare(release.read(obj, version))
         other = self.new if release is self.old else self.old
-        pruned: Object = prune(other.converter.crd.versions[version].schema, result)[0]
+        pruned: Object = prune(other.crd.versions[version].schema, result)[0]
         return pruned
 
     def _pattern(self, version: str, path: Path) -> Path:
         """With wildcards for items and map keys, but not for the keys of labels and annotations."""
         if path[0] == "metadata":
             return path
-        return self.old.converter.crd.versions[version].schema.pattern(path)
+        return self.old.crd.versions[version].schema.pattern(path)
 
     def _shrunk(self, changed: ChangedField, example: Example) -> Example:
         """The smallest object that shows the change. It may lack required fields, but has no other new fault."""
@@ -200,7 +204,7 @@ class Comparison:
                 return example
 
     def _faults(self, obj: Object) -> int:
-        violations = validate(self.old.converter.version_of(obj).schema, obj)
+        violations = validate(self.old.crd.version_of(obj).schema, obj)
         return sum(violation.reason != "FieldValueRequired" for violation in violations)
 
 
@@ -224,52 +228,68 @@ def _content(obj: Object) -> str:
 # For `crdhook diff`: the checks and mutators that an earlier app had, and that this one lacks or runs less.
 
 
-def lost_hooks(old: Kind, new: Kind | None) -> Iterator[Finding]:
+class HookOutline(NamedTuple):
+    """What is compared of a check or a mutator, as plain data."""
+
+    role: str
+    name: str
+    version: str
+    on: frozenset[str]
+    warns: bool
+    fixes: dict[str, Path | None]
+    """For `immutable`, the field that it holds, by each version's name for it."""
+
+
+def hook_outlines(kind: Kind) -> list[HookOutline]:
+    found = [
+        HookOutline(each.role, each.name, each.version.name, frozenset(), False, {}) for each in kind.admission.mutators
+    ]
+    for check in kind.admission.checks:
+        own, path = check.version.name, check.fixed_path
+        fixes: dict[str, Path | None] = {own: path} if path else {}
+        if path and kind.converter:
+            fixes = {version: kind.converter.translate(path, own, version) for version in kind.crd.versions}
+        found.append(HookOutline(check.role, check.name, own, frozenset(check.on), check.warn, fixes))
+    return found
+
+
+def lost_hooks(old: list[HookOutline], new: Kind | None) -> Iterator[Finding]:
     """A function is known by its name, whichever version it is written against. `new` is None if the kind is gone."""
-    checks, mutators = (new.admission.checks, new.admission.mutators) if new else ([], [])
-    for mutator in old.admission.mutators:
-        if all(each.name != mutator.name for each in mutators):
-            yield _removal(mutator, mutator.name, "objects no longer get its edits", new)
-    for check in old.admission.checks:
-        if check.fixed_path:
-            if not any(new and _fixes(each, check, old, new) for each in checks):
-                yield _removal(check, f"immutable {show(check.fixed_path)}", "the field can now be changed", new)
-        elif successors := [each for each in checks if each.name == check.name]:
-            yield from _weakening(check, successors)
+    current = hook_outlines(new) if new else []
+    for hook in old:
+        successors = [each for each in current if (each.role, each.name) == (hook.role, hook.name)]
+        if hook.fixes:
+            if not any(_holds_same_field(each, hook) for each in current):
+                field = show(hook.fixes[hook.version] or ())
+                yield _removal(hook, f"immutable {field}", "the field can now be changed", new)
+        elif successors:
+            yield from _weakening(hook, successors)
+        elif hook.role == "mutator":
+            yield _removal(hook, hook.name, "objects no longer get its edits", new)
         else:
-            effect = "its warnings are gone" if check.warn else "writes that it refused are now allowed"
-            yield _removal(check, check.name, effect, new)
+            effect = "its warnings are gone" if hook.warns else "writes that it refused are now allowed"
+            yield _removal(hook, hook.name, effect, new)
 
 
-def _removal(hook: Hook, subject: str, effect: str, new: Kind | None) -> Finding:
-    version = hook.version.name
+def _removal(hook: HookOutline, subject: str, effect: str, new: Kind | None) -> Finding:
     fix = "keep it; if it was renamed or is not needed, accept this finding"
-    if new and version not in new.crd.versions:
-        fix = f"it went with {version}; write it against {new.crd.storage}"
-    is_advice = isinstance(hook, Check) and hook.warn
-    message = f"was written against {version}, and is gone: {effect}"
-    return Finding("warning" if is_advice else "error", f"{hook.role}-removed", subject, message, fix)
+    if new and hook.version not in new.crd.versions:
+        fix = f"it went with {hook.version}; write it against {new.crd.storage}"
+    message = f"was written against {hook.version}, and is gone: {effect}"
+    return Finding("warning" if hook.warns else "error", f"{hook.role}-removed", subject, message, fix)
 
 
-def _weakening(check: Check, successors: list[Check]) -> Iterator[Finding]:
-    events = {event for each in successors if check.warn or not each.warn for event in each.on}
+def _weakening(check: HookOutline, successors: list[HookOutline]) -> Iterator[Finding]:
+    events = {event for each in successors if check.warns or not each.warns for event in each.on}
     if lost := sorted(check.on - events):
-        message = f"no longer {'runs' if check.warn else 'refuses anything'} on {' or '.join(lost)}"
+        message = f"no longer {'runs' if check.warns else 'refuses anything'} on {' or '.join(lost)}"
         yield Finding("warning", "check-weakened", check.name, message, "see its on= and warn=")
 
 
-def _fixes(check: Check, earlier: Check, old: Kind, new: Kind) -> bool:
-    """Whether a check of the new app holds the field that the earlier one did, under any version's name for it."""
-    if not check.fixed_path:
-        return False
-    for version in old.crd.versions.keys() & new.crd.versions.keys():
-        was, now = _name_in(version, earlier, old), _name_in(version, check, new)
+def _holds_same_field(check: HookOutline, earlier: HookOutline) -> bool:
+    """Under any version's name for it."""
+    for version in check.fixes.keys() & earlier.fixes.keys():
+        was, now = earlier.fixes[version], check.fixes[version]
         if was and now and under(was, now):
             return True
     return False
-
-
-def _name_in(version: str, check: Check, kind: Kind) -> Path | None:
-    if kind.converter is None:
-        return check.fixed_path if version == check.version.name else None
-    return kind.converter.translate(check.fixed_path, check.version.name, version)

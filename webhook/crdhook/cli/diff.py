@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import click
 
+from crdhook.app import Kind
 from crdhook.app.loading import App, load_app
+from crdhook.check.releases import Comparison, lost_hooks, release_of
+from crdhook.cli.inputs import read_samples
+from crdhook.cli.old_app import OldKind, old_kinds
 from crdhook.cli.options import accept_option, app_option, cluster_options, converted_kinds, leave_out_accepted
 from crdhook.cli.reports import finish, output_option
 from crdhook.errors import CrdhookError
 from crdhook.files.crd import CrdNames, FileObject, crds_among, named_files, objects_in, well_formed
 from crdhook.install.names import CRDS
-from crdhook.jsontree.values import Object
+from crdhook.jsontree.values import Object, member
 from crdhook.lifecycle.report import Findings, Report
 from crdhook.problems import counted, printable
 from crdhook.schema.changes import crd_changes
@@ -119,7 +124,9 @@ def diff_command(
             "compare with files or with a cluster, not both: leave out PATH and --old-app, or the cluster's flags"
         )
     if old_location is not None:
-        app, reports = _against_old_app(old_location, app_location, paths)
+        with old_kinds(old_location, app_location) as earlier:
+            app = load_app(app_location)
+            reports = _against_old_app(earlier, app, read_samples(app, Path(app_location)), paths)
     else:
         app = load_app(app_location)
         reports = _against_crds(app, paths, kubeconfig, context)
@@ -146,34 +153,51 @@ def _against_crds(app: App, paths: tuple[str, ...], kubeconfig: str | None, cont
     return [_report(old, new) for old, new in zip(replaced, ours, strict=True)]
 
 
-def _against_old_app(old_location: str, new_location: str, paths: tuple[str, ...]) -> tuple[App, list[Report]]:
-    """The new app, and the reports.
-
-    A CRD in the files stands in for the old app's own, since an export also says which versions are stored.
-    """
-    from crdhook.cli.old_app import OldApp  # keeps the generators out of a plain diff
-
-    old_app = OldApp(old_location, new_location)
-    ours = [kind.crd for kind in converted_kinds(old_app.new.app)]
-    declared = [old_crd(kind.crd.manifest) for kind in old_app.old.app.converted]
+def _against_old_app(
+    earlier: list[OldKind], app: App, samples: dict[Kind, list[Object]], paths: tuple[str, ...]
+) -> list[Report]:
+    """A CRD in the files stands in for the old app's own, since an export also says which versions are stored."""
+    ours = [kind.crd for kind in converted_kinds(app)]
+    declared = [old_crd(old.crd.manifest) for old in earlier if old.release]
     given = list(objects_in(paths))
     from_files = in_files(given)
     unrelated = not_named_in(ours, from_files)
     _note_skipped(unrelated)
     from_files = [old for old in from_files if old not in unrelated]
-    taken = old_app.take_objects(given)
-    if paths and not taken and not from_files:
-        raise CrdhookError(printable(f"no object or CRD that both apps have is in {named_files(paths)}"))
 
     replaced = [replaced_by(new, from_files + declared, ours) for new in ours]
-    reports = [_report(old, new) for old, new in zip(replaced, ours, strict=True)]
-    for report in reports:
-        old_app.compare_conversions(report)
-    reports += [_removal(old) for old in not_named_in(ours, declared) if old not in replaced]
-    by_name = {report.resource: report for report in reports}
-    for name, findings in old_app.lost_hooks().items():
-        by_name.setdefault(name, Report(name, _NO_BREAKS)).findings += findings
-    return old_app.new.app, list(by_name.values())
+    reports = {new.name: _report(old, new) for old, new in zip(replaced, ours, strict=True)}
+    reports |= {old.names.name: _removal(old) for old in not_named_in(ours, declared) if old not in replaced}
+    is_given_any = bool(from_files)
+    for old in earlier:
+        new = app.find(old.crd.group, old.crd.kind)
+        name = (new or old).crd.name
+        if old.release and new and new.converter:
+            objects = list(_objects_of(old.crd, new.crd, given))
+            is_given_any |= bool(objects)
+            comparison = Comparison(old.release, release_of(new.converter))
+            comparison.run([*samples.get(new, []), *objects, *old.samples])
+            reports[name].findings += comparison.findings()
+            reports[name].counts["objects"] = comparison.objects
+        # A CRD that has left the app is a finding by itself.
+        if (new or not old.release) and (lost := list(lost_hooks(old.hooks, new))):
+            reports.setdefault(name, Report(name, _NO_BREAKS)).findings += lost
+    if paths and not is_given_any:
+        raise CrdhookError(printable(f"no object or CRD that both apps have is in {named_files(paths)}"))
+    return list(reports.values())
+
+
+def _objects_of(old: Crd, new: Crd, given: list[FileObject]) -> Iterator[Object]:
+    """Those that are of the kind, in a version that both apps have."""
+    for found in given:
+        group, _, version = str(member(found.value, "apiVersion")).rpartition("/")
+        if (group, member(found.value, "kind")) != (new.group, new.kind):
+            continue
+        if version in old.versions and version in new.versions:
+            yield found.value
+        else:
+            skipped = found.error(("apiVersion",), f"{version!r} is not in both apps, so the object is skipped")
+            click.echo(f"note: {skipped}", err=True)
 
 
 def _note_skipped(skipped: list[OldCrd]) -> None:

@@ -1,25 +1,30 @@
-"""Converting with two releases of an app."""
+"""`crdhook diff --old-app`: rules that give another result than they did."""
 
-from contextlib import nullcontext
+import json
+
+import pytest
 
 from crdhook import added, function, keyed_by, rename, todo, transform
-from crdhook.app.resource import kind_of
-from crdhook.check.releases import Comparison, Release
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
+from support.app_files import app_file
 from support.sketch import stepped, thing
+from support.world import crdhook
 
 
-def changes(old, new, *given):
-    """The message of each finding, by its check and subject. Objects are generated unless some are given."""
-    comparison = Comparison(*(Release(kind_of(resource).converter, nullcontext()) for resource in (old, new)))
-    for obj in given:
-        comparison.try_given(obj)
-    if not given:
-        comparison.try_generated()
-    return {f"{found.check} {found.subject}": found.message for found in comparison.findings()}
+@pytest.fixture
+def changes(tmp_path):
+    def changes(old, new, given=None):
+        """The message of each error, by its check and subject."""
+        apps = "--old-app", app_file(old, tmp_path), "--app", app_file(new, tmp_path)
+        done = crdhook("diff", "-ojson", *apps, *(["-"] if given else []), stdin=json.dumps(given))
+        [report] = json.loads(done.stdout)["resources"]
+        errors = [each for each in report["findings"] if each["level"] == "error"]
+        return {f"{each['check']} {each['subject']}": each["message"] for each in errors}
+
+    return changes
 
 
-def test_a_draft_in_place_of_a_rule_shows_the_smallest_object_each_way():
+def test_a_draft_in_place_of_a_rule_shows_the_smallest_object_each_way(changes):
     older, newer = {"size": int, "tags": [str]}, {"replicas": int, "tags": [str]}
     old = stepped(older, newer, rename("spec.size", "spec.replicas"))
     new = stepped(older, newer, todo("spec.size", "?"), todo("spec.replicas", "?"))
@@ -29,13 +34,13 @@ def test_a_draft_in_place_of_a_rule_shows_the_smallest_object_each_way():
     }
 
 
-def test_a_field_that_goes_whole_is_one_finding_each_way():
+def test_a_field_that_goes_whole_is_one_finding_each_way(changes):
     spec = {"pods": [{"limits": {"cpu": int, "memory": int}, "name": str}]}
     found = changes(stepped(spec, spec), stepped(spec, spec, todo("spec.pods[*].limits", "?")))
     assert list(found) == ["output v1 spec.pods[*].limits", "output v2 spec.pods[*].limits"]
 
 
-def test_hidden_data_that_the_new_app_would_not_restore():
+def test_hidden_data_that_the_new_app_would_not_restore(changes):
     older, newer = {"tasks": [{"name": str}]}, {"tasks": [{"name": str, "retries": int}]}
     old = stepped(older, newer, keyed_by("spec.tasks", "name"), added("spec.tasks[*].retries"))
     new = stepped(older, newer, todo("spec.tasks", "?"))
@@ -46,7 +51,7 @@ def test_hidden_data_that_the_new_app_would_not_restore():
     )
 
 
-def test_a_changed_unit_shows_on_values_that_the_rule_takes():
+def test_a_changed_unit_shows_on_values_that_the_rule_takes(changes):
     def ttl(factor):
         up, down = lambda text: duration_to_seconds(text) * factor, lambda count: seconds_to_duration(count // factor)
         return stepped({"ttl": str}, {"ttl": int}, transform("spec.ttl", up=up, down=down))
@@ -57,9 +62,9 @@ def test_a_changed_unit_shows_on_values_that_the_rule_takes():
     assert changes(ttl(1000), ttl(1000)) == {}
 
 
-def test_a_label_that_a_function_no_longer_sets():
+def test_a_label_that_a_function_no_longer_sets(changes):
     def label(obj):
-        obj["metadata"]["labels"] = {"example.com/converted": "yes"}
+        obj["metadata"].setdefault("labels", {})["example.com/converted"] = "yes"
 
     def nothing(obj):
         pass
@@ -70,6 +75,6 @@ def test_a_label_that_a_function_no_longer_sets():
     }
 
 
-def test_a_field_that_an_old_version_gains_breaks_nothing():
+def test_a_field_that_an_old_version_gains_breaks_nothing(changes):
     old = stepped({"a": int}, {"a": int, "b": int}, added("spec.b"))
     assert changes(old, stepped({"a": int, "b": int}, {"a": int, "b": int})) == {}
