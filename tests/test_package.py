@@ -7,7 +7,8 @@ from importlib import import_module
 import pytest
 
 from crdhook import DefinitionError
-from crdhook.app.loading import load_app
+from crdhook.testing import Client
+from support.app_files import resources_of
 
 PUBLIC = {
     "crdhook": """Builtin ClusterView ConversionError CrdhookError DefinitionError Model Problem Request Resource
@@ -44,17 +45,22 @@ def test_importing_crdhook_is_light():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
+def kinds_in(app):
+    return [resource.crd()["spec"]["names"]["kind"] for resource in resources_of(app)]
+
+
 @pytest.mark.parametrize("name", ["conversions", "json", "my-app"])
 def test_a_folder_is_an_app_whatever_its_name(tmp_path, name):
     (folder := tmp_path / name).mkdir()
     (folder / "one.py").write_text(KIND.format("One", ""))
     (folder / "two.py").write_text(KIND.format("Two", "") + "from .one import resource as again\n")
-    assert [kind.crd.kind for kind in load_app(folder).kinds] == ["One", "Two"]
-    assert [kind.crd.kind for kind in load_app(folder / "one.py").kinds] == ["One"]
+    assert kinds_in(folder) == ["One", "Two"]
+    assert kinds_in(folder / "one.py") == ["One"]
 
 
-def test_a_module_is_an_app():
-    assert load_app("conversions.trainjob").named("TRAINJOBS").crd.kind == "TrainJob"
+def test_a_module_is_an_app(run):
+    done = run("check", "TRAINJOBS", "--app=conversions.trainjob", "--count=1")
+    assert (done.exit_code, "trainjobs.ml.example.com: ok" in done.stdout) == (0, True)
 
 
 @pytest.mark.parametrize(
@@ -72,4 +78,4 @@ def test_an_app_that_cannot_load_says_why(tmp_path, source, message):
     if source is not None:
         (tmp_path / "app.py").write_text(source)
     with pytest.raises(DefinitionError, match=message):
-        load_app(tmp_path / "app.py")
+        Client(tmp_path / "app.py")

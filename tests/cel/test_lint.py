@@ -2,8 +2,7 @@
 
 import re
 
-from crdhook.cel.validator import lint_rules
-from crdhook.schema.structural import Schema
+from support.app_files import at_level, checked, from_crd
 from support.cel import (
     ANYTHING,
     BOOLEAN,
@@ -115,10 +114,16 @@ def refusals(api_server, schema):
     return [cause for cause in causes if "cost" not in cause["message"]]
 
 
+def said(schema):
+    """The errors of `crdhook check`, and its notes on what older clusters refuse."""
+    findings = checked(from_crd(crd_of(schema, "Lint")), 1)
+    assert "cel-skipped" not in [each["check"] for each in findings]
+    too_new = [each["message"] for each in findings if each["check"] == "cel-release"]
+    return [each["message"] for each in at_level("error", findings)], too_new
+
+
 def errors(schema):
-    report = lint_rules(Schema.read(schema, root=True))
-    assert not report.skipped
-    return [error.message for error in report.errors]
+    return said(schema)[0]
 
 
 def test_expressions(api_server):
@@ -142,15 +147,16 @@ def test_entries_places_and_defaults(api_server):
 
 def test_a_misspelt_field_gets_a_suggestion():
     assert errors(struct(spec=ruled(FIELDS, "self.grid[0][0].nmae != ''"))) == [
-        "the CEL rule \"self.grid[0][0].nmae != ''\" does not compile: undefined field 'nmae' (did you mean name?)"
+        "v1: spec: the CEL rule \"self.grid[0][0].nmae != ''\" does not compile: "
+        "undefined field 'nmae' (did you mean name?)"
     ]
 
 
 def test_the_newest_list_functions_run_and_get_a_warning():
     rule = "[2, 1, 2].distinct().sort() == lists.range(3).slice(1, 3) && [[1]].flatten().sortBy(x, -x).reverse() == [1]"
-    report = lint_rules(Schema.read(struct(spec=ruled(INTEGER | {"default": 0}, rule)), root=True))
-    assert (report.errors, report.skipped) == ([], [])
-    assert "distinct, flatten, lists.range, reverse, slice, sort, sortBy, and so" in report.warnings[0].message
+    refused, [warning] = said(struct(spec=ruled(INTEGER | {"default": 0}, rule)))
+    assert refused == []
+    assert "distinct, flatten, lists.range, reverse, slice, sort, sortBy, and so" in warning
 
 
 FIRST_ACCEPTED = {
@@ -176,7 +182,7 @@ def test_a_rule_that_the_oldest_cluster_refuses_names_the_first_that_takes_it(ap
     minor = int(api_server.request("GET", "/version").body["minor"])
     for rule, first in FIRST_ACCEPTED.items():
         schema = struct(spec=ruled(FIELDS, rule))
-        report = lint_rules(Schema.read(schema, root=True))
-        needs = [warning.message.partition("needs Kubernetes ")[2] for warning in report.warnings]
-        assert (report.errors, needs) == ([], [f"1.{first}"] if first > 29 else []), rule
+        refused, warnings = said(schema)
+        needs = [warning.partition("needs Kubernetes ")[2] for warning in warnings]
+        assert (refused, needs) == ([], [f"1.{first}"] if first > 29 else []), rule
         assert bool(refusals(api_server, schema)) == (first > minor), rule

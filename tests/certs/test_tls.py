@@ -7,10 +7,10 @@ import ssl
 import pytest
 import trustme
 
-from crdhook.testing.control_plane import Server
 from support import wait_for
 from support.calls import REVIEW, connect, trusting
 from support.rig import APP, is_ready, logged
+from support.wire import serve
 
 
 class Volume:
@@ -53,7 +53,7 @@ def test_reloading_keeps_the_last_good_pair_and_open_connections(tmp_path, ca):
     rsa = ca.issue_cert("localhost", key_type=trustme.KeyType.RSA)
     volume, client = Volume(tmp_path / "certs"), trusting(tmp_path / "ca.crt")
     volume.swap(first)
-    with Server(APP, tmp_path) as server:
+    with serve(APP, tmp_path) as server:
         kept = connect(server, tmp_path / "ca.crt")
         volume.swap(second, key=third)
         wait_for(lambda: logged(server, "keeping the last good pair"), "a warning")
@@ -78,7 +78,7 @@ def test_client_certificates_and_protocol_versions(tmp_path, ca):
         return context
 
     Volume(tmp_path / "certs").swap(ca.issue_cert("localhost"))
-    with Server(APP, tmp_path, [f"--client-ca-file={tmp_path / 'ca.crt'}"]) as server:
+    with serve(APP, tmp_path, f"--client-ca-file={tmp_path / 'ca.crt'}") as server:
         assert handshake(server, client(ca)) == handshake(server, client(ca, ssl.TLSVersion.TLSv1_2))
         for refused in (client(None), client(trustme.CA()), client(ca, ssl.TLSVersion.TLSv1_1)):
             with pytest.raises((ssl.SSLError, ConnectionError)):

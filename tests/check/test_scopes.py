@@ -2,15 +2,15 @@
 
 import copy
 import json
+import re
+from ast import literal_eval
 
 import pytest
 from click.testing import CliRunner
 
 from crdhook import function
-from crdhook.app.resource import kind_of
-from crdhook.check.scopes import suggested_reads
-from crdhook.check.search import search
 from support import main
+from support.app_files import checked
 from support.sketch import stepped
 
 SHARED = {"mode": str, "tls": {"port": int, "name": str}, "items": [{"n": int, "rest": str}], "pools": {"*": int}}
@@ -27,11 +27,16 @@ def declare(use, reads=None):
         return edit
 
     rule = function(move("a", "b"), move("b", "a"), ["spec.a", "spec.b"], reads=reads)
-    return kind_of(stepped(SHARED | {"a": int}, SHARED | {"b": int}, rule)).converter
+    return stepped(SHARED | {"a": int}, SHARED | {"b": int}, rule)
 
 
-def scope_faults(converter):
-    return [fault.finding.message for fault in search(converter, 150, 0).faults if fault.finding.kind == "scope"]
+def scope_faults(resource):
+    return [each["message"].splitlines()[1] for each in checked(resource, 150) if each["check"] == "scope"]
+
+
+def suggested_reads(resource):
+    said = "".join(each["message"] + each["fix"] for each in checked(resource, 1))
+    return [literal_eval(each) for each in re.findall(r"add reads=(\[(?:'[^']*',? ?)*\])", said)]
 
 
 USES = {
@@ -53,9 +58,9 @@ USES = {
 @pytest.mark.long
 @pytest.mark.parametrize(("use", "reads"), USES.values(), ids=USES)
 def test_the_suggestion_is_what_the_function_uses_and_passes(use, reads):
-    assert list(suggested_reads(declare(use), 0).values()) == [reads]
+    assert suggested_reads(declare(use)) == [reads]
     assert scope_faults(declare(use, reads)) == []
-    assert suggested_reads(declare(use, reads), 0) == {}
+    assert suggested_reads(declare(use, reads)) == []
 
 
 @pytest.mark.parametrize("name", [name for name, (_, reads) in USES.items() if reads])
@@ -71,7 +76,7 @@ def test_the_fault_names_the_field_even_if_no_object_shows_its_effect():
 
 @pytest.mark.parametrize("use", [lambda obj: len(json.dumps(obj)) > 150, lambda obj: len(obj) > 3])
 def test_nothing_is_suggested_that_would_change_a_result(use):
-    assert suggested_reads(declare(use), 0) == {}
+    assert suggested_reads(declare(use)) == []
 
 
 APP = """

@@ -9,7 +9,6 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from crdhook.app.loading import load_app
 from support import main
 from support.app_files import resources_of
 from support.shapes import crd, enum, keyed, preserving
@@ -54,7 +53,7 @@ def init(tmp_path):
 
 
 def adopted(tmp_path):
-    return {kind.crd.name: kind.crd.manifest for kind in load_app(tmp_path / "p/conversions").kinds}
+    return {each.crd()["metadata"]["name"]: each.crd() for each in resources_of(tmp_path / "p/conversions")}
 
 
 def test_a_chart_gives_a_module_for_each_kind(init, run, tmp_path):

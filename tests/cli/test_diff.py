@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from crdhook.schema.changes import schema_changes
-from crdhook.schema.structural import Schema
+from support.app_files import at_level, from_crd, printed
+from support.cel import crd_of
 from support.world import crdhook, findings
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -27,9 +27,10 @@ def mapping(values):
 
 
 def errors(old, new):
-    found = list(schema_changes(Schema.read(struct(x=old)), Schema.read(struct(x=new)), "v1"))
-    assert all(each.fix for each in found if each.level == "error")
-    return [f"{each.check} {each.subject.removeprefix('v1 ')}" for each in found if each.level == "error"]
+    [report] = printed("diff", from_crd(crd_of(struct(x=new))), "-", stdin=crd_of(struct(x=old)))["resources"]
+    found = at_level("error", report["findings"])
+    assert all(each["fix"] for each in found)
+    return [f"{each['check']} {each['subject'].removeprefix('v1 ')}" for each in found]
 
 
 # Each change breaks something, and its reverse does not.

@@ -1,30 +1,18 @@
 """`crdhook diff --old-app`: rules that give another result than they did."""
 
-import json
-
-import pytest
-
 from crdhook import added, function, keyed_by, rename, todo, transform
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
-from support.app_files import app_file
+from support.app_files import app_file, at_level, printed
 from support.sketch import stepped, thing
-from support.world import crdhook
 
 
-@pytest.fixture
-def changes(tmp_path):
-    def changes(old, new, given=None):
-        """The message of each error, by its check and subject."""
-        apps = "--old-app", app_file(old, tmp_path), "--app", app_file(new, tmp_path)
-        done = crdhook("diff", "-ojson", *apps, *(["-"] if given else []), stdin=json.dumps(given))
-        [report] = json.loads(done.stdout)["resources"]
-        errors = [each for each in report["findings"] if each["level"] == "error"]
-        return {f"{each['check']} {each['subject']}": each["message"] for each in errors}
-
-    return changes
+def changes(old, new, given=None):
+    """The message of each error, by its check and subject."""
+    [report] = printed("diff", new, "--old-app", app_file(old), *(["-"] if given else []), stdin=given)["resources"]
+    return {f"{each['check']} {each['subject']}": each["message"] for each in at_level("error", report["findings"])}
 
 
-def test_a_draft_in_place_of_a_rule_shows_the_smallest_object_each_way(changes):
+def test_a_draft_in_place_of_a_rule_shows_the_smallest_object_each_way():
     older, newer = {"size": int, "tags": [str]}, {"replicas": int, "tags": [str]}
     old = stepped(older, newer, rename("spec.size", "spec.replicas"))
     new = stepped(older, newer, todo("spec.size", "?"), todo("spec.replicas", "?"))
@@ -34,13 +22,13 @@ def test_a_draft_in_place_of_a_rule_shows_the_smallest_object_each_way(changes):
     }
 
 
-def test_a_field_that_goes_whole_is_one_finding_each_way(changes):
+def test_a_field_that_goes_whole_is_one_finding_each_way():
     spec = {"pods": [{"limits": {"cpu": int, "memory": int}, "name": str}]}
     found = changes(stepped(spec, spec), stepped(spec, spec, todo("spec.pods[*].limits", "?")))
     assert list(found) == ["output v1 spec.pods[*].limits", "output v2 spec.pods[*].limits"]
 
 
-def test_hidden_data_that_the_new_app_would_not_restore(changes):
+def test_hidden_data_that_the_new_app_would_not_restore():
     older, newer = {"tasks": [{"name": str}]}, {"tasks": [{"name": str, "retries": int}]}
     old = stepped(older, newer, keyed_by("spec.tasks", "name"), added("spec.tasks[*].retries"))
     new = stepped(older, newer, todo("spec.tasks", "?"))
@@ -51,7 +39,7 @@ def test_hidden_data_that_the_new_app_would_not_restore(changes):
     )
 
 
-def test_a_changed_unit_shows_on_values_that_the_rule_takes(changes):
+def test_a_changed_unit_shows_on_values_that_the_rule_takes():
     def ttl(factor):
         up, down = lambda text: duration_to_seconds(text) * factor, lambda count: seconds_to_duration(count // factor)
         return stepped({"ttl": str}, {"ttl": int}, transform("spec.ttl", up=up, down=down))
@@ -62,7 +50,7 @@ def test_a_changed_unit_shows_on_values_that_the_rule_takes(changes):
     assert changes(ttl(1000), ttl(1000)) == {}
 
 
-def test_a_label_that_a_function_no_longer_sets(changes):
+def test_a_label_that_a_function_no_longer_sets():
     def label(obj):
         obj["metadata"].setdefault("labels", {})["example.com/converted"] = "yes"
 
@@ -75,6 +63,6 @@ def test_a_label_that_a_function_no_longer_sets(changes):
     }
 
 
-def test_a_field_that_an_old_version_gains_breaks_nothing(changes):
+def test_a_field_that_an_old_version_gains_breaks_nothing():
     old = stepped({"a": int}, {"a": int, "b": int}, added("spec.b"))
     assert changes(old, stepped({"a": int, "b": int}, {"a": int, "b": int})) == {}

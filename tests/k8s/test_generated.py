@@ -10,10 +10,7 @@ import pytest
 from pydantic import Field, create_model
 
 from crdhook import Resource, Version, k8s
-from crdhook.files.crd import read_crd
-from crdhook.jsontree.paths import show
-from crdhook.models.translate import root_schema
-from crdhook.schema.lint_schema import nodes_of
+from crdhook.testing import load
 from support import ROOT
 from support.apps.zoo import install
 
@@ -25,7 +22,17 @@ PROMISED = """Affinity Container EnvVar JobSpec LabelSelector LocalObjectReferen
 
 
 def schema_of(model):
-    return root_schema(create_model("Root", spec=(model, ...)))["properties"]["spec"]
+    crd = Resource("example.com", "Root", {"v1": create_model("Root", spec=(model, ...))}, "v1").crd()
+    return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+
+
+def nodes_of(node, path=""):
+    yield path.removeprefix("."), node
+    for name, child in node.get("properties", {}).items():
+        yield from nodes_of(child, f"{path}.{name}")
+    for keyword, step in (("items", "[*]"), ("additionalProperties", ".*")):
+        if isinstance(node.get(keyword), dict):
+            yield from nodes_of(node[keyword], path + step)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +65,7 @@ def test_a_version_can_have_the_descriptions_for_kubectl_explain(source, api_ser
     root = create_model("Root", spec=(spec, ...))
     pool = Resource("example.com", "Described", {"v1": Version(root, k8s_descriptions=True)}, "v1")
     schema = pool.crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-    described = {show(path): node.get("description") for path, node in nodes_of(schema)}
+    described = {path: node.get("description") for path, node in nodes_of(schema)}
     container = source.schemas["io.k8s.api.core.v1.Container"]["properties"]
     assert described["spec.template.spec.containers[*].image"] == container["image"]["description"]
     assert described["spec.sidecars.*.args"] == container["args"]["description"]
@@ -102,13 +109,13 @@ def keywords(schema):
     found = {}
     for path, node in nodes_of(schema):
         own = {key: node[key] for key in node.keys() - {"description", "properties", "items", "additionalProperties"}}
-        found[show(path)] = own | {"required": sorted(node.get("required", []))}
+        found[path] = own | {"required": sorted(node.get("required", []))}
     return found
 
 
 @pytest.mark.skipif(not CRONJOBS.exists(), reason="needs CRDHOOK_CORPUS")
 def test_a_job_template_is_what_controller_gen_makes_of_it():
-    root = read_crd(CRONJOBS)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    root = load(CRONJOBS)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     theirs = keywords(root["properties"]["spec"]["properties"]["jobTemplate"])
     ours = keywords(schema_of(k8s.JobTemplateSpec))
     assert len(ours) > 1000

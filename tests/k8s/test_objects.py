@@ -1,36 +1,34 @@
 """The models as typed objects in checks, mutators and transforms: nothing is lost, and nothing is added."""
 
-import random
+import json
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import pytest
+from hypothesis import HealthCheck, given, settings
 from pydantic import BaseModel, ValidationError, create_model
 
 from crdhook import Problem, Resource, Unconvertible, immutable, k8s, transform
-from crdhook.check.generate import Generator
 from crdhook.fields import ObjectMeta
-from crdhook.jsontree.values import clone, encode
 from crdhook.k8s import Container, ContainerPort, EnvVar, JobTemplateSpec, LabelSelector, PodSpec, PodTemplateSpec
-from crdhook.models.translate import root_schema
-from crdhook.schema.structural import Schema
-from crdhook.testing import Client, assert_allowed, assert_denied, assert_laws
+from crdhook.testing import Client, assert_allowed, assert_denied, assert_laws, objects
 
 WORKER = {"name": "worker", "image": "a:1", "ports": [{"containerPort": 80, "protocol": "TCP", "hostIP": "::1"}]}
 
 
-def generated(model, count):
-    schema = Schema.read(root_schema(create_model("Root", spec=(model, ...)))["properties"]["spec"])
-    generator = Generator(random.Random(0).randrange)
-    return [generator.value(schema, 60, "spec") for _ in range(count)]
+@pytest.mark.parametrize("name", k8s.__all__)
+def test_generated_values_come_back_as_they_were(name):
+    model = getattr(k8s, name)
+    holder = Resource("example.com", "Root", {"v1": create_model("Root", spec=(model, ...))}, "v1")
 
+    @settings(max_examples=8, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(objects(holder, "v1"))
+    def comes_back(obj):
+        value = obj["spec"]
+        assert json.dumps(model.from_dict(value).to_dict()) == json.dumps(value)
+        assert model.model_validate(value).to_dict() == value  # from the fields alone
 
-def test_generated_values_come_back_as_they_were():
-    for name in k8s.__all__:
-        model = getattr(k8s, name)
-        for value in generated(model, 5):
-            instance = model.from_dict(value)
-            assert encode(instance.to_dict()) == encode(value)
-            assert model.model_validate(value).to_dict() == value  # from the fields alone
+    comes_back()
 
 
 def test_partial_wrong_and_unknown_values_survive_an_edit():
@@ -38,7 +36,7 @@ def test_partial_wrong_and_unknown_values_survive_an_edit():
         "metadata": {"annotations": None, "creationTimestamp": None, "labels": {}},
         "spec": {"containers": [{"image": 5, "later": {"a": 1}, "env": []}, {"name": "b"}], "volumes": "none"},
     }
-    expected = clone(given)
+    expected = deepcopy(given)
     template = PodTemplateSpec.from_dict(given)
     assert template.spec.containers[0].name is None
     template.spec.containers[0].resources.limits["cpu"] = 1

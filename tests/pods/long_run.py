@@ -2,7 +2,8 @@
 
 import base64
 
-from crdhook.certs.rotation import read_certificates
+from cryptography import x509
+
 from pods.test_pods import here, overlay  # noqa: F401  (a fixture)
 from support import wait_for
 from support.pods import client
@@ -13,7 +14,8 @@ RESTARTS = 5
 
 def issuer():
     secret = client.find(f"/api/v1/namespaces/{here.name}/secrets/crdhook-tls") or {}
-    leaves = read_certificates(base64.b64decode(secret.get("data", {}).get("tls.crt", "")))
+    chain = base64.b64decode(secret.get("data", {}).get("tls.crt", ""))
+    leaves = x509.load_pem_x509_certificates(chain) if chain else []
     return leaves[0].issuer if leaves else None
 
 

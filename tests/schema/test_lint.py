@@ -6,11 +6,9 @@ import re
 
 import pytest
 
-from crdhook.jsontree.paths import show
-from crdhook.jsontree.values import clone
-from crdhook.schema.crd import Crd
-from crdhook.schema.lint import crd_faults, lint
+from crdhook import DefinitionError
 from support.agreement import STRICT
+from support.app_files import at_level, checked, from_crd
 from support.kube import CRDS
 from support.shapes import Raw, crd, keyed, schema
 
@@ -97,7 +95,7 @@ REFUSED = [
     ("starts with a dot", column(jsonPath="spec.a")),
     ("needs a name", column(name="")),
     ("needs a format", column(format="uuid")),
-    ("priority must be of type integer", column(priority="1")),
+    ("priority: must be of type integer", column(priority="1")),
     ("statusReplicasPath needs", version(subresources={"scale": {"specReplicasPath": ".spec.a"}})),
     ("specReplicasPath needs", version(subresources={"scale": SCALE | {"specReplicasPath": "spec.a"}})),
     ("labelSelectorPath needs", version(subresources={"scale": SCALE | {"labelSelectorPath": ".metadata.a"}})),
@@ -141,7 +139,7 @@ REFUSED = [
     ("has a default with which metadata.labels", in_metadata(labels=node({str: str}, default={"a": "b c"}))),
     # Lists
     ("needs items", field(type="array")),
-    ("items must be a dict", field(type="array", items=[{"type": "string"}])),
+    ("items: must be a dict", field(type="array", items=[{"type": "string"}])),
     ("uniqueItems", field([int], uniqueItems=True)),
     ("needs type: array", field(str, list_type="atomic")),
     ("the list type 'bag'", field([int], list_type="bag")),
@@ -204,9 +202,11 @@ ACCEPTED = [
 
 
 def faults(crd):
-    crd = clone(crd)
-    malformed = [f"{show(fault.path)} {fault.message}" for fault in crd_faults(crd)]
-    return malformed or lint(Crd(crd))
+    try:
+        resource = from_crd(crd)
+    except DefinitionError as error:
+        return [str(error)]
+    return [each["message"] for each in at_level("error", checked(resource, 1))]
 
 
 def refusal(api_server, crd):

@@ -12,14 +12,14 @@ import pytest
 from click.testing import CliRunner
 
 from crdhook.server.logs import JsonFormatter
-from crdhook.testing.control_plane import CRDHOOK, Server
 from support import main, wait_for
 from support.calls import REVIEW, connect, convert
 from support.rig import APP, logged
+from support.wire import serve
 
 
 def test_a_first_start_makes_certificates_and_a_second_keeps_them(tmp_path):
-    with Server(APP, tmp_path) as server:
+    with serve(APP, tmp_path) as server:
         for host in ("localhost", "127.0.0.1"):
             assert convert(server, server.ca_file, host)["spec"]["workerCount"] == 5
         assert server.probe("/healthz") == server.probe("/readyz") == (200, "ok\n")
@@ -32,7 +32,7 @@ def test_a_first_start_makes_certificates_and_a_second_keeps_them(tmp_path):
     lines = (tmp_path / "serve.log").read_text().splitlines()
     assert [line for line in lines if not line.startswith('{"time":')][-1] == "Ctrl-C stops it."
     first = server.ca_file.read_bytes()
-    with Server(APP, tmp_path, ["--max-body=100"]) as server:
+    with serve(APP, tmp_path, "--max-body=100") as server:
         assert server.ca_file.read_bytes() == first
         connection = connect(server, server.ca_file)
         connection.request("POST", "/convert", REVIEW)
@@ -40,7 +40,7 @@ def test_a_first_start_makes_certificates_and_a_second_keeps_them(tmp_path):
 
 
 def test_sigterm_keeps_idle_connections_served_and_finishes_calls_in_flight(tmp_path):
-    with Server(APP, tmp_path, ["--shutdown-delay=10m"]) as server:
+    with serve(APP, tmp_path, "--shutdown-delay=10m") as server:
         idle, slow = connect(server, server.ca_file), connect(server, server.ca_file)
         idle.request("POST", "/convert", REVIEW)
         idle.getresponse().read()
@@ -70,7 +70,7 @@ def test_sigterm_keeps_idle_connections_served_and_finishes_calls_in_flight(tmp_
 
 
 def test_it_says_what_to_try_next(tmp_path):
-    command = [*CRDHOOK, "serve", f"--app={APP}", "--port=0", "--probe-port=0"]
+    command = [sys.executable, "-m", "crdhook", "serve", f"--app={APP}", "--port=0", "--probe-port=0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as child:
         try:
             first = child.stdout.readline()
@@ -84,7 +84,7 @@ def test_it_says_what_to_try_next(tmp_path):
 
 def test_faults_at_start_are_one_line(tmp_path):
     def last_line(*flags):
-        command = [*CRDHOOK, "serve", f"--app={APP}", "--port=0", "--probe-port=0", *flags]
+        command = [sys.executable, "-m", "crdhook", "serve", f"--app={APP}", "--port=0", "--probe-port=0", *flags]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
         assert done.returncode == 1
         assert "Traceback" not in done.stderr

@@ -11,10 +11,9 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 import pytest
 
-from crdhook.testing.control_plane import Server
 from support import APPS, wait_for
 from support.sketch import thing
-from support.wire import admission, answer, connect, conversion, post
+from support.wire import admission, answer, connect, conversion, post, serve
 
 APP = APPS / "sticky.py"
 SMALL, LARGE = 0, 300_000
@@ -24,7 +23,7 @@ LATE = "did not finish within 0.5 s"
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(APP, tmp_path_factory.mktemp("sticky"), ["--max-memory=400Mi", "--cores=2"]) as served:
+    with serve(APP, tmp_path_factory.mktemp("sticky"), "--max-memory=400Mi", "--cores=2") as served:
         yield served
         assert served.probe("/readyz") == (200, "ok\n")
         assert "hunter2" not in json.dumps(served.logs())
@@ -171,7 +170,7 @@ def test_many_calls_that_hoard_memory_fail_and_the_others_are_answered(server):
 @pytest.mark.parametrize(("act", "timeout", "fault"), [("crash", 30, "crashed"), ("regex", 3, "did not finish")])
 def test_calls_that_arrive_together_with_a_bad_one_are_answered(tmp_path, act, timeout, fault):
     acts = ["pass"] * 5 + [act] + ["pass"] * 5
-    with Server(APP, tmp_path, ["--cores=1"]) as server, ExitStack() as stack:
+    with serve(APP, tmp_path, "--cores=1") as server, ExitStack() as stack:
         connections = [stack.enter_context(closing(connect(server))) for _ in acts]
         for connection in connections:
             connection.connect()
@@ -189,7 +188,7 @@ def test_calls_that_arrive_together_with_a_bad_one_are_answered(tmp_path, act, t
 
 
 def test_a_worker_that_crashes_on_its_first_call_names_the_rule(tmp_path):
-    with Server(APP, tmp_path) as server:
+    with serve(APP, tmp_path) as server:
         for _ in range(5):
             assert f"{RULE} crashed" in failure(convert(server, obj(act="quit")))
 
@@ -225,7 +224,7 @@ def is_alive(process):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere SIGIO is ignored")
 def test_no_worker_outlives_the_server(tmp_path):
-    with Server(APP, tmp_path) as server, ThreadPoolExecutor() as pool:
+    with serve(APP, tmp_path) as server, ThreadPoolExecutor() as pool:
         pool.submit(convert, server, obj(act="native"))
         wait_for(lambda: workers(server, "busy") == 1 and len(processes(server)) == 2, "the rule to begin")
         children = processes(server)

@@ -10,6 +10,11 @@ from crdhook.app.loading import App
 from crdhook.server.reviews import Reviews
 
 
+def answering(resources, *arguments, **options):
+    """`convert`, `validate` and `mutate` from bytes to bytes, in this process."""
+    return Reviews(App(resources), *arguments, **options)
+
+
 def review(resource, webhook, new, old=None, *, reader=None, modes=None, **request):
     """`webhook` is "validate" or "mutate", and `request` has further fields of the review's request."""
     group, _, version = new["apiVersion"].rpartition("/")
@@ -22,7 +27,7 @@ def review(resource, webhook, new, old=None, *, reader=None, modes=None, **reque
         **request,
     }
     body = json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
-    answer = getattr(Reviews(App([resource]), reader=reader, modes=modes), webhook)
+    answer = getattr(answering([resource], reader=reader, modes=modes), webhook)
     response = json.loads(answer(body.encode()))["response"]
     status = response.get("status", {})
     causes = status.get("details", {}).get("causes", [])

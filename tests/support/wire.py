@@ -6,6 +6,13 @@ import ssl
 from contextlib import closing
 from functools import cache
 
+from crdhook.testing.control_plane import Server
+
+
+def serve(app, folder, *flags):
+    """`crdhook serve` with no cluster, for a `with` block."""
+    return Server(app, folder, flags)
+
 
 def conversion(*objects, to):
     request = {"uid": "u-1", "desiredAPIVersion": to, "objects": list(objects)}

@@ -5,13 +5,12 @@ import json
 import pytest
 
 from crdhook import Problem
-from crdhook.app.resource import kind_of
 from crdhook.testing import Client, assert_allowed
 from support.apps.legacy_rigs import LEGACY, switching
 from support.apps.rigs import GROUP
 
 READING, WRITING = switching("v1", write=False), switching("v1")
-STASH = kind_of(READING).converter.stash
+FORGET = f"{READING.crd()['metadata']['name']}/forget"
 either = pytest.mark.parametrize("resource", [READING, WRITING], ids=["reading", "writing"])
 
 
@@ -87,7 +86,7 @@ def test_a_create_cannot_bring_status(resource):
 
 @either
 def test_forgotten_fields_stay_gone(resource):
-    asked = rig({"size": 1}, STORED["metadata"]["annotations"] | {STASH.forget_key: "v2"})
+    asked = rig({"size": 1}, STORED["metadata"]["annotations"] | {FORGET: "v2"})
     assert "priority" not in written(resource, Client(resource).update(asked, old=STORED))["spec"]
 
 

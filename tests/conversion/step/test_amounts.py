@@ -3,10 +3,9 @@
 import pytest
 
 from crdhook import transform
-from crdhook.app.resource import kind_of
-from crdhook.check.search import search
 from crdhook.testing import Client, assert_allowed, assert_denied
 from crdhook.transforms import duration_to_seconds, seconds_to_duration
+from support.app_files import at_level, checked
 from support.shapes import Raw, seconds, step, thing
 
 SECONDS = Raw(int, format="int32", minimum=0)
@@ -24,14 +23,14 @@ def reversed_():
 
 @pytest.mark.parametrize("make", [bounded, reversed_])
 def test_check_passes_with_a_note(make):
-    result = search(kind_of(make()).converter, 200, 0)
-    assert list(map(str, result.faults)) == []
-    assert [field for topic, _, field in result.notes if topic == "unfit"] == ["spec.timeout"]
+    findings = checked(make(), 200)
+    assert at_level("error", findings) == []
+    assert ["spec.timeout" in each["subject"] for each in findings if each["check"] == "unfit"] == [True]
 
 
 def test_a_function_of_the_users_own_is_still_at_fault():
     rule = transform("spec.timeout", lambda text: duration_to_seconds(text), seconds_to_duration)
-    assert [fault.finding.kind for fault in search(kind_of(bounded(rule)).converter, 200, 0).faults] == ["rejected"]
+    assert [each["check"] for each in at_level("error", checked(bounded(rule), 200))] == ["rejected"]
 
 
 @pytest.mark.parametrize(

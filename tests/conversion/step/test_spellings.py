@@ -4,7 +4,6 @@ import pytest
 
 from crdhook import map_to_list, removed, rename, transform
 from crdhook.app.resource import kind_of
-from crdhook.check.search import search
 from crdhook.lifecycle.retire import real_data
 from crdhook.transforms import (
     duration_to_seconds,
@@ -14,6 +13,7 @@ from crdhook.transforms import (
     seconds_to_duration,
     yaml_to_object,
 )
+from support.app_files import at_level, checked
 from support.shapes import Raw, keyed, preserving, resource, seconds, step, thing
 
 CONFIG = {"a": int, "b": [str]}
@@ -133,9 +133,9 @@ def both_ways():
 @pytest.mark.parametrize("make", [both_ways, chain])
 def test_the_laws_accept_it(make):
     samples = [thing("v1", config="# why\na: 1\n", free="{z: 1, a: 2}")] if make is both_ways else []
-    result = search(kind_of(make()).converter, 250, 0, samples)
-    assert list(map(str, result.faults)) == []
-    assert any(topic == "respelled" for topic, _, _ in result.notes)
+    findings = checked(make(), 250, samples)
+    assert at_level("error", findings) == []
+    assert any(each["check"] == "respelled" for each in findings)
 
 
 @pytest.mark.parametrize(

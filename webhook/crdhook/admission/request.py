@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from crdhook.models.instances import Built
 
 
-# What goes into admission and what comes out.
-
-
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """Who is writing, and how. Checks and mutators get it by having a parameter named `request`."""

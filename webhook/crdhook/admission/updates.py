@@ -89,7 +89,7 @@ def _is_printed_by_go(duration: Any) -> bool:
     return bool(duration == seconds_to_duration(duration_to_seconds(duration)))
 
 
-# What an update changes, leaving aside what the API server and the guard do to every write.
+# The update as a whole.
 
 _SIDE_EFFECTS = ("managedFields", "resourceVersion", "generation")
 # A client can change none of these, but may leave them out of what a mutator sees.

@@ -9,11 +9,11 @@ from crdhook.errors import DefinitionError
 from crdhook.jsontree.values import Object
 from crdhook.schema.crd import Crd
 
-# `Kind`: one kind of an app, as the server and the commands see it.
-
 
 @dataclass(eq=False)
 class Kind:
+    """One kind of an app, as the server and the commands see it."""
+
     crd: Crd
     converter: Converter | None
     """None for a built-in kind, and for a CRD that something else owns and converts. Those have only admission."""

@@ -116,7 +116,7 @@ def _openapi(shape: Any, within: tuple[str, ...]) -> Object:
     return {"type": "object", "properties": properties} | _ANY  # a later Kubernetes has more fields
 
 
-# `Builtin`: what a user declares about one of Kubernetes' own kinds.
+# The declaration.
 
 _REFUSED_GROUPS = {
     "admissionregistration.k8s.io": "the API server never sends it to a webhook",

@@ -74,7 +74,7 @@ def _require_one_type(types: list[CelType]) -> None:
             raise CompileError(f"expected type '{types[0]}' but found '{other}': a list or map holds one type")
 
 
-# One expression, compiled and ready to run.
+# Running it.
 
 _FAILED, _GAVE_UP = "failed: ", "gave up: "
 

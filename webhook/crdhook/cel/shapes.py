@@ -38,7 +38,7 @@ def succeeds(parse: Callable[..., object]) -> Callable[..., bool]:
     return test
 
 
-# The CEL types that Kubernetes gives to a schema, and the names that it gives to fields.
+# Names and types.
 
 RESERVED = frozenset(
     ("true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import")

@@ -53,7 +53,7 @@ def _field_unchanged(node: Object, key: str, value: Object, old: Object) -> bool
     return type(child) is dict and unchanged(child, value[key], old[key])
 
 
-# Run a schema's rules on an object, and on what it replaces.
+# Running the rules.
 
 _BLOCKING = {f"FieldValue{kind}" for kind in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")}
 _LONGEST_MESSAGE = 5 * 1024

@@ -62,7 +62,7 @@ def timestamp_field(text: str, format_name: str) -> int:
     return found
 
 
-# Values on their way into the engine, and back out of it into the library.
+# From JSON, and between the engine and the library.
 
 NULL_FIELD = "\x01null:"
 """Goes before the name of a field that is null: `has()` must not find it, but equality counts it."""

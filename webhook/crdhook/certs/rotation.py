@@ -132,7 +132,7 @@ def _builder(
     )
 
 
-# The certificates that replicas share, and what happens to them next. Pure: the time is an argument.
+# The keyring, and its next step.
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ def _only(node: Any, path: Path) -> Any:
     return {path[0]: child}
 
 
-# The cases to judge, made at random but close to the fields that the rules name.
+# Whole cases.
 
 _DAMAGE: list[list[Any]] = [[], [], [], [], [MISSING], [MISSING], [MISSING, None], ["x", 7, True, [], {}, [7]]]
 """What to put in place of some fields. Half of the objects stay valid; the others are partial or wrongly typed."""

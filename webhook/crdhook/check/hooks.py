@@ -134,7 +134,7 @@ def _is_rounded(written: Any, returned: Any, seen: Any) -> bool:
     return are_scalars and say_the_same(written, returned) is False
 
 
-# Searching for valid objects on which a user's check or mutator goes wrong.
+# The search.
 
 _PATIENCE = 5
 """Seconds of one function's own time, after which it is left alone."""

@@ -90,7 +90,7 @@ def _simplified(case: Case, step: _Simplification) -> Case:
     return replace(case, obj=step.apply(case.trip.bare(case.obj)))
 
 
-# Searching for objects that break the laws.
+# The search.
 
 _MOST_FAULTS = 10
 _SHRINK_TRIALS = 1500

@@ -234,7 +234,7 @@ def as_yaml(results: list[ConvertedDocument]) -> str:
     return "".join(parts).removesuffix(_SEPARATOR)
 
 
-# `crdhook convert`: manifests to another version, offline.
+# The command.
 
 
 @click.command("convert")

@@ -303,7 +303,7 @@ def _readable(record: Object) -> str:
     return f"{line}\n{record.get('traceback', '')}".rstrip()
 
 
-# `crdhook dev`: an API server and the webhook, kept in step with the app's files.
+# The command.
 
 _POLL_SECONDS = 0.2
 

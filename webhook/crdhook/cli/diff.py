@@ -89,7 +89,7 @@ def not_named_in(ours: list[Crd], found: list[OldCrd]) -> list[OldCrd]:
     return [old for old in found if old.names.name not in names]
 
 
-# `crdhook diff`: the breaking changes between the CRDs or the app in use, and this app.
+# The command.
 
 _NO_BREAKS = "No breaking changes."
 

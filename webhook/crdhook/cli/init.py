@@ -212,7 +212,7 @@ def shared(*, with_cel: bool) -> Files:
     }
 
 
-# `crdhook init`: write a project that works at once.
+# The command.
 
 
 @click.command("init")

@@ -20,7 +20,7 @@ from crdhook.schema.amounts import DAY, GO_UNITS, nanoseconds
 from crdhook.schema.objectmeta import parse_selector
 from crdhook.transforms import quantity
 
-# Read the values of flags: durations and sizes, and any parser as a click callback.
+# The values of flags.
 
 _CENTURY = timedelta(days=36500)
 
@@ -59,7 +59,7 @@ def size(text: str) -> int:
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-# Flags and arguments that several commands share.
+# The app, its kinds and the cluster.
 
 app_option = click.option(
     "--app",

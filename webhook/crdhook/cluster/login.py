@@ -279,7 +279,7 @@ def _base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 
 
-# Get a user's credentials by the method that kubectl would pick.
+# Choosing the method.
 
 _TOKEN_FILE_SECONDS = 60
 

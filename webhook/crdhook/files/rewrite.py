@@ -267,7 +267,7 @@ def _with_dash(lines: list[str], column: int) -> list[str]:
     return [*lines[:first], f"{' ' * column}-{lines[first][column + 1 :]}", *lines[first + 1 :]]
 
 
-# A document's text with a new value. Lines that need no change are kept byte for byte, and so is every comment.
+# A whole document.
 
 _PASSES = 4
 

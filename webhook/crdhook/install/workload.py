@@ -49,7 +49,7 @@ def _serving(service: Service) -> str:
     return f"{service.name}-serving"
 
 
-# The objects that run the server: a Deployment, its Service and its PodDisruptionBudget.
+# The Deployment, its Service and its PodDisruptionBudget.
 
 COMMON_LABELS = value("commonLabels")
 _GRACE_SECONDS = 60  # 5 s of delay, up to 15 s for traffic to move, and a conversion call's 30 s

@@ -179,7 +179,7 @@ class StoredObjectChecks:
         return Finding("error", "check", name_of(obj), f"{cause} ({cause.source})", fix)
 
 
-# `crdhook audit`: try the local app on every live object, and compare it with the live webhook. Only reads.
+# The audit.
 
 _COUNTS = {
     "convert": "unconvertible",

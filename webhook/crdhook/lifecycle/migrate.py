@@ -83,7 +83,7 @@ def _time(entry: Object) -> float:
     return datetime.fromisoformat(entry["time"]).timestamp()
 
 
-# `crdhook migrate`: rewrite every object in the storage version, and only then say so in storedVersions.
+# The migration.
 
 OnProgress = Callable[[int, int | None], None]
 """Takes the number of objects done, and of all objects if that is known."""

@@ -89,7 +89,7 @@ def _respelled(left: Any, right: Any) -> bool:
     return not are_numbers and bool(say_the_same(left, right))
 
 
-# `crdhook retire`: everything that must happen to the objects before a version can leave the CRD.
+# Clearing a version.
 
 
 def vacate(migration: Migration, versions: set[str], move: Callable[[Object, str], list[Object]]) -> Report:

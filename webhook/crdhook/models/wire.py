@@ -47,7 +47,7 @@ def members_of(annotation: Any) -> tuple[list[Any], list[Any]]:
     return [annotation], []
 
 
-# Python's names and values as they are on the wire, in JSON.
+# Names and values.
 
 
 def wire_name(name: str, field_info: FieldInfo) -> str:

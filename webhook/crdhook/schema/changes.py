@@ -204,7 +204,7 @@ def _value(value: Any) -> str:
     return "none" if value is None or value is MISSING else shown(value)
 
 
-# What replacing one CRD with another would break.
+# The whole CRD: its names, its versions and its storage.
 
 _RECREATE = "keep it; or declare a second kind, copy the objects over, move the clients, and then delete this CRD"
 

@@ -111,7 +111,7 @@ def unpruned_finding(level: Level, name: str) -> Finding:
     return Finding(level, "preserve-unknown", "spec.preserveUnknownFields", message, fix)
 
 
-# A kind's names and versions, read from its CRD. Models become a CRD first, so both sources end up here.
+# The CRD itself.
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ def _all_but(members: str) -> str:
     return "".join(rf"\x{{{ord(run[0]):x}}}-\x{{{ord(run[-1]):x}}}" for run in runs)
 
 
-# Patterns and string formats, as the API server judges them. Its formats are laxer than their RFCs.
+# The formats.
 
 _Test = Callable[[str], object]
 """Gives something true for a text that passes."""

@@ -111,7 +111,7 @@ def _reencoded(value: Any) -> Any:
     return value
 
 
-# Pruning and schema validation as the API server does them. CEL rules are in `cel`.
+# Whole values.
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
 _SIZES: dict[type, tuple[str, str]] = {

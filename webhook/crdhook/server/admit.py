@@ -147,7 +147,7 @@ def instruments(operation: str, resource: str, version: str, webhook: str) -> tu
     )
 
 
-# Answering an AdmissionReview.
+# One review, from its body to its answer.
 
 ReadObject = Callable[[Crd, str, str, str], Object]
 """Reads an object by version, namespace and name, or raises CrdhookError with the reason."""

@@ -103,7 +103,7 @@ def await_admission(client: ApiClient, collection: str) -> None:
         client.delete(f"{collection}/marker-{token}")
 
 
-# A real etcd and kube-apiserver on loopback, with apps served and registered behind it.
+# The cluster.
 
 
 class Response(NamedTuple):

@@ -145,7 +145,7 @@ def further_constraints(converter: Converter, written: str, version: str) -> Sch
     return Schema.read(reduced(versions[version].schema.openapi, versions[written].schema.openapi, ()))
 
 
-# Judging a write in the versions that the API server does not: it applies only the caller's schema and CEL rules.
+# The write as a whole.
 
 
 def invalid_changes(converter: Converter, new: Views, old: Views | None, *, brings_stash: bool) -> Iterator[Cause]:

@@ -118,7 +118,7 @@ def _with_entries(obj: Object, entries: list[Object]) -> Object:
     return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
 
 
-# Carrying the stored object's stash through an update, whatever stash the client sent.
+# The stash that a write gets.
 
 
 def inherit(

@@ -42,7 +42,7 @@ def shortest(number: float) -> str:
     return f"{digits.scaleb(-digits.adjusted()):f}e{digits.adjusted():+03d}"
 
 
-# The string functions, at the edges where Go's differ from the engine's. Indexes count characters.
+# The functions on plain text.
 
 _SPACES = "".join(re.findall(r"[^\S\x1c-\x1f]", "".join(map(chr, range(0x3001)))))
 _TO_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)

@@ -64,7 +64,7 @@ def _annotation_fingerprint(obj: Object, key: str) -> str:
     return fingerprint(member(obj, "metadata", "annotations", key))
 
 
-# The stash as an annotation of an object: reading it, putting it there, and the room that it has.
+# The annotation itself.
 
 _FIELDS_NAMED = 5
 

@@ -64,7 +64,7 @@ def with_pruned_parents(record: Record, direction: Direction, obj: Object) -> Ob
     return obj
 
 
-# Saving: the difference between an object and what comes back from the other version.
+# Finding what is lost.
 
 _Keys = tuple[Any, ...]
 _SPLIT_DEPTH = 32

@@ -267,7 +267,7 @@ def _with_descendants(path: Path, schema: Schema) -> list[Field]:
     return [(path, schema), *inner]
 
 
-# The check at load: every difference between two versions has a rule, and every rule a difference.
+# The gaps, and the message about them.
 
 
 @dataclass

@@ -99,7 +99,7 @@ def say_the_same(left: Any, right: Any) -> bool | None:
     return None
 
 
-# `Direction`: all that the rest of crdhook may know of a compiled step.
+# The compiled step.
 
 
 class RuleField(NamedTuple):

@@ -37,7 +37,7 @@ def misfit(bounds: Object, amount: int) -> str:
     return f"it is {amount} there, and must be {limit}" if limit else ""
 
 
-# What a rule does in one direction: to the schema, to objects, and to paths.
+# The ops.
 
 RuleKind = Literal[
     "note",  # `added`, `removed` and `keyed_by`: they move no value and change none

@@ -139,7 +139,7 @@ def _date_faults(certificate: x509.Certificate, check: str, subject: str, what: 
         yield Finding("warning", check, subject, f"{what} expires at {when}", "make sure that something renews it")
 
 
-# Whether the API server can reach and trust what one clientConfig names.
+# From a clientConfig to that certificate.
 
 REWIRE = "apply the output of `crdhook manifests` again, or run `crdhook register`"
 _HostAndPort = tuple[str, int]

@@ -82,7 +82,7 @@ class Lease:
 
 _log = logging.getLogger(__name__)
 
-# The thread in each pod that says when the pod may serve, and that leads a release if no other pod does.
+# The thread.
 
 _POLL_SECONDS = 1
 _RESYNC_SECONDS = 600  # also how often the objects are searched for values in the fields that a CRD keeps for them

@@ -96,7 +96,7 @@ def _node(schema: Schema, path: Path) -> Object:
     return found.openapi if found else {}
 
 
-# What the leader does to one CRD. A step that has to wait raises `HeldUp`, and is started afresh later.
+# The steps.
 
 _HELM_NAME, _HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 _MOST_HELM_RELEASES = 20
