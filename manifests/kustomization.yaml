@@ -5,3 +5,5 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - server.yaml
+configurations:
+- namespaces.yaml

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import pytest
@@ -98,6 +99,14 @@ def test_the_patch_wires_a_crd_that_a_chart_owns(rig):
     rig.apply(kinds()[0].crd.manifest)
     rig.cluster.kubectl("patch", "crd", NAME, "--type=merge", "-p", printed("--only=patch"))
     assert rig.get(CRD)["spec"]["conversion"] == yaml.safe_load(printed("--only=crds"))["spec"]["conversion"]
+
+
+def test_an_overlay_moves_the_flow_schema_with_the_account(api_server, tmp_path):
+    overlay = {"resources": [os.path.relpath(ROOT / "manifests", tmp_path)], "namespace": "elsewhere"}
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+    objects = by_kind(api_server.kubectl("kustomize", str(tmp_path)).stdout)
+    [subject] = objects["FlowSchema"]["spec"]["rules"][0]["subjects"]
+    assert subject["serviceAccount"] == {"name": "crdhook", "namespace": "elsewhere"}
 
 
 def test_the_cert_manager_overlay(api_server):

@@ -15,7 +15,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from crdhook import metrics, running
 from crdhook.errors import CrdhookError
@@ -26,7 +26,7 @@ CALL = struct.Struct("dQQ")
 REPLY = struct.Struct("QQQ")
 """The status, and the sizes of the metrics' journal and the body, which follow."""
 
-Answer = Callable[[bytes, bytes, float], tuple[int, list[bytes]]]
+Answer = Callable[[bytes, bytes | memoryview, float], tuple[int, list[bytes]]]
 """Takes a task, a body and the seconds that are left. Gives an HTTP status, and the reply in parts."""
 
 SLOTS = 256
@@ -35,6 +35,8 @@ _SLOT = struct.Struct("Q")
 _SMALL_LOOKUPS = 1 << 17
 """A review that has read less than this never waits for the budget."""
 _POLL_SECONDS = 0.005
+_LARGE_BODY = 1 << 20
+_SLICE = 1 << 16
 
 
 class Board:
@@ -130,12 +132,12 @@ def _work(answer: Answer, board: Board, slot: int, calls: int, replies: int, las
         Path("/proc/self/oom_score_adj").write_text("1000")
     running.write_to(board.page(slot))
     # Its last words must be said before the replies end, on which the server kills it.
-    with open(calls, "rb", 1 << 16) as source, open(replies, "wb", 1 << 16) as out, supervised(last_words):
+    with open(calls, "rb", _SLICE) as source, open(replies, "wb", _SLICE) as out, supervised(last_words):
         board.own_slot, board.pids[slot] = slot, os.getpid()
         while head := source.read(CALL.size):
             seconds, task_size, body_size = CALL.unpack(head)
             running.clear()
-            status, parts = answer(source.read(task_size), source.read(body_size), seconds)
+            status, parts = answer(source.read(task_size), _read_body(source, body_size), seconds)
             board.looked_up[slot] = 0
             journal = metrics.take_journal()
             out.write(REPLY.pack(status, len(journal), sum(map(len, parts))) + journal)
@@ -143,6 +145,16 @@ def _work(answer: Answer, board: Board, slot: int, calls: int, replies: int, las
             while parts:  # each part of a large reply is freed as it is sent
                 out.write(parts.pop())
             out.flush()
+
+
+def _read_body(source: BinaryIO, size: int) -> bytes | memoryview:
+    """A large one gets pages of its own, since malloc would keep them after the call."""
+    if size <= _LARGE_BODY:
+        return source.read(size)
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    while pages.write(source.read(min(size - pages.tell(), _SLICE))):
+        pass
+    return memoryview(pages)
 
 
 def _fork(work: Callable[[], None]) -> int:
