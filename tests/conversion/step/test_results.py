@@ -4,12 +4,13 @@ import asyncio
 import datetime
 import decimal
 import enum
+import gc
 import signal
 from dataclasses import dataclass
 
 import pytest
 
-from crdhook import function, transform
+from crdhook import Unconvertible, function, transform
 from crdhook.running import Interrupted
 from support.sketch import stepped, there, thing
 
@@ -95,6 +96,15 @@ def raising(error):
 @pytest.mark.parametrize("error", [SystemExit, KeyboardInterrupt, asyncio.CancelledError, GeneratorExit])
 def test_an_exit_is_the_rules_failure(rule, error):
     assert there(rule(raising(error)), "v1", {"a": "y"})["spec"] == {}
+
+
+@RULES
+def test_a_declined_value_leaves_nothing_for_the_garbage_collector(rule):
+    resource = rule(raising(Unconvertible))
+    resource.convert(thing("v1", {"a": "y"}), "v2")
+    gc.collect()
+    assert resource.convert(thing("v1", {"a": "y"}), "v2")["spec"] == {}
+    assert gc.collect() == 0
 
 
 @RULES

@@ -42,3 +42,4 @@ class Event:
     up: bool = False
     """Whether the rule was converting from the older version to the newer."""
     error: BaseException | None = None
+    """Only of `raised`. Its traceback keeps the whole call in memory until the next garbage collection."""

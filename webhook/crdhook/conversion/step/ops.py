@@ -80,7 +80,7 @@ class CompileContext:
         """`path` is as this op sees it."""
         path = self.source_path(path)
         if isinstance(error, Unconvertible):
-            return Event("declined", self.source, path, value, str(error), rule, self.up, error)
+            return Event("declined", self.source, path, value, str(error), rule, self.up)
         return Event("raised", self.source, path, value, f"{type(error).__name__}: {error}", rule, self.up, error)
 
     def source_path(self, path: Path) -> Path:
