@@ -64,6 +64,20 @@ def test_a_version_that_is_no_dns_label_writes_nothing(run, tmp_path, version):
     assert repr(version) in done.stderr
 
 
+@pytest.mark.parametrize("command", ["init", "chart", "docs"])
+def test_a_closed_pipe_leaves_no_half_written_folder(run, tmp_path, command):
+    flags = [] if command == "init" else [f"--app={ROOT / 'conversions'}"]
+    assert run(command, tmp_path / "whole", *flags).exit_code == 0
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run([sys.executable, "-m", "crdhook", command, tmp_path / "piped", *flags], stdout=writer)
+    os.close(writer)
+    whole, piped = (
+        {path.relative_to(top) for path in contents(top)} for top in (tmp_path / "whole", tmp_path / "piped")
+    )
+    assert piped == whole and len(whole) > 1
+
+
 OFFLINE = """
 import sys
 sys.modules["hypothesis"] = sys.modules["pytest"] = None

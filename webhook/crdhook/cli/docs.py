@@ -360,10 +360,11 @@ def docs_command(folder: pathlib.Path, kinds: tuple[str, ...], app_location: str
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
-        click.echo(f"wrote {path}")
-    for path in sorted(earlier - files.keys()):  # a schema left behind would pass a version that is gone
+    gone = sorted(earlier - files.keys())  # a schema left behind would pass a version that is gone
+    for path in gone:
         path.unlink()
-        click.echo(f"removed {path}")
+    # Only now, since a closed pipe ends the command.
+    click.echo("".join([*(f"wrote {path}\n" for path in files), *(f"removed {path}\n" for path in gone)]), nl=False)
 
 
 def _files(kind: Kind) -> dict[str, str]:

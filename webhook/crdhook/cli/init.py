@@ -273,15 +273,17 @@ def _write(folder: Path, files: Files) -> None:
         for parent in (folder / name).parents:
             if _exists(parent) and not parent.is_dir():
                 raise CrdhookError(f"{parent} is not a folder, so nothing was written; move it, or name another folder")
+    done = []
     for name, content in sorted(files.items()):
         path = folder / name
         if _exists(path):
-            click.echo(f"kept  {path}")
+            done.append(f"kept  {path}")
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(content)
-        click.echo(f"wrote {path}")
+        done.append(f"wrote {path}")
+    click.echo("\n".join(done))  # only now, since a closed pipe ends the command
 
 
 def _exists(path: Path) -> bool:

@@ -224,6 +224,7 @@ def chart_command(
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(text.encode())
+    for path in files:  # only now, since a closed pipe ends the command
         click.echo(f"wrote {folder / path}")
     location = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")  # else Helm sees REPOSITORY/CHART
     click.echo(f"\nNext: helm install {name} {location} -n {OWN_NAMESPACE} --create-namespace", err=True)
