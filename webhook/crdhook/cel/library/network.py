@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from typing import Any
 from urllib.parse import quote_from_bytes, unquote, unquote_plus, unquote_to_bytes
 
+from crdhook.cel.library.strings import quote
 from crdhook.cel.shapes import EvaluationError, succeeds
 from crdhook.cel.values import LibraryValue
 
@@ -39,15 +40,11 @@ class Network(LibraryValue):
         return ip_network(str(self), strict=False)
 
 
-def _parse_address(text: str) -> IPv4Address | IPv6Address:
+def _ip(text: str) -> IpAddress:
     try:
-        return ip_address(text)
+        address = ip_address(text)
     except ValueError:
         raise EvaluationError(f"{text!r} is not an IP address") from None
-
-
-def _ip(text: str) -> IpAddress:
-    address = _parse_address(text)
     if isinstance(address, IPv6Address) and (address.scope_id or address.ipv4_mapped is not None):
         raise EvaluationError(f"the address {text!r} must not have a zone, or be an IPv4-mapped one")
     return IpAddress(str(address))
@@ -125,8 +122,14 @@ class Url(LibraryValue):
 
 
 def parse_request_uri(text: str) -> Url:
-    """An absolute URL or an absolute path. A `#` is an ordinary character here."""
-    return _parse(text, is_request=True)
+    """An absolute URL or an absolute path. A `#` is an ordinary character here.
+
+    The errors have Go's words, since `format.uri()` hands them to rules for their messages.
+    """
+    try:
+        return _parse(text, is_request=True)
+    except EvaluationError as error:
+        raise EvaluationError(f"parse {quote(text)}: {error}") from None
 
 
 def _url(text: str) -> Url:
@@ -138,14 +141,18 @@ def _url(text: str) -> Url:
 
 def _parse(text: str, *, is_request: bool, fragment: str = "") -> Url:
     if re.search(r"[\x00-\x1f\x7f]", text):
-        raise EvaluationError("a URL cannot hold a control character")
+        raise EvaluationError("net/url: invalid control character in URL")
+    if not text:
+        raise EvaluationError("empty url")
     if text == "*":
         return Url(escaped_path="*")
+    if text.startswith(":"):
+        raise EvaluationError("missing protocol scheme")
     scheme, rest = text.split(":", 1) if re.match("[a-zA-Z][-+.a-zA-Z0-9]*:", text) else ("", text)
     path, mark, query = rest.partition("?")
     if not path.startswith("/"):
         if not scheme:
-            raise EvaluationError(f"{text!r} is neither an absolute URL nor an absolute path")
+            raise EvaluationError("invalid URI for request")
         return Url(scheme.lower(), query=query, rest=f"{path}{mark}#{fragment}")
 
     user = host = slashes = ""
@@ -155,7 +162,7 @@ def _parse(text: str, *, is_request: bool, fragment: str = "") -> Url:
         user, _, written_host = authority.rpartition("@")
         host = _host(written_host)
         if not re.fullmatch(f"[{_PLAIN}]*", user):
-            raise EvaluationError(f"invalid user {user!r} in a URL")
+            raise EvaluationError("net/url: invalid userinfo")
     _require_escapes(user)
     _require_escapes(path)
     if not re.fullmatch(rf"[{_PLAIN}/\[\]]*", path):
@@ -165,7 +172,7 @@ def _parse(text: str, *, is_request: bool, fragment: str = "") -> Url:
 
 def _require_escapes(text: str) -> None:
     if bad := _BAD_ESCAPE.search(text):
-        raise EvaluationError(f"invalid URL escape {bad[0]!r}")
+        raise EvaluationError(f"invalid URL escape {quote(bad[0])}")
 
 
 def _host(text: str) -> str:
@@ -179,19 +186,26 @@ def _host(text: str) -> str:
     port = text[closing + 1 :]
     _require_port(port)
     name = _unescape_host(text[opening + 1 : closing])
-    if _parse_address(name).version == 4:
-        raise EvaluationError("an IPv4 address in a URL takes no brackets")
+    try:
+        address = ip_address(name)
+    except ValueError:  # Go has a dozen finer reasons besides
+        raise EvaluationError(f"invalid host: ParseAddr({quote(name)}): unable to parse IP") from None
+    if address.version == 4:
+        raise EvaluationError("invalid IP-literal")
     return f"[{name}]{port}"
 
 
 def _require_port(port: str) -> None:
     if not re.fullmatch("(:[0-9]*)?", port):
-        raise EvaluationError(f"invalid port {port!r} after host")
+        raise EvaluationError(f"invalid port {quote(port)} after host")
 
 
 def _unescape_host(text: str) -> str:
-    if bad := _BAD_IN_HOST.search(text):
-        raise EvaluationError(f"invalid {bad[0]!r} in a host name")
+    bad = _BAD_IN_HOST.search(text)
+    if bad and bad[0].startswith("%"):
+        raise EvaluationError(f"invalid URL escape {quote(bad[0])}")
+    if bad:
+        raise EvaluationError(f"invalid character {quote(bad[0])} in host name")
     return unquote(text)
 
 
