@@ -69,6 +69,7 @@ def operator(cluster, folder, *files):
         print(log.read_text())
 
 
+@pytest.mark.long
 def test_an_operator_moves_from_v1_to_v2(cluster, tmp_path):
     def request(method, version, name="", body=None):
         return cluster.request(

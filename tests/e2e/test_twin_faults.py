@@ -14,7 +14,7 @@ def cluster_app():
     return APPS / "rigs.py"
 
 
-@pytest.fixture(params=["v1", "v2", "v3"])
+@pytest.fixture(params=["v1", pytest.param("v2", marks=pytest.mark.long), "v3"])
 def rig(request, cluster):
     """The three versions, with each as storage in turn."""
     return [Api(cluster, f"{GROUP}/{version}", f"Rig{request.param}") for version in ("v1", "v2", "v3")]

@@ -16,6 +16,7 @@ from crdhook.testing import Client, assert_allowed, assert_denied, assert_laws, 
 WORKER = {"name": "worker", "image": "a:1", "ports": [{"containerPort": 80, "protocol": "TCP", "hostIP": "::1"}]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", k8s.__all__)
 def test_generated_values_come_back_as_they_were(name):
     model = getattr(k8s, name)

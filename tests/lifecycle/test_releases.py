@@ -123,6 +123,7 @@ def stored_as(cluster):
     return {json.loads(base64.b64decode(each["value"]))["apiVersion"].split("/")[1] for each in found}
 
 
+@pytest.mark.long
 def test_a_version_comes_and_another_goes_and_both_are_rolled_back(deployment, rig):
     second = "v1 v2* +color +check +fuses"
     deployment.release("v1*")

@@ -272,6 +272,7 @@ def random_node(choose, depth):
     return node(choose(shapes)(), **choose([{}, {}, dict([choose(odd)])]))
 
 
+@pytest.mark.long
 def test_random_schemas(api_server):
     choose, verdicts = random.Random(0).choice, set()
     for _ in range(RANDOM_SCHEMAS):
