@@ -6,6 +6,13 @@ from crdhook.testing.plugin import *  # noqa: F403
 from support import main
 from support.rig import Rig
 
+SLOW_FILES = ("test_newcomer.py", "test_twin.py", "test_twin_faults.py", "test_lossless.py", "test_examples.py")
+
+
+def pytest_collection_modifyitems(items):
+    """A file stays with one process, so a slow one at the end would leave the others idle."""
+    items.sort(key=lambda item: item.path.name not in SLOW_FILES)
+
 
 @pytest.fixture
 def rig(empty_cluster, tmp_path):

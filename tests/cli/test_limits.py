@@ -25,7 +25,12 @@ EXPANDS = "[number for number in range(count)]"
     [
         ("check", EXPANDS, "MiB of memory"),
         ("convert thing.yaml --to v2", EXPANDS, "MiB of memory on Thing big, given 2147483647"),
-        ("validate thing.yaml", "re.fullmatch('(a+)+b', 'a' * 80)", "did not finish within 5 s of CPU time on Thing"),
+        pytest.param(
+            "validate thing.yaml",
+            "re.fullmatch('(a+)+b', 'a' * 80)",
+            "did not finish within 5 s of CPU time on Thing",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_a_rule_that_would_never_end_is_named(tmp_path, command, up, fault):

@@ -122,7 +122,9 @@ def test_the_wheel_holds_one_typed_package(wheel):
 
 
 @pytest.fixture
-def reader(programs, tmp_path_factory):
+def reader(request, goes_on, tmp_path_factory):
+    """The long run installs the wheel. The short one takes the programs that the tests run with."""
+    programs = request.getfixturevalue("programs") if goes_on else Path(sys.executable).parent
     try:
         kubernetes = {Path(program).parent for program in find_programs().values()}
     except MissingPrograms as error:

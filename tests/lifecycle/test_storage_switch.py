@@ -13,6 +13,8 @@ from support.foreign import foreign_webhook
 from support.kube import VALIDATING
 from support.world import CRD, GROUP, stored
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def gate(world):
@@ -43,7 +45,6 @@ def pauses(monkeypatch, meanwhile=lambda: None):
     return slept
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("command", [["migrate", "Job"], ["retire", "Job", "v1alpha1", "--yes"]], ids=lambda c: c[0])
 def test_the_sweep_waits_for_it(world, gate, monkeypatch, command):
     def finish_the_create():

@@ -20,6 +20,8 @@ resource.legacy_annotation("{DATA}", version="v2")
 """
 SPEC = {"workers": 1, "priority": 7, "tasks": [{"name": "a", "retries": 2}]}
 
+pytestmark = pytest.mark.long
+
 
 class Switched:
     """Objects that were stored as v1 under Go, and an app that reads their annotation."""
@@ -63,14 +65,12 @@ def switched(api_server, go_program, tmp_path_factory):
     api_server.reset()
 
 
-@pytest.mark.long
 def test_the_commands_warn_while_go_converts(switched):
     [(level, message)] = switched.under_go["audit"]
     assert (level, message.partition(".")[0]) == ("warning", "is on 4 objects")
     assert switched.under_go["migrate"] == [("error", "stays on 4 objects")]
 
 
-@pytest.mark.long
 def test_a_replace_without_it_keeps_the_data_and_its_owner(switched):
     switched.cluster.kubectl("replace", "-f-", stdin=switched.v1.manifest({"workerCount": 1}, "replaced"))
     assert DATA not in switched.annotations("replaced")
