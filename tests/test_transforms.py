@@ -36,7 +36,10 @@ def test_integers_and_quantities():
 @pytest.mark.parametrize(
     ("function", "value"),
     [
-        *((duration_to_seconds, value) for value in ("", "5", "1d", "1s\n", "3000000h", 5, "1" * 9999 + "s")),
+        *(
+            (duration_to_seconds, value)
+            for value in ("", "5", "1d", "1s\n", "3000000h", 5, "1" * 9999 + "s", "1s" * 65)
+        ),
         *((seconds_to_duration, value) for value in (1.5, True, "5", 2**40)),
         *((quantity, value) for value in ("", "1GB", "1K", "1e99999", None, True, float("inf"))),
         (quantity_to_integer, "8Ei"),

@@ -6,6 +6,7 @@ from typing import Any
 
 from crdhook.errors import Unconvertible
 from crdhook.schema.amounts import (
+    NO_DURATION,
     NO_QUANTITY,
     POWERS_OF_TEN,
     POWERS_OF_TWO,
@@ -28,7 +29,7 @@ __all__ = [
 _INT64 = 2**63
 _WHOLE_UNITS = {unit: 10**tens for unit, tens in POWERS_OF_TEN.items() if tens >= 0}
 _WHOLE_UNITS |= {unit: 1 << twos for unit, twos in POWERS_OF_TWO.items()}
-# More is no real quantity, and would only cost time.
+# More is no real duration or quantity, and would only cost time.
 _LONGEST, _LARGEST_EXPONENT = 128, 999
 
 
@@ -37,6 +38,8 @@ def duration_to_seconds(duration: str) -> int:
 
     Admission refuses a new duration that is outside the bounds of the newer version's field.
     """
+    if isinstance(duration, str) and len(duration) > _LONGEST:
+        raise Unconvertible(NO_DURATION)
     total = nanoseconds(duration)
     return total // SECOND if total >= 0 else -(-total // SECOND)
 

@@ -153,10 +153,9 @@ class Admission:
 
     def _validate(self, request: AdmissionRequest, new: Views) -> AdmissionResponse:
         response = AdmissionResponse()
-        old = new.earlier(request.old) if request.old else None
-        if self._guard and old and old.may_have_stash:
+        if self._guard:
             self._guard.settle_old(request, request.object)
-            old = new.earlier(request.old or {})
+        old = new.earlier(request.old) if request.old else None
         update = Update(self._guard, new, old, request.subresource) if old and request.operation == "UPDATE" else None
         if update and update.only_releases:
             return response

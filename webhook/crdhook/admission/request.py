@@ -199,11 +199,7 @@ class Views:
             )
         events = self.events[version] = []
         # A stash that has no room is no error here: the guard refuses it, with the better message.
-        if self.may_have_stash:
-            converted = converter.convert(self.object, version, events)
-        else:
-            converted = converter.convert_bare(self.object, converter.route(self.version, version), events)
-        self._objects[version] = converted
+        converted = self._objects[version] = converter.convert(self.object, version, events)
         return converted
 
     def defaulted(self, version: VersionInfo) -> Object:

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
 from crdhook.app import Kind
 from crdhook.app.loading import App, load_app
-from crdhook.check.releases import Comparison, lost_hooks, release_of
 from crdhook.cli.inputs import read_samples
-from crdhook.cli.old_app import OldKind, old_kinds
 from crdhook.cli.options import accept_option, app_option, cluster_options, converted_kinds, leave_out_accepted
 from crdhook.cli.reports import finish, output_option
 from crdhook.errors import CrdhookError
@@ -22,6 +20,9 @@ from crdhook.lifecycle.report import Findings, Report
 from crdhook.problems import counted, printable
 from crdhook.schema.changes import crd_changes
 from crdhook.schema.crd import Crd, with_schemas
+
+if TYPE_CHECKING:
+    from crdhook.cli.old_app import OldKind
 
 # The CRDs that `crdhook diff` compares the app with: finding them, and pairing them with the app's.
 
@@ -124,6 +125,8 @@ def diff_command(
             "compare with files or with a cluster, not both: leave out PATH and --old-app, or the cluster's flags"
         )
     if old_location is not None:
+        from crdhook.cli.old_app import old_kinds  # keeps the generators out of a plain diff
+
         with old_kinds(old_location, app_location) as earlier:
             app = load_app(app_location)
             reports = _against_old_app(earlier, app, read_samples(app, Path(app_location)), paths)
@@ -154,9 +157,11 @@ def _against_crds(app: App, paths: tuple[str, ...], kubeconfig: str | None, cont
 
 
 def _against_old_app(
-    earlier: list[OldKind], app: App, samples: dict[Kind, list[Object]], paths: tuple[str, ...]
+    earlier: "list[OldKind]", app: App, samples: dict[Kind, list[Object]], paths: tuple[str, ...]
 ) -> list[Report]:
     """A CRD in the files stands in for the old app's own, since an export also says which versions are stored."""
+    from crdhook.check.releases import Comparison, lost_hooks, release_of
+
     ours = [kind.crd for kind in converted_kinds(app)]
     declared = [old_crd(old.crd.manifest) for old in earlier if old.release]
     given = list(objects_in(paths))
@@ -164,26 +169,26 @@ def _against_old_app(
     unrelated = not_named_in(ours, from_files)
     _note_skipped(unrelated)
     from_files = [old for old in from_files if old not in unrelated]
+    pairs = [(old, app.find(old.crd.group, old.crd.kind)) for old in earlier]
+    objects = {
+        new: list(_objects_of(old.crd, new.crd, given)) for old, new in pairs if old.release and new and new.converter
+    }
+    if paths and not from_files and not any(objects.values()):
+        raise CrdhookError(printable(f"no object or CRD that both apps have is in {named_files(paths)}"))
 
     replaced = [replaced_by(new, from_files + declared, ours) for new in ours]
     reports = {new.name: _report(old, new) for old, new in zip(replaced, ours, strict=True)}
     reports |= {old.names.name: _removal(old) for old in not_named_in(ours, declared) if old not in replaced}
-    is_given_any = bool(from_files)
-    for old in earlier:
-        new = app.find(old.crd.group, old.crd.kind)
+    for old, new in pairs:
         name = (new or old).crd.name
         if old.release and new and new.converter:
-            objects = list(_objects_of(old.crd, new.crd, given))
-            is_given_any |= bool(objects)
             comparison = Comparison(old.release, release_of(new.converter))
-            comparison.run([*samples.get(new, []), *objects, *old.samples])
+            comparison.run([*samples.get(new, []), *objects[new], *old.samples])
             reports[name].findings += comparison.findings()
             reports[name].counts["objects"] = comparison.objects
         # A CRD that has left the app is a finding by itself.
         if (new or not old.release) and (lost := list(lost_hooks(old.hooks, new))):
             reports.setdefault(name, Report(name, _NO_BREAKS)).findings += lost
-    if paths and not is_given_any:
-        raise CrdhookError(printable(f"no object or CRD that both apps have is in {named_files(paths)}"))
     return list(reports.values())
 
 

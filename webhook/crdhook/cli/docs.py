@@ -363,8 +363,10 @@ def docs_command(folder: pathlib.Path, kinds: tuple[str, ...], app_location: str
     gone = sorted(earlier - files.keys())  # a schema left behind would pass a version that is gone
     for path in gone:
         path.unlink()
-    # Only now, since a closed pipe ends the command.
-    click.echo("".join([*(f"wrote {path}\n" for path in files), *(f"removed {path}\n" for path in gone)]), nl=False)
+    for path in files:  # only now, since a closed pipe ends the command
+        click.echo(f"wrote {path}")
+    for path in gone:
+        click.echo(f"removed {path}")
 
 
 def _files(kind: Kind) -> dict[str, str]:

@@ -102,13 +102,6 @@ class Converter:
         conversion = self._travel(bare, found, route, events, in_cluster=in_cluster)
         return self._with_new_stash(conversion, found)
 
-    def convert_bare(self, obj: Object, route: Route, events: list[Event]) -> Object:
-        """The same for an object that is known to have no stash, as most have not."""
-        conversion = Conversion(obj, [], self.crd.storage)
-        for direction in route:
-            conversion.cross(direction, events)
-        return self._with_new_stash(conversion, Stash(stash_format.FORMAT)) if conversion.records else conversion.obj
-
     def convert_to_store(self, obj: Object, version: str, events: list[Event] | None = None) -> Object:
         """The same, but raises ConversionError if the result has no room for its stash."""
         result = self.convert(obj, version, events)

@@ -31,7 +31,7 @@ _LOOSE_UNITS = {
 _PART = re.compile(r"(?=\.?[0-9])([0-9]{0,99})(?:\.([0-9]{0,99}))?([a-zµμ]{1,2})")
 _DURATION = re.compile(rf"[-+]?(?:0|(?:{_PART.pattern})+)")
 _LOOSE_PART = re.compile(r"(?<![0-9])([0-9]+)[\t\n\f\r ]*([A-Za-zµ]+)")
-_NO_DURATION = "must be a duration such as 90s or 1h30m"
+NO_DURATION = "must be a duration such as 90s or 1h30m"
 TOO_LONG = "must be a duration of less than 292 years"
 
 POWERS_OF_TWO = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
@@ -43,11 +43,11 @@ NO_QUANTITY = "must be a quantity such as 500m, 2 or 100Gi"
 def nanoseconds(duration: object, units: Mapping[str, int] = GO_UNITS) -> int:
     """A duration such as `1h30m`, as Go reads it."""
     if not isinstance(duration, str) or not _DURATION.fullmatch(duration):
-        raise Unconvertible(_NO_DURATION)
+        raise Unconvertible(NO_DURATION)
     total = 0
     for whole, fraction, unit in _PART.findall(duration):
         if unit not in units:
-            raise Unconvertible(_NO_DURATION)
+            raise Unconvertible(NO_DURATION)
         total += int(whole + fraction) * units[unit] // 10 ** len(fraction)
     if duration.startswith("-"):
         total = -total
@@ -68,7 +68,7 @@ def loose_nanoseconds(text: str) -> int:
             raise Unconvertible(TOO_LONG)
         parts += [number * size for unit, size in _LOOSE_UNITS.items() if re.fullmatch(unit, word.lower())]
     if not parts:
-        raise Unconvertible(_NO_DURATION)
+        raise Unconvertible(NO_DURATION)
     return (sum(parts) + 2**63) % 2**64 - 2**63  # Go's integers wrap around
 
 

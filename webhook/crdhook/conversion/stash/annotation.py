@@ -92,10 +92,7 @@ class StashAnnotation:
             return True
         entries = metadata.get("managedFields")
         if type(entries) is list:
-            for entry in entries:  # noqa: SIM110  (three times as fast as `any`)
-                if type(entry) is dict and entry.get("manager") == MANAGER:
-                    return True
-            return False
+            return any(map(is_note, entries))
         return type(entries) is Raw and _MANAGER_TEXT in bytes(entries)
 
     def note_key(self, obj: Object) -> str:
