@@ -2,7 +2,7 @@
 
 import re
 
-from support.app_files import at_level, checked, from_crd
+from support.app_files import at_level, checked
 from support.cel import (
     ANYTHING,
     BOOLEAN,
@@ -18,6 +18,7 @@ from support.cel import (
     struct,
 )
 from support.kube import CRDS
+from support.sketch import from_crd
 
 ITEM = struct(name=STRING, ok=BOOLEAN)
 FIELDS = struct(

@@ -5,6 +5,9 @@ import os
 import pytest
 
 from crdhook import added, function, removed, rename, transform
+from crdhook.conversion.step.direction import Direction
+from crdhook.jsontree.edit import Draft
+from crdhook.jsontree.values import MISSING
 from crdhook.testing import assert_laws
 from support.apps.small_apis import APIS
 from support.shapes import keyed, preserving, seconds, step, thing
@@ -87,12 +90,28 @@ def test_a_function_that_returns_a_copy_is_reported():
         assert_laws(api, count=20)
 
 
-@pytest.mark.parametrize("length", [10, 3000])
-def test_long_lists_take_a_bounded_number_of_passes_and_lose_nothing(length):
-    calls = []
+def test_a_draft_keeps_the_two_copies_of_a_value_apart():
+    draft = Draft({"a": {"x": 1}})
+    draft.set(("a", "y"), 2)
+    draft.set(("b",), draft.root["a"])
+    draft.set(("b", "x"), MISSING)
+    assert draft.root == {"a": {"x": 1, "y": 2}, "b": {"y": 2}}
 
+
+def test_a_draft_makes_a_parent_after_one_was_freed():
+    draft = Draft({})
+    for number in range(50):
+        draft.set(("gone", "x"), 1)
+        draft.set(("gone",), MISSING)
+        draft.set(("also", "x"), 1)
+        draft.set(("also",), MISSING)
+        draft.set((f"p{number}", "x"), 1)
+    assert draft.root == {f"p{number}": {"x": 1} for number in range(50)}
+
+
+@pytest.mark.parametrize("length", [10, 3000])
+def test_long_lists_take_a_bounded_number_of_passes_and_lose_nothing(length, monkeypatch):
     def merge(item):
-        calls.append(1)
         return item | {"n": 0} if item.pop("off", False) else item
 
     older, newer = {"name": str, "n": int, "off": bool, "old": int}, {"name": str, "n": int, "new": int}
@@ -104,9 +123,10 @@ def test_long_lists_take_a_bounded_number_of_passes_and_lose_nothing(length):
         item["n"] = 5
     converted["spec"]["b"].reverse()
 
-    calls.clear()
+    passes, run = [], Direction.run
+    monkeypatch.setattr(Direction, "run", lambda *args: passes.append(1) or run(*args))
     for item in items[::3]:
         item["n"] = 5
         del item["off"]
     assert api.convert(converted, "v1")["spec"]["a"] == items[::-1]
-    assert 0 < len(calls) <= 16 * length
+    assert len(passes) <= 16

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from support.app_files import at_level, from_crd, printed
+from support.app_files import at_level, printed
 from support.cel import crd_of
+from support.sketch import from_crd
 from support.world import crdhook, findings
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}

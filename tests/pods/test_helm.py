@@ -6,7 +6,7 @@ from contextlib import chdir
 
 import pytest
 
-from crdhook import CrdhookError
+from crdhook.cluster.client import ApiError
 from support import wait_for
 from support.kube import CRDS, ROUTES
 from support.pods import KUBECONFIG, PATIENCE, Namespace, client, eventually
@@ -88,7 +88,7 @@ def test_no_call_fails_through_an_upgrade_a_rollback_and_the_other_releases_unin
         hooks.append(client.get(CRD)["spec"]["conversion"]["webhook"])
         return [hook["clientConfig"]["caBundle"] for hook in hooks]
 
-    with pytest.raises(CrdhookError, match="at most 100"):
+    with pytest.raises(ApiError, match="at most 100"):
         create_lamp(200)
     before, generation = bundles(), client.get(CRD)["metadata"]["generation"]
     with here.callers():

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from crdhook import CrdhookError
+from crdhook.cluster.client import ApiError
 from support import wait_for
 from support.pods import PATIENCE, Namespace, client, eventually
 from support.rig import CRD, MUTATOR, NAME, ROOT, VALIDATOR, job
@@ -41,7 +41,7 @@ def test_one_apply_converts_and_validates(overlay):
     client.create(jobs("v1alpha1"), job("demo", "v1alpha1"))
     assert kubectl("get", "trainjobs.v1beta1.ml.example.com", "demo", "-ojsonpath={.spec.workerReplicas}") == "5"
     client.patch(jobs("v1beta1", "demo"), {"spec": {"psReplicas": 3}})
-    with pytest.raises(CrdhookError, match="must not exceed"):
+    with pytest.raises(ApiError, match="must not exceed"):
         client.patch(jobs("v1beta1", "demo/scale"), {"spec": {"replicas": 2}})
     before = [client.get(path)["metadata"]["generation"] for path in (CRD, VALIDATOR, MUTATOR)]
     kubectl("apply", "-k", overlay)
@@ -81,7 +81,7 @@ def test_a_cold_start_with_objects_stored_in_the_old_version(overlay):
     client.patch(CRD, {"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": None}}}}})
     for path in (VALIDATOR, MUTATOR):
         client.patch(path, [{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}], "json")
-    with pytest.raises(CrdhookError, match="conversion webhook"):
+    with pytest.raises(ApiError, match="conversion webhook"):
         client.get(jobs("v1beta1", "old-19"))
 
     kubectl("apply", "-k", overlay)

@@ -8,9 +8,10 @@ import pytest
 
 from crdhook import DefinitionError
 from support.agreement import STRICT
-from support.app_files import at_level, checked, from_crd
+from support.app_files import at_level, checked
 from support.kube import CRDS
 from support.shapes import Raw, crd, keyed, schema
+from support.sketch import from_crd
 
 RANDOM_SCHEMAS = int(os.environ.get("CRDHOOK_LINT_SCHEMAS", "200"))
 TYPE_CHOICE = [{"type": "integer"}, {"type": "string"}]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from crdhook import Resource
 from crdhook.app.loading import load_app
 from support import main
 
@@ -24,11 +23,6 @@ def app_file(resource):
     path = Path(tempfile.mkdtemp(prefix="app", dir=_FOLDER.name), "app.py")
     path.write_text(f"from support.app_files import HELD\nresource = HELD[{len(HELD) - 1}]\n")
     return path
-
-
-def from_crd(crd):
-    (path := Path(_FOLDER.name, "crd.json")).write_text(json.dumps(crd))
-    return Resource.from_crd(path)
 
 
 def printed(command, app, *arguments, stdin=None):

@@ -43,6 +43,10 @@ def things(*specs):
         "metadata": {"name": "things.example.com"},
         "spec": {"group": "example.com", "scope": "Namespaced", "names": names, "versions": versions},
     }
+    return from_crd(crd)
+
+
+def from_crd(crd):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "crd.json")).write_text(json.dumps(crd))
         return Resource.from_crd(path)

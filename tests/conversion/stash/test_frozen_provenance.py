@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from crdhook import added, removed, transform
+from crdhook.app.resource import kind_of
 from support.apps.rigs import stored_as_v1
-from support.reviews import review
 from support.sketch import stepped
 
 ITEM = {"name": str, "a": str, "b": str}
@@ -28,10 +28,8 @@ def test_it_opens_whole(sample):
 
 
 def test_a_loss_is_still_told():
-    stored = FROZEN["lost"]
-    labelled = stored | {"metadata": stored["metadata"] | {"labels": {"a": "b"}}}
-    [warning] = review(APPS["hidden in lists"], "mutate", labelled, stored).warnings
-    assert "spec.l[0].h" in warning
+    [loss] = kind_of(APPS["hidden in lists"]).converter.stash.read(FROZEN["lost"]).lost
+    assert (loss.version, loss.path) == ("v2", ("spec", "l", 0, "h"))
 
 
 def test_a_status_note_overrides_its_annotation():

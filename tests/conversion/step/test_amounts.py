@@ -21,11 +21,11 @@ def reversed_():
     )
 
 
-@pytest.mark.parametrize("make", [bounded, reversed_])
-def test_check_passes_with_a_note(make):
+@pytest.mark.parametrize(("make", "version"), [(bounded, "v1"), (reversed_, "v2")])
+def test_check_passes_with_a_note(make, version):
     findings = checked(make(), 200)
     assert at_level("error", findings) == []
-    assert ["spec.timeout" in each["subject"] for each in findings if each["check"] == "unfit"] == [True]
+    assert [each["subject"] for each in findings if each["check"] == "unfit"] == [f"spec.timeout in {version}"]
 
 
 def test_a_function_of_the_users_own_is_still_at_fault():

@@ -1,13 +1,16 @@
 """A `function` with `reads` is given a sparse object, and its edits are grafted back."""
 
 import copy
+import json
 
 import pytest
 
 from crdhook import DefinitionError, function, rename
-from crdhook.testing import Client
-from support.app_files import printed
+from crdhook.app.loading import App
+from crdhook.app.resource import kind_of
+from crdhook.server.reviews import Reviews
 from support.sketch import stepped, there, thing
+from support.wire import conversion
 
 SPEC = {
     "a": int,
@@ -41,11 +44,10 @@ def given(covers, reads, obj=None):
 def going_up(edit, covers, reads=()):
     """The spec after `edit(spec)`, and what the function raised."""
     resource = stepped(SPEC, SPEC, function(lambda obj: edit(obj["spec"]), nothing, covers, reads=reads))
-    converted = resource.convert(thing("v1", FULL), "v2")
+    events = []
+    converted = kind_of(resource).converter.convert(thing("v1", FULL), "v2", events)
     assert resource.convert(converted, "v1") == thing("v1", FULL)
-    [explained] = printed("explain", resource, "-", "--to=v2", stdin=thing("v1", FULL))["objects"]
-    reasons = [field["reason"] for field in explained["steps"][0]["fields"] if field["action"] == "declined"]
-    return converted["spec"], list(dict.fromkeys(reasons))
+    return converted["spec"], [event.reason for event in events if event.kind == "raised"]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,10 @@ def test_the_server_gives_what_the_unscoped_function_gives(padding):
         rules = rename("spec.nest", "spec.moved"), function(up, down, ["spec.a", "spec.total"], reads=reads)
         return stepped(SPEC, newer | {"total": int, "moved": SPEC["nest"]}, *rules)
 
-    served = Client(declare(["spec.moved.x", "metadata.name"])).convert
+    def served(obj, version):
+        return json.loads(reviews.convert(conversion(obj, to=version)))["response"]["convertedObjects"][0]
+
+    reviews = Reviews(App([declare(["spec.moved.x", "metadata.name"])]))
     spec = FULL | {"text": "t" * padding}
     stored = served(thing("v1", spec), "example.com/v2")
     assert stored["spec"] == there(declare(None), "v1", spec)["spec"]
